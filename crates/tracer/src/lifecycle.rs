@@ -26,7 +26,7 @@ pub extern "C" fn loaded() {
 }
 
 /// Also called on demand: another library's constructor may start a runtime before ours runs.
-fn settings() -> Option<&'static Settings> {
+pub fn settings() -> Option<&'static Settings> {
     let first_use = || {
         let settings = Settings::from_environment()?;
         // The hook is that of our own copy of `std`. `Session::guard` reports panics.

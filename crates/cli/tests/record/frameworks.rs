@@ -56,6 +56,23 @@ fn a_range_of_the_script_chooses_what_is_recorded() {
 }
 
 #[test]
+fn pytorch_observes_its_views_unless_operators_are_recorded() {
+    let Some(python) = test_tool("pytorch/bin/python") else { return };
+    let script = "import torch
+with torch.profiler.profile() as own:
+    x = torch.ones(2, 3).t().neg()
+    torch.ops.aten.is_leaf(x)
+print(*(event.name for event in own.events()), *x.shape)";
+    let observed = |options: &[&str]| {
+        let recorder = Recorder::on(&two_gpus()).options(options).program(&python, &["-c", script]);
+        String::from_utf8(recorder.run().output.stdout).unwrap()
+    };
+    let bare = Command::new(&python).args(["-c", script]).output().unwrap();
+    assert_eq!(observed(&[]).as_bytes(), bare.stdout);
+    assert_eq!(observed(&["--torch"]), "aten::ones aten::fill_ aten::neg 3 2\n");
+}
+
+#[test]
 fn a_program_without_pytorch_says_why_it_has_no_operators() {
     let Some(rocm) = any_rocm() else { return };
     let recording = Recorder::on(&two_gpus()).options(&["--torch"]).serving(rocm, "first=1 wait");

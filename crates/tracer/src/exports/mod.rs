@@ -8,6 +8,7 @@ pub mod nccl;
 use std::ffi::{c_char, c_int, c_void};
 
 use crate::markers::{nvtx, roctx};
+use crate::torch::views;
 use crate::{amd, lifecycle, nvidia, system};
 
 #[cfg_attr(injected, used, unsafe(link_section = ".init_array"))]
@@ -51,4 +52,14 @@ exports! {
     ) -> u32 { roctx::register_tables(library, import, version, tables, count, id) }
     fn _exit(status: c_int) -> ! { lifecycle::exiting_at_once(); system::exit_now(status) }
     fn _Exit(status: c_int) -> ! { _exit(status) }
+}
+
+/// `c10::ObservedOperators::isObserved`, of PyTorch.
+#[cfg_attr(
+    injected,
+    unsafe(export_name = "_ZN3c1017ObservedOperators10isObservedERKNS_12OperatorNameE")
+)]
+pub unsafe extern "C" fn is_observed(operator: views::OperatorName) -> bool {
+    // SAFETY: PyTorch is the only caller.
+    unsafe { views::is_observed(operator) }
 }

@@ -4,6 +4,7 @@
 //! and logged when a launch or a copy comes from within it.
 
 mod interface;
+pub mod views;
 
 use std::cell::RefCell;
 use std::fmt::Write;
