@@ -5,55 +5,68 @@ WORKLOADS is the folder with train.py. It needs an NVIDIA GPU and PyTorch.
 """
 
 import argparse
-import random
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
-from pairs import ratio
+from pairs import interleaved, ratio
 from record_nvidia import figure
 
 # Runs a command, and prints when it ended.
 STAMP = '"$@"; echo ended $(date +%s.%N)'
-# Imports PyTorch, which takes longer than the training, and runs a script when its turn comes.
-AWAIT_TURN = """
-import runpy, sys, torch._dynamo
-input("ready\\n")
+# Runs a script that waits for its turn before each step, and says how long the one before took.
+# The two threads that launch, of which only one runs at a time, are held to one core.
+TAKE_TURNS = """
+import os, pathlib, runpy, sys, time, torch
+began, record_function = 0, torch.profiler.record_function
+def next_step(name):
+    global began
+    took = time.perf_counter() - began
+    for thread in () if began else pathlib.Path("/proc/self/task").iterdir():
+        if int(thread.name) == os.getpid() or "autograd" in (thread / "comm").read_text():
+            os.sched_setaffinity(int(thread.name), [max(os.sched_getaffinity(0))])
+    input(f"took {took}\\n")
+    began = time.perf_counter()
+    return record_function(name)
+torch.profiler.record_function = next_step
 del sys.argv[0]
 runpy.run_path(sys.argv[0], run_name="__main__")
 """
 PEER = "PyTorch's profiler"
 
 
-def wait_for(word: str, run: subprocess.Popen[str]) -> str:
-    """What follows the word in the run's output."""
+def take_step(run: subprocess.Popen[str]) -> float:
+    print(file=run.stdin, flush=True)
+    return last_step_ms(run)
+
+
+def last_step_ms(run: subprocess.Popen[str]) -> float:
     for line in run.stdout or ():
-        if line.startswith(word):
-            return line.removeprefix(word)
-    sys.exit(f"{run.args!r} printed no {word}")
+        if line.startswith("took"):
+            return float(line.split()[1]) * 1e3
+    sys.exit(f"{run.args!r} ended early")
 
 
-def one_round(commands: Mapping[str, Sequence[object]], order: Sequence[str]) -> dict[str, float]:
-    """Milliseconds a step. The commands start together, and train one after the other."""
+def one_round(commands: Mapping[str, Sequence[object]], steps: int) -> dict[str, float]:
+    """Milliseconds a step. A shared machine's speed changes within seconds, so steps alternate."""
     pipe = subprocess.PIPE
     runs = {
-        name: subprocess.Popen(list(map(str, commands[name])), stdin=pipe, stdout=pipe, text=True)
-        for name in order
+        name: subprocess.Popen(list(map(str, command)), stdin=pipe, stdout=pipe, text=True)
+        for name, command in commands.items()
     }
     for run in runs.values():
-        wait_for("ready", run)
-    steps = {}
-    for name, run in runs.items():
-        print(file=run.stdin, flush=True)
-        steps[name] = float(wait_for("ms_per_step", run))
-        if name == PEER:
-            # The time that it takes to stop and to write its trace is not counted against it.
-            run.kill()
-        run.communicate()
-    return steps
+        last_step_ms(run)
+    times = interleaved({name: partial(take_step, run) for name, run in runs.items()}, steps)
+    # The time that it takes to stop and to write its trace is not counted against it.
+    runs[PEER].kill()
+    for run in runs.values():
+        run.communicate("\n")
+    return {name: round(statistics.mean(own), 2) for name, own in times.items()}
 
 
 def main() -> None:
@@ -64,7 +77,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=60)
     options = parser.parse_args()
     wavetap = options.wavetap.resolve()
-    script = (options.workloads / "train.py", options.steps)
+    script = (options.workloads / "train.py", options.steps + 1)
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -76,16 +89,16 @@ def main() -> None:
         subprocess.run(report, check=True, capture_output=True)
         print(f"report: {time.time() - ended:.2f} s after the program's exit", flush=True)
 
-        train = (sys.executable, "-u", "-c", AWAIT_TURN, *script)
+        train = (sys.executable, "-u", "-c", TAKE_TURNS, *script)
         commands = {
             "bare": train,
             "paused": (*paused, *train),
             "--torch": (*operators, *train),
             PEER: (*train, folder / "trace.json"),
         }
-        shuffler, rounds = random.Random(1), []
+        rounds = []
         for _ in range(options.rounds):
-            rounds.append(one_round(commands, shuffler.sample(list(commands), len(commands))))
+            rounds.append(one_round(commands, options.steps))
             print("ms a step:", rounds[-1], flush=True)
 
     waiting, bare = ([it[name] for it in rounds] for name in ("paused", "bare"))
