@@ -3,6 +3,7 @@
 
 mod metrics;
 mod names;
+mod pattern;
 mod run;
 #[cfg(test)]
 mod tests;
@@ -151,10 +152,13 @@ impl Diff {
     /// Compares the runs of two sides. Each has at least one.
     pub fn new(old: &[Run], new: &[Run]) -> Self {
         let pairs = names::pair(&run::names(old), &run::names(new));
-        let kernels = times::kernels(&pairs, old, new);
+        let mut sides = [old, new].map(|runs| runs.iter().map(|run| run.kernels.clone()).collect());
+        pattern::discount(&pairs, &mut sides);
+        let [before, after] = sides;
+        let kernels = times::kernels(&pairs, &before, &after);
         let metrics = metrics::changes(&pairs, old, new);
         let mut diff =
-            Self { total: times::total(old, new), kernels, metrics, findings: Vec::new() };
+            Self { total: times::total(&before, &after), kernels, metrics, findings: Vec::new() };
         for (side, runs) in [("old", old), ("new", new)] {
             let grave =
                 runs.iter().flat_map(|run| &run.findings).filter(|it| it.severity > Severity::Info);

@@ -13,18 +13,35 @@ use crate::metrics::{GpuMetrics, MetricsFold};
 
 /// One run of a program.
 pub struct Run {
-    pub(super) kernels: BTreeMap<String, Kernel>,
+    pub(super) kernels: Kernels,
     pub(super) metrics: Vec<GpuMetrics>,
     pub(super) findings: Vec<FindingSummary>,
     /// The kinds of GPU that ran kernels.
     hardware: BTreeSet<String>,
 }
 
-#[derive(Default)]
+pub(super) type Kernels = BTreeMap<String, Kernel>;
+
+#[derive(Clone, Default)]
 pub(super) struct Kernel {
     pub communicates: bool,
-    /// With the key of the GPU there.
-    pub places: BTreeMap<Place, (Durations, String)>,
+    pub places: BTreeMap<Place, OnGpu>,
+}
+
+/// The dispatches of a kernel in one place.
+#[derive(Clone, Default)]
+pub(super) struct OnGpu {
+    /// The GPU's key.
+    pub gpu: String,
+    pub durations: Durations,
+    /// In order. Past [`MOST_LAUNCHES`] in a run, some are missing.
+    pub launches: Vec<Launch>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Launch {
+    start: i64,
+    pub duration: u64,
 }
 
 /// What stays the same from run to run: a rank, and which of its GPUs.
@@ -71,7 +88,7 @@ impl Durations {
 
 impl Kernel {
     pub fn everywhere(&self) -> Durations {
-        self.places.values().fold(Durations::default(), |sum, (own, _)| sum.beside(*own))
+        self.places.values().fold(Durations::default(), |sum, own| sum.beside(own.durations))
     }
 }
 
@@ -79,6 +96,7 @@ impl Kernel {
 #[derive(Default)]
 pub struct RunFold {
     kernels: FxHashMap<(NameId, ProcessId, GpuId), Launches>,
+    launches_kept: usize,
     metrics: MetricsFold,
 }
 
@@ -87,7 +105,11 @@ struct Launches {
     communicates: bool,
     /// By the work-items of the grid.
     by_size: Vec<(u64, Durations)>,
+    each: Vec<Launch>,
 }
+
+/// They take 16 bytes each.
+const MOST_LAUNCHES: usize = 2_000_000;
 
 /// A grid that follows the input differs at every launch. Later sizes are taken as one.
 const SIZES_APART: usize = 32;
@@ -105,6 +127,10 @@ impl Sink for RunFold {
                 own.by_size.push((size, Durations::default()));
             }
             own.by_size[place].1.add(row.span().map(|span| span.duration()));
+            if let Some(span) = row.span().filter(|_| self.launches_kept < MOST_LAUNCHES) {
+                own.each.push(Launch { start: span.start, duration: span.duration() });
+                self.launches_kept += 1;
+            }
         }
         Ok(())
     }
@@ -137,17 +163,18 @@ impl RunFold {
         for (_, process, gpu) in self.kernels.keys() {
             gpus.entry(catalog[*process].rank).or_default().insert(&catalog[*gpu].key);
         }
-        let (mut kernels, mut hardware) = (BTreeMap::<_, Kernel>::new(), BTreeSet::new());
+        let (mut kernels, mut hardware) = (Kernels::new(), BTreeSet::new());
         for ((name, process, gpu), launches) in self.kernels {
             let (rank, entry) = (catalog[process].rank, &catalog[gpu]);
             let place = (rank, gpus[&rank].range(..&*entry.key).count());
             let kernel = kernels.entry(catalog.names[name].to_owned()).or_default();
             kernel.communicates |= launches.communicates;
-            let (sum, _) = kernel
-                .places
-                .entry(place)
-                .or_insert_with(|| (Durations::default(), entry.key.clone()));
-            *sum = launches.by_size.iter().fold(*sum, |sum, (_, more)| sum.beside(*more));
+            let own = kernel.places.entry(place).or_default();
+            own.gpu.clone_from(&entry.key);
+            own.durations =
+                launches.by_size.iter().fold(own.durations, |sum, (_, more)| sum.beside(*more));
+            own.launches.extend(launches.each);
+            own.launches.sort_by_key(|launch| launch.start);
             hardware.extend(entry.gpu.arch.clone());
         }
         let metrics = self.metrics.finish(catalog, filter).gpus;

@@ -13,12 +13,13 @@ fn run(kernels: &[(&str, u32, u64, &[i64])]) -> Run {
         let process =
             builder.catalog.add_process(Process { key, rank: Some(rank), ..Process::default() });
         let kernel = builder.catalog.names.intern(name);
-        for duration in durations {
+        // Events come in no promised order.
+        for (nth, duration) in durations.iter().enumerate().rev() {
             builder.add_dispatch(Dispatch {
                 lane: Lane { gpu, process, ..Lane::default() },
                 kernel,
-                start_ns: Some(0),
-                end_ns: Some(*duration),
+                start_ns: Some(nth as i64),
+                end_ns: Some(nth as i64 + duration),
                 grid: [Some(size), None, None],
                 collective: name.starts_with("nccl").then_some(Operation::AllReduce),
                 ..Dispatch::default()
@@ -55,6 +56,38 @@ fn more_runs_show_a_spread_that_one_does_not() {
 fn launches_of_other_sizes_are_no_spread() {
     let with = |small: i64| run(&[("k", 0, 1, &[small; 4]), ("k", 0, 50, &[50 * small; 4])]);
     assert_eq!(Diff::new(&[with(100)], &[with(110)]).kernels[0].change.verdict, Verdict::Slower);
+}
+
+#[test]
+fn differences_that_both_runs_repeat_are_no_spread() {
+    let old = [800, 810, 790, 8000, 805, 3000, 795, 800];
+    let new = [885, 880, 875, 8810, 880, 3290, 880, 875];
+    assert_eq!(verdict(&[&old], &[&new]), Verdict::Slower);
+    let total = Diff::new(&[run(&[("k", 0, 1, &old)])], &[run(&[("k", 0, 1, &new)])]).total;
+    assert_eq!(total.change.spread, Some(0.02));
+
+    let mut elsewhere = new;
+    elsewhere.reverse();
+    assert_eq!(verdict(&[&old], &[&elsewhere]), Verdict::Same);
+    let mut once = old;
+    once[0] = 2400;
+    assert_eq!(verdict(&[&old], &[&once]), Verdict::Same);
+    assert_eq!(verdict(&[&old], &[&new[1..]]), Verdict::LessOften);
+}
+
+#[test]
+fn chance_is_seldom_taken_for_a_change() {
+    use proptest::prelude::{Strategy, prop};
+    use proptest::strategy::ValueTree;
+    let mut runner = proptest::test_runner::TestRunner::deterministic();
+    for pattern in [[1; 12], [1, 9, 1, 1, 3, 1, 1, 9, 1, 1, 3, 1]] {
+        let mut draw = || {
+            let noise = prop::array::uniform12(0..300_i64).new_tree(&mut runner).unwrap().current();
+            Vec::from_iter(pattern.iter().zip(noise).map(|(it, noise)| it * 1000 + noise))
+        };
+        let alarms = (0..500).filter(|_| verdict(&[&draw()], &[&draw()]) != Verdict::Same).count();
+        assert!(alarms <= 10, "{alarms} of 500");
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::names::Pair;
-use super::run::{Durations, Kernel, Run};
+use super::run::{Durations, Kernel, Kernels, OnGpu};
 use super::{Change, Figures, KernelChange, Outlier, Total, Verdict};
 
 /// A change counts once it is this many standard errors.
@@ -65,9 +65,9 @@ fn change(sides: [Option<Estimate>; 2], margin: f64) -> Change {
     Change { change: Some(change), spread: Some(spread), verdict }
 }
 
-pub fn total(old: &[Run], new: &[Run]) -> Total {
-    let of_run = |run: &Run| {
-        let kernels = run.kernels.values().map(Kernel::everywhere);
+pub fn total(old: &[Kernels], new: &[Kernels]) -> Total {
+    let of_run = |run: &Kernels| {
+        let kernels = run.values().map(Kernel::everywhere);
         let variance = |it: Durations| {
             Some(Estimate::of_dispatches(it)?.variance? * (it.timed as f64).powi(2))
         };
@@ -79,7 +79,7 @@ pub fn total(old: &[Run], new: &[Run]) -> Total {
     Total { runs: [old.len(), new.len()], old_ns, new_ns, change: change(sides, 1.0) }
 }
 
-pub fn kernels(pairs: &[Pair<'_>], old: &[Run], new: &[Run]) -> Vec<KernelChange> {
+pub fn kernels(pairs: &[Pair<'_>], old: &[Kernels], new: &[Kernels]) -> Vec<KernelChange> {
     let mut all: Vec<_> = pairs.iter().map(|pair| kernel(*pair, [old, new])).collect();
     all.sort_by_key(|it| {
         let is_unchanged = matches!(it.change.verdict, Verdict::Same | Verdict::NotTimed);
@@ -88,9 +88,9 @@ pub fn kernels(pairs: &[Pair<'_>], old: &[Run], new: &[Run]) -> Vec<KernelChange
     all
 }
 
-fn kernel(pair: Pair<'_>, runs: [&[Run]; 2]) -> KernelChange {
+fn kernel(pair: Pair<'_>, runs: [&[Kernels]; 2]) -> KernelChange {
     let sides = [0, 1].map(|side| -> Vec<_> {
-        runs[side].iter().filter_map(|run| run.kernels.get(pair[side]?)).collect()
+        runs[side].iter().filter_map(|run| run.get(pair[side]?)).collect()
     });
     let [old, new] = [0, 1].map(|side| figures(&sides[side], runs[side].len()));
     let mut whole = change(estimates(&sides, |kernel| Some(kernel.everywhere())), 1.0);
@@ -142,9 +142,11 @@ fn figures(kernels: &[&Kernel], runs: usize) -> Option<Figures> {
 
 /// The place that changed most, if that is beyond its spread and twice the median of the others.
 fn outlier(sides: &[Vec<&Kernel>; 2]) -> Option<Outlier> {
-    let at = |(place, (_, gpu)): (&_, &(_, String))| {
-        let change =
-            change(estimates(sides, |kernel| Some(kernel.places.get(place)?.0)), MARGIN_FOR_ONE);
+    let at = |(place, OnGpu { gpu, .. }): (&_, &_)| {
+        let change = change(
+            estimates(sides, |kernel| Some(kernel.places.get(place)?.durations)),
+            MARGIN_FOR_ONE,
+        );
         let (rank, _): super::run::Place = *place;
         Some((change.change?.abs(), Outlier { rank, gpu: gpu.clone(), change }))
     };
