@@ -143,6 +143,21 @@ fn packed_files_and_rocprofv3s_own_results_beside_them_change_nothing() {
 }
 
 #[test]
+fn streams_of_two_kernels_say_so() {
+    let Some(mul) = shared_data("data/thread-traces/gfx950_rocprofv3_mul") else { return };
+    let mut folder = raw_files(FILL).unwrap();
+    for path in fs::read_dir(mul).unwrap().map(|entry| entry.unwrap().path()) {
+        let name = match path.extension().and_then(|it| it.to_str()) {
+            Some("att") => FILL_STREAM.replace("engine_0", "engine_1"),
+            Some("out") => format!("raw/{}", path.file_name().unwrap().display()),
+            _ => continue,
+        };
+        folder = folder.and(&name, fs::read(path).unwrap());
+    }
+    assert!(isa(&folder, "raw").message("several_kernels").contains("dispatch 6 holds 2 kernels"));
+}
+
+#[test]
 fn a_cut_stream_gives_what_it_has() {
     let Some(folder) = raw_files(FILL) else { return };
     let (whole, stream) = (hits(&isa(&folder, "raw")), fs::read(folder.path(FILL_STREAM)).unwrap());

@@ -50,7 +50,7 @@ pub fn add(trace: InstructionTrace, import: &mut Import<'_, '_>) {
         );
         import.report(Finding::new(Severity::Warning, "no_waves_traced", message).on(trace.gpu));
     }
-    if let Some(finding) = kernels::several(&trace) {
+    if let Some(finding) = kernels::several(&trace, kernels::count(&trace.instructions)) {
         import.report(finding);
     }
     import.add_trace(trace);

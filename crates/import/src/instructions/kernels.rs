@@ -10,15 +10,18 @@ pub fn ends(instructions: &[Instruction]) -> impl Iterator<Item = &Instruction> 
     instructions.iter().filter(move |row| row.hits > Some(0) && row.symbol.is_some() && is_end(row))
 }
 
-/// A warning if the trace is not of one kernel.
-pub fn several(trace: &InstructionTrace) -> Option<Finding> {
-    let kernels: BTreeSet<_> = ends(&trace.instructions).map(|row| &row.symbol).collect();
-    (kernels.len() > 1).then(|| {
+/// How many ran by another decoder's listing, which does not say where waves began.
+pub fn count(instructions: &[Instruction]) -> usize {
+    BTreeSet::from_iter(ends(instructions).map(|row| &row.symbol)).len()
+}
+
+/// A warning if more than one kernel ran in the trace.
+pub fn several(trace: &InstructionTrace, kernels: usize) -> Option<Finding> {
+    (kernels > 1).then(|| {
         let message = format!(
-            "{} holds {} kernels, which are added up under the name of one. Trace one dispatch \
-             at a time to tell them apart.",
+            "{} holds {kernels} kernels, which are added up under the name of one. Trace one \
+             dispatch at a time to tell them apart.",
             trace.dispatch.map_or("The trace".into(), |it| format!("The trace of dispatch {it}")),
-            kernels.len(),
         );
         Finding::new(Severity::Warning, "several_kernels", message).on(trace.gpu)
     })

@@ -46,7 +46,9 @@ impl Outcome {
         trace.arch = trace.arch.take().or(processor).or(family.map(|family| family.to_string()));
         trace.instructions = listing::rows(decoded(), &parsed);
         trace.waves = streams.iter().zip(0..).flat_map(|(it, index)| waves(it, index)).collect();
-        let findings = findings::of(trace.dispatch, &streams, &objects);
+        let kernels = listing::count_kernels(decoded());
+        let mut findings = findings::of(trace.dispatch, &streams, &objects);
+        findings.extend(kernels::several(trace, kernels));
         trace.code_objects = objects.into_used();
         Self { kernel, code_object: entry.map(|at| at.code_object), findings }
     }
@@ -60,7 +62,6 @@ impl Outcome {
             }
         }
         describe(catalog, trace);
-        catalog.findings.extend(kernels::several(trace));
     }
 }
 
