@@ -206,6 +206,32 @@ fn both_pages_of_nsight_compute_give_one_launch() {
     );
 }
 
+/// A details page of one launch, with these labels, units and values.
+fn details_page(metrics: &[[&str; 3]]) -> Folder {
+    let rows = metrics.iter().map(|cells| format!("0,12,k,9.0,\"{}\"\n", cells.join("\",\"")));
+    let header = "ID,Process ID,Kernel Name,CC,Metric Name,Metric Unit,Metric Value\n";
+    Folder::with("details.csv", header.to_owned() + &rows.collect::<String>())
+}
+
+#[test]
+fn nsight_computes_numbers_are_read_in_either_locale() {
+    for (duration, share) in [("262,144", "12.50"), ("262.144", "12,50")] {
+        let folder = details_page(&[["Duration", "ns", duration], ["L2 Hit Rate", "%", share]]);
+        assert_eq!(folder.report(&["."]).totals(), (1, Some(262_144)), "{duration}");
+    }
+}
+
+#[test]
+fn nsight_computes_labels_of_2020_give_the_same_metrics() {
+    let metrics = |[compute, memory, cache]: [&str; 3]| {
+        let page = [[compute, "%", "31.5"], [memory, "%", "62.5"], [cache, "%", "43.5"]];
+        details_page(&page).output(&["metrics", "--json", "."])
+    };
+    let today = metrics(["Compute (SM) Throughput", "DRAM Throughput", "L2 Cache Throughput"]);
+    assert!(["31.5", "62.5", "43.5"].iter().all(|value| today.contains(value)), "{today}");
+    assert_eq!(metrics(["SM [%]", "SOL DRAM", "SOL L2 Cache"]), today);
+}
+
 #[test]
 fn streamed_counters_and_events_are_named_and_add_no_kernel() {
     let samples = "Dispatch_Id,Agent_Id,Kernel_Name,Counter_Name,Counter_Value,Timestamp\n1,Agent 2,k,SQ_WAVES,5,11\n";

@@ -70,6 +70,7 @@ pub fn read(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> 
     let texts = ["processname", "hostname", "cc", "deviceattributedisplayname"].map(column);
     let (metric, unit, value) = (column("metricname"), column("metricunit"), column("metricvalue"));
     let shape = Shape { name: None, fewest_cells: value.map(|value| value + 1) };
+    let table = &table.in_its_locale(shape);
     let columns = METRICS.map(|(metric, names)| (metric, table.header.column(names)));
     let units = table.first_rows(shape, |row| {
         row.str(id).is_empty().then(|| columns.map(|(_, column)| power_of_ten(&row.str(column))))

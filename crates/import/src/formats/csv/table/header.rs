@@ -3,12 +3,14 @@
 use super::cells::{self, Lines};
 
 /// The columns of a table, and where its rows start.
+#[derive(Clone)]
 pub struct Header {
     /// In lower case, with letters and digits only: `gpu-id` and `GPU_ID` are both `gpuid`.
     names: Vec<String>,
     /// As they are written.
     pub(super) written: Vec<Vec<u8>>,
     pub(super) separator: u8,
+    pub(super) decimal_mark: char,
     pub(super) is_quoted: bool,
     /// The bytes and the lines up to its end.
     pub(super) length: (usize, u64),
@@ -45,6 +47,8 @@ impl Header {
                     names: written.iter().map(|name| simplified(name)).collect(),
                     written,
                     separator,
+                    // Where cells are parted by semicolons, that is because the comma is taken.
+                    decimal_mark: if separator == b';' { ',' } else { '.' },
                     is_quoted: line.starts_with(b"\""),
                     length: (next, number),
                 };
@@ -75,11 +79,6 @@ impl Header {
     /// A column's name as it is written.
     pub fn written(&self, column: usize) -> std::borrow::Cow<'_, str> {
         cells::unescape(&self.written[column])
-    }
-
-    /// Where cells are parted by semicolons, that is because the comma is the decimal mark.
-    pub(super) fn decimal_mark(&self) -> char {
-        if self.separator == b';' { ',' } else { '.' }
     }
 }
 

@@ -122,6 +122,19 @@ impl Table<'_> {
         Parser::new(&self.header, shape, Interner::new(&texts)).parse(rows, &read).rows
     }
 
+    /// For a tool that writes numbers as the locale has them, whatever parts its cells.
+    pub fn in_its_locale(&self, shape: Shape) -> Self {
+        let has_comma = |row: &mut Row<'_, '_>| {
+            let mut cells = (0..self.header.names().len()).map(|column| row.str(Some(column)));
+            cells.any(|cell| number::has_decimal_comma(&cell)).then_some(())
+        };
+        let mut header = self.header.clone();
+        if !self.first_rows(shape, has_comma).is_empty() {
+            header.decimal_mark = ',';
+        }
+        Self { header, ..*self }
+    }
+
     fn report_digits(&self, digits: &Digits, import: &mut Import<'_, '_>) {
         /// With fewer, times may all end in 0 by chance.
         const FEWEST_TIMES: u64 = 6;

@@ -124,6 +124,12 @@ impl Decimal {
     }
 }
 
+/// Whether it is a number whose comma cannot be one between thousands.
+pub fn has_decimal_comma(cell: &str) -> bool {
+    let is_last_mark = cell.rfind(',') > cell.rfind('.');
+    is_last_mark && !is_grouped(cell) && Decimal::parse(cell, ',').is_some()
+}
+
 /// Whether it is digits in groups of three with one kind of mark between them.
 fn is_grouped(text: &str) -> bool {
     let is_mark = |mark: &char| ".,' \u{2019}\u{a0}\u{202f}".contains(*mark);

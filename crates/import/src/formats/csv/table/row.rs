@@ -111,7 +111,7 @@ impl<'a> Row<'a, '_> {
 
     /// A measurement times ten to the `power`. Any other text is none.
     pub fn measurement(&self, column: Column, power: i32) -> Option<u64> {
-        Decimal::parse(&self.str(column), self.header.decimal_mark())?.scaled(power)
+        Decimal::parse(&self.str(column), self.header.decimal_mark)?.scaled(power)
     }
 
     /// The value of a counter, or NaN. Other text than a number is reported, and spoils nothing.
@@ -133,14 +133,14 @@ impl<'a> Row<'a, '_> {
     pub fn real(&self, column: Column, power: i32) -> Option<f64> {
         let cell = self.str(column);
         let (sign, digits) = cell.strip_prefix('-').map_or((1.0, &*cell), |rest| (-1.0, rest));
-        Some(sign * Decimal::parse(digits, self.header.decimal_mark())?.to_float(power))
+        Some(sign * Decimal::parse(digits, self.header.decimal_mark)?.to_float(power))
     }
 
     #[inline(never)]
     fn spelled_value(&mut self, column: usize) -> f64 {
         let cell = self.bytes(Some(column));
         let plain = || str::from_utf8(cell).ok()?.parse().ok();
-        let plain = (self.header.decimal_mark() == '.').then(plain).flatten();
+        let plain = (self.header.decimal_mark == '.').then(plain).flatten();
         let value = plain.or_else(|| self.real(Some(column), 0));
         if value.is_none() && !is_blank(&self.str(Some(column))) {
             self.digits.no_values += 1;
@@ -171,7 +171,7 @@ impl<'a> Row<'a, '_> {
             return None;
         }
         let fits = |number: &Decimal| number.is_whole() || !must_be_whole;
-        let marks = [self.header.decimal_mark(), '.', ','];
+        let marks = [self.header.decimal_mark, '.', ','];
         match marks.into_iter().find_map(|mark| Decimal::parse(&cell, mark).filter(fits)) {
             Some(number) if number.lacks_digits() => {
                 self.digits.lost += 1;
