@@ -1,7 +1,7 @@
 //! The tracer through the life of a process: load, fork and exit.
 //!
 //! It is loaded into every descendant of the recorder, most of which never touch a GPU, so it
-//! does nothing until a runtime or a marker asks for a session.
+//! opens no log until a runtime or a marker asks for a session.
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};

@@ -44,19 +44,19 @@ pub type OperatorName = *const *const c_char;
 /// # Safety
 /// `operator` is what PyTorch passes.
 pub unsafe fn is_observed(operator: OperatorName) -> bool {
-    static FOUND: OnceLock<Option<(usize, bool)>> = OnceLock::new();
-    let find = || {
-        let address = library::meant_by_caller(IS_OBSERVED)?;
+    /// The function of the first copy of PyTorch, if that is to skip them.
+    static SKIPPING: OnceLock<Option<usize>> = OnceLock::new();
+    let Some(address) = library::meant_by_caller(IS_OBSERVED) else { return true };
+    let skipping = SKIPPING.get_or_init(|| {
+        lifecycle::settings().filter(|settings| settings.torch)?;
         // SAFETY: only the address is taken.
-        let knows_strings = |it: Library| unsafe { it.function::<usize>(WITH_KNOWN_STRINGS) };
-        let skips = lifecycle::settings().is_some_and(|settings| settings.torch)
-            && Library::with_code(address).and_then(knows_strings).is_some();
-        Some((address, skips))
-    };
-    let Some((address, skips)) = *FOUND.get_or_init(find) else { return true };
+        unsafe { Library::with_code(address)?.function::<usize>(WITH_KNOWN_STRINGS) }?;
+        Some(address)
+    });
     // SAFETY: the caller's promise, the tag above, and the function's type in its header.
     unsafe {
         let original: unsafe extern "C" fn(OperatorName) -> bool = std::mem::transmute(address);
-        !(skips && VIEWS.contains(&CStr::from_ptr(*operator))) && original(operator)
+        let is_skipped = *skipping == Some(address) && VIEWS.contains(&CStr::from_ptr(*operator));
+        !is_skipped && original(operator)
     }
 }
