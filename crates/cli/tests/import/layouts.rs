@@ -215,8 +215,10 @@ fn details_page(metrics: &[[&str; 3]]) -> Folder {
 
 #[test]
 fn nsight_computes_numbers_are_read_in_either_locale() {
-    for (duration, share) in [("262,144", "12.50"), ("262.144", "12,50")] {
-        let folder = details_page(&[["Duration", "ns", duration], ["L2 Hit Rate", "%", share]]);
+    for (duration, other) in [("262,144", "12.50"), ("262.144", "12,50"), ("262.144", "1.000.000")]
+    {
+        let folder =
+            details_page(&[["Duration", "ns", duration], ["Elapsed Cycles", "cycle", other]]);
         assert_eq!(folder.report(&["."]).totals(), (1, Some(262_144)), "{duration}");
     }
 }

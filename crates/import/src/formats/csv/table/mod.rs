@@ -124,9 +124,12 @@ impl Table<'_> {
 
     /// For a tool that writes numbers as the locale has them, whatever parts its cells.
     pub fn in_its_locale(&self, shape: Shape) -> Self {
+        // A host's address looks like such a number.
+        let host = self.header.column(&["hostname"]);
+        let columns = (0..self.header.names().len()).filter(|column| Some(*column) != host);
         let has_comma = |row: &mut Row<'_, '_>| {
-            let mut cells = (0..self.header.names().len()).map(|column| row.str(Some(column)));
-            cells.any(|cell| number::has_decimal_comma(&cell)).then_some(())
+            let mut cells = columns.clone().map(|column| row.str(Some(column)));
+            cells.any(|cell| number::shows_decimal_comma(&cell)).then_some(())
         };
         let mut header = self.header.clone();
         if !self.first_rows(shape, has_comma).is_empty() {

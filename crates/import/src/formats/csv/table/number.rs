@@ -124,10 +124,12 @@ impl Decimal {
     }
 }
 
-/// Whether it is a number whose comma cannot be one between thousands.
-pub fn has_decimal_comma(cell: &str) -> bool {
-    let is_last_mark = cell.rfind(',') > cell.rfind('.');
-    is_last_mark && !is_grouped(cell) && Decimal::parse(cell, ',').is_some()
+/// Whether it is a number that only a locale with a decimal comma writes.
+pub fn shows_decimal_comma(cell: &str) -> bool {
+    match is_grouped(cell) {
+        true => cell.matches('.').count() > 1,
+        false => cell.rfind(',') > cell.rfind('.') && Decimal::parse(cell, ',').is_some(),
+    }
 }
 
 /// Whether it is digits in groups of three with one kind of mark between them.
