@@ -1,6 +1,6 @@
 //! The instructions of the functions that ran, with their totals over all streams.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use wavetap_codeobj::AmdObject;
 use wavetap_profile::Instruction;
@@ -19,15 +19,6 @@ pub fn main_entry<'a>(streams: impl Iterator<Item = &'a Decoded>) -> Option<Loca
         }
     }
     waves.into_iter().max_by_key(|(_, weight)| *weight).map(|(at, _)| at)
-}
-
-/// At how many places waves began whose instructions were traced.
-pub fn count_kernels<'a>(streams: impl Iterator<Item = &'a Decoded>) -> usize {
-    let entries = streams.flat_map(|decoded| {
-        let entries = decoded.entries.values().filter_map(|entry| entry.location);
-        entries.filter(|at| decoded.totals.contains_key(at))
-    });
-    BTreeSet::from_iter(entries).len()
 }
 
 pub fn rows<'a>(

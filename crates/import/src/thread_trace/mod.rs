@@ -6,6 +6,8 @@ mod listing;
 mod objects;
 mod passes;
 
+use std::collections::BTreeSet;
+
 use wavetap_profile::{Catalog, Finding, InstructionTrace, Wave, readable_kernel_name};
 
 use crate::instructions::{describe, kernels};
@@ -46,9 +48,8 @@ impl Outcome {
         trace.arch = trace.arch.take().or(processor).or(family.map(|family| family.to_string()));
         trace.instructions = listing::rows(decoded(), &parsed);
         trace.waves = streams.iter().zip(0..).flat_map(|(it, index)| waves(it, index)).collect();
-        let kernels = listing::count_kernels(decoded());
         let mut findings = findings::of(trace.dispatch, &streams, &objects);
-        findings.extend(kernels::several(trace, kernels));
+        findings.extend(kernels::several(trace, count_kernels(&streams)));
         trace.code_objects = objects.into_used();
         Self { kernel, code_object: entry.map(|at| at.code_object), findings }
     }
@@ -63,6 +64,12 @@ impl Outcome {
         }
         describe(catalog, trace);
     }
+}
+
+/// At how many addresses waves began whose instructions were traced.
+fn count_kernels(streams: &[Stream]) -> usize {
+    let traced = streams.iter().flat_map(|stream| &stream.waves).filter(|wave| wave.records > 0);
+    BTreeSet::from_iter(traced.filter_map(|wave| wave.entry)).len()
 }
 
 /// Those of the traced compute unit. The others are decoded again when they are asked for.
