@@ -85,6 +85,22 @@ mod tests {
     }
 
     #[test]
+    fn any_bytes_are_read_or_passed_over() {
+        use proptest::prelude::*;
+        let bytes = prop::collection::vec(prop_oneof![0..4_u8, any::<u8>()], 0..400);
+        let tables = prop::collection::vec((0..10_u8, bytes), 2);
+        let outcome = proptest::test_runner::TestRunner::deterministic().run(&tables, |tables| {
+            let mut throttle = Throttle::new("gfx942");
+            for (revision, rest) in tables {
+                let read = throttle.read(&[&[0, 0, 1, revision], &rest[..]].concat());
+                prop_assert!(read.is_none_or(|it| it.percent <= 100.0));
+            }
+            Ok(())
+        });
+        outcome.unwrap();
+    }
+
+    #[test]
     fn each_layout_gives_its_cause_and_an_unfilled_field_nothing() {
         let cause = |arch, table: Vec<u8>| Throttle::new(arch).read(&table).map(|it| it.cause);
         assert_eq!(cause("gfx90a", table(3, 112, &[1, 0])), Some(Some(POWER)));
