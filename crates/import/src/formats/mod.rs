@@ -10,6 +10,8 @@ mod rocprofv3_json;
 mod sqlite;
 mod ui_output;
 
+pub(crate) use common::exported::TOOL as EXPORT_TOOL;
+
 use crate::frame::Format;
 
 /// Stands for a name whose text is not in the file, or in a part that cannot be read.

@@ -19,8 +19,8 @@ pub struct Found {
     pub files: Vec<Recognised>,
     /// What may have been meant as a profile, and is none that can be read.
     skipped: Vec<Error>,
-    /// Imported profiles in a folder of other tools' files, which they were likely made from.
-    imports: Vec<PathBuf>,
+    /// Imports and exports in a folder of other profiles, which they were likely made from.
+    copies: Vec<(PathBuf, &'static str)>,
     /// With their links resolved, so that each counts once.
     seen: HashSet<PathBuf>,
 }
@@ -38,16 +38,11 @@ impl Found {
         let mut found = Self::default();
         let mut side_file = None;
         for path in paths {
-            let (stores, files) = (found.stores.len(), found.files.len());
+            let before = (found.stores.len(), found.files.len());
             match found.add(path, 0, progress)? {
-                Entry::Profile if found.files.len() > files => {
-                    let imports =
-                        found.stores.extract_if(stores.., |it| profile_folder::is_imported(it));
-                    found.imports.extend(imports);
-                }
-                Entry::Profile => {}
+                Entry::Profile => found.leave_copies_out(before),
                 Entry::SideFile => side_file = Some(Error::SideFile(path.clone())),
-                Entry::Other => found.skipped.push(Error::UnknownFormat(path.clone())),
+                Entry::Other => found.skipped.push(Error::unknown_format(path)),
                 Entry::Unusable(error) => found.skipped.push(error),
             }
         }
@@ -59,18 +54,31 @@ impl Found {
         Ok(found)
     }
 
+    /// Of what was found after so many stores and files, under one path.
+    fn leave_copies_out(&mut self, (stores, files): (usize, usize)) {
+        let is_export = |file: &Recognised| file.claim.tool == formats::EXPORT_TOOL;
+        if self.stores.len() > stores || !self.files[files..].iter().all(is_export) {
+            let exports = self.files.extract_if(files.., |it| is_export(it));
+            self.copies.extend(exports.map(|it| (it.input.path().to_owned(), "an export")));
+        }
+        if self.files.len() > files {
+            let imports = self.stores.extract_if(stores.., |it| profile_folder::is_imported(it));
+            self.copies.extend(imports.map(|path| (path, "an import")));
+        }
+    }
+
     /// One for each path that was left out.
     pub fn findings(&self) -> Vec<Finding> {
         let finding =
             |error| Finding::new(Severity::Warning, "file_skipped", format!("Left out: {error}."));
-        let import = |path: &PathBuf| {
+        let copy = |(path, what): &(PathBuf, &str)| {
             let message = format!(
-                "{} was left out, as an import of the files around it. Name it to read it.",
+                "{} was left out, as {what} of the files around it. Name it to read it.",
                 path.display()
             );
             Finding::new(Severity::Info, "counted_once", message)
         };
-        self.skipped.iter().map(finding).chain(self.imports.iter().map(import)).collect()
+        self.skipped.iter().map(finding).chain(self.copies.iter().map(copy)).collect()
     }
 
     fn count(&self) -> usize {
