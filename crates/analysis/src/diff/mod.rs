@@ -204,7 +204,15 @@ impl Diff {
     /// What is slower by more than `limit` and than its spread, with by how much: all kernels
     /// together, which have no name, and each that matters.
     pub fn slower_than(&self, limit: f64) -> Vec<(Option<&str>, f64)> {
-        let excess = |it: &Change| it.change.filter(|by| *by > limit && Some(*by) > it.spread);
+        self.matters(|it| it.change.filter(|by| *by > limit && Some(*by) > it.spread))
+    }
+
+    /// The same for what is slower by more than `limit`, but within a spread that is wider still.
+    pub fn perhaps_slower_than(&self, limit: f64) -> Vec<(Option<&str>, f64)> {
+        self.matters(|it| it.change.filter(|by| *by > limit && Some(*by) <= it.spread))
+    }
+
+    fn matters(&self, excess: impl Fn(&Change) -> Option<f64> + Copy) -> Vec<(Option<&str>, f64)> {
         let least_ns = SMALLEST_SHARE * self.total.new_ns as f64;
         let kernels = self.kernels.iter().filter_map(|kernel| {
             let changes =

@@ -3,11 +3,13 @@
 //! A kernel's time often follows its arguments, which no profile has. But the n-th launch of one run
 //! is then like the n-th of another, and only what departs from that is chance.
 
-use super::names::Pair;
-use super::run::{Kernels, Launch, OnGpu};
+use std::collections::BTreeMap;
 
-/// Fewer dispatches than this may look alike by chance.
-const FEWEST: usize = 8;
+use super::names::Pair;
+use super::run::{Kernel, Kernels, OnGpu, Place};
+
+/// With fewer degrees of freedom than this, runs may look alike by chance.
+const LEAST_FREEDOM: usize = 7;
 /// So may runs whose pattern leaves more than this share of their scatter.
 const MOST_LEFT: f64 = 0.25;
 
@@ -16,44 +18,59 @@ pub fn discount(pairs: &[Pair<'_>], sides: &mut [Vec<Kernels>; 2]) {
     for pair in pairs {
         let [Some(old), Some(new)] = *pair else { continue };
         let named = sides.iter_mut().zip([old, new]);
-        let mut kernels: Vec<_> = named
-            .flat_map(|(runs, name)| runs.iter_mut().filter_map(move |run| run.get_mut(name)))
-            .collect();
-        let places =
-            Vec::from_iter(kernels.iter().take(1).flat_map(|it| it.places.keys().copied()));
-        for place in places {
-            discount_on_gpu(
-                kernels.iter_mut().filter_map(|it| it.places.get_mut(&place)).collect(),
-            );
+        let runs = named.flat_map(|(runs, name)| runs.iter_mut().map(move |run| run.get_mut(name)));
+        discount_kernel(runs.flatten().collect());
+    }
+}
+
+fn discount_kernel(runs: Vec<&mut Kernel>) {
+    let mut places = BTreeMap::<Place, Vec<&mut OnGpu>>::new();
+    for (place, run) in runs.into_iter().flat_map(|kernel| &mut kernel.places) {
+        places.entry(*place).or_default().push(run);
+    }
+    let (mut freedom, mut left) = (0, Vec::new());
+    for runs in places.into_values() {
+        if let Some(squares) = departures(&runs) {
+            freedom += runs[0].launches.len() - 1;
+            left.extend(runs.into_iter().zip(squares));
+        }
+    }
+    let scatter: f64 = left.iter().map(|(run, _)| run.durations.squares).sum();
+    let unexplained: f64 = left.iter().map(|(_, squares)| squares).sum();
+    if freedom >= LEAST_FREEDOM && unexplained < MOST_LEFT * scatter {
+        for (run, squares) in left {
+            (run.durations.squares, run.durations.freedom) = (squares, run.durations.timed - 1);
         }
     }
 }
 
-fn discount_on_gpu(runs: Vec<&mut OnGpu>) -> Option<()> {
-    let count = runs.first()?.launches.len();
+/// For each run, the sum of the squared departures of its launches from their usual share of the
+/// whole. A run that is slower throughout has none.
+fn departures(runs: &[&mut OnGpu]) -> Option<Vec<f64>> {
+    let (count, number) = (runs.first()?.launches.len(), runs.len() as f64);
     let is_whole = |run: &&mut OnGpu| {
         [run.launches.len() as u64, run.durations.timed] == [count as u64; 2]
             && run.durations.total > 0.0
     };
-    (count >= FEWEST && runs.len() > 1 && runs.iter().all(is_whole)).then_some(())?;
+    (count > 1 && runs.len() > 1 && runs.iter().all(is_whole)).then_some(())?;
 
-    // Shares of the run's total, so that a run which is slower throughout departs from nothing.
-    let share =
-        |run: &OnGpu, Launch { duration, .. }: Launch| duration as f64 / run.durations.total;
-    let number = runs.len() as f64;
+    let share = |run: &OnGpu, nth: usize| run.launches[nth].duration as f64 / run.durations.total;
     let usual: Vec<f64> = (0..count)
-        .map(|nth| runs.iter().map(|run| share(run, run.launches[nth])).sum::<f64>() / number)
+        .map(|nth| runs.iter().map(|run| share(run, nth)).sum::<f64>() / number)
         .collect();
-    let left = |run: &OnGpu| {
-        let departures = run.launches.iter().zip(&usual).map(|(it, usual)| share(run, *it) - usual);
-        let squares: f64 = departures.map(|it| (it * run.durations.total).powi(2)).sum();
+    let squares = |run: &&mut OnGpu| {
+        let (mut own, mut relative) = (0.0, 0.0);
+        for (nth, usual) in usual.iter().enumerate().filter(|(_, usual)| **usual > 0.0) {
+            // A launch that is most of the whole moves that too, and would hide its own departure.
+            let departure = (share(run, nth) - usual) / (1.0 - usual);
+            own += departure.powi(2);
+            relative += (departure / usual).powi(2) / count as f64;
+        }
+        // Nor may a few long launches pass for steadier than the others are.
+        let alike = relative * usual.iter().map(|it| it * it).sum::<f64>();
+        let squares = own.max(alike) * run.durations.total.powi(2);
         // Each run has itself drawn the usual share towards its own.
         squares * number / (number - 1.0)
     };
-    if runs.iter().all(|run| left(run) < MOST_LEFT * run.durations.squares) {
-        for run in runs {
-            (run.durations.squares, run.durations.freedom) = (left(run), count as u64 - 1);
-        }
-    }
-    Some(())
+    Some(runs.iter().map(squares).collect())
 }

@@ -76,14 +76,23 @@ fn differences_that_both_runs_repeat_are_no_spread() {
 }
 
 #[test]
+fn the_ranks_of_a_job_show_a_pattern_together() {
+    let job = |times: &[i64]| run(&Vec::from_iter((0..4).map(|rank| ("nccl", rank, 1, times))));
+    let diff = Diff::new(&[job(&[100, 9000, 700])], &[job(&[205, 18100, 1390])]);
+    assert_eq!(diff.total.change.verdict, Verdict::Slower);
+}
+
+#[test]
 fn chance_is_seldom_taken_for_a_change() {
     use proptest::prelude::{Strategy, prop};
     use proptest::strategy::ValueTree;
     let mut runner = proptest::test_runner::TestRunner::deterministic();
-    for pattern in [[1; 12], [1, 9, 1, 1, 3, 1, 1, 9, 1, 1, 3, 1]] {
+    let (mixed, mut warm_up) = ([1, 9, 1, 1, 3, 1, 1, 9, 1, 1, 3, 1], [1; 12]);
+    warm_up[0] = 1000;
+    for pattern in [[1; 12], mixed, warm_up] {
         let mut draw = || {
             let noise = prop::array::uniform12(0..300_i64).new_tree(&mut runner).unwrap().current();
-            Vec::from_iter(pattern.iter().zip(noise).map(|(it, noise)| it * 1000 + noise))
+            Vec::from_iter(pattern.iter().zip(noise).map(|(it, noise)| it * (1000 + noise)))
         };
         let alarms = (0..500).filter(|_| verdict(&[&draw()], &[&draw()]) != Verdict::Same).count();
         assert!(alarms <= 10, "{alarms} of 500");
