@@ -10,9 +10,10 @@ mod tables;
 
 use std::io::{self, Write};
 
+use datafusion::common::Column;
 use datafusion::error::DataFusionError;
 use datafusion::execution::context::SQLOptions;
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::{DataFrame, Expr, SessionConfig, SessionContext};
 use futures::StreamExt;
 use wavetap_profile::Catalog;
 use wavetap_profile::store::TableFiles;
@@ -67,6 +68,20 @@ fn reason(error: &DataFusionError) -> String {
     error.find_root().strip_backtrace()
 }
 
+/// A join can give two columns one name, and JSON and Parquet would lose one. They get their table's too.
+fn with_distinct_names(rows: DataFrame) -> Result<DataFrame, DataFusionError> {
+    let columns = rows.schema().columns();
+    let is_shared = |own: &Column| columns.iter().filter(|it| it.name == own.name).count() > 1;
+    if !columns.iter().any(is_shared) {
+        return Ok(rows);
+    }
+    let named = |own: &Column| {
+        let name = if is_shared(own) { own.flat_name() } else { own.name.clone() };
+        Expr::Column(own.clone()).alias(name)
+    };
+    rows.select(columns.iter().map(named).collect::<Vec<_>>())
+}
+
 /// Whether a query may read the table `name`.
 pub fn may_read(query: &str, name: &str) -> bool {
     let query = query.to_lowercase();
@@ -116,7 +131,7 @@ impl Query<'_> {
             .with_allow_statements(false);
         let planned =
             context.sql_with_options(self.text, only_reading).await.map_err(Error::Query)?;
-        planned.execute_stream().await.map_err(|error| self.failure(error))
+        with_distinct_names(planned)?.execute_stream().await.map_err(|error| self.failure(error))
     }
 
     fn failure(&self, error: DataFusionError) -> Error {
