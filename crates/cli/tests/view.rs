@@ -54,3 +54,17 @@ fn early_exit() {
     record.assert().success();
     in_browser("early_exit", Some(&profile));
 }
+
+#[test]
+fn rotation() {
+    let Some(rocm) = Rocm::with_aqlprofile() else { return };
+    let node = Node::with_gpus([Arch::Gfx90a]);
+    let program = Build::new("tests/record/programs/launches.hip", rocm).executable();
+    let folder = tempfile::tempdir().unwrap();
+    let two_passes = "SQ_WAVES,TCC_HIT_sum,TCC_MISS_sum,TCC_REQ_sum,TCC_READ_sum,TCC_WRITE_sum";
+    let profile = folder.path().join("rotated.wavetap");
+    let mut record = node.command(WAVETAP);
+    record.args(["record", "--backend=tracer", "--rotate", "--counters", two_passes, "-o"]);
+    record.arg(&profile).arg("--").arg(program).args(["first=3"; 4]).assert().success();
+    in_browser("rotation", Some(&profile));
+}

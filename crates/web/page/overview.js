@@ -34,6 +34,7 @@ export async function overview(context) {
     "page",
     findings(summary.findings.filter(({ gpu }) => !gpu || filter.keepsGpu(gpu))),
     totals(summary),
+    groups(summary),
     jobCards(context),
     html(
       "div",
@@ -201,6 +202,24 @@ function links(all, { summary }) {
   return [...ends].map(([way, to]) =>
     html("p", "hint link", html("b", {}, way), ` to ${to.join(", ")}`),
   );
+}
+
+/** @param {Summary} summary */
+function groups({ by, groups: rows }) {
+  const size = (/** @type {GroupedWork["grid"]} */ axes) =>
+    axes?.filter((axis) => axis !== null).join(" × ") || UNKNOWN;
+  /** @type {(Column<GroupedWork> | false)[]} */
+  const columns = [
+    { title: "Name", kind: "name", cell: (row) => row.name ?? `(in no ${by})` },
+    by === "operator" && { title: "Shapes", kind: "name", cell: (row) => row.shapes ?? UNKNOWN },
+    by === "grid" && { title: "Grid", cell: (row) => size(row.grid) },
+    by === "grid" && { title: "Workgroup", cell: (row) => size(row.workgroup) },
+    figures("Count", (row) => row.count, count),
+    figures("Total", (row) => row.total_ns, duration),
+    figures("Mean", (row) => row.mean_ns, duration),
+    figures("Share", (row) => row.share, shareCell),
+  ];
+  return rows && card(`Top work by ${by}, all GPUs`, table(rows, columns, { rowsAtOnce: 16 }));
 }
 
 /** @param {Context} context */

@@ -66,6 +66,8 @@ interface Summary {
   job: Maybe<Job>;
   operators: Operator[];
   steps: Step[];
+  by: Maybe<"range" | "operator" | "grid">;
+  groups: Maybe<GroupedWork[]>;
   processes: ProcessSummary[];
   findings: Finding[];
 }
@@ -150,6 +152,12 @@ interface Clock extends Figures<"collectives" | "correction_ns" | "error_ns"> {
   ranks: number[];
 }
 type Operator = NamedTime & Figures<"share">;
+interface GroupedWork extends Figures<"count" | "total_ns" | "mean_ns" | "share"> {
+  name: Maybe<string>;
+  shapes: Maybe<string>;
+  grid: Maybe<Maybe<number>[]>;
+  workgroup: Maybe<Maybe<number>[]>;
+}
 type Step = Figures<"step" | "span_ns" | "compute_ns" | "communication_ns" | "transfer_ns">;
 
 interface Diff {

@@ -27,6 +27,7 @@ interface MetricsKernel {
 }
 interface Reading extends Record<"value" | "min" | "max" | "percent_of_peak", Maybe<number>> {
   id: string;
+  samples?: number;
   impossible?: string;
 }
 interface Metric extends Reading {

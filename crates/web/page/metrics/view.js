@@ -1,7 +1,7 @@
 // What limits a kernel, its speed of light, the memory chart, and then every panel.
 
 import { html, show, svg } from "../dom.js";
-import { counted, duration, figure, shortName } from "../format.js";
+import { count, counted, duration, figure, shortName } from "../format.js";
 import {
   card,
   chooser,
@@ -74,6 +74,10 @@ export async function metrics(context) {
     // Channels are of all kernels together.
     const notOwn = { impossible: undefined, channels: undefined };
     rows = rows.map((metric, index) => ({ ...metric, ...notOwn, ...readings[index] }));
+  }
+  // Only where passes took turns does that differ from the number of runs.
+  if (!own.some(({ code }) => code === "rotated")) {
+    rows = rows.map((metric) => ({ ...metric, samples: undefined }));
   }
 
   const body = html("div", "stack");
@@ -189,6 +193,7 @@ function speedOfLight(rows, kernel) {
       kind: "number",
       cell: ({ percent_of_peak }) => percent_of_peak !== null && shareCell(percent_of_peak / 100),
     },
+    samples(rows),
   ]);
 }
 
@@ -223,7 +228,17 @@ function columns(rows) {
       title: "",
       cell: (row) => html("span", "hint", isMeasured(row) ? row.unit : (row.missing ?? row.unit)),
     },
+    samples(rows),
   ];
+}
+
+/**
+ * @param {Metric[]} rows
+ * @returns {Column<Metric> | false}
+ */
+function samples(rows) {
+  const isShown = rows.some((row) => row.samples !== undefined);
+  return isShown && figures("Samples", (row) => row.samples ?? null, count);
 }
 
 /** @param {Metric} metric */
