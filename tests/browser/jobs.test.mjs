@@ -36,6 +36,11 @@ inBoth("the overview names the straggler and the moved clock", slow, "", async (
   assert.equal(await page.getByRole("link", { name: "Diff" }).count(), 0);
 });
 
+inBoth("work is added up by what was asked", [slow, "--by", "grid"], "", async (page) => {
+  const [first] = await cells(page, ".card:has-text('Top work by grid')");
+  assert.deepEqual([first[0], ...first.slice(3, 6)], [HOSTILE, "8", "1.00 ms", "125 µs"]);
+});
+
 const compared = [slow, "--baseline", healthy];
 inBoth("a diff leads to the kernel that changed", compared, "#diff", async (page) => {
   const [first] = await cells(page, ".table");

@@ -8,8 +8,8 @@ use std::time::Duration;
 use regex::Regex;
 use rustc_hash::FxHashMap;
 use wavetap_profile::{
-    Batch, Catalog, Collective, Dispatch, Event, GpuId, InstructionTrace, NameId, Operation, Sink,
-    Span, Total, TotalOf,
+    Batch, Catalog, Collective, Dispatch, Event, Finding, GpuId, InstructionTrace, NameId,
+    Operation, Severity, Sink, Span, Total, TotalOf,
 };
 use wavetap_topology::{Candidate, SelectError, Selector};
 
@@ -133,8 +133,18 @@ impl Filter {
     }
 
     /// Whether the time between the kernels that are kept may have been busy.
-    pub(crate) fn thins_out_work(&self) -> bool {
+    pub fn thins_out_work(&self) -> bool {
         self.kernel.is_some()
+    }
+
+    /// What to say if no kernel is kept, and a pattern may be why.
+    pub(crate) fn no_match(&self) -> Option<Finding> {
+        let message = format!(
+            "No kernel matches --kernel {}. It is a regular expression, so a name's ( ) [ ] and * \
+             need a backslash; a part of the name is enough.",
+            self.kernel.as_ref()?
+        );
+        Some(Finding::new(Severity::Warning, "no_match", message))
     }
 
     /// A sink that passes on to `sink` what is kept.

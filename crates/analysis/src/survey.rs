@@ -9,7 +9,7 @@ use wavetap_profile::{Batch, Catalog, Sink};
 
 use crate::filter::Filter;
 use crate::kernels::{KernelTable, Tabulator};
-use crate::summary::{Summarizer, Summary};
+use crate::summary::{GroupBy, Summarizer, Summary};
 use crate::timeline::index::{Index, Indexer};
 
 /// Another release may work out other figures.
@@ -18,6 +18,7 @@ const CACHED_PAGES: &str = concat!("timeline-", env!("CARGO_PKG_VERSION"));
 
 /// How many kernels, calls, ranges and gaps the summary keeps.
 const TOP: usize = 10;
+const TOP_GROUPS: usize = 1000;
 /// A smaller timeline is indexed again in about the time that a page takes to load.
 const SLICES_WORTH_KEEPING: u64 = 500_000;
 
@@ -64,10 +65,17 @@ impl Sink for Surveyor {
 }
 
 impl Surveyor {
+    /// One that also adds the work up by something.
+    pub fn grouping(by: Option<GroupBy>) -> Self {
+        Self { summary: Summarizer::grouping(by), ..Self::default() }
+    }
+
     /// The survey of what `filter` has let through.
     pub fn finish(self, catalog: &Catalog, filter: &Filter) -> io::Result<Survey> {
         let mut summary = self.summary.finish(catalog, filter, TOP);
+        let groups = summary.groups.take();
         summary.keep_top(TOP);
+        summary.groups = groups.map(|all| all.into_iter().take(TOP_GROUPS).collect());
         let kernels = self.kernels.finish(catalog, filter);
         let has_instructions = filter.traces(catalog).next().is_some();
         let (timeline, has_counters) = (self.timeline.finish(catalog)?, self.has_counters);

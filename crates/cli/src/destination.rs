@@ -5,8 +5,10 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use wavetap_profile::store::Store;
+
+use crate::leftovers::Leftover;
 
 /// A place that may be written to.
 pub enum Destination {
@@ -96,7 +98,10 @@ fn replace<T>(
     let mut draft = tempfile::Builder::new()
         .prefix(".wavetap-")
         .permissions(permissions)
-        .tempfile_in(folder)?;
+        .tempfile_in(folder)
+        // The library's message names the draft, which the user has never heard of.
+        .map_err(|error| anyhow!("cannot write {}: {}", path.display(), error.kind()))?;
+    let _leftover = Leftover::at(draft.path());
     let result = fill(draft.as_file_mut())?;
     draft.as_file().sync_all()?;
     draft.persist(path)?;

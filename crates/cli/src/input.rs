@@ -70,7 +70,7 @@ pub struct CountedInput {
     input: Input,
     /// Only the dispatches with these ids, such as 3, 10-19 or 100-
     #[arg(short, long, value_name = "IDS", value_delimiter = ',', value_parser = parse_range)]
-    dispatch: Vec<RangeInclusive<u64>>,
+    pub dispatch: Vec<RangeInclusive<u64>>,
 }
 
 impl From<CountedInput> for Input {

@@ -3,6 +3,7 @@
 mod commands;
 mod destination;
 mod input;
+mod leftovers;
 mod output;
 mod progress;
 #[cfg(test)]

@@ -136,6 +136,13 @@ fn warnings_go_to_standard_error_as_plain_text() {
 }
 
 #[test]
+fn options_that_a_format_cannot_honour_are_refused() {
+    let folder = folder_with_profile([100]);
+    assert_refused(&folder, "profile --dispatch 1 -o out.csv", "no CSV table has");
+    assert_refused(&folder, "profile --by range -o out.json", "only for --format html");
+}
+
+#[test]
 fn a_closed_pipe_is_no_error() {
     let folder = folder_with_profile(0..20_000);
     for format in ["perfetto", "chrome", "csv"] {

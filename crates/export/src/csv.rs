@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 use wavetap_profile::{
-    Aliases, Batch, Call, Catalog, Dispatch, Event, Finding, GpuId, Lane, NameId, ProcessId, Range,
-    Sample, Sink, Span, Transfer, Unfinished, inert,
+    Aliases, Batch, Call, Catalog, Dispatch, Event, Finding, GpuId, Lane, NameId, Pause, ProcessId,
+    Range, Sample, Sink, Span, Transfer, Unfinished, inert,
 };
 
 /// An event table.
@@ -24,6 +24,8 @@ pub enum Table {
     Unfinished,
     /// The tracks of sensors and allocations.
     Samples,
+    /// When a process ran with recording turned off.
+    Pauses,
 }
 
 pub fn write<E: From<io::Error>>(
@@ -42,7 +44,10 @@ pub fn write<E: From<io::Error>>(
         cell: String::new(),
     };
     writer.header()?;
-    scan(&mut writer)?;
+    match table {
+        Table::Pauses => writer.rows(&catalog.pauses, Writer::pause)?,
+        _ => _ = scan(&mut writer)?,
+    }
     writer.csv.flush()?;
     drop(writer);
     Ok(catalog.findings)
@@ -104,6 +109,7 @@ impl<W: Write> Writer<'_, W> {
             Table::Ranges => &["process thread name", TIMES, "depth"],
             Table::Unfinished => &[LANE, "name submitted_ns correlation", DEVICE],
             Table::Samples => &["gpu process quantity", TIMES, "value cause"],
+            Table::Pauses => &["process", TIMES],
         };
         self.csv.write_record(columns.iter().flat_map(|names| names.split(' '))).map_err(cause)
     }
@@ -180,6 +186,12 @@ impl<W: Write> Writer<'_, W> {
         self.values([Some(row.span().duration())])?;
         self.values([Some(row.value)])?;
         self.names([row.cause])
+    }
+
+    fn pause(&mut self, row: &Pause) -> io::Result<()> {
+        self.text(&self.catalog[row.process].key)?;
+        self.values([Some(row.start_ns), Some(row.end_ns)])?;
+        self.values([Some(Span { start: row.start_ns, end: row.end_ns }.duration())])
     }
 
     fn names<const N: usize>(&mut self, names: [Option<NameId>; N]) -> io::Result<()> {

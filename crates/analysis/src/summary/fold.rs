@@ -221,6 +221,8 @@ impl Summarizer {
         let used = order.iter().filter(|id| !self.gpus[id].processes.is_empty());
         found.extend(used.filter_map(|id| self.tracks.throttling(*id, catalog)));
         found.extend(no_groups.flatten());
+        let instruction_traces = filter.traces(catalog).count() as u64;
+        found.extend(filter.no_match().filter(|_| all_kernels.count + instruction_traces == 0));
         let gpus: Vec<_> = order.iter().map(|id| self.gpu(*id, catalog)).collect();
         let powers =
             gpus.iter().flat_map(|gpu| &gpu.tracks).filter(|it| it.quantity == Quantity::Power);
@@ -245,7 +247,7 @@ impl Summarizer {
                 graph_launches: has_calls.then_some(self.graph_launches),
                 transfers: self.gpus.values().map(|gpu| gpu.transfers.count).sum(),
                 unfinished: self.gpus.values().map(|gpu| gpu.unfinished).sum(),
-                instruction_traces: filter.traces(catalog).count() as u64,
+                instruction_traces,
                 recorded_ns: catalog.recorded().map(|whole| whole.duration() - paused_ns),
                 paused_ns,
                 power_w: powers.map(|track| track.mean).reduce(|a, b| a + b),

@@ -51,10 +51,10 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
         [first].into_iter().chain(more).map(|path| scope.of(vec![path])).collect()
     });
     if options.view {
-        return view::serve(&options.address, &new[0], || compare(&old, &new).map(Some));
+        return view::serve(&options.address, &new[0], None, || compare(&old, &new).map(Some));
     }
     let mut diff = compare(&old, &new)?;
-    let failures = options.fail_above.map(|limit| failures(&diff, limit));
+    let verdict = options.fail_above.map(|limit| check(&diff, limit));
     if options.json {
         diff.kernels.truncate(options.top.unwrap_or(usize::MAX));
         diff.metrics.truncate(options.top.unwrap_or(usize::MAX));
@@ -66,9 +66,9 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
             width: output::width(),
         })?;
     }
-    let failures = failures.transpose()?.unwrap_or_default();
-    failures.iter().take(LISTED).for_each(output::note);
-    Ok(if failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let Some((status, lines)) = verdict.transpose()? else { return Ok(ExitCode::SUCCESS) };
+    lines.iter().take(LISTED).for_each(output::note);
+    Ok(status)
 }
 
 /// Each input is one run.
@@ -83,7 +83,8 @@ pub fn compare(old: &[Input], new: &[Input]) -> anyhow::Result<Diff> {
     Ok(Diff::new(&old?, &new?))
 }
 
-fn failures(diff: &Diff, limit: f64) -> anyhow::Result<Vec<String>> {
+/// The exit status, and the reasons for it or for doubting it.
+fn check(diff: &Diff, limit: f64) -> anyhow::Result<(ExitCode, Vec<String>)> {
     ensure!(
         diff.compares_times(),
         "--fail-above has nothing to check: no kernel has times in both profiles"
@@ -92,7 +93,13 @@ fn failures(diff: &Diff, limit: f64) -> anyhow::Result<Vec<String>> {
         let name = name.map_or("all kernels together".to_owned(), |name| clipped(name, 80));
         format!("above {}: {} in {name}", percent(Some(limit)), percent(Some(change)))
     };
-    Ok(diff.slower_than(limit).into_iter().map(line).collect())
+    let failures = diff.slower_than(limit);
+    if !failures.is_empty() {
+        return Ok((ExitCode::FAILURE, failures.into_iter().map(line).collect()));
+    }
+    let doubt =
+        |it| format!("warning: {}, but within the spread; longer runs narrow that", line(it));
+    Ok((ExitCode::SUCCESS, diff.perhaps_slower_than(limit).into_iter().map(doubt).collect()))
 }
 
 fn parse_percent(text: &str) -> Result<f64, &'static str> {

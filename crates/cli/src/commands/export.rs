@@ -32,7 +32,7 @@ pub struct Options {
     #[arg(long, value_name = "IDS", value_delimiter = ',', value_parser = parse_range)]
     waves: Vec<RangeInclusive<u64>>,
     #[command(flatten)]
-    baseline: super::view::Baseline,
+    extras: super::view::Extras,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -58,14 +58,15 @@ enum TableName {
     Ranges,
     Unfinished,
     Samples,
+    Pauses,
 }
 
 pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let (format, input) = (options.resolve_format()?, &Input::from(options.input));
     let destination =
-        Destination::new(&options.output, input.files()?.chain(&options.baseline.baseline))?;
+        Destination::new(&options.output, input.files()?.chain(&options.extras.baseline))?;
     let Some(format) = format else {
-        return (super::view::export(input, &options.baseline, &destination))
+        return (super::view::export(input, &options.extras, &destination))
             .with_context(|| format!("cannot export to {}", options.output.display()));
     };
     if matches!(
@@ -93,16 +94,25 @@ impl Options {
     /// `None` for the viewer.
     fn resolve_format(&self) -> anyhow::Result<Option<Format>> {
         let name = self.format.or_else(|| FormatName::of_file(&self.output)).context(
-            "give --format perfetto, chrome, csv or rgp, or end the name after -o with .pftrace, \
-             .json, .csv or .rgp",
+            "give --format perfetto, chrome, csv, html or rgp, or end the name after -o with \
+             .pftrace, .json, .csv, .html or .rgp",
         )?;
         ensure!(
             self.waves.is_empty() || matches!(name, FormatName::Perfetto | FormatName::Chrome),
             "--waves is only for --format perfetto or chrome"
         );
         ensure!(
-            self.baseline.baseline.is_empty() || matches!(name, FormatName::Html),
+            self.extras.baseline.is_empty() || matches!(name, FormatName::Html),
             "--baseline is only for --format html"
+        );
+        ensure!(
+            self.extras.by.is_none() || matches!(name, FormatName::Html),
+            "--by is only for --format html; `wavetap report --by WHAT --json` has the same groups"
+        );
+        ensure!(
+            self.input.dispatch.is_empty() || !matches!(name, FormatName::Csv),
+            "--dispatch chooses among thread traces and counters, which no CSV table has; use \
+             --kernel, --from or --to"
         );
         Ok(Some(match (name, self.table) {
             (FormatName::Html, None) => return Ok(None),
@@ -137,6 +147,7 @@ impl From<TableName> for Table {
             TableName::Ranges => Self::Ranges,
             TableName::Unfinished => Self::Unfinished,
             TableName::Samples => Self::Samples,
+            TableName::Pauses => Self::Pauses,
         }
     }
 }

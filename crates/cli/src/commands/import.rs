@@ -1,10 +1,10 @@
 //! `wavetap import`: the files of other tools as a wavetap profile.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use wavetap_analysis::summary::{Summarizer, Summary};
 use wavetap_import::profile_folder;
 use wavetap_profile::store::{Draft, PartWriter, Store};
@@ -12,14 +12,15 @@ use wavetap_profile::units::counted;
 use wavetap_profile::{Batch, Both, Catalog, Sink};
 
 use crate::input::{Input, Scope};
+use crate::leftovers::Leftover;
 use crate::output;
 
 const FORMATS: &str = "\
 Every command reads these directly, as files or folders, plain, gzip or zstd:
   rocprof           CSV, SQLite, JSON, stats
-  rocprofv2         CSV
+  rocprofv2         CSV, Perfetto
   rocprofv3         CSV, JSON, rocpd, Perfetto
-  AMD instructions  thread traces (raw, stats CSV, ui_output, rocprofv2 CSV), PC sampling CSV
+  AMD instructions  thread traces (raw, RGP, stats CSV, ui_output, rocprofv2 CSV), PC sampling CSV
   rocprof-sys       Perfetto, also from Omnitrace
   rocprof-compute   workload folders, also from Omniperf
   rpd               SQLite
@@ -52,7 +53,9 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     scope.topology = topology;
 
     let draft = Draft::new(&folder).with_context(failed)?;
+    let leftover = Leftover::at(draft.store.root());
     let summary = store(&scope.of(paths), &draft.store)?;
+    drop(leftover);
     summary.keep_in(&draft.store).and_then(|()| draft.publish()).with_context(failed)?;
 
     output::note_gravest(summary.findings.iter().map(|it| (it.severity, &*it.message)));
@@ -74,12 +77,14 @@ impl Options {
     fn check_output(&self) -> anyhow::Result<()> {
         let shown = self.output.display();
         ensure!(!self.output.is_file(), "{shown} is a file: give -o the name of a folder");
+        let Ok(folder) = self.output.canonicalize() else { return Ok(()) };
+        for input in self.paths.iter().filter_map(|path| path.canonicalize().ok()) {
+            ensure!(input != folder, "{shown} is an input: give -o another name");
+            // Whoever opens a profile's folder would not see the other files in it.
+            ensure!(!input.starts_with(&folder), "{shown} holds an input: give -o a new folder");
+        }
         if !Store::is_at(&self.output) {
             return Ok(());
-        }
-        let real = |path: &Path| path.canonicalize().ok();
-        if self.paths.iter().any(|path| real(path) == real(&self.output)) {
-            bail!("{shown} is an input: give -o another name");
         }
         ensure!(self.force, "{shown} already holds a profile: add --force to replace it");
         let is_in_use = profile_folder::is_being_recorded(&self.output);

@@ -39,6 +39,16 @@ pub enum By {
     Grid,
 }
 
+impl From<By> for GroupBy {
+    fn from(by: By) -> Self {
+        match by {
+            By::Range => Self::Range,
+            By::Operator => Self::Operator,
+            By::Grid => Self::Grid,
+        }
+    }
+}
+
 pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     if let Some(url) = &options.cluster {
         return super::sql::job_summary(&options.input, url, options.json);
@@ -47,12 +57,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
 }
 
 pub fn print(input: &Input, top: Option<usize>, by: Option<By>, json: bool) -> anyhow::Result<()> {
-    let by = by.map(|by| match by {
-        By::Range => GroupBy::Range,
-        By::Operator => GroupBy::Operator,
-        By::Grid => GroupBy::Grid,
-    });
-    let mut summary = summarize(input, top.unwrap_or(IDLE_GAPS), by)?;
+    let mut summary = summarize(input, top.unwrap_or(IDLE_GAPS), by.map(GroupBy::from))?;
     if json {
         summary.keep_top(top.unwrap_or(usize::MAX));
         output::print_json(&summary)

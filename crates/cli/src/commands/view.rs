@@ -10,6 +10,7 @@ use wavetap_analysis::diff::Diff;
 use wavetap_analysis::survey::{Survey, Surveyor};
 use wavetap_web::{Server, Viewer};
 
+use super::report::By;
 use crate::destination::Destination;
 use crate::input::Input;
 use crate::output;
@@ -22,19 +23,23 @@ pub struct Options {
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
-    baseline: Baseline,
+    extras: Extras,
     #[command(flatten)]
     address: Address,
 }
 
+/// What the viewer shows only on request.
 #[derive(clap::Args)]
-pub struct Baseline {
+pub struct Extras {
     /// Also show what changed since this profile; repeat it for more runs
     #[arg(long, value_name = "PATH")]
     pub baseline: Vec<PathBuf>,
+    /// Also add the GPU work up by this
+    #[arg(long, value_name = "WHAT", ignore_case = true)]
+    pub by: Option<By>,
 }
 
-impl Baseline {
+impl Extras {
     fn diff(&self, input: &Input) -> anyhow::Result<Option<Diff>> {
         let old: Vec<_> = self.baseline.iter().map(|path| input.beside(path.clone())).collect();
         (!old.is_empty())
@@ -54,19 +59,21 @@ pub struct Address {
 }
 
 pub fn run(options: Options) -> anyhow::Result<ExitCode> {
-    serve(&options.address, &options.input, || options.baseline.diff(&options.input))
+    let Options { input, extras, address } = options;
+    serve(&address, &input, extras.by, || extras.diff(&input))
 }
 
 /// `diff` is called once the address is known to be free.
 pub fn serve(
     address: &Address,
     input: &Input,
+    by: Option<By>,
     diff: impl FnOnce() -> anyhow::Result<Option<Diff>>,
 ) -> anyhow::Result<ExitCode> {
     let server = bind(address.listen, address.port)?;
     let diff = diff()?;
     let first_view = if diff.is_some() { "#diff" } else { "" };
-    let viewer = open(input)?.with_diff(diff);
+    let viewer = open(input, by)?.with_diff(diff);
     output::print(server.url() + first_view + "\n")?;
     let address = server.address();
     if address.ip().is_loopback() {
@@ -93,10 +100,10 @@ pub fn serve(
 
 pub fn export(
     input: &Input,
-    baseline: &Baseline,
+    extras: &Extras,
     destination: &Destination,
 ) -> anyhow::Result<ExitCode> {
-    let viewer = open(input)?.with_diff(baseline.diff(input)?);
+    let viewer = open(input, extras.by)?.with_diff(extras.diff(input)?);
     let left_out = destination.write(|out| Ok(wavetap_web::write_file(&viewer, out)?))?;
     if let Some(left_out) = left_out.filter(|left_out| !left_out.is_empty()) {
         output::note(format_args!(
@@ -118,24 +125,24 @@ fn bind(address: IpAddr, port: Option<u16>) -> anyhow::Result<Server> {
     .with_context(|| format!("cannot listen on {wanted}; choose another --port or --listen"))
 }
 
-fn open(input: &Input) -> anyhow::Result<Viewer> {
+fn open(input: &Input, by: Option<By>) -> anyhow::Result<Viewer> {
     // Only the last names: a file is sent to others, who need not learn the user's folders.
     let names = input.paths()?.iter().map(|path| {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
         path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
     });
     let title = names.collect::<Vec<_>>().join(", ");
-    Ok(Viewer::new(title, survey(input)?, input.filter()?.clone(), input.scanner()?))
+    Ok(Viewer::new(title, survey(input, by)?, input.filter()?.clone(), input.scanner()?))
 }
 
-fn survey(input: &Input) -> anyhow::Result<Survey> {
-    let store = input.whole_store()?;
+fn survey(input: &Input, by: Option<By>) -> anyhow::Result<Survey> {
+    let store = input.whole_store()?.filter(|_| by.is_none());
     if let Some(kept) = store.as_ref().and_then(Survey::kept_in) {
         return Ok(kept);
     }
     // What a running program adds to its log meanwhile would be missing from the cache.
     let store = store.filter(|store| !store.logs().exists());
-    let (surveyor, catalog) = input.fold(|| Ok(Surveyor::default()))?;
+    let (surveyor, catalog) = input.fold(|| Ok(Surveyor::grouping(by.map(Into::into))))?;
     let survey = surveyor.finish(&catalog, input.filter()?)?;
     if let Some(store) = store.filter(|_| survey.is_worth_keeping())
         && let Err(error) = survey.keep_in(&store)

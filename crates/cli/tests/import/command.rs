@@ -115,3 +115,37 @@ fn times_of_several_clocks_are_not_shifted_again() {
     assert_eq!(folder.report(&["run"]).0["totals"]["work_span_ns"], 11_000);
     assert_eq!(folder.report(&["stored"]), folder.report(&["run"]));
 }
+
+#[test]
+fn a_folder_of_inputs_does_not_become_the_profile() {
+    let folder = run();
+    for (input, reason) in [("run", "is an input"), ("run/1_kernel_trace.csv", "holds an input")] {
+        assert!(folder.refusal(&["import", input, "-o", "run"]).contains(reason));
+    }
+}
+
+#[test]
+fn exports_among_their_sources_count_once() {
+    let folder = run();
+    let totals = folder.report(&["run"]).totals();
+    for name in ["run/all.pftrace", "run/all.json"] {
+        folder.output(&["export", "run", "-o", name]);
+        let report = folder.report(&["run"]);
+        assert_eq!((report.totals(), folder.report(&[name]).totals()), (totals, totals));
+        assert!(report.0["findings"].to_string().contains(&format!("{name} was left out")));
+    }
+}
+
+#[test]
+fn nsights_own_files_get_the_command_that_converts_them() {
+    for (name, command) in [("a.nsys-rep", "nsys export"), ("a.ncu-rep", "ncu --import")] {
+        assert!(Folder::with(name, "NV\0").refusal(&["report", name]).contains(command));
+    }
+}
+
+#[test]
+fn a_name_that_is_no_fitting_pattern_is_explained() {
+    let report = run().report(&["run", "--kernel", "scale(float*, int)"]);
+    assert!(report.message("no_match").contains("regular expression"));
+    assert_eq!(run().report(&["run", "--kernel", "scale"]).problems(), [""; 0]);
+}

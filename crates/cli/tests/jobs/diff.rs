@@ -30,6 +30,8 @@ fn further_runs_widen_the_spread() {
         Scratch::with(&[("a", HEALTHY), ("b", Job { slow_us: 1500, ..HEALTHY }), ("new", FAULTY)]);
     let diff = scratch.json(&["diff", "a", "new", "--old", "b", "--fail-above", "5%"]);
     assert_eq!(each(&diff["kernels"], "verdict"), json!(["same", "same", "same"]));
+    let doubts = scratch.failure(0, &["diff", "a", "new", "--old", "b", "--fail-above", "5%"]);
+    assert!(doubts.contains("in all kernels together, but within the spread"), "{doubts}");
 }
 
 #[test]

@@ -1,6 +1,11 @@
 //! `wavetap sql` on this machine.
 
+use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -135,4 +140,63 @@ fn a_damaged_file_costs_its_rows_and_is_named() {
     let output = scratch.run(&["sql", query, "st[o]red *", "--csv"]);
     assert_eq!(String::from_utf8_lossy(&output.stdout), "kernels,calls\n0,60\n");
     assert!(String::from_utf8_lossy(&output.stderr).contains("lacks 60 rows of dispatches"));
+}
+
+#[test]
+fn columns_of_one_name_are_told_apart() {
+    let query = "select d.correlation, c.correlation, d.step from dispatches d \
+                 join calls c on d.correlation = c.correlation order by 1 limit 1";
+    let rows = Scratch::with(&[("job", HEALTHY)]).json(&["sql", query, "job"]);
+    assert_eq!(rows, json!([{"d.correlation": 1, "c.correlation": 1, "step": 0}]));
+}
+
+#[test]
+fn the_documented_query_by_range_agrees_with_the_report() {
+    let page = fs::read_to_string("../../docs/sql.md").unwrap();
+    let query = page.split("```sql").nth(1).unwrap().split("```").next().unwrap();
+    let scratch = Scratch::with(&[("job", FAULTY)]);
+    let (rows, report) =
+        (scratch.json(&["sql", query, "job"]), scratch.json(&["report", "job", "--by", "range"]));
+    let pairs = |list: &Value| {
+        let pair = |it: &Value| (it["name"].to_string(), it["total_ns"].as_u64());
+        list.as_array().unwrap().iter().map(pair).collect::<BTreeSet<_>>()
+    };
+    assert!(pairs(&rows).len() >= 5);
+    assert_eq!(pairs(&rows), pairs(&report["groups"]));
+}
+
+#[test]
+fn what_a_result_leaves_out_is_said() {
+    let scratch = Scratch::with(&[("job", HEALTHY)]);
+    let idle = ["sql", "select idle_ns from job_summary", "job", "--kernel", "gemm"];
+    assert!(scratch.failure(0, &idle).contains("left out as idle"));
+    fs::write(scratch.path("a.stats.csv"), "Name,Calls,TotalDurationNs\nk,2,9\n").unwrap();
+    let count = ["sql", "select count(*) from dispatches", "a.stats.csv"];
+    assert!(scratch.failure(0, &count).contains("the table `totals`"));
+}
+
+#[test]
+fn a_plan_has_a_line_for_each_step() {
+    let plan =
+        Scratch::with(&[("job", HEALTHY)]).text(&["sql", &format!("explain {BY_KERNEL}"), "job"]);
+    assert!(plan.lines().count() > 5 && !plan.contains("\\n"), "{plan}");
+}
+
+#[test]
+fn an_interrupted_query_leaves_no_files() {
+    let scratch = Scratch::with(&[("job", HEALTHY)]);
+    let folders = ["out", "temporary"].map(|name| scratch.path(name));
+    folders.iter().for_each(|folder| fs::create_dir(folder).unwrap());
+    let endless = "select * from calls a, calls b, calls c, calls d, calls e";
+    let mut command = Command::new(env!("CARGO_BIN_EXE_wavetap"));
+    command.args(["sql", endless, "job", "-o", "out/rows.csv"]).env("TMPDIR", &folders[1]);
+    let mut query = command.current_dir(&scratch.0).spawn().unwrap();
+    let files = |folder: &PathBuf| fs::read_dir(folder).unwrap().flatten();
+    while !files(&folders[0]).any(|file| file.metadata().unwrap().len() > 0) {
+        assert_eq!(query.try_wait().unwrap(), None);
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    Command::new("kill").args(["-TERM", &query.id().to_string()]).status().unwrap();
+    assert_eq!(query.wait().unwrap().signal(), Some(15));
+    assert_eq!(folders.iter().flat_map(files).count(), 0);
 }

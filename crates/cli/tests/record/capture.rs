@@ -51,6 +51,8 @@ fn a_server_gives_exactly_the_kernels_between_start_and_stop() {
         );
         assert!(!recording.folder.path().join("profile/logs").exists());
 
+        assert_eq!(recording.table("pauses").len(), 3);
+
         // The GPU ran two kernels in the pause, which must not pass for idle.
         let gpu = &recording.report["gpus"][0];
         assert!(gpu["paused_ns"].as_u64().unwrap() >= 400_000_000, "{gpu:#}");

@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use clap::ValueEnum;
 use wavetap_profile::store::{Store, TableFiles};
 use wavetap_profile::units::grouped;
-use wavetap_profile::{Catalog, Discard, Finding, missing_ranks};
+use wavetap_profile::{Catalog, Discard, Finding, Severity, missing_ranks};
 use wavetap_sql::{Format, Grid, JOB_SUMMARY, Query, may_read};
 use wavetap_terminal::table::{Heading, Table, cell};
 use wavetap_terminal::text::plain;
@@ -15,6 +15,7 @@ use wavetap_terminal::text::plain;
 use super::{FormatName, Options};
 use crate::destination::Destination;
 use crate::input::Input;
+use crate::leftovers::Leftover;
 use crate::output;
 
 pub fn run(options: Options) -> anyhow::Result<ExitCode> {
@@ -36,6 +37,9 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
         FormatName::Parquet => Ok(query.write(Format::Parquet, out)?),
     })?;
     output::note_findings(&source.findings());
+    if options.input.filter()?.thins_out_work() && may_read(&options.query, "job_summary") {
+        output::note("warning: job_summary counts the work that --kernel left out as idle time");
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -59,6 +63,9 @@ pub fn job_summary(input: &Input, url: &str, json: bool) -> anyhow::Result<ExitC
 fn table(query: &Query<'_>) -> anyhow::Result<Table> {
     let mut grid = Grid::default();
     query.run(&mut grid)?;
+    if grid.columns.iter().map(|(name, _)| name).eq(["plan_type", "plan"]) {
+        grid.rows = grid.rows.iter().flat_map(|row| lines_of_plan(row)).collect();
+    }
     let names: Vec<_> =
         grid.columns.iter().map(|(name, is_number)| (plain(name), *is_number)).collect();
     let headings =
@@ -76,13 +83,19 @@ fn table(query: &Query<'_>) -> anyhow::Result<Table> {
     Ok(table)
 }
 
+/// A row of `explain` has a whole tree in one cell.
+fn lines_of_plan(row: &[Option<String>]) -> impl Iterator<Item = Vec<Option<String>>> {
+    let lines = row[1].iter().flat_map(|plan| plan.lines());
+    lines.map(|line| vec![row[0].clone(), Some(line.to_owned())])
+}
+
 /// The tables that a query reads.
 struct Source<'a> {
     tables: Vec<TableFiles>,
     catalog: Catalog,
     cluster: Option<&'a str>,
     /// Holds them, if the inputs had to be stored first.
-    _folder: Option<tempfile::TempDir>,
+    _folder: Option<(tempfile::TempDir, Leftover)>,
 }
 
 impl<'a> Source<'a> {
@@ -109,10 +122,11 @@ impl<'a> Source<'a> {
              import` can make one on the shared file system"
         );
         let folder = tempfile::tempdir().context("cannot make a temporary folder; set TMPDIR")?;
+        let leftover = Leftover::at(folder.path());
         let store = Store::create(folder.path())?;
         crate::commands::import::store(input, &store)?;
         let catalog = Input::of(folder.path().to_owned()).scan(&mut Discard)?;
-        Ok(Self { tables: store.tables()?, catalog, cluster, _folder: Some(folder) })
+        Ok(Self { tables: store.tables()?, catalog, cluster, _folder: Some((folder, leftover)) })
     }
 
     fn query<'q>(&'q self, text: &'q str) -> Query<'q> {
@@ -121,6 +135,10 @@ impl<'a> Source<'a> {
 
     fn findings(&self) -> Vec<Finding> {
         let missing = missing_ranks(self.catalog.processes().map(|(_, process)| process));
-        self.catalog.findings.iter().cloned().chain(missing).collect()
+        let sums = (!self.catalog.totals.is_empty()).then(|| {
+            let message = "Some events are known only as sums. They are in the table `totals`.";
+            Finding::new(Severity::Warning, "totals_only", message)
+        });
+        self.catalog.findings.iter().cloned().chain(missing).chain(sums).collect()
     }
 }
