@@ -210,8 +210,14 @@ function groups({ by, groups: rows }) {
     axes?.filter((axis) => axis !== null).join(" × ") || UNKNOWN;
   /** @type {(Column<GroupedWork> | false)[]} */
   const columns = [
-    { title: "Name", kind: "name", cell: (row) => row.name ?? `(in no ${by})` },
-    by === "operator" && { title: "Shapes", kind: "name", cell: (row) => row.shapes ?? UNKNOWN },
+    {
+      title: "Name",
+      kind: "name",
+      cell: ({ name, shapes }) => [
+        name ?? `(in no ${by})`,
+        shapes && html("span", { class: "hint", title: shapes }, ` ${shapes}`),
+      ],
+    },
     by === "grid" && { title: "Grid", cell: (row) => size(row.grid) },
     by === "grid" && { title: "Workgroup", cell: (row) => size(row.workgroup) },
     figures("Count", (row) => row.count, count),
