@@ -200,3 +200,16 @@ fn an_interrupted_query_leaves_no_files() {
     assert_eq!(query.wait().unwrap().signal(), Some(15));
     assert_eq!(folders.iter().flat_map(files).count(), 0);
 }
+
+#[test]
+fn a_page_that_parquet_panics_on_is_only_a_finding() {
+    let scratch = Scratch::with(&[]);
+    let mut copy = Command::new("cp");
+    copy.args(["-r", "../../examples/pipeline.wavetap"]).arg(scratch.path("app")).status().unwrap();
+    let clocks = scratch.path("app/clocks/host-vm.parquet");
+    let mut bytes = fs::read(&clocks).unwrap();
+    (bytes[46], bytes[795]) = (0x37, 0x36);
+    fs::write(clocks, bytes).unwrap();
+    let said = scratch.failure(0, &["sql", "select * from clocks", "app"]);
+    assert!(said.contains("its data is corrupt") && !said.contains("panicked"), "{said}");
+}

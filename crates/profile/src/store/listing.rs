@@ -1,10 +1,11 @@
 //! The files of each table, for an engine that reads them in place.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use arrow_schema::SchemaRef;
 
+use super::parquet_file::Batches;
 use super::reader::{Source, read_whole};
 use super::tables::{self, PartFile, Table};
 use super::writer::PART_LIST;
@@ -36,10 +37,18 @@ impl TableFiles {
 
     /// Whether every file is as it was written. It reads them all.
     pub fn is_whole(&self) -> bool {
-        self.files.iter().all(|(path, listed)| {
-            listed.as_ref().is_none_or(|listed| Source { path, listed }.check().is_ok())
+        self.files.iter().all(|(path, listed)| match listed {
+            Some(listed) => Source { path, listed }.check().is_ok(),
+            None => decode(path).is_ok(),
         })
     }
+}
+
+/// For the small files that no list has a checksum of.
+fn decode(path: &Path) -> io::Result<()> {
+    let mut batches = Batches::open(path)?;
+    while batches.next_batch()?.is_some() {}
+    Ok(())
 }
 
 impl Store {

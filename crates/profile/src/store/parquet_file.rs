@@ -1,9 +1,11 @@
 //! One Parquet file of a table.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema};
@@ -114,6 +116,19 @@ fn as_dictionary(field: &Field) -> Field {
 
 /// The Parquet decoder panics on some damaged pages instead of returning an error.
 fn surviving<T>(decode: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(decode))
-        .unwrap_or_else(|_| Err(io::Error::other("its data is corrupt")))
+    thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });
+    // The user gets a finding, and need not see what looks like a crash.
+    static QUIETEN: Once = Once::new();
+    QUIETEN.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !IS_DECODING.get() {
+                report(panic);
+            }
+        }));
+    });
+    IS_DECODING.set(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(decode));
+    IS_DECODING.set(false);
+    outcome.unwrap_or_else(|_| Err(io::Error::other("its data is corrupt")))
 }
