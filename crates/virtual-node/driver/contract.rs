@@ -58,6 +58,8 @@ pub struct Dispatch {
     pub start_ns: u64,
     /// When it was due to end, even if the process ended first. `None` if it hangs or faults.
     pub end_ns: Option<u64>,
+    /// Its mangled name. Those of HIP's own copy and fill kernels start with `__amd_rocclr_`.
+    pub name: String,
 }
 
 impl fmt::Display for GpuSettings {
@@ -94,7 +96,7 @@ impl fmt::Display for Dispatch {
         for size in self.grid.into_iter().chain(self.workgroup.map(u32::from)) {
             write!(out, "{size}\t")?;
         }
-        write!(out, "{}\t{}", self.start_ns, BlankIfNone(self.end_ns))
+        write!(out, "{}\t{}\t{}", self.start_ns, BlankIfNone(self.end_ns), self.name)
     }
 }
 
@@ -109,6 +111,7 @@ impl Dispatch {
             workgroup: [fields.parse()?, fields.parse()?, fields.parse()?],
             start_ns: fields.parse()?,
             end_ns: fields.parse(),
+            name: fields.parse()?,
         })
     }
 }

@@ -19,4 +19,5 @@ mod libdrm;
 mod memory;
 mod process;
 mod queues;
+mod symbols;
 mod system;

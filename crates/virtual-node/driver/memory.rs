@@ -71,8 +71,9 @@ impl Memory {
         on_gpu.map(|buffer| buffer.bytes).sum()
     }
 
-    pub fn is_vram(&self, gpu_address: u64) -> bool {
-        matches!(self.buffer_at(gpu_address), Some(Buffer { place: Place::Vram { .. }, .. }))
+    /// The buffer around an address, if that is in VRAM.
+    pub fn vram_at(&self, gpu_address: u64) -> Option<Buffer> {
+        self.buffer_at(gpu_address).filter(|buffer| matches!(buffer.place, Place::Vram { .. }))
     }
 
     /// Where the CPU finds what a GPU finds at an address.

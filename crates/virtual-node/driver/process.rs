@@ -19,6 +19,7 @@ use crate::system::Errno;
 
 pub struct Process {
     pub pid: u32,
+    pub folder: &'static Path,
     pub gpus: Vec<Gpu>,
     pub events: Events,
     pub memory: Memory,
@@ -71,6 +72,7 @@ impl Process {
         let gpu = |line| Gpu::new(GpuSettings::parse(line).expect("a GPU's settings"));
         Self {
             pid: std::process::id(),
+            folder,
             gpus: settings.lines().map(gpu).collect(),
             events: Events::default(),
             memory: Memory::default(),

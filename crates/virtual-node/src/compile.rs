@@ -3,23 +3,24 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
-use crate::relabel::{compiler_target, relabel};
-use crate::rocm::HIP_COMPILER;
-use crate::{Arch, Rocm, tools_folder};
+use crate::rocm::{CLANG_FOLDER, HIP_COMPILER};
+use crate::{Arch, Library, Rocm, tools_folder};
 
 /// How to build one `.hip`, `.cpp` or `.c` file for a ROCm release.
 ///
 /// The result finds that release's libraries by itself, so it runs like any other program. HIP
-/// sources always see the headers of 5.2.3. C and C++ sources see the release's own.
+/// sources see the headers of 5.2.3, unless they need clang 22, which takes those of 7.2.4: for a
+/// GPU that 5.2.3 does not support, or for a [`Library`]. C and C++ sources see the release's own.
 #[derive(Debug, Clone)]
 pub struct Build {
     source: PathBuf,
     rocm: Rocm,
     archs: Vec<Arch>,
     libraries: Vec<PathBuf>,
+    packages: Vec<Library>,
     flags: Vec<String>,
 }
 
@@ -28,7 +29,14 @@ impl Build {
     /// nothing of ROCm.
     pub fn new(source: impl Into<PathBuf>, rocm: Rocm) -> Self {
         let archs = vec![Arch::Gfx908, Arch::Gfx90a];
-        let build = Self { source: source.into(), rocm, archs, libraries: vec![], flags: vec![] };
+        let build = Self {
+            source: source.into(),
+            rocm,
+            archs,
+            libraries: vec![],
+            packages: vec![],
+            flags: vec![],
+        };
         if build.has_extension("hip") { build.link("amdhip64") } else { build }
     }
 
@@ -49,6 +57,13 @@ impl Build {
         self
     }
 
+    /// Links RCCL or rocBLAS, and makes its headers visible.
+    pub fn link_library(mut self, library: &Library) -> Self {
+        assert_eq!(self.rocm, Library::ROCM, "{library:?} needs another release");
+        self.packages.push(library.clone());
+        self.link_file(library.file())
+    }
+
     /// Adds a flag for both compiling and linking, such as `-DNAME=1` or `-rdynamic`.
     pub fn flag(mut self, flag: impl Into<String>) -> Self {
         self.flags.push(flag.into());
@@ -61,14 +76,14 @@ impl Build {
         if let Some(loader) = self.rocm.loader() {
             linker.arg(format!("-Wl,--dynamic-linker={}", loader.display()));
         }
-        run_once(linker, (), &self.stem(), |_| {})
+        run_once(linker, (), &self.stem())
     }
 
     /// Builds a shared library. Load it from an executable that was built for the same release.
     pub fn shared_library(&self) -> PathBuf {
         let mut linker = self.linker();
         linker.arg("-shared");
-        run_once(linker, (), &format!("lib{}.so", self.stem()), |_| {})
+        run_once(linker, (), &format!("lib{}.so", self.stem()))
     }
 
     fn linker(&self) -> Command {
@@ -82,7 +97,10 @@ impl Build {
             // The old kind of search path also serves the libraries' own dependencies. Those need
             // newer C and C++ libraries than the ones that the linker looks at.
             linker.args(["-Wl,--disable-new-dtags", "-Wl,--allow-shlib-undefined"]);
-            linker.arg(format!("-Wl,-rpath,{}", self.rocm.library_folder().display()));
+            let folders = self.packages.iter().map(Library::library_folder);
+            for folder in [self.rocm.library_folder()].into_iter().chain(folders) {
+                linker.arg(format!("-Wl,-rpath,{}", folder.display()));
+            }
         }
         linker
     }
@@ -90,34 +108,34 @@ impl Build {
     fn object(&self) -> PathBuf {
         let mut compiler;
         if self.has_extension("hip") {
-            compiler = Command::new(HIP_COMPILER);
-            let targets = self.archs.iter().map(|&arch| compiler_target(arch));
-            compiler.arg("-std=c++17").args(targets.map(|name| format!("--offload-arch={name}")));
+            compiler = self.hip_compiler();
+            let targets = self.archs.iter().map(|arch| format!("--offload-arch={}", arch.name()));
+            compiler.arg("-std=c++17").args(targets);
         } else {
             compiler = Command::new(if self.has_extension("c") { "gcc" } else { "g++" });
-            compiler.arg("-D__HIP_PLATFORM_AMD__").arg("-isystem").arg(self.header_links());
+            compiler.arg("-D__HIP_PLATFORM_AMD__").arg("-isystem").arg(header_links(self.rocm));
+        }
+        for package in &self.packages {
+            compiler.arg("-isystem").arg(package.include_folder());
         }
         compiler.args(["-c", "-O1", "-fPIC", "-Wall"]).args(&self.flags).arg(&self.source);
-        // Two architectures may be relabelled from the same relative.
-        let inputs = (self.source_and_headers(), format!("{:?}", self.archs));
-        run_once(compiler, inputs, &format!("{}.o", self.stem()), |object| {
-            self.archs.iter().for_each(|&arch| relabel(object, arch));
-        })
+        run_once(compiler, self.source_and_headers(), &format!("{}.o", self.stem()))
     }
 
-    /// A folder with only ROCm's headers: beside them are some of other packages, which must not
-    /// hide the system's. `hsa_api_trace.h` knows HSA's folder as `inc`.
-    fn header_links(&self) -> PathBuf {
-        let folder = tools_folder().join(format!("headers/{}", self.rocm));
-        fs::create_dir_all(&folder).expect("the tools folder is writable");
-        let links =
-            [("hsa", "hsa"), ("inc", "hsa"), ("hip", "hip"), ("aqlprofile-sdk", "aqlprofile-sdk")];
-        for (link, target) in links {
-            let target = self.rocm.include_folder().join(target);
-            // The link is there already after the first time.
-            let _ = std::os::unix::fs::symlink(target, folder.join(link));
+    /// The oldest that will do, since later runtimes load what it compiles.
+    fn hip_compiler(&self) -> Command {
+        if self.packages.is_empty() && self.archs.iter().all(|&arch| Rocm::V5_2_3.supports(arch)) {
+            return Command::new(HIP_COMPILER);
         }
-        folder
+        let prefix = tools_folder().join(CLANG_FOLDER);
+        let mut clang = Command::new(prefix.join("bin/clang++-22"));
+        clang.args(["-x", "hip", "-mcode-object-version=5", "-Wno-unused-value"]);
+        clang.arg(format!("--rocm-device-lib-path={}", prefix.join("bitcode").display()));
+        // In place of the include folder of a whole ROCm, which clang would look for.
+        clang.args(["-nogpuinc", "-include", "__clang_hip_runtime_wrapper.h"]);
+        clang.arg("-isystem").arg(prefix.join("lib/clang/22/include/cuda_wrappers"));
+        clang.arg("-isystem").arg(header_links(Rocm::V7_2_4));
+        clang
     }
 
     /// The contents of the source and of the headers beside it.
@@ -140,14 +158,23 @@ impl Build {
     }
 }
 
-/// Has `command` write a file and passes that through `amend`, unless the cache has the result of
-/// the same command on the same `inputs`.
-fn run_once(
-    mut command: Command,
-    inputs: impl Hash,
-    file_name: &str,
-    amend: impl FnOnce(&mut [u8]),
-) -> PathBuf {
+/// A folder with only ROCm's headers: beside them are some of other packages, which must not hide
+/// the system's. `hsa_api_trace.h` knows HSA's folder as `inc`.
+fn header_links(rocm: Rocm) -> PathBuf {
+    let folder = tools_folder().join(format!("headers/{rocm}"));
+    fs::create_dir_all(&folder).expect("the tools folder is writable");
+    let links =
+        [("hsa", "hsa"), ("inc", "hsa"), ("hip", "hip"), ("aqlprofile-sdk", "aqlprofile-sdk")];
+    for (link, target) in links {
+        // The link is there already after the first time.
+        let _ = std::os::unix::fs::symlink(rocm.include_folder().join(target), folder.join(link));
+    }
+    folder
+}
+
+/// Has `command` write a file, unless the cache has the result of the same command on the same
+/// `inputs`.
+fn run_once(mut command: Command, inputs: impl Hash, file_name: &str) -> PathBuf {
     let mut hasher = DefaultHasher::new();
     (format!("{command:?}"), inputs).hash(&mut hasher);
     let folder = tools_folder().join(format!("programs/{:016x}", hasher.finish()));
@@ -164,18 +191,6 @@ fn run_once(
     let result = result.unwrap_or_else(|error| panic!("{command:?} did not start: {error}"));
     let messages = String::from_utf8_lossy(&result.stderr);
     assert!(result.status.success(), "{command:?} failed:\n{messages}");
-    amend_file(&unfinished, amend);
     fs::rename(&unfinished, &output).expect("the tools folder is writable");
     output
-}
-
-/// Writes only if something changed: an executable that was open for writing while another thread
-/// forked cannot be started for a moment.
-fn amend_file(path: &Path, amend: impl FnOnce(&mut [u8])) {
-    let original = fs::read(path).expect("the compiler's output");
-    let mut amended = original.clone();
-    amend(&mut amended);
-    if amended != original {
-        fs::write(path, amended).expect("the tools folder is writable");
-    }
 }

@@ -8,17 +8,18 @@ mod compile;
 #[path = "../driver/contract.rs"]
 mod contract;
 mod gpu;
+mod library;
 mod model;
 mod node;
 mod perfetto;
 mod prerequisites;
-mod relabel;
 mod rocm;
 mod sysfs;
 
 pub use compile::Build;
 pub use contract::Dispatch;
 pub use gpu::{Fault, Gpu, GpuBuilder, Withheld};
+pub use library::Library;
 pub use model::Arch;
 pub use node::{Node, NodeBuilder};
 pub use perfetto::Perfetto;

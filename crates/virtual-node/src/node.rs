@@ -12,8 +12,29 @@ use crate::contract::{FOLDER_VARIABLE, LEDGER_FILE, SETTINGS_FILE, stream_file};
 use crate::{Arch, Dispatch, Gpu, GpuBuilder, sysfs};
 
 /// The tester's own settings that would change which GPUs and libraries a program finds.
-const CLEARED_PREFIXES: [&str; 9] =
-    ["AMD_", "CUDA_", "GPU_", "HIP_", "HSA_", "HSAKMT_", "LD_LIBRARY_PATH", "ROCP", "ROCR_"];
+const CLEARED_PREFIXES: [&str; 11] = [
+    "AMD_",
+    "CUDA_",
+    "GPU_",
+    "HIP_",
+    "HSA_",
+    "HSAKMT_",
+    "LD_LIBRARY_PATH",
+    "NCCL_",
+    "RCCL_",
+    "ROCP",
+    "ROCR_",
+];
+
+/// The node's GPUs share no memory and it has no network, so RCCL's ranks use the host's shared
+/// memory and the loopback interface. They do so even where a test makes up other hosts.
+const RCCL_SETTINGS: [(&str, &str); 5] = [
+    ("NCCL_HOSTID", "virtual-node"),
+    ("NCCL_IB_DISABLE", "1"),
+    ("NCCL_P2P_DISABLE", "1"),
+    ("NCCL_RAS_ENABLE", "0"),
+    ("NCCL_SOCKET_IFNAME", "=lo"),
+];
 
 /// A virtual machine with AMD GPUs. Its files are deleted when it is dropped.
 #[derive(Debug)]
@@ -73,10 +94,12 @@ impl Node {
 
     /// The variables that put a process on this node.
     pub fn environment(&self) -> Vec<(&'static str, OsString)> {
-        vec![
+        let mut variables = vec![
             ("LD_PRELOAD", Self::driver_library().into()),
             (FOLDER_VARIABLE.to_str().expect("an ASCII name"), self.folder.path().into()),
-        ]
+        ];
+        variables.extend(RCCL_SETTINGS.map(|(name, value)| (name, value.into())));
+        variables
     }
 
     /// The driver, for a test that sets an `LD_PRELOAD` of its own.

@@ -85,14 +85,17 @@ impl Rocm {
         }
     }
 
-    fn is_installed_or_skip(self) -> bool {
+    pub(crate) fn is_installed_or_skip(self) -> bool {
         let advice = "run scripts/setup-tests";
-        [HIP_COMPILER.into(), self.rocminfo()].into_iter().all(|it| require(it, advice).is_some())
+        let needed = [HIP_COMPILER.into(), tools_folder().join(CLANG_FOLDER), self.rocminfo()];
+        needed.into_iter().all(|path| require(path, advice).is_some())
     }
 }
 
 /// That of 5.2.3. Later runtimes load what it compiles.
 pub(crate) const HIP_COMPILER: &str = "/usr/bin/hipcc";
+/// In the tools folder: the compiler for the GPUs that came after 5.2.3.
+pub(crate) const CLANG_FOLDER: &str = "clang-22";
 
 impl fmt::Display for Rocm {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {

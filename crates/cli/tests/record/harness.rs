@@ -148,12 +148,14 @@ impl Recording {
     }
 
     /// Asserts that the kernels of the profile are exactly those that the GPUs ran: each on its
-    /// GPU, with its grid and its duration, and at its time.
+    /// GPU, with its grid and its duration, and at its time. HIP's own kernels are copies and fills
+    /// in a profile.
     #[track_caller]
     pub fn assert_matches(&self, node: &Node) {
         let node_of =
             |gpu_id| node.gpus().iter().find(|gpu| gpu.gpu_id == gpu_id).unwrap().kfd_node;
         let mut ran: Vec<_> = (node.ledger().iter())
+            .filter(|kernel| !kernel.name.starts_with("__amd_rocclr_"))
             .map(|kernel| {
                 (
                     i64::from(node_of(kernel.gpu_id)),

@@ -2,6 +2,7 @@
 //! compared with the driver's own ledger of what ran.
 
 mod capture;
+mod cluster;
 mod cuda;
 mod cuda_measuring;
 mod faults;

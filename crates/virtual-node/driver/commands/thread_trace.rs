@@ -86,7 +86,10 @@ impl ThreadTrace {
         let engine = engine(place)?;
         let Buffer { base, upper_base, size } = self.engines.remove(&engine)?;
         let address = (u64::from(upper_base) << 32 | u64::from(base)) << PAGE_SHIFT;
-        assert!(memory.is_vram(address), "the trace buffer at {address:#x} is not in VRAM");
+        assert!(
+            memory.vram_at(address).is_some(),
+            "the trace buffer at {address:#x} is not in VRAM"
+        );
 
         let folder = Path::new(OsStr::from_bytes(node_folder()?));
         let mut bytes = fs::read(folder.join(stream_file(gpu.gpu_id, engine)))

@@ -1,44 +1,68 @@
-//! Kernels that wait for each other across GPUs and processes, as those of a collective do.
+//! RCCL's kernels wait for each other across GPUs and processes, and all end together.
 //!
-//! Each appends its start to a file in the node's folder, and all end together.
+//! Each rank appends the start times of its kernels to a file in the node's folder. Among
+//! communicators of one size, the n-th kernels of all ranks meet.
 
-use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::io::{Seek, Write};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 
 use super::packet::Kernel;
-use crate::files::node_folder;
+use crate::process::Process;
 
-/// The workgroup that marks such a kernel. Its grid has the number of kernels that meet, and then
-/// a number for the meeting.
-const WORKGROUP: [u16; 3] = [1, 1, 61];
-/// How long they run on once all are there.
+/// How long the kernels run on once all are there.
 const TRANSFER_NS: u64 = 1_000_000;
 
+/// The start of `ncclDevComm` in RCCL's `src/include/device.h`. A kernel's arguments begin with a
+/// pointer to it.
+#[repr(C)]
+struct Communicator {
+    rank: u32,
+    size: u32,
+}
+
 pub struct Meeting {
-    file: PathBuf,
-    size: usize,
+    /// The files of the ranks that have not arrived yet.
+    awaited: Vec<PathBuf>,
+    /// Where each file has, or will have, its rank's start time.
+    offset: u64,
+    latest_start_ns: u64,
 }
 
 impl Meeting {
-    pub fn join(kernel: &Kernel, start_ns: u64) -> Option<Self> {
-        let folder =
-            Path::new(OsStr::from_bytes(node_folder().filter(|_| kernel.workgroup == WORKGROUP)?));
-        let file = folder.join(format!("meeting-{}", kernel.grid[1]));
-        let opened = File::options().create(true).append(true).open(&file);
-        opened
-            .and_then(|mut file| file.write_all(&start_ns.to_le_bytes()))
-            .expect("a writable node");
-        Some(Self { file, size: kernel.grid[0] as usize })
+    /// RCCL's kernels are known by the type of their argument, which is in their mangled names.
+    pub fn is_held_by(kernel_name: &str) -> bool {
+        kernel_name.contains("ncclDevKernelArgs")
     }
 
-    /// When it ends, once all have come.
-    pub fn end_ns(&self) -> Option<u64> {
-        let bytes = fs::read(&self.file).expect("the virtual node should outlive its programs");
-        let starts =
-            bytes.as_chunks().0.get(..self.size)?.iter().map(|start| u64::from_le_bytes(*start));
-        Some(starts.max()? + TRANSFER_NS)
+    /// # Safety
+    /// The kernel is one of RCCL's, and is running.
+    pub unsafe fn join(process: &Process, kernel: &Kernel, start_ns: u64) -> Self {
+        // SAFETY: promised by the caller.
+        let Communicator { rank, size } = unsafe {
+            let address = process.memory.host_pointer::<u64>(kernel.arguments_address).read();
+            process.memory.host_pointer::<Communicator>(address).read()
+        };
+        assert!(rank < size, "RCCL's kernel is rank {rank} of {size}: has its layout changed?");
+        let file_of = |rank| process.folder.join(format!("collectives-{size}-{rank}"));
+        let append = || {
+            let mut file = File::options().create(true).append(true).open(file_of(rank))?;
+            file.write_all(&start_ns.to_le_bytes())?;
+            file.stream_position()
+        };
+        let offset = append().expect("a writable node") - size_of::<u64>() as u64;
+        Self { awaited: (0..size).map(file_of).collect(), offset, latest_start_ns: start_ns }
+    }
+
+    /// When it ends, once all have arrived.
+    pub fn end_ns(&mut self) -> Option<u64> {
+        while let Some(path) = self.awaited.last() {
+            let mut start = [0; 8];
+            File::open(path).and_then(|file| file.read_exact_at(&mut start, self.offset)).ok()?;
+            self.latest_start_ns = self.latest_start_ns.max(u64::from_le_bytes(start));
+            self.awaited.pop();
+        }
+        Some(self.latest_start_ns + TRANSFER_NS)
     }
 }

@@ -2,6 +2,7 @@
 
 mod meeting;
 mod packet;
+mod runtime_copy;
 mod runtime_queue;
 
 use self::meeting::Meeting;
@@ -14,6 +15,7 @@ use crate::contract::Dispatch;
 use crate::events::MemoryFault;
 use crate::gpu::{Fate, Gpu};
 use crate::process::Process;
+use crate::symbols::kernel_name;
 
 pub struct AqlQueue {
     process: &'static Process,
@@ -33,7 +35,7 @@ struct Running {
 enum End {
     At { ns: u64 },
     WhenOpen(Barrier),
-    WithOthers(Meeting, Kernel),
+    WithOthers(Meeting, Dispatch),
     Never,
 }
 
@@ -56,15 +58,7 @@ impl AqlQueue {
     fn start(&self, packet: Packet) -> Running {
         let start_ns = clock::now_ns();
         let end = match packet.work {
-            Work::Kernel(kernel) if self.is_from_code_object(&kernel) => {
-                match Meeting::join(&kernel, start_ns) {
-                    Some(meeting) => End::WithOthers(meeting, kernel),
-                    None => {
-                        self.start_kernel(&kernel, start_ns).map_or(End::Never, |ns| End::At { ns })
-                    }
-                }
-            }
-            Work::Kernel(_) => End::At { ns: start_ns },
+            Work::Kernel(kernel) => self.start_kernel(&kernel, start_ns),
             Work::Pm4 { address, words } => {
                 let (memory, settings) = (&self.process.memory, &self.gpu.settings);
                 // SAFETY: the packet names a buffer of commands, and those name their buffers.
@@ -79,23 +73,46 @@ impl AqlQueue {
         Running { start_ns, end, completion: packet.completion }
     }
 
-    /// Code objects are loaded into VRAM. ROCr keeps its own copy and fill kernels in host memory
-    /// and runs them on private queues, out of a tracer's sight, so they do not count.
-    fn is_from_code_object(&self, kernel: &Kernel) -> bool {
-        self.process.memory.is_vram(kernel.descriptor_address)
+    fn start_kernel(&self, kernel: &Kernel, start_ns: u64) -> End {
+        // Code objects are loaded into VRAM. ROCr keeps its own copy and fill kernels in host
+        // memory and runs them on private queues, out of a tracer's sight, so they do not count.
+        let Some(code) = self.process.memory.vram_at(kernel.descriptor_address) else {
+            // SAFETY: no other kernel lies outside VRAM.
+            unsafe { runtime_copy::run(kernel, &self.process.memory) };
+            return End::At { ns: start_ns };
+        };
+        // SAFETY: a kernel's code object stays loaded while it runs.
+        let name = unsafe { kernel_name(kernel.descriptor_address, code.gpu_address) };
+        let dispatch = Dispatch {
+            pid: self.process.pid,
+            gpu_id: self.gpu.settings.gpu_id,
+            queue_id: self.id,
+            grid: kernel.grid,
+            workgroup: kernel.workgroup,
+            start_ns,
+            end_ns: None,
+            name: name.unwrap_or_default().into(),
+        };
+        if Meeting::is_held_by(&dispatch.name) {
+            // SAFETY: the name says that the kernel is RCCL's.
+            let meeting = unsafe { Meeting::join(self.process, kernel, start_ns) };
+            return End::WithOthers(meeting, dispatch);
+        }
+        self.run_alone(kernel, dispatch).map_or(End::Never, |ns| End::At { ns })
     }
 
     /// Gives the time at which the kernel will end, if it will.
-    fn start_kernel(&self, kernel: &Kernel, start_ns: u64) -> Option<u64> {
+    fn run_alone(&self, kernel: &Kernel, dispatch: Dispatch) -> Option<u64> {
         let Self { process, gpu, .. } = self;
-        let (fate, gpu_id) = (gpu.start_kernel(), gpu.settings.gpu_id);
+        let Dispatch { gpu_id, start_ns, .. } = dispatch;
+        let fate = gpu.start_kernel();
         let end_ns = if let Fate::FinishesAfter { ns } = fate { Some(start_ns + ns) } else { None };
         // SAFETY: the descriptor is in a loaded code object.
         unsafe {
             gpu.commands.lock().unwrap().kernel_ran(kernel.descriptor_address, kernel.workgroups());
         }
         // Before any fault is reported, since that ends the process.
-        self.enter_in_ledger(kernel, start_ns, end_ns);
+        process.append_to_ledger(&Dispatch { end_ns, ..dispatch });
         match fate {
             Fate::FinishesAfter { .. } | Fate::Hangs => {}
             Fate::IllegalInstruction => {
@@ -107,18 +124,6 @@ impl AqlQueue {
             }
         }
         end_ns
-    }
-
-    fn enter_in_ledger(&self, kernel: &Kernel, start_ns: u64, end_ns: Option<u64>) {
-        self.process.append_to_ledger(&Dispatch {
-            pid: self.process.pid,
-            gpu_id: self.gpu.settings.gpu_id,
-            queue_id: self.id,
-            grid: kernel.grid,
-            workgroup: kernel.workgroup,
-            start_ns,
-            end_ns,
-        });
     }
 
     fn complete(&self, running: &Running, end_ns: u64) {
@@ -135,7 +140,7 @@ impl Queue for AqlQueue {
         if self.gpu.is_evicted() {
             return Step::Idle;
         }
-        let Some(running) = &self.running else {
+        let Some(running) = &mut self.running else {
             // SAFETY: the ring is an AQL queue's, and HSA has signals outlive their packets.
             let Some(packet) = (unsafe { Packet::take_from(&self.ring) }) else {
                 return Step::Idle;
@@ -144,21 +149,23 @@ impl Queue for AqlQueue {
             return Step::Worked;
         };
         // A kernel's times are exact, however late this thread gets to look at it.
-        let end_ns = match &running.end {
-            &End::At { ns } if ns > clock::now_ns() => return Step::BusyUntil { ns },
-            &End::At { ns } => ns,
+        let end_ns = match &mut running.end {
+            &mut End::At { ns } if ns > clock::now_ns() => return Step::BusyUntil { ns },
+            &mut End::At { ns } => ns,
             End::WhenOpen(barrier) if barrier.is_open() => clock::now_ns(),
-            End::WithOthers(meeting, kernel) => match meeting.end_ns() {
+            End::WithOthers(meeting, dispatch) => match meeting.end_ns() {
                 Some(ns) if ns <= clock::now_ns() => {
-                    self.enter_in_ledger(kernel, running.start_ns, Some(ns));
+                    dispatch.end_ns = Some(ns);
+                    self.process.append_to_ledger(dispatch);
                     ns
                 }
                 end => return end.map_or(Step::Idle, |ns| Step::BusyUntil { ns }),
             },
             End::WhenOpen(_) | End::Never => return Step::Idle,
         };
-        self.complete(running, end_ns);
-        self.running = None;
+        if let Some(finished) = self.running.take() {
+            self.complete(&finished, end_ns);
+        }
         Step::Worked
     }
 }

@@ -34,6 +34,7 @@ pub struct Kernel {
     pub grid: [u32; 3],
     pub workgroup: [u16; 3],
     pub descriptor_address: u64,
+    pub arguments_address: u64,
 }
 
 impl Kernel {
@@ -82,6 +83,7 @@ impl Packet {
                 workgroup: [words[0] >> 32, words[0] >> 48, words[1]].map(|size| size as u16),
                 grid: [words[1] >> 32, words[2], words[2] >> 32].map(|size| size as u32),
                 descriptor_address: words[4],
+                arguments_address: words[5],
             }),
             (BARRIER_AND, _) => Work::Barrier(Barrier::AllZero([1, 2, 3, 4, 5].map(signal))),
             (BARRIER_OR, _) => Work::Barrier(Barrier::AnyZero([1, 2, 3, 4, 5].map(signal))),
