@@ -33,7 +33,6 @@ fn each_crate_uses_only_those_of_lower_layers() {
             let (name, other) = (&package["name"], &used["name"]);
             let is_ours = used["path"].is_string();
             assert!(!is_ours || layer(used) < layer(package), "{name} may not use {other}");
-            assert!(name != "wavetap-tracer", "the tracer has only `std`");
             let is_heavy = other == "datafusion" || other == "ballista";
             assert!(!is_heavy || name == "wavetap-sql", "{name} may not use {other}");
         }

@@ -21,7 +21,7 @@ pub(crate) fn read(store: &Store, builder: &mut Builder<'_>, parts_read: &mut Ha
         builder.catalog.findings.push(unfinished_recorder(&recorder));
     }
     // Logs come first: a recorder deletes one only after its part has been committed.
-    for path in files_in_logs(store, wavetap_tracer::log::EXTENSION) {
+    for path in files_in_logs(store, wavetap_wire::log::EXTENSION) {
         let name = tracer_log::part_name(&path);
         match Log::open(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => continue,

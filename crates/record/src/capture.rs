@@ -11,8 +11,8 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use wavetap_import::profile_folder::{files_in_logs, is_in_use, recorders};
 use wavetap_import::tracer_log;
 use wavetap_profile::store::{OpenError, Store};
-use wavetap_tracer::capture::{FILE, Request};
-use wavetap_tracer::log::{self, Header};
+use wavetap_wire::capture::{FILE, Request};
+use wavetap_wire::log::{self, Header};
 
 /// Why a request was not made.
 #[derive(Debug, thiserror::Error)]

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use wavetap_import::profile_folder::{RECORDER_EXTENSION, files_in, is_being_recorded, recorders};
 use wavetap_profile::Catalog;
 use wavetap_profile::store::Store;
-use wavetap_tracer::assignment::TURN_EXTENSION;
+use wavetap_wire::assignment::TURN_EXTENSION;
 
 use crate::launcher::Member;
 use crate::turn::Turn;
@@ -114,7 +114,7 @@ impl Destination {
         let is_last = recorders(&self.path).is_empty();
         if is_last {
             let shared = self.store.shared_logs();
-            let requests = shared.join(wavetap_tracer::capture::FILE);
+            let requests = shared.join(wavetap_wire::capture::FILE);
             let litter = files_in(&shared, TURN_EXTENSION).into_iter().chain([requests]);
             litter.for_each(|file| _ = fs::remove_file(file));
             self.store.tidy();

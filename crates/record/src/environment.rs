@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::Command;
 
-use wavetap_tracer::Settings;
+use wavetap_wire::Settings;
 
 pub fn traced(program: &[OsString], tracer: &Path, settings: &Settings) -> Command {
     let mut command = Command::new(program.first().cloned().unwrap_or_default());

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use wavetap_tracer::Rank;
+use wavetap_wire::Rank;
 
 /// This recorder's place in a job whose ranks each have one.
 pub struct Member {

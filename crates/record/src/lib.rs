@@ -27,7 +27,7 @@ use std::time::Duration;
 
 use wavetap_profile::{Catalog, Finding, Run, Severity, missing_ranks};
 use wavetap_topology::{Change, Visibility};
-use wavetap_tracer::{HostClock, now};
+use wavetap_wire::{HostClock, now};
 
 use destination::{Claimant, Destination};
 use launcher::Member;
@@ -35,7 +35,6 @@ use measuring::{Measuring, Series};
 use runner::Runner;
 use sampler::Sampler;
 pub use signals::{Signals, exit_like};
-pub use wavetap_tracer::knows_hip;
 
 /// What to record.
 pub struct Request {

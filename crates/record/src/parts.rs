@@ -8,8 +8,8 @@ use wavetap_import::profile_folder::{files_in, files_in_logs, is_in_use};
 use wavetap_import::tracer_log::{self, Log, passes};
 use wavetap_profile::store::{PartWriter, Store, file_stem};
 use wavetap_profile::{Batch, Builder, Catalog, Finding, Process, Sink};
-use wavetap_tracer::assignment::{Assignment, TURN_EXTENSION};
-use wavetap_tracer::log;
+use wavetap_wire::assignment::{Assignment, TURN_EXTENSION};
+use wavetap_wire::log;
 
 /// What the logs held.
 #[derive(Default)]

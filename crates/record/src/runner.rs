@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use wavetap_import::tracer_log::passes;
 use wavetap_profile::store::Store;
-use wavetap_tracer::{HostClock, Settings};
+use wavetap_wire::{HostClock, Settings};
 
 use crate::measuring::Pass;
 use crate::supervisor::{self, Ended};
@@ -66,7 +66,7 @@ impl Runner<'_> {
             exit_timeout: request.exit_timeout.min(Duration::from_secs(365 * 24 * 3600)),
             hsa_calls: request.hsa_calls && number == 1,
             measures,
-            requests: self.store.shared_logs().join(wavetap_tracer::capture::FILE),
+            requests: self.store.shared_logs().join(wavetap_wire::capture::FILE),
             paused: request.paused,
             range: request.range.clone(),
             // A range of the script's may choose what each run measures.

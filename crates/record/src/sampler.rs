@@ -16,9 +16,9 @@ use wavetap_profile::store::{Store, file_stem};
 use wavetap_profile::{Builder, Catalog, Quantity};
 use wavetap_topology::sensors::{Readings, Sensors};
 use wavetap_topology::{Device, Visibility};
-use wavetap_tracer::assignment::TURN_EXTENSION;
-use wavetap_tracer::log::{self, Figure, Header, Name, Record, Sensed};
-use wavetap_tracer::{HostClock, now};
+use wavetap_wire::assignment::TURN_EXTENSION;
+use wavetap_wire::log::{self, Figure, Header, Name, Record, Sensed};
+use wavetap_wire::{HostClock, now};
 
 use crate::nanoseconds;
 

@@ -7,7 +7,7 @@ use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use wavetap_import::profile_folder::{files_in, is_in_use};
-use wavetap_tracer::{log, now};
+use wavetap_wire::{log, now};
 
 use crate::signals::{self, Signals};
 use crate::untraced::{Untraced, Watch};

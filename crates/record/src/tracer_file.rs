@@ -8,7 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::{env, mem};
 
-use wavetap_tracer::LIBRARY;
+static LIBRARY: &[u8] = include_bytes!(env!("TRACER_LIBRARY"));
 
 /// The tracer's path, or what is wrong with each place that was tried.
 ///

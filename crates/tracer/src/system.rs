@@ -1,12 +1,13 @@
 //! The few calls into the C library that `std` does not offer.
 
 use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int, c_long, c_void};
+use std::ffi::{c_char, c_int, c_long, c_void};
 use std::ptr;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::Thread;
 
-pub use crate::clock::{HostClock, now};
+pub use wavetap_gpu_sys::c::{field, text, text_in};
+pub use wavetap_wire::{HostClock, now};
 
 // From <asm/unistd.h> and <bits/sigaction.h>.
 const SIG_SETMASK: c_int = 2;
@@ -127,28 +128,4 @@ pub fn in_forked_child(handler: extern "C" fn()) {
 /// Locks a mutex. After a panic recording is off, and what is left only passes work through.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// A C string as text, if there is one.
-///
-/// # Safety
-/// `text` is null or ends in a NUL.
-pub unsafe fn text(text: *const c_char) -> Option<String> {
-    // SAFETY: the caller's promise.
-    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
-}
-
-/// The text that a C function left in `buffer`.
-pub fn text_in(buffer: &[u8]) -> String {
-    let text = buffer.split(|byte| *byte == 0).next().unwrap_or_default();
-    String::from_utf8_lossy(text).trim().to_owned()
-}
-
-/// Reads the field at `offset` of a C structure.
-///
-/// # Safety
-/// The structure holds a `T` there.
-pub unsafe fn field<T: Copy>(structure: *const c_void, offset: usize) -> T {
-    // SAFETY: the caller's promise.
-    unsafe { structure.byte_add(offset).cast::<T>().read_unaligned() }
 }

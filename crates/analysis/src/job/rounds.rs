@@ -24,6 +24,8 @@ pub struct Round {
     pub communicator: Option<NameId>,
     pub size: Option<u32>,
     pub sequence: Option<u64>,
+    /// Each launch of a graph repeats the sequence numbers of the calls that were captured.
+    pub replay: Option<u64>,
 }
 
 pub struct Matched {
@@ -45,7 +47,7 @@ pub struct Part {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Key {
     /// The communicator, and the number there.
-    Numbered(NameId, u64),
+    Numbered(NameId, u64, Option<u64>),
     /// Where there are no numbers, its place among those of its kind.
     Ordered(Series, u32),
     Alone,
@@ -56,8 +58,9 @@ type Series = (Option<NameId>, Operation, Option<u32>);
 impl Rounds {
     pub fn add(&mut self, rows: &[Collective]) {
         for row in rows {
-            let Collective { operation, bytes, communicator, size, sequence, .. } = *row;
-            let round = Round { span: row.span(), operation, bytes, communicator, size, sequence };
+            let Collective { operation, bytes, communicator, size, sequence, replay, .. } = *row;
+            let round =
+                Round { span: row.span(), operation, bytes, communicator, size, sequence, replay };
             self.0.entry((row.process, row.gpu)).or_default().push(round);
         }
     }
@@ -77,7 +80,9 @@ impl Rounds {
             for round in rounds.chunk_by(|a, b| a.span.is_some() && a.span == b.span).map(joined) {
                 let key = match (round.communicator, round.sequence) {
                     _ if round.operation.is_between_peers() => Key::Alone,
-                    (Some(communicator), Some(sequence)) => Key::Numbered(communicator, sequence),
+                    (Some(communicator), Some(sequence)) => {
+                        Key::Numbered(communicator, sequence, round.replay)
+                    }
                     _ if round.span.is_none() => Key::Alone,
                     _ => {
                         let series = (round.communicator, round.operation, round.size);

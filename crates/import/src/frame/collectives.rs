@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use wavetap_profile::{NameId, Names, Operation};
-use wavetap_tracer::assignment::is_collective;
+use wavetap_wire::assignment::is_collective;
 
 /// What the name of each kernel tells.
 #[derive(Default)]

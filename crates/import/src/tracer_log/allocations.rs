@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use wavetap_profile::{GpuId, Quantity, Sample, Span};
-use wavetap_tracer::log::Allocated;
+use wavetap_wire::log::Allocated;
 
 use super::{Recording, time};
 

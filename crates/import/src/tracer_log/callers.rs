@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use wavetap_profile::{Caller, Range};
-use wavetap_tracer::log;
+use wavetap_wire::log;
 
 use super::{Recording, time};
 
@@ -14,23 +14,31 @@ const KEPT: usize = 1 << 18;
 pub struct Callers {
     recent: FxHashMap<u64, Caller>,
     older: FxHashMap<u64, Caller>,
+    /// These stay, since a graph can be launched at any time.
+    captured: FxHashMap<u64, Caller>,
 }
 
 impl Callers {
-    pub fn of(&self, correlation: Option<u64>) -> Caller {
+    /// A graph's work belongs to the operator that was captured, or else to the one that launched it.
+    pub fn of(&self, work: &log::Work) -> Caller {
+        let captured = work.node.and_then(|node| self.captured.get(&node.captured));
         let find = |call| self.recent.get(&call).or_else(|| self.older.get(&call));
-        correlation.and_then(find).copied().unwrap_or_default()
+        captured.or_else(|| work.correlation.and_then(find)).copied().unwrap_or_default()
     }
 }
 
 impl Recording<'_, '_> {
     pub(super) fn add_caller(&mut self, logged: &log::Caller) -> Option<()> {
         let (operator, shapes) = (self.name(logged.operator)?, self.optional_name(logged.shapes)?);
-        let Callers { recent, older } = &mut self.callers;
+        let caller = Caller { operator: Some(operator), shapes, step: None };
+        let Callers { recent, older, captured } = &mut self.callers;
+        if logged.is_captured {
+            captured.insert(logged.correlation, caller);
+        }
         if recent.len() == KEPT {
             *older = std::mem::take(recent);
         }
-        recent.insert(logged.correlation, Caller { operator: Some(operator), shapes, step: None });
+        recent.insert(logged.correlation, caller);
         Some(())
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use wavetap_profile::units::counted;
 use wavetap_profile::{Collective, Dispatch, Finding, Operation, Severity};
-use wavetap_tracer::log;
+use wavetap_wire::log::{self, GraphNode};
 
 use super::{Recording, time};
 use crate::frame::collectives::CollectiveKernels;
@@ -14,9 +14,11 @@ pub struct Collectives {
     kernels: CollectiveKernels,
     /// The calls whose kernel has not ended, by its correlation id.
     calls: BTreeMap<u64, Vec<Collective>>,
+    /// The calls that were captured into graphs, by the correlation id of their launch.
+    captured: BTreeMap<u64, Vec<Collective>>,
     /// The latest kernels that communicate. The calls of a group are logged one by one, and
     /// perhaps after their kernel has ended.
-    held: VecDeque<Dispatch>,
+    held: VecDeque<(Dispatch, Option<GraphNode>)>,
     without_call: u64,
 }
 
@@ -44,34 +46,47 @@ impl Recording<'_, '_> {
             [only] if gpu.is_none() || only.device.is_none() => Some(only),
             all => all.iter().find(|it| it.device.is_some_and(|it| self.devices.gpu(it) == gpu)),
         };
-        match launch {
-            Some(launch) => {
-                self.collectives.calls.entry(launch.correlation).or_default().push(call)
-            }
-            None => self.builder.add_collective(call),
+        let Collectives { calls, captured, .. } = &mut self.collectives;
+        match (launch, logged.is_captured) {
+            (Some(launch), false) => calls.entry(launch.correlation).or_default().push(call),
+            (Some(launch), true) => captured.entry(launch.correlation).or_default().push(call),
+            (None, false) => self.builder.add_collective(call),
+            (None, true) => {}
         }
         Some(())
     }
 
     /// Adds a kernel that has ended.
-    pub(super) fn add_dispatch(&mut self, mut row: Dispatch) {
-        let Collectives { kernels, calls, held, .. } = &mut self.collectives;
+    pub(super) fn add_dispatch(&mut self, mut row: Dispatch, node: Option<GraphNode>) {
+        let Collectives { kernels, calls, captured, held, .. } = &mut self.collectives;
         row.collective = kernels.operation(row.kernel, &self.builder.catalog.names);
-        if row.collective.is_none() && row.correlation.is_none_or(|it| !calls.contains_key(&it)) {
+        let has_call = row.correlation.is_some_and(|it| calls.contains_key(&it))
+            || node.is_some_and(|node| captured.contains_key(&node.captured));
+        if row.collective.is_none() && !has_call {
             return self.builder.add_dispatch(row);
         }
-        held.push_back(row);
+        held.push_back((row, node));
         if held.len() > HELD {
             self.release_kernel();
         }
     }
 
     fn release_kernel(&mut self) {
-        let Some(mut row) = self.collectives.held.pop_front() else { return };
-        let calls = row.correlation.and_then(|it| self.collectives.calls.remove(&it));
-        // Other libraries' collectives have no calls, and a graph's were made when it was captured.
+        let Some((mut row, node)) = self.collectives.held.pop_front() else { return };
+        let calls = match node {
+            Some(node) => self.collectives.captured.get(&node.captured).map(|calls| {
+                let replayed = |call: &Collective| Collective {
+                    replay: Some(node.replay),
+                    called_ns: None,
+                    ..*call
+                };
+                calls.iter().map(replayed).collect()
+            }),
+            None => row.correlation.and_then(|it| self.collectives.calls.remove(&it)),
+        };
+        // Other libraries' collectives have no calls.
         let is_of_nccl = || self.builder.catalog.names[row.kernel].contains("ccl");
-        self.collectives.without_call += u64::from(calls.is_none() && !row.graph && is_of_nccl());
+        self.collectives.without_call += u64::from(calls.is_none() && is_of_nccl());
         let calls = calls.unwrap_or_else(|| vec![Collective::default()]);
         let rows: Vec<_> = calls.into_iter().map(|call| call.carried_out_by(&row)).collect();
         row.collective = rows.iter().map(|it| it.operation).reduce(Operation::with);
@@ -88,8 +103,8 @@ impl Recording<'_, '_> {
         if without_call > 0 {
             let message = format!(
                 "{} of NCCL or RCCL could not be tied to calls, so their bytes and communicators \
-                 are unknown. The library is linked statically, called through dlsym or ctypes, \
-                 launches from a thread of its own, or one group used several communicators.",
+                 are unknown. The library is linked statically, or the calls were made, or captured \
+                 into a graph, where wavetap could not follow them.",
                 counted(without_call, "kernel", "kernels")
             );
             self.report(Finding::new(Severity::Info, "collectives_untied", message));

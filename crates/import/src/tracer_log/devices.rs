@@ -5,7 +5,7 @@ use wavetap_profile::{Aliases, Catalog, GpuId, Sighting};
 use wavetap_topology::{
     CudaOrdinal, Gpu, GpuUuid, HipOrdinal, HsaAgent, KfdGpuId, PciAddress, RuntimeNode, Vendor,
 };
-use wavetap_tracer::log::{Device, Ordinal};
+use wavetap_wire::log::{Device, Ordinal};
 
 use super::Recording;
 

@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use wavetap_profile::units::{counted, duration};
 use wavetap_profile::{Finding, GpuId, Severity, Span, Unfinished};
-use wavetap_tracer::log::{Dropped, Fault};
+use wavetap_wire::log::{Dropped, Fault};
 
 use super::{Recording, time};
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use wavetap_profile::units::counted;
 use wavetap_profile::{Call, CallKind, Finding, GpuId, Lane, NameId, Severity, Unfinished};
-use wavetap_tracer::log::Work;
+use wavetap_wire::log::Work;
 
 use super::Recording;
 

@@ -26,8 +26,8 @@ use wavetap_profile::{
     readable_kernel_name,
 };
 use wavetap_topology::{Gpu, Machine};
-use wavetap_tracer::log::{self, Header, Launches, Reader, Record};
-use wavetap_tracer::{HostClock, Rank};
+use wavetap_wire::log::{self, Header, Launches, Reader, Record};
+use wavetap_wire::{HostClock, Rank};
 
 use crate::profile_folder::is_in_use;
 
@@ -269,6 +269,8 @@ impl<'a, 'sink> Recording<'a, 'sink> {
             end_ns: time(logged.start.saturating_add(logged.duration)),
             correlation: logged.correlation,
             error: self.optional_name(logged.error)?,
+            stream: logged.stream,
+            event: logged.event,
         };
         let gpu = logged.device.and_then(|device| self.devices.gpu(device));
         self.launches.has_runtime_calls |= call.correlation.is_some()

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 use wavetap_profile::{Builder, GpuId, NameId, Quantity, Sample};
-use wavetap_tracer::log::{Record, Sensed};
+use wavetap_wire::log::{Record, Sensed};
 
 use super::passes::read_log;
 use super::time;

@@ -3,7 +3,7 @@
 use std::{fs, io};
 
 use wavetap_profile::{Batch, Catalog, Dispatch, Sink, Transfer};
-use wavetap_tracer::log::*;
+use wavetap_wire::log::*;
 
 #[derive(Default)]
 struct Kept {
@@ -131,7 +131,7 @@ fn dropped_records_are_counted_once_with_their_interval() {
 
 #[test]
 fn the_pieces_of_one_copy_are_one_row() {
-    let transfer = wavetap_tracer::log::Transfer {
+    let transfer = wavetap_wire::log::Transfer {
         bytes: Some(64),
         source: Memory::Host,
         destination: Memory::Own,

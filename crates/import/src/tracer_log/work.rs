@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use wavetap_profile::{
     Dispatch, Event, GpuId, Lane, NameId, Span, Transfer, TransferKind, Unfinished,
 };
-use wavetap_tracer::log::{self, Finished, Memory, Work};
+use wavetap_wire::log::{self, Finished, GraphNode, Memory, Work};
 
 use super::{Recording, time};
 
@@ -33,7 +33,7 @@ struct Submitted {
 }
 
 enum Row {
-    Dispatch(Dispatch),
+    Dispatch(Dispatch, Option<GraphNode>),
     Transfer(Transfer),
     Piece((u64, GpuId)),
 }
@@ -69,17 +69,24 @@ pub fn span_of(finished: &Finished) -> Option<Span> {
 
 impl Recording<'_, '_> {
     pub(super) fn add_work(&mut self, work: Work) -> Option<()> {
-        let Work { stream, queue, correlation, graph, .. } = work;
+        let Work { stream, queue, correlation, graph, pageable, .. } = work;
         let lane =
             Lane { gpu: self.devices.gpu(work.device)?, process: self.process, stream, queue };
-        let caller = self.callers.of(correlation);
+        let caller = self.callers.of(&work);
         let row = if let Some(kernel) = &work.kernel {
             let dispatch = dispatch_of(&work, kernel, lane, self.name(kernel.name)?);
-            Row::Dispatch(Dispatch { caller, ..dispatch })
+            let code_object = self.optional_name(work.code_object)?;
+            Row::Dispatch(Dispatch { caller, code_object, ..dispatch }, work.node)
         } else {
             let logged = work.transfer?;
-            let transfer =
-                Transfer { lane, correlation, graph, caller, ..self.describe(logged, lane.gpu) };
+            let transfer = Transfer {
+                lane,
+                correlation,
+                graph,
+                caller,
+                pageable,
+                ..self.describe(logged, lane.gpu)
+            };
             match correlation.filter(|_| logged.whole_call) {
                 Some(correlation) => {
                     let key = (correlation, lane.gpu);
@@ -125,8 +132,8 @@ impl Recording<'_, '_> {
         let span = span_of(finished);
         let (start_ns, end_ns) = (span.map(|span| span.start), span.map(|span| span.end));
         let gpu = match row {
-            Row::Dispatch(dispatch) => {
-                self.add_dispatch(Dispatch { start_ns, end_ns, ..dispatch });
+            Row::Dispatch(dispatch, node) => {
+                self.add_dispatch(Dispatch { start_ns, end_ns, ..dispatch }, node);
                 dispatch.lane.gpu
             }
             Row::Transfer(transfer) => {
@@ -175,7 +182,7 @@ impl Recording<'_, '_> {
         let names = &mut self.builder.catalog.names;
         let unfinished = |(_, Submitted { row, time: submitted_ns })| {
             let transfer = match row {
-                Row::Dispatch(Dispatch { lane, kernel, correlation, .. }) => {
+                Row::Dispatch(Dispatch { lane, kernel, correlation, .. }, _) => {
                     return Some((
                         Unfinished { lane, name: Some(kernel), submitted_ns, correlation },
                         true,

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use libloading::os::unix::{Library, RTLD_LAZY};
-use wavetap_tracer::aqlprofile::{AgentHandle, Aqlprofile, Hsa, Packet, Signal};
-use wavetap_tracer::assignment::AQLPROFILE;
+use wavetap_gpu_sys::aqlprofile::{AgentHandle, Aqlprofile, Hsa, Packet, Signal};
+use wavetap_wire::assignment::AQLPROFILE;
 
 /// ROCm's name for the library, and that of the copy in PyTorch's wheels.
 const LIBRARIES: [&str; 2] = ["libhsa-runtime64.so.1", "libhsa-runtime64.so"];

@@ -5,11 +5,11 @@ mod hsa;
 
 use std::sync::{Mutex, PoisonError};
 
+pub use wavetap_gpu_sys::aqlprofile::Counts;
+use wavetap_gpu_sys::aqlprofile::{AgentHandle, Counters, Packet};
 use wavetap_topology::sensors::why_counters_sleep;
 use wavetap_topology::{Gpu, KfdGpuId};
-pub use wavetap_tracer::aqlprofile::Counts;
-use wavetap_tracer::aqlprofile::{AgentHandle, Counters, Packet};
-pub use wavetap_tracer::assignment::Counter;
+pub use wavetap_wire::assignment::Counter;
 
 use device_lock::DeviceLock;
 use hsa::Queue;

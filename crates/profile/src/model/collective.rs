@@ -22,6 +22,9 @@ pub struct Collective {
     /// How many collectives came before it on the communicator. Sends and receives are each
     /// counted apart, for each peer.
     pub sequence: Option<u64>,
+    /// If a graph launched it, how often the graph had been launched before. Its other fields
+    /// are then those of the call that was captured.
+    pub replay: Option<u64>,
     /// The root or the peer, as a rank of the communicator.
     pub peer: Option<u32>,
     /// When it was called.

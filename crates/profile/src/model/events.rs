@@ -71,6 +71,8 @@ pub struct Dispatch {
     pub lane: Lane,
     /// The kernel, demangled.
     pub kernel: NameId,
+    /// A fingerprint of the code object (on NVIDIA, the module) that the kernel is from.
+    pub code_object: Option<NameId>,
     /// When it began. Counter runs of other tools often have no times.
     pub start_ns: Option<i64>,
     /// When it ended.
@@ -130,6 +132,8 @@ pub struct Transfer {
     pub source_gpu: Option<GpuId>,
     /// The GPU whose memory it wrote.
     pub destination_gpu: Option<GpuId>,
+    /// For a copy to or from the host, whether the host's memory is pageable rather than pinned.
+    pub pageable: Option<bool>,
     /// What asked for it.
     pub caller: Caller,
 }
@@ -194,6 +198,10 @@ pub struct Call {
     pub correlation: Option<u64>,
     /// The error that it is known to have returned.
     pub error: Option<NameId>,
+    /// The stream that it gives work to, waits for, makes wait, or records an event on.
+    pub stream: Option<u32>,
+    /// The event that it records, waits for or asks about, numbered within the process.
+    pub event: Option<u64>,
 }
 
 words! {

@@ -70,12 +70,13 @@ tables! {
         lds_bytes: lds_bytes, scratch_bytes: scratch_bytes,
         vgprs: vgprs, agprs: agprs, sgprs: sgprs,
         collective: collective, operator: caller.operator, step: caller.step,
-        shapes: caller.shapes,
+        shapes: caller.shapes, code_object: code_object,
     }
     crate::Collective => "collectives" {
         gpu: gpu, process: process, operation: operation, bytes: bytes,
         communicator: communicator, size: size, sequence: sequence, peer: peer,
         called_ns: called_ns, start_ns: start_ns, end_ns: end_ns, correlation: correlation,
+        replay: replay,
     }
     crate::CountedDispatch => "counted_dispatches" {
         gpu: dispatch.lane.gpu, process: dispatch.lane.process, dispatch: number,
@@ -102,7 +103,7 @@ tables! {
         gpu: lane.gpu, process: lane.process, stream: lane.stream, queue: lane.queue,
         kind: kind, start_ns: start_ns, end_ns: end_ns, correlation: correlation, graph: graph,
         bytes: bytes, source_gpu: source_gpu, destination_gpu: destination_gpu,
-        operator: caller.operator, step: caller.step, shapes: caller.shapes,
+        operator: caller.operator, step: caller.step, shapes: caller.shapes, pageable: pageable,
     }
     Unfinished => "unfinished" {
         gpu: lane.gpu, process: lane.process, stream: lane.stream, queue: lane.queue,
@@ -111,6 +112,7 @@ tables! {
     Call => "calls" {
         process: process, thread: thread, name: name, kind: kind,
         start_ns: start_ns, end_ns: end_ns, correlation: correlation, error: error,
+        stream: stream, event: event,
     }
     Range => "ranges" {
         process: process, thread: thread, name: name,

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use wavetap_import::profile_folder::files_in;
 use wavetap_import::tracer_log::passes::Survey;
-use wavetap_tracer::log;
+use wavetap_wire::log;
 
 /// The logs of the processes that found a GPU, in the order that they were started.
 #[derive(Clone, Default)]

@@ -22,7 +22,7 @@ use wavetap_import::tracer_log::passes;
 use wavetap_profile::units::{counted, listed};
 use wavetap_profile::{Finding, Severity, readable_kernel_name};
 use wavetap_topology::Visibility;
-use wavetap_tracer::assignment::{Assignment, is_collective};
+use wavetap_wire::assignment::{Assignment, is_collective};
 
 use crate::runner::Runner;
 use crate::supervisor::Ended;
@@ -292,7 +292,7 @@ impl<'a> Series<'a> {
 impl Pass<'_> {
     fn summary(&self) -> String {
         let describe =
-            |(target, task): &(Target, wavetap_tracer::assignment::Task)| match task.instructions {
+            |(target, task): &(Target, wavetap_wire::assignment::Task)| match task.instructions {
                 Some(_) => format!("instructions on {}", target.arch),
                 None => format!(
                     "{} on {}",

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use wavetap_counters::{Catalogue, Event, PlanError, nvidia};
 use wavetap_profile::readable_kernel_name;
-use wavetap_tracer::assignment::{Counter, Instructions, Property, Task, is_collective};
+use wavetap_wire::assignment::{Counter, Instructions, Property, Task, is_collective};
 
 use super::job::{Job, Measure, TraceOptions};
 use super::target::Target;

@@ -3,7 +3,7 @@
 use regex::Regex;
 use wavetap_import::tracer_log::passes::NVIDIA_DURATION;
 use wavetap_profile::{Finding, Severity};
-use wavetap_tracer::assignment::Counter;
+use wavetap_wire::assignment::Counter;
 
 use super::job::{Job, Measure};
 use super::plan::Pass;

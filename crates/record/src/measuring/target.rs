@@ -9,7 +9,7 @@ use wavetap_import::tracer_log::passes::Survey;
 use wavetap_profile::{Batch, Catalog, GpuId, NameId, Sink};
 use wavetap_topology::sensors::why_counters_sleep;
 use wavetap_topology::{Device, Gpu, Shape, Visibility};
-use wavetap_tracer::log;
+use wavetap_wire::log;
 
 #[derive(Clone, Debug)]
 pub struct Target {

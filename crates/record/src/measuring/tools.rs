@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use wavetap_codeobj::Program;
 use wavetap_topology::{Visibility, rocm_roots};
-use wavetap_tracer::assignment::AQLPROFILE;
+use wavetap_wire::assignment::AQLPROFILE;
 
 use super::job::Job;
 use crate::rocprofv3;

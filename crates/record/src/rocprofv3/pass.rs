@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use serde_json::json;
 use wavetap_counters::Catalogue;
-use wavetap_tracer::assignment::{COLLECTIVES, Instructions, Task};
+use wavetap_wire::assignment::{COLLECTIVES, Instructions, Task};
 
 use crate::measuring::{Pass, Target};
 

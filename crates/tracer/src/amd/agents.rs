@@ -3,23 +3,11 @@
 use std::sync::atomic::AtomicBool;
 
 use super::Runtime;
+use super::hsa::agent_info::*;
 use super::hsa::{self, AgentHandle, Functions, PointerInfo, SUCCESS};
 use crate::log::{self, Device, Memory};
 use crate::session::Session;
 use crate::system::text_in;
-
-// `hsa_agent_info_t` and `hsa_amd_agent_info_t`.
-pub const NAME: u32 = 0;
-const NODE: u32 = 16;
-pub const DEVICE_TYPE: u32 = 17;
-pub const COMPUTE_UNIT_COUNT: u32 = 0xA002;
-pub const BDFID: u32 = 0xA006;
-const PRODUCT_NAME: u32 = 0xA009;
-pub const DOMAIN: u32 = 0xA00F;
-const UUID: u32 = 0xA011;
-const DRIVER_UID: u32 = 0xA112;
-/// `HSA_DEVICE_TYPE_GPU`.
-const GPU: u32 = 1;
 
 pub struct Agent {
     pub handle: AgentHandle,

@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::ffi::{c_char, c_void};
 use std::sync::Mutex;
 
+use super::hsa::loader::Loader;
 use super::hsa::{self, Functions, SUCCESS, Status};
 use super::table::{Slot, Table};
 use super::{Runtime, runtime};
 use crate::log::Registers;
+use crate::session::Fingerprint;
 use crate::system::{field, lock};
 
 // `hsa_executable_symbol_info_t` and `hsa_symbol_kind_t`.
@@ -16,21 +18,18 @@ const NAME_LENGTH: u32 = 1;
 const NAME: u32 = 2;
 const KERNEL_OBJECT: u32 = 22;
 const KERNEL: u32 = 1;
-/// `HSA_EXTENSION_AMD_LOADER`, whose table starts with `hsa_ven_amd_loader_query_host_address`.
-pub const LOADER_EXTENSION: u16 = 0x201;
-
-type QueryHostAddress = extern "C" fn(u64, &mut *const c_void) -> Status;
 
 pub struct Kernels {
     /// Libraries load kernels by the ten thousand and run few, so names are read on first use.
-    loaded: Mutex<HashMap<u64, u64>>,
+    loaded: Mutex<HashMap<u64, (u64, Option<Fingerprint>)>>,
     used: Mutex<HashMap<u64, KernelInfo>>,
-    host_address: Option<QueryHostAddress>,
+    loader: Loader,
 }
 
 #[derive(Clone, Copy)]
 pub struct KernelInfo {
     pub name: u32,
+    pub code_object: Option<u32>,
     pub registers: Registers,
     pub purpose: Purpose,
 }
@@ -45,27 +44,25 @@ pub enum Purpose {
 
 impl Kernels {
     pub fn new(hsa: &Functions) -> Self {
-        let mut host_address = None::<QueryHostAddress>;
-        let (size, table) = (size_of_val(&host_address), (&raw mut host_address).cast());
-        // SAFETY: the runtime copies no more of the table than `size`.
-        unsafe { (hsa.get_extension_table)(LOADER_EXTENSION, 1, size, table) };
-        Self { loaded: Mutex::default(), used: Mutex::default(), host_address }
+        Self { loaded: Mutex::default(), used: Mutex::default(), loader: Loader::of(hsa) }
     }
 
     pub fn describe(&self, runtime: &Runtime, object: u64, arch: &str) -> KernelInfo {
         if let Some(info) = lock(&self.used).get(&object) {
             return *info;
         }
-        let name = self.symbol(runtime, object);
+        let name = self.symbol(runtime, object, arch);
+        let code_object = lock(&self.loaded).get(&object).and_then(|(_, code_object)| *code_object);
         let info = KernelInfo {
-            name: runtime.session.name(&name),
+            name: runtime.session.name(name.as_bytes()),
+            code_object: code_object.map(|it| runtime.session.code_object_name(it)),
             registers: self
                 .descriptor(object)
                 .map(|words| registers(words, arch))
                 .unwrap_or_default(),
-            purpose: match name.strip_prefix(b"__amd_rocclr_") {
-                Some(rest) if rest.starts_with(b"copy") => Purpose::Copy,
-                Some(rest) if rest.starts_with(b"fill") => Purpose::Fill,
+            purpose: match name.strip_prefix("__amd_rocclr_") {
+                Some(rest) if rest.starts_with("copy") => Purpose::Copy,
+                Some(rest) if rest.starts_with("fill") => Purpose::Fill,
                 _ => Purpose::Compute,
             },
         };
@@ -73,17 +70,24 @@ impl Kernels {
         info
     }
 
-    pub fn symbol(&self, runtime: &Runtime, object: u64) -> Vec<u8> {
-        let symbol = lock(&self.loaded).get(&object).copied();
-        let name = symbol.and_then(|symbol| symbol_name(&runtime.hsa, symbol));
-        name.unwrap_or_else(|| format!("(unnamed kernel at {object:#x})").into_bytes())
+    pub fn symbol(&self, runtime: &Runtime, object: u64, arch: &str) -> String {
+        let loaded = lock(&self.loaded).get(&object).copied();
+        let name = loaded.and_then(|(symbol, code_object)| {
+            let name = String::from_utf8_lossy(&symbol_name(&runtime.hsa, symbol)?).into_owned();
+            // HIP compiles its copy kernels anew for each GPU.
+            let code_object = code_object.filter(|_| !name.starts_with("__amd_rocclr_"));
+            Some(
+                code_object
+                    .map_or(name.clone(), |it| runtime.session.distinct_symbol(&name, arch, it)),
+            )
+        });
+        name.unwrap_or_else(|| format!("(unnamed kernel at {object:#x})"))
     }
 
     fn descriptor(&self, object: u64) -> Option<Descriptor> {
-        let mut address = std::ptr::null();
-        let found = self.host_address?(object, &mut address) == SUCCESS && !address.is_null();
+        let address = self.loader.host_address(object)?;
         // SAFETY: this is the loader's own copy of the 64-byte kernel descriptor.
-        found.then(|| unsafe {
+        Some(unsafe {
             Descriptor {
                 rsrc3: field(address, 44),
                 rsrc1: field(address, 48),
@@ -166,9 +170,15 @@ unsafe extern "C" fn freeze(executable: u64, options: *const c_char) -> Status {
     let status = unsafe { (runtime.hsa.executable_freeze)(executable, options) };
     if status == SUCCESS {
         runtime.session.guard(|| {
-            let kernels = kernels_of(executable);
+            // SAFETY: HSA has the program keep the files until their executable is frozen.
+            let objects = unsafe { runtime.kernels.loader.code_objects(executable) };
+            let prints: Vec<_> = objects.iter().map(|it| Fingerprint::of(it.file)).collect();
+            let kernels = kernels_of(executable).into_iter().map(|(kernel, symbol)| {
+                let holder = objects.iter().position(|it| it.addresses.contains(&kernel));
+                (kernel, (symbol, holder.map(|index| prints[index])))
+            });
             lock(&runtime.kernels.loaded).extend(kernels);
-            runtime.measuring.iter().for_each(|it| it.code.loaded(runtime, executable));
+            runtime.measuring.iter().for_each(|it| it.code.loaded(it, executable, &objects));
         });
         super::attach_companions();
     }

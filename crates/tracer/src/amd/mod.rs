@@ -6,15 +6,13 @@
 
 pub mod agents;
 mod allocations;
+mod clock;
 mod copies;
 mod faults;
 mod hip;
-pub mod hsa;
 mod hsa_calls;
-mod hsa_names;
 mod kernels;
 mod measuring;
-pub mod packet;
 mod queue;
 mod queue_hooks;
 mod relay;
@@ -22,7 +20,6 @@ mod ring;
 mod signals;
 mod stand_ins;
 mod startup;
-mod table;
 
 use std::collections::HashMap;
 use std::ffi::c_void;
@@ -31,8 +28,9 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::{ptr, thread};
 
-pub use hip::is_known as knows_hip;
 pub use startup::{report_if_bypassed, start_runtime};
+
+use wavetap_gpu_sys::hsa::{self, packet, table};
 
 use crate::lifecycle;
 use crate::markers::roctx;
@@ -45,7 +43,7 @@ pub(crate) struct Runtime {
     session: &'static Session,
     /// The functions that were in the table before ours.
     hsa: hsa::Functions,
-    clock: hsa::Clock,
+    clock: clock::Clock,
     agents: Vec<agents::Agent>,
     kernels: kernels::Kernels,
     stand_ins: stand_ins::StandIns,
@@ -128,7 +126,7 @@ impl Runtime {
         let agents = agents::describe_all(&hsa, session);
         let runtime = &*Box::leak(Box::new(Self {
             session,
-            clock: hsa::Clock::measure(&hsa),
+            clock: clock::Clock::measure(&hsa),
             measuring: session.assignment().map(|it| measuring::Measuring::new(it, &agents)),
             agents,
             kernels: kernels::Kernels::new(&hsa),

@@ -174,6 +174,7 @@ impl Queue {
                 scratch_bytes: packet.scratch_bytes,
                 registers: info.registers,
             }),
+            code_object: info.code_object.filter(|_| is_compute),
             // The runtime also fills memory of its own in the middle of a program's copy.
             transfer: (!is_compute).then(|| {
                 origin

@@ -1,5 +1,4 @@
-//! The symbols of the shared library. They keep their names only there, so that a binary which
-//! links this crate for its log format shadows nothing.
+//! The symbols of the shared library. They do not keep their names in unit tests.
 
 #![allow(non_snake_case, missing_docs, clippy::missing_safety_doc, reason = "others' interfaces")]
 
@@ -11,16 +10,16 @@ use crate::markers::{nvtx, roctx};
 use crate::torch::views;
 use crate::{amd, lifecycle, nvidia, system};
 
-#[cfg_attr(injected, used, unsafe(link_section = ".init_array"))]
+#[cfg_attr(not(test), used, unsafe(link_section = ".init_array"))]
 pub static CONSTRUCTOR: extern "C" fn() = lifecycle::loaded;
 
 /// From ROCm 5.4, this makes the HSA runtime take a loaded library for a tool.
-#[cfg_attr(injected, unsafe(no_mangle))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 pub static HSA_AMD_TOOL_PRIORITY: u32 = 1000;
 
 macro_rules! exports {
     ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {$(
-        #[cfg_attr(injected, unsafe(no_mangle))]
+        #[cfg_attr(not(test), unsafe(no_mangle))]
         #[allow(unused_unsafe)]
         pub unsafe extern "C" fn $name($($argument: $type),*) $(-> $result)? {
             // SAFETY: callers keep the contract that the symbol has in its own interface.
@@ -56,7 +55,7 @@ exports! {
 
 /// `c10::ObservedOperators::isObserved`, of PyTorch.
 #[cfg_attr(
-    injected,
+    not(test),
     unsafe(export_name = "_ZN3c1017ObservedOperators10isObservedERKNS_12OperatorNameE")
 )]
 pub unsafe extern "C" fn is_observed(operator: views::OperatorName) -> bool {

@@ -11,7 +11,7 @@ type Opaque = usize;
 
 macro_rules! stand_in_front {
     ($($name:ident($($argument:ident: $type:ty),*) => $request:expr;)*) => {$(
-        #[cfg_attr(injected, unsafe(no_mangle))]
+        #[cfg_attr(not(test), unsafe(no_mangle))]
         pub unsafe extern "C" fn $name($($argument: $type),*) -> Status {
             const NAME: &CStr = match CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
                 Ok(name) => name,

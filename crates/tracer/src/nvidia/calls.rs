@@ -351,6 +351,8 @@ impl Cuda {
                     .then(|| self.session.name(self.error_name(status).as_bytes())),
                 // SAFETY: for a launch, CUPTI gives the kernel's name or null.
                 kernel: names_kernel.then(|| unsafe { self.session.c_name(data.kernel) }).flatten(),
+                stream: None,
+                event: None,
             };
             crate::collectives::observe(&call);
             self.session.log(call);

@@ -4,6 +4,7 @@
 //! writes the log, so the program never waits for the disk before it exits.
 
 mod allocations;
+mod kernel_names;
 mod log_file;
 mod measuring;
 mod outbox;
@@ -28,6 +29,7 @@ use crate::markers::OpenRanges;
 use crate::system::{self, Bell, lock, now};
 use crate::{Settings, lifecycle};
 pub use allocations::Allocation;
+pub use kernel_names::Fingerprint;
 use log_file::Descriptor;
 use outbox::Outbox;
 
@@ -65,6 +67,7 @@ pub struct Session {
     abandoned: AtomicBool,
     outbox: Mutex<Outbox>,
     names: Mutex<KnownNames>,
+    namesakes: kernel_names::Namesakes,
     noticed: Mutex<Vec<String>>,
     sources: Mutex<Vec<&'static dyn Source>>,
     last_id: AtomicU64,
@@ -109,6 +112,7 @@ impl Session {
             abandoned: AtomicBool::new(false),
             outbox: Mutex::default(),
             names: Mutex::default(),
+            namesakes: kernel_names::Namesakes::default(),
             noticed: Mutex::default(),
             sources: Mutex::default(),
             last_id: AtomicU64::new(0),

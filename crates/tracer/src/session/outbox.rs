@@ -1,6 +1,6 @@
 //! Records on their way to the disk, in bounded memory.
 
-use crate::log::{Dropped, Record};
+use crate::log::{Caller, Collective, Dropped, Record};
 use crate::system::now;
 
 const CHUNK_BYTES: usize = 256 << 10;
@@ -68,6 +68,9 @@ impl Outbox {
         let count: fn(&mut Dropped) -> &mut u64 = match record {
             Record::Work(work) if work.kernel.is_some() => |dropped| &mut dropped.kernels,
             Record::Work(_) => |dropped| &mut dropped.transfers,
+            // Every replay of a graph needs these.
+            Record::Collective(Collective { is_captured: true, .. })
+            | Record::Caller(Caller { is_captured: true, .. }) => return false,
             Record::Call(_)
             | Record::RangeOpened(_)
             | Record::Collective(_)

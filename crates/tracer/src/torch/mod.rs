@@ -110,7 +110,7 @@ pub fn log_caller(session: &'static Session, correlation: u64, time: u64) {
         });
         // SAFETY: a function is on the stack from its start to its end.
         let operator = session.name(unsafe { torch.interface.name(frames[place].function) });
-        session.log(Caller { correlation, operator, shapes });
+        session.log(Caller { correlation, operator, shapes, is_captured: false });
     });
 }
 

@@ -1,17 +1,13 @@
 //! The options of `wavetap record` that decide between the tracer and rocprofv3.
 
-use std::env;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
-use wavetap_codeobj::{Program, Version};
+use wavetap_record::Request;
 use wavetap_record::measuring::Tools;
 use wavetap_record::rocprofv3::{Sampling, SamplingMethod};
-use wavetap_record::{Request, knows_hip};
 use wavetap_topology::Visibility;
-
-use crate::output;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -99,10 +95,8 @@ impl Options {
             (None, Some(_)) => Some(tools.rocprofv3.clone().context(
                 "rocprofv3 is not on PATH, in ROCM_PATH or in /opt/rocm; it comes with AMD's rocprofiler-sdk package",
             )?),
-            (None, None) => match for_unknown_hip(&tools, program) {
-                None if !jobs.is_empty() => tools.choose(jobs, visibility).map_err(anyhow::Error::msg)?,
-                chosen => chosen,
-            },
+            (None, None) if jobs.is_empty() => None,
+            (None, None) => tools.choose(jobs, visibility).map_err(anyhow::Error::msg)?,
         };
         request.measuring.aqlprofile = tools.aqlprofile;
 
@@ -139,19 +133,4 @@ impl Options {
 
 fn first_set<const N: usize>(flags: [(bool, &'static str); N]) -> Option<&'static str> {
     flags.into_iter().find_map(|(is_set, flag)| is_set.then_some(flag))
-}
-
-/// The installed rocprofv3, if the program links a HIP that is later than the tracer knows.
-fn for_unknown_hip(tools: &Tools, program: &Path) -> Option<PathBuf> {
-    let found = tools.rocprofv3.as_ref()?;
-    let [Version(major, minor), _] =
-        Program::read(program, &|name| env::var_os(name)).ok()?.hip_versions()?;
-    // rocprofv3 works from ROCm 6.2 on.
-    (major > 6 && !knows_hip(major, minor)).then(|| {
-        output::note(format_args!(
-            "the tracer does not know HIP {major}.{minor}, so {} records; --backend tracer overrides that",
-            found.display()
-        ));
-        found.clone()
-    })
 }

@@ -85,6 +85,8 @@ impl Events {
                     end_ns,
                     correlation,
                     error: None,
+                    stream: None,
+                    event: None,
                 });
             }
             _ => {

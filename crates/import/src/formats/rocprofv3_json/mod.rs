@@ -211,6 +211,8 @@ impl Reader<'_, '_, '_> {
                 end_ns,
                 correlation,
                 error: None,
+                stream: None,
+                event: None,
             }),
             Meaning::Marker(function, nests) => {
                 let message = correlation.and_then(|id| self.entry.messages.get(&id));

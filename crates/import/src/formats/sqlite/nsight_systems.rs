@@ -217,6 +217,8 @@ impl Reader<'_, '_, '_> {
                 end_ns: end.number()?,
                 correlation: correlation.number(),
                 error: status.map(|status| self.import.name(&format!("CUDA error {status}"))),
+                stream: None,
+                event: None,
             };
             self.last_ns = self.last_ns.max(call.end_ns);
             self.import.add_call(call);

@@ -374,6 +374,8 @@ impl<'a, 'import, 'sink> TableSet<'a, 'import, 'sink> {
                 end_ns,
                 correlation,
                 error: None,
+                stream: None,
+                event: None,
             }),
             Category::Marker | Category::Region => {
                 let range = Range { process, thread, name, start_ns, end_ns, depth: None };

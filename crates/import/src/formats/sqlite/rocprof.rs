@@ -218,6 +218,8 @@ impl Reader<'_, '_, '_> {
                 // Some releases number HSA's calls apart, so their numbers would clash with HIP's.
                 correlation: index.number().filter(|_| table == "HIP"),
                 error: None,
+                stream: None,
+                event: None,
             };
             if let Some((id, text)) = call.correlation.zip(arguments.text()) {
                 let arguments =

@@ -126,6 +126,8 @@ impl Reader<'_, '_, '_> {
                         end_ns,
                         correlation,
                         error: None,
+                        stream: None,
+                        event: None,
                     });
                     return Some(());
                 }

@@ -9,8 +9,8 @@ use wavetap_profile::{
     Builder, Catalog, CountedDispatch, CounterColumn, Counters, GpuId, NameId, Names, PassId,
     PassJoin,
 };
-use wavetap_tracer::assignment::Task;
-use wavetap_tracer::log::Reading;
+use wavetap_wire::assignment::Task;
+use wavetap_wire::log::Reading;
 
 use super::first_run::{FirstRun, Place};
 use super::{Definitions, Pass};

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 use wavetap_profile::{CountedDispatch, Lane};
-use wavetap_tracer::assignment::Task;
-use wavetap_tracer::log::{Device, Measured, Record};
+use wavetap_wire::assignment::Task;
+use wavetap_wire::log::{Device, Measured, Record};
 
 use super::{Definitions, Pass, read_log};
 use crate::tracer_log::{Recording, work};

@@ -18,8 +18,8 @@ use std::path::{Path, PathBuf};
 use rustc_hash::FxHashMap;
 use wavetap_profile::units::counted;
 use wavetap_profile::{Finding, Severity};
-use wavetap_tracer::assignment::Assignment;
-use wavetap_tracer::log::{self, Record};
+use wavetap_wire::assignment::Assignment;
+use wavetap_wire::log::{self, Record};
 
 use super::{Log, Recording, finding_of};
 use first_run::{FirstRun, Place};

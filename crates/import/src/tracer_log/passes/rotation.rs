@@ -8,7 +8,7 @@ use std::collections::hash_map::Entry;
 use rustc_hash::{FxHashMap, FxHashSet};
 use wavetap_profile::units::{counted, listed};
 use wavetap_profile::{CountedDispatch, Dispatch, Finding, GpuId, Lane, NameId, Severity, Span};
-use wavetap_tracer::log::{Counted, Likeness, Measured, Record, Work};
+use wavetap_wire::log::{Counted, Likeness, Measured, Record, Work};
 
 use super::counters::{Formulas, Rows, values_of};
 use super::first_run::Place;

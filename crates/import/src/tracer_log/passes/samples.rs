@@ -8,7 +8,7 @@ use wavetap_profile::{
     Catalog, Finding, Instruction, InstructionTrace, Severity, StallReason, TraceMethod,
     readable_kernel_name,
 };
-use wavetap_tracer::log::PcSamples;
+use wavetap_wire::log::PcSamples;
 
 /// Gives `trace` a row for each instruction that was sampled. `names` are those of the log.
 pub fn add(

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use rustc_hash::FxHashMap;
-use wavetap_tracer::log::{Device, Process, Record};
+use wavetap_wire::log::{Device, Process, Record};
 
 use super::read_log;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use wavetap_profile::units::{bytes, counted};
 use wavetap_profile::{Blob, CodeObject, Finding, InstructionTrace, RawStream, Severity};
-use wavetap_tracer::log::{self, Record};
+use wavetap_wire::log::{self, Record};
 
 use super::first_run::{FirstRun, Launch};
 use super::{Definitions, Pass, samples};

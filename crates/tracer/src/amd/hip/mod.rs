@@ -144,11 +144,6 @@ thread_local! {
     static CURRENT: Cell<Option<Current>> = const { Cell::new(None) };
 }
 
-/// Whether the calls of this release of HIP can be recorded.
-pub fn is_known(major: u16, minor: u16) -> bool {
-    callbacks::Protocol::of((major.into(), minor.into())).is_some()
-}
-
 /// The calling thread is about to submit work to `device`.
 pub fn submitting(session: &Session, device: u32) -> Origin {
     let Some(mut current) = CURRENT.get() else { return Origin::outside_any_call(session, now()) };

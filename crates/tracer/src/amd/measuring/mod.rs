@@ -135,8 +135,8 @@ impl Measuring {
         work: Work,
         packets: &mut Vec<Packet>,
     ) {
-        let symbol = runtime.kernels.symbol(runtime, dispatch.kernel_object);
-        let symbol = String::from_utf8_lossy(&symbol).into_owned();
+        let symbol =
+            runtime.kernels.symbol(runtime, dispatch.kernel_object, &queue.agent.device.arch);
         let Work { id, device, correlation, kernel, submitted, .. } = work;
         let chosen =
             kernel.and_then(|kernel| Some((kernel, runtime.session.choose(device, &symbol)?)));

@@ -213,6 +213,7 @@ impl Reader<'_, '_, '_> {
                 source_gpu,
                 destination_gpu,
                 caller: Caller::default(),
+                pageable: None,
             })
         } else {
             let name = work.name.of(bytes);

@@ -2,12 +2,16 @@
 //!
 //! A function is declared safe where the runtime checks its handles and Rust its pointers.
 
+pub mod loader;
+mod names;
+pub mod packet;
+pub mod table;
+
 use std::ffi::{c_char, c_void};
 
-use super::packet::Packet;
-use super::table::{Slot, Table};
 use crate::aqlprofile::Hsa;
-use crate::system::now;
+use packet::Packet;
+use table::{Slot, Table};
 
 pub type Status = u32;
 pub const SUCCESS: Status = 0;
@@ -240,33 +244,23 @@ pub unsafe fn attribute<T: Copy>(get: GetInfo, handle: u64, attribute: u32) -> O
     }
 }
 
-/// From the runtime's system ticks to [`now`].
-pub struct Clock {
-    ticks_per_second: u64,
-    offset: i64,
-}
+/// `hsa_agent_info_t` and `hsa_amd_agent_info_t`.
+pub mod agent_info {
+    pub const NAME: u32 = 0;
+    pub const NODE: u32 = 16;
+    pub const DEVICE_TYPE: u32 = 17;
+    pub const COMPUTE_UNIT_COUNT: u32 = 0xA002;
+    pub const BDFID: u32 = 0xA006;
+    pub const PRODUCT_NAME: u32 = 0xA009;
+    pub const SHADER_ENGINES: u32 = 0xA00C;
+    pub const ARRAYS_PER_ENGINE: u32 = 0xA00D;
+    pub const DOMAIN: u32 = 0xA00F;
+    pub const UUID: u32 = 0xA011;
+    pub const DIES: u32 = 0xA111;
+    pub const DRIVER_UID: u32 = 0xA112;
+    pub const NEAREST_CPU: u32 = 0xA113;
 
-impl Clock {
-    pub fn measure(hsa: &Functions) -> Self {
-        const TIMESTAMP: u32 = 2;
-        const TIMESTAMP_FREQUENCY: u32 = 3;
-        let (mut frequency, mut ticks) = (1_000_000_000, 0);
-        (hsa.system_get_info)(TIMESTAMP_FREQUENCY, &mut frequency);
-        let mut clock = Self { ticks_per_second: frequency.max(1), offset: 0 };
-        let before = now();
-        (hsa.system_get_info)(TIMESTAMP, &mut ticks);
-        // Usually the two are the same clock, and measuring an offset would only add its error.
-        if ticks != 0 && !(before..=now()).contains(&clock.nanoseconds(ticks)) {
-            clock.offset = before.wrapping_sub(clock.nanoseconds(ticks)).cast_signed();
-        }
-        clock
-    }
-
-    pub fn nanoseconds(&self, ticks: u64) -> u64 {
-        let scaled = match self.ticks_per_second {
-            1_000_000_000 => ticks,
-            frequency => (u128::from(ticks) * 1_000_000_000 / u128::from(frequency)) as u64,
-        };
-        scaled.wrapping_add_signed(self.offset)
-    }
+    // The values of `DEVICE_TYPE`.
+    pub const CPU: u32 = 0;
+    pub const GPU: u32 = 1;
 }

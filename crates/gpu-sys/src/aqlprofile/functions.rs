@@ -3,8 +3,8 @@
 use std::ffi::{c_char, c_void};
 
 use super::memory::Memory;
-use crate::amd::hsa::{AgentHandle, Status};
-use crate::amd::packet::Packet;
+use crate::hsa::packet::Packet;
+use crate::hsa::{AgentHandle, Status};
 use crate::library::functions;
 
 pub fn too_old(function: String) -> String {
@@ -12,7 +12,7 @@ pub fn too_old(function: String) -> String {
 }
 
 type Allocate = extern "C" fn(&mut *mut u8, u64, u32, &Memory) -> Status;
-type Release = extern "C" fn(*mut u8, &Memory);
+type Release = unsafe extern "C" fn(*mut u8, &Memory);
 type Copy = unsafe extern "C" fn(*mut u8, *const u8, usize, &Memory) -> Status;
 type CountVisitor = unsafe extern "C" fn(Event, u64, u64, *mut c_void) -> Status;
 type StreamVisitor = unsafe extern "C" fn(u32, *const u8, u64, *mut c_void) -> Status;

@@ -171,6 +171,7 @@ unsafe fn path_at(path: *const c_char) -> Option<PathBuf> {
 }
 
 /// Declares a structure of functions, and `load`, which finds them or names the one it lacks.
+#[macro_export]
 macro_rules! functions {
     ($(#[$doc:meta])* $name:ident { $($field:ident = $symbol:literal: $type:ty,)* }) => {
         $(#[$doc])*
@@ -179,7 +180,7 @@ macro_rules! functions {
         }
 
         impl $name {
-            pub(crate) fn load(library: $crate::library::Library) -> Result<Self, String> {
+            pub fn load(library: $crate::library::Library) -> Result<Self, String> {
                 Ok(Self {
                     // SAFETY: each type is written beside its symbol, from the vendor's header.
                     $($field: unsafe { library.function($symbol) }
@@ -189,4 +190,4 @@ macro_rules! functions {
         }
     };
 }
-pub(crate) use functions;
+pub use crate::functions;

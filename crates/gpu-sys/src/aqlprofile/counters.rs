@@ -5,17 +5,14 @@ use std::ffi::{CString, c_void};
 use std::sync::atomic::Ordering::Release;
 
 use super::functions::{self, AgentInfo, BlockQuery, Event, List, Pmc};
+use wavetap_wire::assignment::Counter;
+
 use super::memory::{self, Memory};
 use super::{AgentHandle, Aqlprofile, Hsa, Packet};
-use crate::amd::agents::{BDFID, COMPUTE_UNIT_COUNT, DOMAIN, NAME};
-use crate::amd::hsa::{self, SUCCESS, Status};
-use crate::assignment::Counter;
-use crate::system::text_in;
+use crate::c::text_in;
+use crate::hsa::agent_info::*;
+use crate::hsa::{self, SUCCESS, Status};
 
-// `hsa_amd_agent_info_t`.
-const SHADER_ENGINES: u32 = 0xA00C;
-const ARRAYS_PER_ENGINE: u32 = 0xA00D;
-const DIES: u32 = 0xA111;
 /// `AQLPROFILE_AGENT_VERSION_V1`.
 const WITH_PCI_ADDRESS: u32 = 2;
 /// `AQLPROFILE_INFO_BLOCK_ID`.

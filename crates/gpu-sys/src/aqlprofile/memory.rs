@@ -2,19 +2,14 @@
 //! (`hsa/aql_packet.cpp`).
 
 use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Acquire;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::amd::agents::DEVICE_TYPE;
-use crate::amd::hsa::{self, AgentHandle, ERROR, SUCCESS, Status};
+use crate::hsa::agent_info::{CPU, DEVICE_TYPE, NEAREST_CPU};
+use crate::hsa::{self, AgentHandle, ERROR, SUCCESS, Status};
 use crate::library::{Library, functions};
-use crate::system::lock;
 
-/// `HSA_DEVICE_TYPE_CPU`.
-const CPU: u32 = 0;
-/// `HSA_AMD_AGENT_INFO_NEAREST_CPU`.
-const NEAREST_CPU: u32 = 0xA113;
 // `hsa_amd_memory_pool_info_t`, and the values of those two attributes.
 const SEGMENT: u32 = 0;
 const GLOBAL_FLAGS: u32 = 1;
@@ -33,7 +28,6 @@ const UNCACHED_HINT: u32 = 2;
 functions! {
     /// The functions of the HSA runtime that aqlprofile's buffers need.
     #[derive(Clone, Copy)]
-    #[allow(missing_docs, reason = "each is written beside its symbol")]
     Hsa {
         iterate_agents = c"hsa_iterate_agents": hsa::IterateAgents,
         agent_get_info = c"hsa_agent_get_info": hsa::GetInfo,
@@ -70,6 +64,10 @@ pub struct Memory {
 }
 
 impl Memory {
+    fn out_of_reach(&self) -> MutexGuard<'_, Vec<Range<usize>>> {
+        self.out_of_reach.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn new(hsa: Hsa, gpu: AgentHandle) -> Result<&'static Self, String> {
         let pool = |agent, for_arguments| {
             hsa::pools(hsa.iterate_pools, agent).into_iter().find(|pool| {
@@ -133,12 +131,14 @@ pub extern "C" fn allocate(
     }
     // Access is granted even where the card's BAR is too small, and reading then faults.
     if !memory.has_large_bar || (hsa.allow_access)(1, &memory.cpu, 0, *result) != SUCCESS {
-        lock(&memory.out_of_reach).push(result.addr()..result.addr() + bytes);
+        memory.out_of_reach().push(result.addr()..result.addr() + bytes);
     }
     SUCCESS
 }
 
-pub extern "C" fn release(buffer: *mut u8, memory: &Memory) {
+/// # Safety
+/// `buffer` is null, or from [`allocate`] and not in use.
+pub unsafe extern "C" fn release(buffer: *mut u8, memory: &Memory) {
     if memory.may_free.load(Acquire) && !buffer.is_null() {
         // SAFETY: the library gives back each buffer from `allocate` once.
         unsafe { (memory.hsa.pool_free)(buffer) };
@@ -161,7 +161,7 @@ pub unsafe extern "C" fn copy(
     }
     // SAFETY: the caller's promise.
     unsafe {
-        if lock(&memory.out_of_reach).iter().any(|buffer| buffer.contains(&from.addr())) {
+        if memory.out_of_reach().iter().any(|buffer| buffer.contains(&from.addr())) {
             return (memory.hsa.memory_copy)(to, from, bytes);
         }
         to.copy_from(from, bytes);

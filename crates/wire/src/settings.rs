@@ -61,7 +61,7 @@ impl Settings {
     }
 
     /// The same with the window in the times of `clock`, which may be another host's.
-    pub(crate) fn on(mut self, clock: &HostClock) -> Self {
+    pub fn on(mut self, clock: &HostClock) -> Self {
         if self.boot.0 != clock.boot {
             let moved = |time: u64| match time {
                 0 | u64::MAX => time,
@@ -72,7 +72,8 @@ impl Settings {
         self
     }
 
-    pub(crate) fn from_environment() -> Option<Self> {
+    /// Those that the recorder gave this process, if it is being recorded.
+    pub fn from_environment() -> Option<Self> {
         Self::decode(&env::var_os(Self::VARIABLE)?)
     }
 

@@ -1,26 +1,20 @@
 //! The clock of all records.
 
 use std::cell::Cell;
-use std::ffi::c_int;
 use std::fs;
 
-// From <linux/time.h>.
-const CLOCK_REALTIME: c_int = 0;
-const CLOCK_BOOTTIME: c_int = 7;
-
-unsafe extern "C" {
-    safe fn clock_gettime(clock: c_int, time: &mut [i64; 2]) -> c_int;
-}
+use libc::{CLOCK_BOOTTIME, CLOCK_REALTIME};
 
 /// Nanoseconds of `CLOCK_BOOTTIME`, which is the one that KFD converts GPU ticks to.
 pub fn now() -> u64 {
     read(CLOCK_BOOTTIME)
 }
 
-fn read(clock: c_int) -> u64 {
-    let mut time = [0; 2];
-    clock_gettime(clock, &mut time);
-    time[0] as u64 * 1_000_000_000 + time[1] as u64
+fn read(clock: libc::clockid_t) -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it only writes the time.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
 /// [`now`] for what happens several times a launch. The kernel's clock waits for the instructions

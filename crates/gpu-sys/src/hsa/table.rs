@@ -2,8 +2,8 @@
 
 use std::ffi::c_void;
 
-use super::hsa_names;
-use crate::system::field;
+use super::names;
+use crate::c::field;
 
 /// A function in the table.
 #[derive(Clone, Copy, Debug)]
@@ -187,12 +187,9 @@ impl Table {
             "spm_acquire" | "spm_release" | "spm_set_dest_buffer" => self.extension_count > 48,
             _ => true,
         };
-        let core = hsa_names::CORE.split(' ').enumerate();
-        let extensions = hsa_names::EXTENSIONS
-            .split(' ')
-            .filter(is_present)
-            .take(self.extension_count)
-            .enumerate();
+        let core = names::CORE.split(' ').enumerate();
+        let extensions =
+            names::EXTENSIONS.split(' ').filter(is_present).take(self.extension_count).enumerate();
         core.map(|(index, name)| (Slot::Core(index), format!("hsa_{name}"))).chain(
             extensions.map(|(index, name)| (Slot::Extension(index), format!("hsa_amd_{name}"))),
         )
@@ -249,7 +246,7 @@ mod tests {
 
     #[test]
     fn the_slots_for_memory_are_those_of_their_names() {
-        let named = |name| hsa_names::EXTENSIONS.split(' ').position(|it| it == name).unwrap();
+        let named = |name| names::EXTENSIONS.split(' ').position(|it| it == name).unwrap();
         for (slot, name) in [
             (Slot::PoolFree, "memory_pool_free"),
             (Slot::HandleCreate, "vmem_handle_create"),

@@ -3,21 +3,21 @@
 //! The tracer puts them around a kernel, and live counters submit them on a queue of their own.
 
 mod counters;
-pub(crate) mod functions;
-pub(crate) mod memory;
+pub mod functions;
+pub mod memory;
 
 use std::path::{Path, PathBuf};
 
-pub use crate::amd::hsa::{AgentHandle, Signal};
-pub use crate::amd::packet::Packet;
-use crate::assignment::AQLPROFILE;
+pub use crate::hsa::packet::Packet;
+pub use crate::hsa::{AgentHandle, Signal};
 use crate::library::{self, Library};
 pub use counters::{Counters, Counts};
 pub use memory::Hsa;
+use wavetap_wire::assignment::AQLPROFILE;
 
 /// The library.
 #[derive(Clone, Copy)]
-pub struct Aqlprofile(pub(crate) Library);
+pub struct Aqlprofile(pub Library);
 
 impl Aqlprofile {
     /// The copy that goes with the HSA runtime, or else the loader's, or else one of `others`.

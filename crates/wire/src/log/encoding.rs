@@ -82,8 +82,9 @@ impl Field for bool {
     fn put(&self, out: &mut Vec<u8>) {
         out.push(u8::from(*self));
     }
+    /// False at the end of a frame, so a record can gain flags and optional fields at its end.
     fn take(input: &mut &[u8]) -> Option<Self> {
-        [false, true].get(usize::from(*input.split_off_first()?)).copied()
+        [false, true].get(usize::from(*input.split_off_first().unwrap_or(&0))).copied()
     }
 }
 
@@ -131,7 +132,8 @@ impl<T: Field> Field for Vec<T> {
         self.iter().for_each(|value| value.put(out));
     }
     fn take(input: &mut &[u8]) -> Option<Self> {
-        (0..u64::take(input)?).map(|_| T::take(input)).collect()
+        let length = u64::take(input).filter(|length| *length <= input.len() as u64)?;
+        (0..length).map(|_| T::take(input)).collect()
     }
 }
 

@@ -168,6 +168,11 @@ structures! {
         error: Option<u32>,
         /// The [`Name`] of the kernel, for a launch that failed.
         kernel: Option<u32>,
+        /// The stream that it gives work to, waits for, makes wait, or records an event on.
+        /// It is numbered as in [`Work`].
+        stream: Option<u32>,
+        /// The event that it records, waits for or asks about, numbered within the process.
+        event: Option<u64>,
     }
 
     /// A kernel or a transfer was submitted. Without a [`Finished`] it was never seen to end.
@@ -190,6 +195,22 @@ structures! {
         kernel: Option<Kernel>,
         /// Present for a transfer.
         transfer: Option<Transfer>,
+        /// For a kernel, the [`Name`] that is the fingerprint of the code object that it is from.
+        code_object: Option<u32>,
+        /// For a copy to or from the host, whether the host's memory is pageable.
+        pageable: Option<bool>,
+        /// For a graph's work, the node that it runs.
+        node: Option<GraphNode>,
+    }
+
+    /// The node of a graph that a [`Work`] runs.
+    #[derive(Copy)]
+    GraphNode {
+        /// The correlation id of the call that was captured as this node. That call's [`Caller`]
+        /// and [`Collective`] are in the log, also if recording was paused when it was made.
+        captured: u64,
+        /// How often the node had been launched before, recorded or not.
+        replay: u64,
     }
 
     /// The kernel of a [`Work`].
@@ -264,6 +285,8 @@ structures! {
         peer: Option<u32>,
         /// The last kernel that it, or its group, launched on each device.
         launches: Vec<Launch>,
+        /// Whether those launches were captured into a graph, so that it runs with each replay.
+        is_captured: bool,
     }
 
     /// A kernel of a [`Collective`].
@@ -313,6 +336,8 @@ structures! {
         operator: u32,
         /// The [`Name`] that gives the sizes of its inputs.
         shapes: Option<u32>,
+        /// Whether the call is captured into a graph, so that a [`GraphNode`] may refer to it.
+        is_captured: bool,
     }
 
     /// An operator of PyTorch has ended, in which GPU work was asked for.

@@ -1,6 +1,6 @@
 //! AQL packets: `hsa_kernel_dispatch_packet_t` and `hsa_amd_ext_kernel_dispatch_packet_t`.
 
-use super::hsa::Signal;
+use super::Signal;
 
 const VENDOR_SPECIFIC: u8 = 0;
 const KERNEL_DISPATCH: u8 = 2;
@@ -22,16 +22,16 @@ pub struct Packet {
     workgroup: [u16; 3],
     reserved: u16,
     grid: [u32; 3],
-    pub(crate) scratch_bytes: u32,
-    pub(crate) lds_bytes: u32,
-    pub(crate) kernel_object: u64,
+    pub scratch_bytes: u32,
+    pub lds_bytes: u32,
+    pub kernel_object: u64,
     arguments: u64,
     dependency: u64,
-    pub(crate) completion: Signal,
+    pub completion: Signal,
 }
 
 impl Packet {
-    pub(crate) fn is_dispatch(&self) -> bool {
+    pub fn is_dispatch(&self) -> bool {
         self.kind == KERNEL_DISPATCH || self.is_extended_dispatch()
     }
 
@@ -73,7 +73,7 @@ impl Packet {
         unsafe { std::mem::transmute([header, dependency.0, 0, 0, 0, 0, 0, completion.0]) }
     }
 
-    pub(crate) fn workgroup(&self) -> [u32; 3] {
+    pub fn workgroup(&self) -> [u32; 3] {
         self.workgroup.map(u32::from)
     }
 

@@ -1,0 +1,13 @@
+//! The interfaces of the GPU vendors' libraries, each declared once.
+//!
+//! Nothing is linked: libraries are found at run time, through [`library`]. Each layout and
+//! constant names the header that defines it.
+//!
+//! This crate is internal to wavetap: its API may change in any release.
+
+#![allow(missing_docs, reason = "most names are the vendors' own")]
+
+pub mod aqlprofile;
+pub mod c;
+pub mod hsa;
+pub mod library;

@@ -1,0 +1,17 @@
+//! What the tracer and the recorder say to each other.
+//!
+//! The recorder gives each process [`Settings`], an [`assignment`] if it is to measure, and
+//! [`capture`] requests while it runs. Each process answers with a [`log`].
+//!
+//! This crate is internal to wavetap: its API may change in any release.
+
+pub mod assignment;
+pub mod capture;
+pub mod clock;
+pub mod log;
+mod rank;
+mod settings;
+
+pub use clock::{HostClock, now};
+pub use rank::Rank;
+pub use settings::Settings;
