@@ -11,3 +11,5 @@ pub mod aqlprofile;
 pub mod c;
 pub mod hsa;
 pub mod library;
+pub mod nccl;
+pub mod rocprofiler;

@@ -1,37 +1,12 @@
 //! The shared libraries of the process. A program may bring its own copy of a runtime and load
 //! it privately, as PyTorch does, so they are found by looking at what is loaded.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
-use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::{self, NonNull};
 
-// From <dlfcn.h>.
-const RTLD_LAZY: c_int = 1;
-const RTLD_NOLOAD: c_int = 4;
-const RTLD_NEXT: *mut c_void = ptr::without_provenance_mut(usize::MAX);
-
-/// The start of `struct dl_phdr_info`.
-#[repr(C)]
-struct LoadedObject {
-    address: usize,
-    path: *const c_char,
-}
-
-type Visitor = extern "C" fn(&LoadedObject, usize, &mut Vec<PathBuf>) -> c_int;
-
-unsafe extern "C" {
-    fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
-    fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
-    fn backtrace(frames: *mut usize, most: c_int) -> c_int;
-    safe fn dlerror() -> *const c_char;
-    safe fn dladdr(address: *const c_void, info: &mut [*const c_char; 4]) -> c_int;
-    #[allow(improper_ctypes, reason = "the list is only handed back to the visitor")]
-    safe fn dl_iterate_phdr(visit: Visitor, paths: &mut Vec<PathBuf>) -> c_int;
-}
+use libc::{RTLD_LAZY, RTLD_NEXT, RTLD_NOLOAD, dl_phdr_info, dlopen, dlsym};
 
 /// A library that stays loaded.
 #[derive(Clone, Copy)]
@@ -74,54 +49,13 @@ impl Library {
     }
 }
 
-/// The function that one of ours stands in front of: the next in the global scope, or else that of
-/// a privately loaded library whose file name starts with one of `prefixes`.
+/// The function that one of the caller's own exports stands in front of.
 ///
 /// # Safety
 /// `F` is the function pointer type of `name`.
-pub unsafe fn shadowed<F: Copy>(name: &CStr, prefixes: &[&str]) -> Option<F> {
+pub unsafe fn shadowed<F: Copy>(name: &CStr) -> Option<F> {
     // SAFETY: the caller's promise.
-    unsafe {
-        lookup(RTLD_NEXT, name)
-            .or_else(|| prefixes.iter().find_map(|prefix| Library::loaded(prefix)?.function(name)))
-    }
-}
-
-/// The address of the function that one of ours stands in front of, where a process may have
-/// several copies of its library, under any name: the one that the loader would have given the
-/// caller. Objects that are made by one copy would crash another.
-pub fn meant_by_caller(name: &'static CStr) -> Option<usize> {
-    /// By the name's address and the caller's, which is 0 for the global scope.
-    type Known = BTreeMap<(usize, usize), Option<usize>>;
-    thread_local! {
-        // Without a destructor, since exit handlers call too.
-        static KNOWN: ManuallyDrop<RefCell<Known>> =
-            const { ManuallyDrop::new(RefCell::new(BTreeMap::new())) };
-    }
-    let known = |caller, find: &dyn Fn() -> Option<usize>| {
-        let key = (name.as_ptr().addr(), caller);
-        KNOWN.with(|known| known.borrow().get(&key).copied()).unwrap_or_else(|| {
-            let found = find();
-            KNOWN.with(|known| known.borrow_mut().insert(key, found));
-            found
-        })
-    };
-    let seen_from = |path: &Path| {
-        // SAFETY: only the address is taken.
-        let address: usize = unsafe { Library::open_with(path, RTLD_NOLOAD)?.function(name) }?;
-        (path_of(ptr::without_provenance(address)) != own_path()).then_some(address)
-    };
-    // SAFETY: as above.
-    known(0, &|| unsafe { lookup(RTLD_NEXT, name) })
-        .or_else(|| {
-            let mut frames = [0; 8];
-            // SAFETY: it writes no more addresses than it is given room for.
-            unsafe { backtrace(frames.as_mut_ptr(), frames.len() as c_int) };
-            frames.into_iter().take_while(|frame| *frame != 0).find_map(|frame| {
-                known(frame, &|| seen_from(&path_of(ptr::without_provenance(frame))?))
-            })
-        })
-        .or_else(|| loaded_paths("").find_map(|path| seen_from(&path)))
+    unsafe { lookup(RTLD_NEXT, name) }
 }
 
 unsafe fn lookup<F: Copy>(library: *mut c_void, name: &CStr) -> Option<F> {
@@ -133,34 +67,39 @@ unsafe fn lookup<F: Copy>(library: *mut c_void, name: &CStr) -> Option<F> {
 /// Clears the loader's error after a failure, or the program would take it for its own.
 fn checked(result: *mut c_void) -> Option<NonNull<c_void>> {
     if result.is_null() {
-        dlerror();
+        // SAFETY: it takes nothing, and its text is not used.
+        unsafe { libc::dlerror() };
     }
     NonNull::new(result)
 }
 
 /// The paths of the loaded libraries whose file names start with `prefix`.
 pub fn loaded_paths(prefix: &str) -> impl Iterator<Item = PathBuf> {
-    extern "C" fn visit(object: &LoadedObject, _: usize, paths: &mut Vec<PathBuf>) -> c_int {
-        // SAFETY: the loader's paths are null or end in a NUL.
-        paths.extend(unsafe { path_at(object.path) });
+    unsafe extern "C" fn visit(object: *mut dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
+        // SAFETY: the list below, and the loader's paths are null or end in a NUL.
+        unsafe { (*paths.cast::<Vec<PathBuf>>()).extend(path_at((*object).dlpi_name)) };
         0
     }
-    let mut paths = Vec::new();
-    dl_iterate_phdr(visit, &mut paths);
+    let mut paths = Vec::<PathBuf>::new();
+    // SAFETY: the list outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut paths).cast()) };
     paths.into_iter().filter(move |path| {
         path.file_name().is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()))
     })
 }
 
 /// The file that the code at `address` was loaded from.
+#[allow(clippy::not_unsafe_ptr_arg_deref, reason = "the address is only compared")]
 pub fn path_of(address: *const c_void) -> Option<PathBuf> {
-    let mut info = [ptr::null(); 4];
-    dladdr(address, &mut info);
-    // SAFETY: the first field of `Dl_info` is still null, or one of the loader's paths.
-    unsafe { path_at(info[0]) }
+    // SAFETY: the structure is pointers, which stay null or become the loader's own.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(address, &mut info);
+        path_at(info.dli_fname)
+    }
 }
 
-/// The tracer's own file.
+/// The file of the library or program that this code is linked into.
 pub fn own_path() -> Option<PathBuf> {
     path_of(own_path as *const c_void)
 }

@@ -10,6 +10,7 @@ mod call;
 mod collectives;
 #[doc(hidden)]
 pub mod exports;
+mod interpose;
 mod lifecycle;
 mod markers;
 mod nvidia;

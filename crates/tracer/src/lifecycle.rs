@@ -23,6 +23,7 @@ static IS_FORKED: AtomicBool = AtomicBool::new(false);
 /// Runs when the library is loaded, before the program can change its environment.
 pub extern "C" fn loaded() {
     settings();
+    crate::exports::libraries::find();
 }
 
 /// Also called on demand: another library's constructor may start a runtime before ours runs.

@@ -19,7 +19,7 @@ mod relay;
 mod ring;
 mod signals;
 mod stand_ins;
-mod startup;
+pub mod startup;
 
 use std::collections::HashMap;
 use std::ffi::c_void;
@@ -28,12 +28,12 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::{ptr, thread};
 
-pub use startup::{report_if_bypassed, start_runtime};
+pub use hip::stream_number;
+pub use startup::report_if_bypassed;
 
 use wavetap_gpu_sys::hsa::{self, packet, table};
 
 use crate::lifecycle;
-use crate::markers::roctx;
 use crate::session::{Session, Source};
 use crate::system::{lock, now};
 use table::{Slot, Table};
@@ -115,7 +115,6 @@ fn attach_companions() {
     let session = runtime().session;
     session.guard(|| {
         hip::attach_if_loaded(session);
-        roctx::attach_if_loaded();
         crate::torch::attach_if_loaded(session);
     });
 }

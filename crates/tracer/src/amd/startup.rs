@@ -5,7 +5,8 @@ use std::ffi::OsString;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use super::hsa::{self, SUCCESS, Status};
+use super::hsa::{SUCCESS, Status};
+use crate::interpose::{Object, wrap};
 use crate::{library, lifecycle};
 
 /// Whether a runtime has called `OnLoad`, or has been seen to start without doing so.
@@ -18,14 +19,14 @@ pub fn note_offer() {
     ACCOUNTED_FOR.store(true, Release);
 }
 
-/// Stands in front of `hsa_init`.
-pub fn start_runtime() -> Status {
-    // SAFETY: the type is that of `hsa_init`.
-    let Some(init) =
-        (unsafe { library::shadowed::<hsa::Init>(c"hsa_init", &["libhsa-runtime64"]) })
-    else {
-        return hsa::ERROR;
-    };
+pub fn attach(runtime: &Object) {
+    runtime.redirect(|name, original| {
+        (name == "hsa_init").then_some(())?;
+        wrap(name, original, |call| start_runtime(|| call.pass_on() as Status) as usize)
+    });
+}
+
+fn start_runtime(init: impl FnOnce() -> Status) -> Status {
     let Some(session) = lifecycle::session() else { return init() };
     session.guard(restore_tool_list);
     let status = init();
@@ -55,7 +56,7 @@ fn restore_tool_list() {
     }
 }
 
-/// At exit, for a program that looked `hsa_init` up in the runtime and so went round ours.
+/// At exit, in case `hsa_init` could not be wrapped.
 pub fn report_if_bypassed() {
     if !ACCOUNTED_FOR.load(Acquire)
         && library::loaded_paths("libhsa-runtime64").next().is_some()

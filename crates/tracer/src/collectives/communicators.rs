@@ -1,33 +1,35 @@
 //! The communicators of a process, under names that all their ranks agree on.
 
 use std::collections::HashMap;
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Mutex;
 
-use super::{SUCCESS, Status};
-use crate::library::Library;
+use wavetap_gpu_sys::nccl::{Handle, Query, SUCCESS, UniqueId};
+
+use super::Queries;
+use super::requests::Partner;
 use crate::log::Collective;
 use crate::system::{lock, now};
 
-/// `ncclComm_t`.
-pub type Handle = usize;
-
-/// `ncclUniqueId`. Whoever has it can join the communicator, so it is never logged.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct UniqueId([u8; 128]);
-
 /// What a new communicator is made from.
-#[derive(Clone, Copy)]
 pub enum Origin {
-    Id(*const UniqueId),
+    /// The id is a secret, so only its hash is logged.
+    Id(UniqueId),
     /// All its ranks are in this process.
     ThisProcess,
     Split {
         parent: Handle,
         color: c_int,
     },
+    Shrunk {
+        parent: Handle,
+        excluded: Vec<c_int>,
+    },
+    Grown {
+        size: c_int,
+    },
+    Unknown,
 }
 
 #[derive(Default)]
@@ -40,8 +42,10 @@ struct Communicator {
     /// Its size and its device, once the library has been asked.
     described: Option<[Option<u32>; 2]>,
     splits: u64,
+    /// Counted for each set of excluded ranks, since those make no call.
+    shrinks: HashMap<Vec<c_int>, u64>,
     /// The calls so far: collectives, or those to or from one peer.
-    calls: HashMap<Option<(c_int, bool)>, u64>,
+    calls: HashMap<Partner, u64>,
 }
 
 fn hash(value: impl Hash) -> u64 {
@@ -52,13 +56,9 @@ fn hash(value: impl Hash) -> u64 {
 
 impl Communicators {
     /// The name of the communicator that is being made.
-    ///
-    /// # Safety
-    /// An id's pointer is null or valid.
-    pub(super) unsafe fn name(&self, origin: Origin) -> Option<u64> {
+    pub(super) fn name(&self, origin: Origin) -> Option<u64> {
         match origin {
-            // SAFETY: the caller's promise.
-            Origin::Id(id) => unsafe { id.as_ref() }.map(|id| hash(id.0)),
+            Origin::Id(id) => Some(hash(id)),
             Origin::ThisProcess => Some(hash((std::process::id(), now()))),
             Origin::Split { parent, color } => {
                 let mut all = lock(&self.0);
@@ -66,6 +66,16 @@ impl Communicators {
                 parent.splits += 1;
                 Some(hash((parent.name?, parent.splits, color)))
             }
+            Origin::Shrunk { parent, excluded } => {
+                let mut all = lock(&self.0);
+                let parent = all.get_mut(&parent)?;
+                let count = parent.shrinks.entry(excluded.clone()).or_default();
+                *count += 1;
+                Some(hash((parent.name?, excluded, *count)))
+            }
+            // The old ranks know only the parent, and the new ones only an id.
+            Origin::Grown { size } => Some(hash(("grown", size))),
+            Origin::Unknown => None,
         }
     }
 
@@ -77,30 +87,28 @@ impl Communicators {
         lock(&self.0).remove(&handle);
     }
 
-    /// Asks the library that has the code at `function` about a communicator, once.
-    pub(super) fn describe(&self, handle: Handle, function: usize) {
+    /// Asks the library about a communicator, once.
+    pub(super) fn describe(&self, handle: Handle, queries: Queries) {
         if handle == 0 || lock(&self.0).get(&handle).is_some_and(|it| it.described.is_some()) {
             return;
         }
-        let ask = |name: &CStr| {
-            type Question = unsafe extern "C" fn(Handle, &mut c_int) -> Status;
+        let ask = |query: Option<Query>| {
             let mut answer = 0;
-            // SAFETY: both functions have this type, and the program is about to use the handle.
-            let status = unsafe {
-                Library::with_code(function)?.function::<Question>(name)?(handle, &mut answer)
-            };
+            // SAFETY: the program is about to use the handle with the same library.
+            let status = unsafe { query?(handle, &mut answer) };
             answer.try_into().ok().filter(|_| status == SUCCESS)
         };
-        let answers = [c"ncclCommCount", c"ncclCommCuDevice"].map(ask);
+        let answers = queries.map(ask);
         lock(&self.0).entry(handle).or_default().described = Some(answers);
     }
 
     /// Counts a call, and gives what its communicator tells of it.
-    pub(super) fn next(&self, handle: Handle, lane: Option<(c_int, bool)>) -> Collective {
+    pub(super) fn next(&self, handle: Handle, partner: Partner) -> Collective {
         let mut all = lock(&self.0);
         let own = all.entry(handle).or_default();
         let [size, ordinal] = own.described.unwrap_or_default();
-        let calls = own.calls.entry(lane).or_default();
+        let series = if let Partner::Root(_) = partner { Partner::All } else { partner };
+        let calls = own.calls.entry(series).or_default();
         *calls += 1;
         let (communicator, sequence) = (own.name, Some(*calls - 1));
         Collective { communicator, size, ordinal, sequence, ..Collective::default() }

@@ -2,13 +2,13 @@
 
 #![allow(non_snake_case, missing_docs, clippy::missing_safety_doc, reason = "others' interfaces")]
 
-pub mod nccl;
+pub(crate) mod libraries;
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
 
-use crate::markers::{nvtx, roctx};
-use crate::torch::views;
-use crate::{amd, lifecycle, nvidia, system};
+use crate::markers::nvtx;
+use crate::{amd, interpose, library, lifecycle, nvidia, system};
 
 #[cfg_attr(not(test), used, unsafe(link_section = ".init_array"))]
 pub static CONSTRUCTOR: extern "C" fn() = lifecycle::loaded;
@@ -37,28 +37,30 @@ exports! {
     fn InitializeInjection() -> c_int { nvidia::attach(); 1 }
     fn InitializeInjectionNvtx2(get_table: nvtx::GetExportTable) -> c_int { nvtx::attach(get_table).into() }
 
-    // Functions of other libraries, which a preloaded tracer stands in front of.
-    fn hsa_init() -> u32 { amd::start_runtime() }
-    fn roctxMarkA(text: *const c_char) { roctx::LINKED.mark(text) }
-    fn roctxRangePushA(text: *const c_char) -> c_int { roctx::LINKED.push(text) }
-    fn roctxRangePop() -> c_int { roctx::LINKED.pop() }
-    fn roctxRangeStartA(text: *const c_char) -> u64 { roctx::LINKED.start(text) }
-    fn roctxRangeStop(id: u64) { roctx::LINKED.stop(id) }
-    fn roctxProfilerPause(thread: u64) -> c_int { roctx::LINKED.pause(thread) }
-    fn roctxProfilerResume(thread: u64) -> c_int { roctx::LINKED.resume(thread) }
-    fn rocprofiler_register_library_api_table(
-        library: *const c_char, import: usize, version: u32, tables: *const *mut c_void, count: u64, id: usize
-    ) -> u32 { roctx::register_tables(library, import, version, tables, count, id) }
+    // The start-up code of every shared library calls this, if anyone defines it. The library and
+    // those that came with it are then bound, and its constructors have yet to run.
+    fn __gmon_start__() { libraries::find() }
+
+    // Functions of the C library, which a preloaded tracer stands in front of.
+    fn dladdr(address: *const c_void, info: *mut libc::Dl_info) -> c_int { describe(address, info) }
     fn _exit(status: c_int) -> ! { lifecycle::exiting_at_once(); system::exit_now(status) }
     fn _Exit(status: c_int) -> ! { _exit(status) }
 }
 
-/// `c10::ObservedOperators::isObserved`, of PyTorch.
-#[cfg_attr(
-    not(test),
-    unsafe(export_name = "_ZN3c1017ObservedOperators10isObservedERKNS_12OperatorNameE")
-)]
-pub unsafe extern "C" fn is_observed(operator: views::OperatorName) -> bool {
-    // SAFETY: PyTorch is the only caller.
-    unsafe { views::is_observed(operator) }
+/// A program that asks where a wrapped function is, to find its ROCm, must not be sent to us.
+unsafe fn describe(address: *const c_void, info: *mut libc::Dl_info) -> c_int {
+    type Dladdr = unsafe extern "C" fn(*const c_void, *mut libc::Dl_info) -> c_int;
+    static DLADDR: OnceLock<Option<Dladdr>> = OnceLock::new();
+    // SAFETY: the function's own type, and the caller's place for the answer.
+    unsafe {
+        // Not in `get_or_init`: the lookup waits for a thread that is loading, which may come here.
+        let known = DLADDR.get().copied().unwrap_or_else(|| library::shadowed(c"dladdr"));
+        let Some(dladdr) = *DLADDR.get_or_init(|| known) else { return 0 };
+        let Some((name, original)) = interpose::wrapped_by(address.addr()) else {
+            return dladdr(address, info);
+        };
+        let is_found = dladdr(original as *const c_void, info);
+        ((*info).dli_sname, (*info).dli_saddr) = (name.as_ptr(), address.cast_mut());
+        is_found
+    }
 }

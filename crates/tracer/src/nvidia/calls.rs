@@ -354,7 +354,7 @@ impl Cuda {
                 stream: None,
                 event: None,
             };
-            crate::collectives::observe(&call);
+            crate::collectives::observe(self.session, &call, false);
             self.session.log(call);
             if api.role.gives_work() {
                 call::end_submitting(self.session);

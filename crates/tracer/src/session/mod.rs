@@ -23,7 +23,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::thread;
 use std::time::Duration;
 
-use crate::collectives::Communicators;
+use crate::collectives::Collectives;
 use crate::log::{Name, Notice, Record};
 use crate::markers::OpenRanges;
 use crate::system::{self, Bell, lock, now};
@@ -81,7 +81,7 @@ pub struct Session {
     /// The recorded calls under way that may yet give a GPU work.
     pub submitting: AtomicU32,
     pub ranges: OpenRanges,
-    pub communicators: Communicators,
+    pub collectives: Collectives,
 }
 
 /// What other threads ask of the writer. Only atomics: `_exit` may be called by a signal handler.
@@ -125,7 +125,7 @@ impl Session {
             allocations: allocations::Allocations::default(),
             submitting: AtomicU32::new(0),
             ranges: OpenRanges::default(),
-            communicators: Communicators::default(),
+            collectives: Collectives::default(),
         }));
         let process = process::describe(&session.settings, clock);
         let name = format!("{}-{}-{}", process.host, process.pid, process.time);
@@ -237,6 +237,11 @@ impl Session {
     }
 
     pub fn add_source(&self, source: &'static dyn Source) {
+        if let Some(reason) = crate::interpose::failure() {
+            let message =
+                format!("Its calls, ranges or collectives are not all recorded: {reason}.");
+            self.notice("calls_not_recorded", message);
+        }
         lock(&self.sources).push(source);
         lifecycle::expect_work_at_exit();
     }

@@ -1,15 +1,14 @@
 //! The operators that PyTorch need not report, since they only describe or reserve memory.
 //!
 //! They are four in ten of a transformer's. PyTorch asks once for each operator, as it loads, whether
-//! it is to be observed (`ATen/core/dispatch/ObservedOperators.h`), and we stand in front of that.
+//! it is to be observed (`ATen/core/dispatch/ObservedOperators.h`), and we wrap that function.
 
 use std::ffi::{CStr, c_char};
-use std::sync::OnceLock;
 
-use crate::library::{self, Library};
+use crate::interpose::{Object, wrap};
 use crate::lifecycle;
 
-const IS_OBSERVED: &CStr = c"_ZN3c1017ObservedOperators10isObservedERKNS_12OperatorNameE";
+pub const IS_OBSERVED: &CStr = c"_ZN3c1017ObservedOperators10isObservedERKNS_12OperatorNameE";
 /// Its tag says that strings are libstdc++'s, which begin with a pointer to their text.
 const WITH_KNOWN_STRINGS: &CStr = c"_ZN3c1017ObservedOperators25getUnobservedOperatorListB5cxx11Ev";
 
@@ -36,27 +35,19 @@ const VIEWS: [&CStr; 19] = [
     c"aten::view",
 ];
 
-/// A `c10::OperatorName`, which begins with the name.
-pub type OperatorName = *const *const c_char;
-
-/// PyTorch's own answer, but for the views when operators are recorded.
-///
-/// # Safety
-/// `operator` is what PyTorch passes.
-pub unsafe fn is_observed(operator: OperatorName) -> bool {
-    /// The function of the first copy of PyTorch, if that is to skip them.
-    static SKIPPING: OnceLock<Option<usize>> = OnceLock::new();
-    let Some(address) = library::meant_by_caller(IS_OBSERVED) else { return true };
-    let skipping = SKIPPING.get_or_init(|| {
-        lifecycle::settings().filter(|settings| settings.torch)?;
-        // SAFETY: only the address is taken.
-        unsafe { Library::with_code(address)?.function::<usize>(WITH_KNOWN_STRINGS) }?;
-        Some(address)
-    });
-    // SAFETY: the caller's promise, the tag above, and the function's type in its header.
-    unsafe {
-        let original: unsafe extern "C" fn(OperatorName) -> bool = std::mem::transmute(address);
-        let is_skipped = *skipping == Some(address) && VIEWS.contains(&CStr::from_ptr(*operator));
-        !is_skipped && original(operator)
+/// Has PyTorch give its own answer, but for the views when operators are recorded.
+pub fn attach(torch: &Object) {
+    let skips_views = lifecycle::settings().is_some_and(|settings| settings.torch)
+        && torch.function(WITH_KNOWN_STRINGS).is_some();
+    if !skips_views {
+        return;
     }
+    torch.redirect(|name, original| {
+        (name.as_bytes() == IS_OBSERVED.to_bytes()).then_some(())?;
+        wrap(name, original, |call| {
+            // SAFETY: it takes a `c10::OperatorName`, which begins with a string of libstdc++.
+            let operator = unsafe { CStr::from_ptr(*(call.word(0) as *const *const c_char)) };
+            if VIEWS.contains(&operator) { false.into() } else { call.pass_on() }
+        })
+    });
 }

@@ -144,6 +144,11 @@ thread_local! {
     static CURRENT: Cell<Option<Current>> = const { Cell::new(None) };
 }
 
+/// The number of a `hipStream_t`, in a process with HIP.
+pub fn stream_number(stream: usize) -> Option<u32> {
+    Some(hip()?.stream_number(stream, false))
+}
+
 /// The calling thread is about to submit work to `device`.
 pub fn submitting(session: &Session, device: u32) -> Origin {
     let Some(mut current) = CURRENT.get() else { return Origin::outside_any_call(session, now()) };
@@ -202,7 +207,6 @@ impl Hip {
             let time = quick_now();
             if time > self.next_look_for_libraries.load(Relaxed) {
                 self.next_look_for_libraries.store(time + 100_000_000, Relaxed);
-                crate::markers::roctx::attach_if_loaded();
                 crate::torch::attach_if_loaded(self.session);
             }
             let correlation = new_correlation();
@@ -316,7 +320,7 @@ impl Hip {
             self.captures.observe(current.api.role);
             current.origin.is_recorded.then_some(())?;
             let call = self.describe(&current, end);
-            crate::collectives::observe(&call);
+            crate::collectives::observe(self.session, &call, false);
             self.session.log(call);
             if current.api.role.gives_work() {
                 call::end_submitting(self.session);

@@ -1,0 +1,45 @@
+//! The libraries whose functions the tracer wraps, as soon as a program has loaded them.
+
+use std::ffi::{CStr, c_char, c_void};
+
+use wavetap_gpu_sys::rocprofiler::{DispatchTable, REGISTER_TABLES};
+
+use crate::interpose::{self, Object, Target, wrap};
+use crate::markers::roctx;
+use crate::torch::views;
+use crate::{amd, collectives};
+
+const TARGETS: &[Target] = &[
+    (c"hsa_init", amd::startup::attach),
+    (c"roctxRangePushA", roctx::attach),
+    (c"ncclCommInitAll", collectives::attach),
+    (REGISTER_TABLES, attach_register),
+    (views::IS_OBSERVED, views::attach),
+];
+
+pub fn find() {
+    interpose::find(TARGETS);
+}
+
+/// AMD's builds of HIP and RCCL hand rocprofiler-register the tables that all their calls go
+/// through, also those of a caller that got its functions from `hipGetProcAddress`.
+fn attach_register(library: &Object) {
+    library.redirect(|name, original| {
+        (name.as_bytes() == REGISTER_TABLES.to_bytes()).then_some(())?;
+        wrap(name, original, |call| {
+            // Other tools come first, so that a call is timed as the program sees it.
+            let status = call.pass_on();
+            let (name, tables) =
+                (call.word(0) as *const c_char, call.word(3) as *const *mut c_void);
+            if !name.is_null() && !tables.is_null() && call.word(4) > 0 {
+                // SAFETY: the library's name, and its tables, which it does not use until this returns.
+                unsafe {
+                    if CStr::from_ptr(name) == c"rccl" {
+                        collectives::attach_table(DispatchTable::at(*tables));
+                    }
+                }
+            }
+            status
+        })
+    });
+}

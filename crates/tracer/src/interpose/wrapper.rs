@@ -1,0 +1,126 @@
+//! Wrappers for functions of any signature.
+//!
+//! A wrapper takes more integers and floats than any function of a GPU library has, and passes
+//! them all on. A callee ignores those that it does not have. That suits every function that is not
+//! variadic and returns nothing, an integer or a pointer.
+
+use std::ffi::{CStr, CString};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// HIP has about 500 functions, and may be wrapped twice. HSA has 200.
+const MOST: usize = 2048;
+
+struct Hook {
+    name: CString,
+    original: usize,
+    handler: Box<dyn Fn(&Invocation) -> usize + Send + Sync>,
+}
+
+static HOOKS: [OnceLock<Hook>; MOST] = [const { OnceLock::new() }; MOST];
+static TAKEN: AtomicUsize = AtomicUsize::new(0);
+
+/// The address of a function that calls `handler` in place of the one at `original`.
+/// `None` if all wrappers are in use.
+pub fn wrap(
+    name: &str,
+    original: usize,
+    handler: impl Fn(&Invocation) -> usize + Send + Sync + 'static,
+) -> Option<usize> {
+    let (name, number) = (CString::new(name).ok()?, TAKEN.fetch_add(1, Relaxed));
+    let Some(place) = HOOKS.get(number) else {
+        let _ = super::FAILURE.set(format!("its GPU libraries have over {MOST} functions"));
+        return None;
+    };
+    place.set(Hook { name, original, handler: Box::new(handler) }).ok()?;
+    Some(WRAPPERS.as_flattened().as_flattened()[number] as usize)
+}
+
+/// The name and the address of the function that the wrapper at `address` stands for.
+pub fn wrapped_by(address: usize) -> Option<(&'static CStr, usize)> {
+    let in_use = WRAPPERS.as_flattened().as_flattened().iter().take(TAKEN.load(Relaxed));
+    let hook = HOOKS[in_use.map(|it| *it as usize).position(|it| it == address)?].get()?;
+    Some((&hook.name, hook.original))
+}
+
+/// One call of a wrapped function.
+pub struct Invocation {
+    words: [usize; WORDS],
+    floats: [f64; 2],
+    original: usize,
+}
+
+impl Invocation {
+    /// An integer or pointer argument, by its position among those. The upper half of an `int` is
+    /// arbitrary. On x86-64 a structure of over 16 bytes takes no position among the first six, but
+    /// follows them; a smaller one takes a position for each 8 bytes.
+    pub fn word(&self, position: usize) -> usize {
+        self.words[position]
+    }
+}
+
+macro_rules! signature {
+    ($($word:ident)*) => {
+        const WORDS: usize = [$(stringify!($word)),*].len();
+
+        /// C++ exceptions and the cancellation of a thread unwind through these.
+        type Function = unsafe extern "C-unwind" fn($($word: usize,)* f64, f64) -> usize;
+
+        /// Its number travels as one more float, so that this compiles to a load and a jump.
+        #[allow(clippy::too_many_arguments)]
+        extern "C-unwind" fn wrapper<const NUMBER: u64>($($word: usize,)* x: f64, y: f64) -> usize {
+            enter($($word,)* x, y, f64::from_bits(NUMBER))
+        }
+
+        #[inline(never)]
+        #[allow(clippy::too_many_arguments)]
+        extern "C-unwind" fn enter($($word: usize,)* x: f64, y: f64, number: f64) -> usize {
+            // An address is only given out once its hook is there.
+            let Some(hook) = HOOKS[number.to_bits() as usize % MOST].get() else { std::process::abort() };
+            (hook.handler)(&Invocation { words: [$($word),*], floats: [x, y], original: hook.original })
+        }
+
+        impl Invocation {
+            /// Calls the function that the caller meant, and gives its result.
+            #[inline]
+            pub fn pass_on(&self) -> usize {
+                let ([$($word),*], [x, y]) = (self.words, self.floats);
+                // SAFETY: the caller's own arguments, each where the caller put it.
+                unsafe { std::mem::transmute::<usize, Function>(self.original)($($word,)* x, y) }
+            }
+        }
+    };
+}
+// The longest list has an `ncclUniqueId`, of 16 words.
+signature!(a b c d e f g h i j k l m n o p q r s t u v);
+
+macro_rules! wrappers {
+    ($($high:literal)*) => { [$(wrappers!(@ $high; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)),*] };
+    (@ $high:literal; $($middle:literal)*) => {
+        [$(wrappers!(@@ $high * 16 + $middle; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)),*]
+    };
+    (@@ $upper:expr; $($low:literal)*) => { [$(wrapper::<{ $upper * 16 + $low }> as Function),*] };
+}
+static WRAPPERS: [[[Function; 16]; 16]; MOST / 256] = wrappers!(0 1 2 3 4 5 6 7);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn integers_floats_and_a_large_structure_arrive_as_they_were_passed() {
+        #[repr(C)]
+        struct Id([u8; 128]);
+        type Mixed = extern "C" fn(usize, f32, Id, i32, f32) -> usize;
+        extern "C" fn mixed(first: usize, x: f32, id: Id, last: i32, y: f32) -> usize {
+            first + (x * y) as usize + usize::from(id.0[127]) + last as usize
+        }
+        let original = mixed as Mixed as usize;
+        let address = wrap("mixed", original, |call| call.word(0) + call.pass_on()).unwrap();
+        // SAFETY: a wrapper has the type of what it wraps.
+        let wrapper = unsafe { std::mem::transmute::<usize, Mixed>(address) };
+        assert_eq!(wrapper(1000, 4.0, Id([7; 128]), 300, 5.0), 2327);
+        assert_eq!((wrapped_by(address), wrapped_by(original)), (Some((c"mixed", original)), None));
+    }
+}
