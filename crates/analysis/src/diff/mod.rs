@@ -1,6 +1,7 @@
 //! What changed between two profiles: the result of `wavetap diff`. Its fields are the keys of
 //! the JSON.
 
+mod completeness;
 mod metrics;
 mod names;
 mod pattern;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use wavetap_profile::Severity;
 
+pub use completeness::Flaw;
 pub use run::{Run, RunFold};
 
 use crate::findings::FindingSummary;
@@ -28,6 +30,8 @@ pub struct Diff {
     pub kernels: Vec<KernelChange>,
     /// The metrics that changed: the speed of light, and then by the size of the change.
     pub metrics: Vec<MetricChange>,
+    /// Why the new side may not have done, or may not show, all its work.
+    pub flaws: Vec<Flaw>,
     /// Those of both profiles, and what weakens the comparison.
     pub findings: Vec<FindingSummary>,
 }
@@ -106,6 +110,8 @@ pub struct KernelChange {
 pub struct Figures {
     /// How often it ran.
     pub dispatches: u64,
+    /// How many of those have times.
+    pub timed: u64,
     /// The sum of the durations.
     pub total_ns: Option<u64>,
     /// Their mean.
@@ -157,8 +163,9 @@ impl Diff {
         let [before, after] = sides;
         let kernels = times::kernels(&pairs, &before, &after);
         let metrics = metrics::changes(&pairs, old, new);
-        let mut diff =
-            Self { total: times::total(&before, &after), kernels, metrics, findings: Vec::new() };
+        let (total, flaws) =
+            (times::total(&before, &after), completeness::flaws(old, new, &kernels));
+        let mut diff = Self { total, kernels, metrics, flaws, findings: Vec::new() };
         for (side, runs) in [("old", old), ("new", new)] {
             let grave =
                 runs.iter().flat_map(|run| &run.findings).filter(|it| it.severity > Severity::Info);
@@ -177,6 +184,9 @@ impl Diff {
                 process: None,
             })
         };
+        for Flaw { code, message, .. } in diff.flaws.iter().filter(|it| it.is_of_comparison()) {
+            note(Severity::Warning, code, format!("In the new profile: {message}"));
+        }
         if !compares_times {
             note(
                 Severity::Warning,

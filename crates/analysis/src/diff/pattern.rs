@@ -6,71 +6,67 @@
 use std::collections::BTreeMap;
 
 use super::names::Pair;
-use super::run::{Kernel, Kernels, OnGpu, Place};
+use super::run::{Kernel, Kernels, Launch, OnGpu, Place};
 
 /// With fewer degrees of freedom than this, runs may look alike by chance.
 const LEAST_FREEDOM: usize = 7;
 /// So may runs whose pattern leaves more than this share of their scatter.
 const MOST_LEFT: f64 = 0.25;
 
-/// Takes the pattern out of the scatter, wherever all runs launched a kernel equally often.
-pub fn discount(pairs: &[Pair<'_>], sides: &mut [Vec<Kernels>; 2]) {
+/// Takes the pattern that the other side repeats out of the scatter of each side.
+pub fn discount(pairs: &[Pair<'_>], [old_runs, new_runs]: &mut [Vec<Kernels>; 2]) {
     for pair in pairs {
         let [Some(old), Some(new)] = *pair else { continue };
-        let named = sides.iter_mut().zip([old, new]);
-        let runs = named.flat_map(|(runs, name)| runs.iter_mut().map(move |run| run.get_mut(name)));
-        discount_kernel(runs.flatten().collect());
+        let mut old: Vec<_> = old_runs.iter_mut().filter_map(|run| run.get_mut(old)).collect();
+        let mut new: Vec<_> = new_runs.iter_mut().filter_map(|run| run.get_mut(new)).collect();
+        discount_side(&mut old, &new);
+        discount_side(&mut new, &old);
     }
 }
 
-fn discount_kernel(runs: Vec<&mut Kernel>) {
-    let mut places = BTreeMap::<Place, Vec<&mut OnGpu>>::new();
-    for (place, run) in runs.into_iter().flat_map(|kernel| &mut kernel.places) {
-        places.entry(*place).or_default().push(run);
-    }
-    let (mut freedom, mut left) = (0, Vec::new());
-    for runs in places.into_values() {
-        if let Some(squares) = departures(&runs) {
-            freedom += runs[0].launches.len() - 1;
-            left.extend(runs.into_iter().zip(squares));
+fn discount_side(runs: &mut [&mut Kernel], others: &[&mut Kernel]) {
+    for (run, other) in runs.iter_mut().zip(others.iter().cycle()) {
+        let (mut freedom, mut scatter, mut left) = (0, 0.0, BTreeMap::<Place, f64>::new());
+        for (place, own) in &run.places {
+            if let Some(squares) = other.places.get(place).and_then(|it| unexplained(own, it)) {
+                freedom += own.launches.len() - 1;
+                scatter += own.durations.squares;
+                left.insert(*place, squares);
+            }
         }
-    }
-    let scatter: f64 = left.iter().map(|(run, _)| run.durations.squares).sum();
-    let unexplained: f64 = left.iter().map(|(_, squares)| squares).sum();
-    if freedom >= LEAST_FREEDOM && unexplained < MOST_LEFT * scatter {
-        for (run, squares) in left {
-            (run.durations.squares, run.durations.freedom) = (squares, run.durations.timed - 1);
+        if freedom >= LEAST_FREEDOM && left.values().sum::<f64>() < MOST_LEFT * scatter {
+            for (place, own) in &mut run.places {
+                if let Some(squares) = left.get(place) {
+                    own.durations.squares = squares.min(own.durations.squares);
+                }
+            }
         }
     }
 }
 
-/// For each run, the sum of the squared departures of its launches from their usual share of the
-/// whole. A run that is slower throughout has none.
-fn departures(runs: &[&mut OnGpu]) -> Option<Vec<f64>> {
-    let (count, number) = (runs.first()?.launches.len(), runs.len() as f64);
-    let is_whole = |run: &&mut OnGpu| {
-        [run.launches.len() as u64, run.durations.timed] == [count as u64; 2]
-            && run.durations.total > 0.0
-    };
-    (count > 1 && runs.len() > 1 && runs.iter().all(is_whole)).then_some(())?;
+/// The sum of the squared deviations of `own` that the launches of `other` do not repeat.
+///
+/// Only launches that are longer than their counterparts count. By chance there are as many of
+/// those as of shorter ones, so they give one run's half of the differences. A launch that stalls
+/// in `other` thus adds nothing, and nor does a run that is slower throughout.
+fn unexplained(own: &OnGpu, other: &OnGpu) -> Option<f64> {
+    let is_whole = |run: &OnGpu| run.launches.len() as u64 == run.durations.timed;
+    (is_whole(own) && is_whole(other) && own.durations.freedom > 0).then_some(())?;
+    let duration = |launch: &Launch| launch.duration.max(1) as f64;
+    let pairs = || own.launches.iter().map(duration).zip(other.launches.iter().map(duration));
+    let mut ratios: Vec<_> = pairs().map(|(own, other)| own / other).collect();
+    let middle = ratios.len().checked_sub(1)? / 2;
+    let scale = *ratios.select_nth_unstable_by(middle, f64::total_cmp).1;
 
-    let share = |run: &OnGpu, nth: usize| run.launches[nth].duration as f64 / run.durations.total;
-    let usual: Vec<f64> = (0..count)
-        .map(|nth| runs.iter().map(|run| share(run, nth)).sum::<f64>() / number)
-        .collect();
-    let squares = |run: &&mut OnGpu| {
-        let (mut own, mut relative) = (0.0, 0.0);
-        for (nth, usual) in usual.iter().enumerate().filter(|(_, usual)| **usual > 0.0) {
-            // A launch that is most of the whole moves that too, and would hide its own departure.
-            let departure = (share(run, nth) - usual) / (1.0 - usual);
-            own += departure.powi(2);
-            relative += (departure / usual).powi(2) / count as f64;
-        }
-        // Nor may a few long launches pass for steadier than the others are.
-        let alike = relative * usual.iter().map(|it| it * it).sum::<f64>();
-        let squares = own.max(alike) * run.durations.total.powi(2);
-        // Each run has itself drawn the usual share towards its own.
-        squares * number / (number - 1.0)
-    };
-    Some(runs.iter().map(squares).collect())
+    let (mut absolute, mut relative, mut weight) = (0.0, 0.0, 0.0);
+    for (own, other) in pairs() {
+        let excess = (own - scale * other).max(0.0);
+        absolute += excess.powi(2);
+        relative += (excess / own).powi(2) / ratios.len() as f64;
+        weight += own.powi(2);
+    }
+    let without_counterpart = own.launches.len().abs_diff(other.launches.len()) as f64;
+    let variance = own.durations.squares / own.durations.freedom as f64;
+    // A few long launches must not pass for steadier than the others are.
+    Some(f64::max(absolute, relative * weight) + without_counterpart * variance)
 }

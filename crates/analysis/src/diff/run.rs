@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use wavetap_profile::units::listed;
 use wavetap_profile::{Batch, Catalog, Event, GpuId, NameId, ProcessId, Sink, TotalOf};
 
+use super::Flaw;
 use crate::filter::Filter;
 use crate::findings::{self, FindingSummary};
 use crate::metrics::{GpuMetrics, MetricsFold};
@@ -16,6 +17,7 @@ pub struct Run {
     pub(super) kernels: Kernels,
     pub(super) metrics: Vec<GpuMetrics>,
     pub(super) findings: Vec<FindingSummary>,
+    pub(super) flaws: Vec<Flaw>,
     /// The kinds of GPU that ran kernels.
     hardware: BTreeSet<String>,
 }
@@ -174,11 +176,13 @@ impl RunFold {
             own.durations =
                 launches.by_size.iter().fold(own.durations, |sum, (_, more)| sum.beside(*more));
             own.launches.extend(launches.each);
-            own.launches.sort_by_key(|launch| launch.start);
             hardware.extend(entry.gpu.arch.clone());
         }
+        let places = kernels.values_mut().flat_map(|kernel| kernel.places.values_mut());
+        places.for_each(|own| own.launches.sort_by_key(|launch| launch.start));
         let metrics = self.metrics.finish(catalog, filter).gpus;
-        Run { kernels, metrics, findings: findings::all(catalog, filter, &[]), hardware }
+        let findings = findings::all(catalog, filter, &[]);
+        Run { kernels, metrics, findings, flaws: Flaw::all(catalog), hardware }
     }
 }
 

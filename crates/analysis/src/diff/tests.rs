@@ -71,7 +71,7 @@ fn differences_that_both_runs_repeat_are_no_spread() {
     assert_eq!(verdict(&[&old], &[&elsewhere]), Verdict::Same);
     let mut once = old;
     once[0] = 2400;
-    assert_eq!(verdict(&[&old], &[&once]), Verdict::Same);
+    assert_eq!(verdict(&[&old], &[&once]), Verdict::Slower);
     assert_eq!(verdict(&[&old], &[&new[1..]]), Verdict::LessOften);
 }
 
@@ -133,4 +133,74 @@ fn kernels_of_one_side_are_listed_and_compare_nothing() {
     let verdicts: Vec<_> = diff.kernels.iter().map(|it| (it.change.verdict, it.delta_ns)).collect();
     assert_eq!(verdicts, [(Verdict::Added, Some(9)), (Verdict::Removed, Some(-5))]);
     assert!(!diff.compares_times() && diff.findings[0].code == "nothing_compared");
+}
+
+#[test]
+fn a_regression_does_not_widen_its_own_tolerance() {
+    let steady = [1000; 100];
+    let varied: Vec<i64> =
+        (0..100).map(|nth| [1000, 1010, 30_000, 990][nth % 4] + nth as i64).collect();
+    for old in [&steady[..], &varied] {
+        let whole: i64 = old.iter().sum();
+        for (stalls, growth) in
+            [1, 4, 8, 20, 60].into_iter().flat_map(|it| [(it, 0.1), (it, 670.0)])
+        {
+            let mut new = old.to_vec();
+            (0..stalls).for_each(|nth| {
+                new[nth * 100 / stalls] += (growth * whole as f64) as i64 / stalls as i64
+            });
+            assert_eq!(verdict(&[old], &[&new]), Verdict::Slower, "{stalls} stalls, {growth}");
+            assert_eq!(verdict(&[&new], &[old]), Verdict::Faster, "{stalls} stalls, {growth}");
+        }
+    }
+    // One of three runs stalls.
+    assert_eq!(verdict(&[&steady], &[&steady, &[90_000; 100], &steady]), Verdict::Slower);
+    // One launch is most of the time, and the new run has one more.
+    let old = [&[100; 50][..], &[20_000]].concat();
+    assert_eq!(verdict(&[&old], &[&[&[200; 50][..], &[40_000, 200]].concat()]), Verdict::Slower);
+}
+
+#[test]
+fn work_is_missing_unless_it_is_little_or_was_replaced() {
+    let old =
+        [("gemm", 0, 1, &[1000; 20][..]), ("norm", 0, 1, &[100; 20]), ("fill", 0, 1, &[20; 20])];
+    let lacks_work = |new: &[(&str, u32, u64, &[i64])]| {
+        Diff::new(&[run(&old)], &[run(new)]).flaws.iter().any(|it| it.code == "work_missing")
+    };
+    assert!(lacks_work(&old[1..]));
+    assert!(lacks_work(&[old[1], old[2], ("report_error", 0, 1, &[50])]));
+    assert!(lacks_work(&old.map(|(name, rank, size, times)| (name, rank, size, &times[..16]))));
+    assert!(lacks_work(&[("gemm", 0, 1, &[0; 20]), old[1], old[2]]));
+    assert!(!lacks_work(&old) && !lacks_work(&old[..2]));
+    assert!(!lacks_work(&[("fused", 0, 1, &[400; 20]), old[2]]));
+    assert!(!lacks_work(&[("gemm", 0, 1, &[10; 20]), old[1], old[2]]));
+}
+
+#[test]
+fn a_broken_run_is_flawed_and_a_loss_that_both_sides_have_is_not() {
+    let with = |finding: Option<(Severity, &str)>, exit_code| {
+        let mut catalog = Catalog::default();
+        catalog.findings.extend(finding.map(|(severity, code)| Finding::new(severity, code, "")));
+        catalog.runs.push(wavetap_profile::Run { exit_code, ..Default::default() });
+        [RunFold::default().finish(&catalog, &Filter::default())]
+    };
+    let codes = |old: &[Run], new: &[Run]| {
+        Vec::from_iter(Diff::new(old, new).flaws.into_iter().map(|it| it.code))
+    };
+    let healthy = with(None, Some(0));
+    for (severity, code, may_be_usual) in [
+        (Severity::Error, "damaged", false),
+        (Severity::Error, "launch_refused", false),
+        (Severity::Warning, "cut_short", false),
+        (Severity::Warning, "records_dropped", true),
+        (Severity::Warning, "unfinished", true),
+    ] {
+        let flawed = with(Some((severity, code)), Some(0));
+        assert_eq!(codes(&healthy, &flawed), [code]);
+        assert_eq!(codes(&flawed, &flawed).is_empty(), may_be_usual);
+        assert!(codes(&flawed, &healthy).is_empty());
+    }
+    assert!(codes(&healthy, &with(Some((Severity::Warning, "throttled")), None)).is_empty());
+    assert_eq!(codes(&healthy, &with(None, Some(1))), ["program_failed"]);
+    assert_eq!(codes(&with(None, Some(3)), &with(None, Some(1))), ["program_failed"]);
 }

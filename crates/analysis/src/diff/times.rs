@@ -20,14 +20,16 @@ const MARGIN_FOR_ONE: f64 = 2.0;
 struct Estimate {
     mean: f64,
     variance: Option<f64>,
+    /// How many measurements it is the mean of.
+    samples: f64,
 }
 
 impl Estimate {
     /// Of the mean duration.
     fn of_dispatches(own: Durations) -> Option<Self> {
-        let variance =
-            (own.freedom > 0).then(|| own.squares / own.freedom as f64 / own.timed as f64);
-        Some(Self { mean: own.mean()?, variance })
+        let samples = own.timed as f64;
+        let variance = (own.freedom > 0).then(|| own.squares / own.freedom as f64 / samples);
+        Some(Self { mean: own.mean()?, variance, samples })
     }
 
     /// Of several runs. Their scatter counts where it is more than that within them explains.
@@ -40,22 +42,22 @@ impl Estimate {
         let between = (runs.len() > 1).then(|| squares / (count - 1.0) / count);
         let variance =
             within.map(|sum| sum / count / count).into_iter().chain(between).reduce(f64::max);
-        Some(Self { mean, variance })
+        Some(Self { mean, variance, samples: runs.iter().map(|run| run.samples).sum() })
     }
 }
 
+/// Could the slower side have come about by chance, if it were the same program as the faster? So
+/// the scatter is that of the faster side alone: stalls scatter too, and would excuse themselves.
 fn change(sides: [Option<Estimate>; 2], margin: f64) -> Change {
     let [Some(old), Some(new)] = sides.map(|side| side.filter(|it| it.mean > 0.0)) else {
         return Change { change: None, spread: None, verdict: Verdict::NotTimed };
     };
+    let [faster, slower] = if old.mean <= new.mean { [old, new] } else { [new, old] };
     let spread = margin
-        * match (old.variance, new.variance) {
-            (None, None) => UNKNOWN_SPREAD,
-            (one, other) => {
-                let variance = one.or(other).unwrap_or(0.0) + other.or(one).unwrap_or(0.0);
-                (ERRORS * variance.sqrt() / old.mean).max(LEAST_SPREAD)
-            }
-        };
+        * faster.variance.map_or(UNKNOWN_SPREAD, |variance| {
+            let of_difference = variance * (1.0 + faster.samples / slower.samples);
+            (ERRORS * of_difference.sqrt() / old.mean).max(LEAST_SPREAD)
+        });
     let change = new.mean / old.mean - 1.0;
     let verdict = match change {
         _ if change > spread => Verdict::Slower,
@@ -72,7 +74,8 @@ pub fn total(old: &[Kernels], new: &[Kernels]) -> Total {
             Some(Estimate::of_dispatches(it)?.variance? * (it.timed as f64).powi(2))
         };
         let mean = kernels.clone().map(|it| it.total).sum();
-        Estimate { mean, variance: kernels.filter_map(variance).reduce(|a, b| a + b) }
+        let variance = kernels.filter_map(variance).reduce(|a, b| a + b);
+        Estimate { mean, variance, samples: 1.0 }
     };
     let sides = [old, new].map(|runs| Estimate::of_runs(runs.iter().map(of_run)));
     let [old_ns, new_ns] = sides.map(|side| side.map_or(0, |it| it.mean.round() as u64));
@@ -135,6 +138,7 @@ fn figures(kernels: &[&Kernel], runs: usize) -> Option<Figures> {
     let sum = kernels.iter().map(|kernel| kernel.everywhere()).reduce(Durations::beside)?;
     Some(Figures {
         dispatches: (sum.count as f64 / runs as f64).round() as u64,
+        timed: if sum.total > 0.0 { (sum.timed as f64 / runs as f64).round() as u64 } else { 0 },
         total_ns: sum.mean().map(|_| (sum.total / runs as f64).round() as u64),
         mean_ns: sum.mean().map(|mean| mean.round() as u64),
     })

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use wavetap_analysis::diff::{Diff, RunFold};
+use wavetap_analysis::diff::{Diff, Flaw, RunFold};
 use wavetap_terminal::diff::{DiffText, percent};
 use wavetap_terminal::text::clipped;
 
@@ -27,9 +27,13 @@ pub struct Options {
     /// Another run of NEW
     #[arg(long = "new", value_name = "PATH")]
     more_new: Vec<PathBuf>,
-    /// Exit with 1 if a kernel, or all together, got slower by more than this and the spread
+    /// Exit with 1 if a kernel, or all together, got slower by more than this and the spread, or if
+    /// NEW failed or lacks work
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     fail_above: Option<f64>,
+    /// Let NEW pass in spite of these findings, such as work_missing after removing a kernel
+    #[arg(long, value_name = "CODES", value_delimiter = ',', requires = "fail_above")]
+    allow: Vec<String>,
     #[command(flatten)]
     scope: Scope,
     /// Show this many kernels and metrics
@@ -54,7 +58,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
         return view::serve(&options.address, &new[0], None, || compare(&old, &new).map(Some));
     }
     let mut diff = compare(&old, &new)?;
-    let verdict = options.fail_above.map(|limit| check(&diff, limit));
+    let verdict = options.fail_above.map(|limit| check(&diff, limit, &options.allow));
     if options.json {
         diff.kernels.truncate(options.top.unwrap_or(usize::MAX));
         diff.metrics.truncate(options.top.unwrap_or(usize::MAX));
@@ -84,7 +88,7 @@ pub fn compare(old: &[Input], new: &[Input]) -> anyhow::Result<Diff> {
 }
 
 /// The exit status, and the reasons for it or for doubting it.
-fn check(diff: &Diff, limit: f64) -> anyhow::Result<(ExitCode, Vec<String>)> {
+fn check(diff: &Diff, limit: f64, allowed: &[String]) -> anyhow::Result<(ExitCode, Vec<String>)> {
     ensure!(
         diff.compares_times(),
         "--fail-above has nothing to check: no kernel has times in both profiles"
@@ -93,9 +97,13 @@ fn check(diff: &Diff, limit: f64) -> anyhow::Result<(ExitCode, Vec<String>)> {
         let name = name.map_or("all kernels together".to_owned(), |name| clipped(name, 80));
         format!("above {}: {} in {name}", percent(Some(limit)), percent(Some(change)))
     };
-    let failures = diff.slower_than(limit);
+    let flaws = diff.flaws.iter().filter(|flaw| !allowed.contains(&flaw.code)).map(|flaw| {
+        let Flaw { code, message, .. } = flaw;
+        format!("NEW does not pass: {message} If that is expected, add --allow {code}")
+    });
+    let failures: Vec<_> = flaws.chain(diff.slower_than(limit).into_iter().map(line)).collect();
     if !failures.is_empty() {
-        return Ok((ExitCode::FAILURE, failures.into_iter().map(line).collect()));
+        return Ok((ExitCode::FAILURE, failures));
     }
     let doubt =
         |it| format!("warning: {}, but within the spread; longer runs narrow that", line(it));
