@@ -15,6 +15,7 @@ mod model;
 mod names;
 mod ranks;
 mod resolver;
+mod spelling;
 pub mod store;
 pub mod units;
 
@@ -27,3 +28,4 @@ pub use model::*;
 pub use names::{NameId, Names, inert, readable_kernel_name};
 pub use ranks::missing_ranks;
 pub use resolver::Sighting;
+pub use spelling::in_gnu_spelling;

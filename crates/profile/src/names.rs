@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use crate::spelling::in_gnu_spelling;
+
 /// A name in [`Names`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NameId(u32);
@@ -80,7 +82,7 @@ fn demangle(symbol: &str) -> Option<String> {
     let mut text = Bounded(String::new());
     let parsed = cpp_demangle::Symbol::new_with_options(symbol, &parsing).ok()?;
     parsed.structured_demangle(&mut text, &printing).ok()?;
-    Some(text.0)
+    Some(in_gnu_spelling(&text.0))
 }
 
 #[cfg(test)]
@@ -98,6 +100,7 @@ mod tests {
     fn symbols_become_source_names() {
         assert_eq!(readable_kernel_name("_Z12first_kernelPf.kd"), "first_kernel(float*)");
         assert_eq!(readable_kernel_name("_Z4tinyPf"), "tiny(float*)");
+        assert_eq!(readable_kernel_name("_Z1fILm3EEvv"), "void f<3ul>()");
         assert_eq!(readable_kernel_name("f.kd"), "f");
         assert_eq!(readable_kernel_name("f(int) [clone .kd]"), "f(int)");
         assert_eq!(readable_kernel_name("f(int) (.kd)"), "f(int)");

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use wavetap_profile::in_gnu_spelling;
+
 /// A kernel's name in the old profile and in the new.
 pub type Pair<'a> = [Option<&'a str>; 2];
 
@@ -32,16 +34,25 @@ pub fn pair<'a>(old: &BTreeSet<&'a str>, new: &BTreeSet<&'a str>) -> Vec<Pair<'a
     pairs
 }
 
-/// Without what demanglers differ in.
+/// Without what tools differ in. A profile may have been stored in any spelling.
 fn tidied(name: &str) -> String {
-    let name = name.strip_prefix("void ").unwrap_or(name).replace("(void)", "()");
-    let noise = ["(anonymous namespace)::", "<unnamed>::", "(int)", "(bool)", "const", " "];
+    let name = in_gnu_spelling(name).replace("(anonymous namespace)::", "");
     let (head, parameters) = name.split_at(parameters_start(&name));
-    let head = head.replace("(bool)0", "false").replace("(bool)1", "true");
-    let head = noise.iter().fold(head, |name, noise| name.replace(noise, ""));
-    head + &[noise[0], noise[1], "const", " "]
-        .iter()
-        .fold(parameters.to_owned(), |it, noise| it.replace(noise, ""))
+    // The arguments of a template settle its parameters, which Nsight writes as `T1` and `T2`.
+    let parameters = if head.ends_with('>') { "" } else { parameters };
+    [without_return_type(head), parameters].concat().replace(' ', "")
+}
+
+fn without_return_type(head: &str) -> &str {
+    if !head.ends_with('>') {
+        return head.strip_prefix("void ").unwrap_or(head);
+    }
+    let mut depth = 0;
+    let mut is_gap = |(_, byte): &(usize, u8)| {
+        depth += i32::from(matches!(byte, b'>' | b')')) - i32::from(matches!(byte, b'<' | b'('));
+        depth == 0 && *byte == b' '
+    };
+    head.bytes().enumerate().rfind(&mut is_gap).map_or(head, |(gap, _)| &head[gap + 1..])
 }
 
 fn without_parameters(name: &str) -> String {
@@ -81,6 +92,7 @@ mod tests {
         let ours = "void ns::(anonymous namespace)::scale<4, true>(float const*, int)";
         for theirs in [
             "ns::<unnamed>::scale<(int)4, (bool)1>(const float *, int)",
+            "std::enable_if<!T2, void>::type ns::scale<(int)4, (bool)1>(const T1 *, int)",
             "ns::scale<4,true>",
             "scale",
         ] {

@@ -223,7 +223,7 @@ impl<'a, 'sink> Import<'a, 'sink> {
 
     /// The name of a kernel, demangled and without `.kd`. That is slow, so keep the result.
     pub fn kernel_name(&mut self, symbol: &str) -> NameId {
-        self.name(&readable_kernel_name(symbol.trim()))
+        self.name(&wavetap_profile::in_gnu_spelling(&readable_kernel_name(symbol.trim())))
     }
 
     /// Adds a kernel execution. Times that are 0 or run backwards are taken away and reported.
