@@ -66,6 +66,23 @@ fn a_division_by_zero_has_no_value_unless_the_formula_says_so() {
     assert_eq!(series, ["[25.0, NaN, NaN]", "[25.0, 0.0, NaN]"]);
 }
 
+#[test]
+fn rdna4_reads_of_no_listed_size_have_256_bytes() {
+    let set = MetricSet::for_arch("gfx1201").unwrap();
+    let metric = set.get("sol.read_bandwidth");
+    let program = set.compile(metric, Normalization::PerKernel, Pairing::Metrics, &|_| None);
+    let value = |input: &Input| match input.stored_name("gfx1201").as_deref() {
+        Some("GL2C_EA_RDREQ_sum") => 1002.0,
+        Some("GL2C_EA_RDREQ_128B_sum") => 2.0,
+        Some("GL2C_EA_RDREQ_256B_sum") => f64::NAN,
+        Some(_) => 0.0,
+        None => 1001.0,
+    };
+    let mut workspace = Workspace::default();
+    program.run(1, &mut workspace, |input, column| column.push(value(&program.inputs[input])));
+    assert_eq!(program.series(0, &workspace), [256.0]);
+}
+
 /// The exceptions are rows of rocprof-compute, which are kept and say why they have no value.
 #[test]
 fn the_architectures_have_the_counters_of_their_metrics() {

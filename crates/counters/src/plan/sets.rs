@@ -115,6 +115,15 @@ const ROOFLINE_TRAFFIC: [&str; 14] = [
 ];
 /// For GPUs that count no arithmetic, whose traffic these two cover.
 const ROOFLINE_SIZES: [&str; 2] = ["FETCH_SIZE", "WRITE_SIZE"];
+/// RDNA 4 has no `WRITE_SIZE`, and up to ROCm 7.2 a `FETCH_SIZE` without the reads of 256 bytes.
+const RDNA4_TRAFFIC: [&str; 6] = [
+    "GL2C_EA_RDREQ_sum",
+    "GL2C_EA_RDREQ_32B_sum",
+    "GL2C_EA_RDREQ_64B_sum",
+    "GL2C_EA_RDREQ_128B_sum",
+    "GL2C_EA_WRREQ_sum",
+    "GL2C_EA_WRREQ_64B_sum",
+];
 
 /// A metric for which the architecture has every counter.
 pub(crate) struct Metric {
@@ -204,7 +213,9 @@ impl Catalogue {
         let is_work = |name: &&str| ROOFLINE_WORK.iter().any(|start| name.starts_with(start));
         let hardware = self.counters().filter(|counter| !counter.is_derived());
         let mut names: Vec<_> = hardware.map(|counter| &*counter.name).filter(is_work).collect();
-        if names.is_empty() {
+        if self.get("GL2C_EA_RDREQ_256B").is_some() {
+            names.extend(RDNA4_TRAFFIC);
+        } else if names.is_empty() {
             names.extend(ROOFLINE_SIZES);
         }
         let listed = |name: &str| {

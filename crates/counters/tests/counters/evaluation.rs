@@ -96,3 +96,15 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn bytes_read_count_each_request_at_its_size() {
+    let counts = [("32B", 32.0), ("64B", 16.0), ("128B", 8.0), ("256B", 4.0)];
+    for (arch, block, sizes) in
+        [("gfx950", "TCC_EA0", 3), ("gfx1200", "GL2C_EA", 4), ("gfx1201", "GL2C_EA", 4)]
+    {
+        let names = counts.map(|(size, count)| (format!("{block}_RDREQ_{size}"), count));
+        let named: Vec<_> = names[..sizes].iter().map(|(name, count)| (&**name, *count)).collect();
+        assert_eq!(of(arch).total("FETCH_SIZE", &totals(&of(arch), &named)), Ok(sizes as f64));
+    }
+}
