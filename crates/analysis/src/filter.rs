@@ -100,6 +100,16 @@ impl Filter {
         self.gpus.as_ref().is_none_or(|keys| keys.contains(&catalog[gpu].key))
     }
 
+    /// Whether a kernel is among those asked for.
+    pub fn keeps_kernel(&self, name: &str) -> bool {
+        self.kernel.as_ref().is_none_or(|pattern| pattern.is_match(name))
+    }
+
+    /// The stretch of time that is asked for. An open end is the least or the greatest time.
+    pub fn time(&self) -> Option<Span> {
+        self.time
+    }
+
     /// Whether a sum of events is kept. It has no times, so it is in no stretch of time.
     pub fn keeps_total(&self, catalog: &Catalog, total: &Total) -> bool {
         let matches = |pattern: &Regex| match total.of {
@@ -162,6 +172,12 @@ fn add_new<T: PartialEq>(list: &mut Vec<T>, item: Option<T>) {
     list.extend(item.filter(|item| !list.contains(item)));
 }
 
+/// Takes out the rows that are not kept, if there are any.
+fn take_others<E: Event>(rows: &mut Vec<E>, mut keeps: impl FnMut(&E) -> bool) -> Option<Batch> {
+    let others: Vec<_> = rows.extract_if(.., |row| !keeps(row)).collect();
+    (!others.is_empty()).then(|| E::batch(others))
+}
+
 struct Filtered<'a> {
     filter: &'a Filter,
     sink: &'a mut dyn Sink,
@@ -220,9 +236,11 @@ impl Sink for Filtered<'_> {
             time.zip(span)
                 .is_none_or(|(time, span)| span.start < time.end && span.end >= time.start)
         };
+        let mut left_out = None;
         match &mut batch {
             Batch::Dispatches(rows) => {
-                rows.retain(|row| keeps_work(row.lane.gpu, Some(row.kernel), row.span()))
+                left_out =
+                    take_others(rows, |it| keeps_work(it.lane.gpu, Some(it.kernel), it.span()))
             }
             Batch::Counters(counters) => counters.retain(|row| {
                 keeps_work(row.dispatch.lane.gpu, Some(row.dispatch.kernel), row.dispatch.span())
@@ -232,8 +250,8 @@ impl Sink for Filtered<'_> {
             Batch::Unfinished(rows) => {
                 rows.retain(|row| keeps_work(row.lane.gpu, row.name, row.span()))
             }
-            Batch::Calls(rows) => rows.retain(|row| keeps_host(row.span())),
-            Batch::Ranges(rows) => rows.retain(|row| keeps_host(row.span())),
+            Batch::Calls(rows) => left_out = take_others(rows, |row| keeps_host(row.span())),
+            Batch::Ranges(rows) => left_out = take_others(rows, |row| keeps_host(row.span())),
             Batch::Samples(rows) => rows.retain_mut(|row| {
                 let Span { start, end } = time.map_or(row.span(), |it| it.intersection(row.span()));
                 (row.start_ns, row.end_ns) = (start, end);
@@ -245,6 +263,7 @@ impl Sink for Filtered<'_> {
                     .map_or(kernel.is_none() && keeps_host(span), |gpu| keeps_work(gpu, None, span))
             }),
         }
+        left_out.iter().for_each(|left_out| self.sink.accept_filtered_out(left_out, *time));
         if let Batch::Dispatches(rows) = &mut batch
             && !self.filter.communication.is_empty()
         {

@@ -5,15 +5,15 @@ use std::io::{self, Seek};
 use std::os::unix::fs::PermissionsExt;
 
 use wavetap_profile::store::Store;
-use wavetap_profile::{Batch, Catalog, Sink};
+use wavetap_profile::{Batch, Catalog, Sink, Span};
 
 use crate::filter::Filter;
 use crate::kernels::{KernelTable, Tabulator};
 use crate::summary::{GroupBy, Summarizer, Summary};
 use crate::timeline::index::{Index, Indexer};
 
-/// Another release may work out other figures.
-const CACHE: &str = concat!("survey-", env!("CARGO_PKG_VERSION"));
+/// Another release may work out other figures. Between releases, the last number counts such changes.
+const CACHE: &str = concat!("survey-", env!("CARGO_PKG_VERSION"), "-2");
 const CACHED_PAGES: &str = concat!("timeline-", env!("CARGO_PKG_VERSION"));
 
 /// How many kernels, calls, ranges and gaps the summary keeps.
@@ -57,6 +57,10 @@ impl Sink for Surveyor {
         }
         self.summary.accept(catalog, batch.clone())?;
         self.timeline.accept(catalog, batch)
+    }
+
+    fn accept_filtered_out(&mut self, batch: &Batch, time: Option<Span>) {
+        self.summary.accept_filtered_out(batch, time);
     }
 
     fn wants_counters(&self) -> bool {

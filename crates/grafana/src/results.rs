@@ -7,7 +7,7 @@ use wavetap_analysis::findings::FindingSummary;
 use wavetap_analysis::metrics::{Metrics, MetricsFold};
 use wavetap_analysis::roofline::{Roofline, RooflineFold};
 use wavetap_analysis::summary::{Summarizer, Summary};
-use wavetap_profile::{Batch, Catalog, Kept, Sink};
+use wavetap_profile::{Batch, Catalog, Kept, Sink, Span};
 
 /// What `report`, `metrics` and `roofline` say of a profile.
 pub struct Results {
@@ -52,6 +52,10 @@ impl Sink for Gatherer {
         self.summary.accept(catalog, batch.clone())?;
         self.metrics.accept(catalog, batch.clone())?;
         self.roofline.accept(catalog, batch)
+    }
+
+    fn accept_filtered_out(&mut self, batch: &Batch, time: Option<Span>) {
+        self.summary.accept_filtered_out(batch, time);
     }
 
     fn wants_counters(&self) -> bool {

@@ -12,6 +12,10 @@ pub trait Sink {
     /// Takes one batch. `catalog` has every row that the batch refers to.
     fn accept(&mut self, catalog: &Catalog, batch: Batch) -> io::Result<()>;
 
+    /// Takes the kernels, calls and ranges that a filter leaves out, which may explain those that
+    /// it keeps. `time` is the stretch that the filter keeps.
+    fn accept_filtered_out(&mut self, _batch: &Batch, _time: Option<crate::Span>) {}
+
     /// Whether [`Batch::Counters`] is wanted. Reading counters costs far more than all else.
     fn wants_counters(&self) -> bool {
         false

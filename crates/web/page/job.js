@@ -4,7 +4,7 @@ import { html } from "./dom.js";
 import { bytes, count, difference, duration, percent, rate, UNKNOWN } from "./format.js";
 import { card, gpuTitle, shareCell } from "./parts.js";
 import { href } from "./state.js";
-import { figures, table } from "./table.js";
+import { eventCount, figures, table } from "./table.js";
 
 /** @import { Column } from "./table.js" */
 
@@ -71,7 +71,7 @@ export function callerCards({ operators, steps }) {
   /** @type {Column<Operator>[]} */
   const ofOperators = [
     { title: "Operator", kind: "name", cell: (row) => row.name },
-    figures("Count", (row) => row.count, count),
+    eventCount("Calls", (row) => row.count),
     figures("Total", (row) => row.total_ns, duration),
     figures("Share", (row) => row.share, shareCell),
   ];

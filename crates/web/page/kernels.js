@@ -13,7 +13,7 @@ import {
   shareCell,
 } from "./parts.js";
 import { remember, setting } from "./state.js";
-import { figures, table } from "./table.js";
+import { eventCount, figures, table } from "./table.js";
 
 /** @import { Column } from "./table.js" */
 
@@ -50,7 +50,7 @@ export async function kernels(context) {
       cell: (row) => kernelName(row.name),
       order: (row) => shortName(row.name),
     },
-    figures("Runs", (row) => row.dispatches, count),
+    eventCount("Runs", (row) => row.dispatches),
     figures("Total", (row) => row.total_ns, duration),
     figures("Share", (row) => row.share, shareCell),
     figures("Mean", (row) => row.mean_ns, duration),

@@ -15,7 +15,7 @@ import {
   shareCell,
 } from "./parts.js";
 import { href } from "./state.js";
-import { figures, table } from "./table.js";
+import { eventCount, figures, table } from "./table.js";
 
 /** @import { Column } from "./table.js" */
 
@@ -124,11 +124,10 @@ function gpuCard(gpu, profile) {
     gpu.dispatches > 0 && duration(gpu.kernel_ns),
     gpu.transfers > 0 && counted(gpu.transfers, "transfer"),
   ];
-  const isIdle = gpu.dispatches + gpu.transfers + gpu.unfinished === 0;
   const link = { href: href("kernels", { gpu: gpu.gpu }), title: gpuTitle(profile, gpu.gpu) };
   return html(
     "section",
-    { class: `card gpu${isIdle ? " idle" : ""}` },
+    { class: `card gpu${gpu.idle ? " idle" : ""}` },
     html("h2", {}, html("a", link, gpu.name ?? gpu.arch ?? "GPU"), html("code", {}, gpuPlace(gpu))),
     html("p", "hint", size.filter(Boolean).join(" · ")),
     html(
@@ -213,14 +212,15 @@ function groups({ by, groups: rows }) {
     {
       title: "Name",
       kind: "name",
-      cell: ({ name, shapes }) => [
+      cell: ({ name, shapes, transfer }) => [
         name ?? `(in no ${by})`,
+        transfer && ` (${transfer.replaceAll("_", " ")})`,
         shapes && html("span", { class: "hint", title: shapes }, ` ${shapes}`),
       ],
     },
     by === "grid" && { title: "Grid", cell: (row) => size(row.grid) },
     by === "grid" && { title: "Workgroup", cell: (row) => size(row.workgroup) },
-    figures("Count", (row) => row.count, count),
+    eventCount(by === "operator" ? "Calls" : "Count", (row) => row.count),
     figures("Total", (row) => row.total_ns, duration),
     figures("Mean", (row) => row.mean_ns, duration),
     figures("Share", (row) => row.share, shareCell),
@@ -238,7 +238,7 @@ function topKernels(context) {
       kind: "name",
       cell: ({ name }) => html("a", { href: href("kernels", { pick: name }) }, kernelName(name)),
     },
-    figures("Runs", (row) => row.dispatches, count),
+    eventCount("Runs", (row) => row.dispatches),
     figures("Total", (row) => row.total_ns, duration),
     figures("Share", (row) => row.share, shareCell),
   ];
@@ -276,7 +276,7 @@ function transfers(rows) {
   /** @type {Column<TransferSummary>[]} */
   const columns = [
     { title: "Kind", kind: "name", cell: ({ kind }) => kind.replaceAll("_", " ") },
-    figures("Count", (row) => row.count, count),
+    eventCount("Count", (row) => row.count),
     figures("Total", (row) => row.total_ns, duration),
     figures("Size", (row) => row.bytes, bytes),
     figures("Rate", (row) => row.bytes_per_second, rate),
@@ -294,7 +294,7 @@ function namedTimes(title, rows) {
   /** @type {Column<NamedTime>[]} */
   const columns = [
     { title: "Name", kind: "name", cell: link },
-    figures("Count", (row) => row.count, count),
+    eventCount("Count", (row) => row.count),
     figures("Total", (row) => row.total_ns, duration),
     figures("Mean", (row) => row.mean_ns, duration),
   ];

@@ -88,6 +88,7 @@ interface GpuSummary extends Device, Record<"dispatches" | "transfers" | "unfini
   links: Link[];
   kernel_ns: Maybe<number>;
   busy_share: Maybe<number>;
+  idle: boolean;
   tracks: TrackSummary[];
 }
 
@@ -101,7 +102,10 @@ interface Link {
   megabytes_per_second: Maybe<number>;
 }
 
-type Durations = Record<"total_ns" | "mean_ns" | "min_ns" | "max_ns", Maybe<number>>;
+interface Durations extends Record<"total_ns" | "mean_ns" | "min_ns" | "max_ns", Maybe<number>> {
+  untimed: number;
+  nested?: number;
+}
 interface NamedTime extends Durations {
   name: string;
   count: number;
@@ -152,7 +156,9 @@ interface Clock extends Figures<"collectives" | "correction_ns" | "error_ns"> {
   ranks: number[];
 }
 type Operator = NamedTime & Figures<"share">;
-interface GroupedWork extends Figures<"count" | "total_ns" | "mean_ns" | "share"> {
+interface GroupedWork extends Durations, Figures<"share"> {
+  count: number;
+  transfer: Maybe<string>;
   name: Maybe<string>;
   shapes: Maybe<string>;
   grid: Maybe<Maybe<number>[]>;

@@ -37,6 +37,25 @@ export function figures(title, value, format) {
 }
 
 /**
+ * A column of counts, which sets apart the events that are not in the times of their row.
+ * @template {Durations} Row
+ * @param {string} title
+ * @param {(row: Row) => number} value
+ * @returns {Column<Row>}
+ */
+export function eventCount(title, value) {
+  const cell = (/** @type {Row} */ row) => {
+    const [nested, untimed] = [row.nested ?? 0, row.mean_ns === null ? 0 : row.untimed];
+    return [
+      count(value(row) - nested - untimed),
+      nested > 0 && ` + ${count(nested)} nested`,
+      untimed > 0 && ` + ${count(untimed)} untimed`,
+    ];
+  };
+  return { title, cell, order: value, kind: "number" };
+}
+
+/**
  * @template Row
  * @param {Row[]} rows
  * @param {(Column<Row> | false)[]} someColumns

@@ -6,8 +6,8 @@ use wavetap_profile::store::Store;
 
 use super::Summary;
 
-/// Another release may work out other figures.
-const NAME: &str = concat!("summary-", env!("CARGO_PKG_VERSION"));
+/// Another release may work out other figures. Between releases, the last number counts such changes.
+const NAME: &str = concat!("summary-", env!("CARGO_PKG_VERSION"), "-2");
 
 impl Summary {
     /// How many idle gaps to ask for in a summary that is to be kept.

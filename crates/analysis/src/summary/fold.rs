@@ -10,10 +10,13 @@ use wavetap_profile::{
     Total, TotalOf, Transfer, TransferKind,
 };
 
-use super::callers::Callers;
+use super::absence::{self, Absence, FilteredOut};
 use super::gaps::{Host, HostEvent, LongEvents, LongestGaps};
 use super::groups::{GroupBy, Grouper};
+use super::operators::{self, Operators};
 use super::pauses::Stretches;
+use super::ranges::Ranges;
+use super::steps::Steps;
 use super::tracks::Tracks;
 use super::work::{Kind, Share, Shares, busy, kernel_ns};
 use super::{
@@ -30,12 +33,14 @@ pub struct Summarizer {
     gpus: FxHashMap<GpuId, GpuWork>,
     shares: Shares,
     rounds: Rounds,
-    callers: Callers,
+    operators: Operators,
+    steps: Steps,
+    filtered_out: FilteredOut,
     grouper: Option<Grouper>,
     tracks: Tracks,
     transfers: BTreeMap<TransferKind, Transfers>,
     calls: FxHashMap<NameId, Tally>,
-    ranges: FxHashMap<NameId, Tally>,
+    ranges: Ranges,
     launches: u64,
     graph_launches: u64,
     dispatches_by_process: FxHashMap<ProcessId, u64>,
@@ -76,6 +81,7 @@ impl Sink for Summarizer {
                 .iter()
                 .for_each(|row| self.gpus.entry(row.lane.gpu).or_default().unfinished += 1),
             Batch::Calls(rows) => {
+                self.operators.add_calls(&rows);
                 for call in rows {
                     let span = Span { start: call.start_ns, end: call.end_ns };
                     self.calls.entry(call.name).or_default().add(Some(span));
@@ -92,7 +98,7 @@ impl Sink for Summarizer {
             Batch::Ranges(rows) => {
                 for range in rows {
                     let span = Span { start: range.start_ns, end: range.end_ns };
-                    self.ranges.entry(range.name).or_default().add(Some(span));
+                    self.ranges.add(&range, false);
                     self.long_ranges.add(HostEvent {
                         span,
                         process: range.process,
@@ -103,6 +109,17 @@ impl Sink for Summarizer {
             }
         }
         Ok(())
+    }
+
+    /// Work that is kept may have been launched before the time that is kept.
+    fn accept_filtered_out(&mut self, batch: &Batch, time: Option<Span>) {
+        match batch {
+            Batch::Dispatches(rows) => return self.filtered_out.add(rows, time),
+            Batch::Calls(rows) => self.operators.add_calls(rows),
+            Batch::Ranges(rows) => rows.iter().for_each(|range| self.ranges.add(range, true)),
+            _ => return,
+        }
+        self.grouper.iter_mut().for_each(|grouper| grouper.add(batch));
     }
 }
 
@@ -115,14 +132,17 @@ impl Summarizer {
     fn add_dispatches(&mut self, rows: &[Dispatch]) {
         self.shares.add_dispatches(rows);
         for row in rows {
-            self.callers.add(row.caller, Kind::of(row), row.span());
+            self.steps.add(row.caller.step, Kind::of(row), row.span());
+            self.operators.add_work((row.process(), row.correlation), row.caller, None, row.span());
         }
     }
 
     fn add_transfers(&mut self, rows: &[Transfer]) {
         self.shares.add_transfers(rows);
         for row in rows {
-            self.callers.add(row.caller, Kind::Transfer, row.span());
+            self.steps.add(row.caller.step, Kind::Transfer, row.span());
+            let launch = (row.process(), row.correlation);
+            self.operators.add_work(launch, row.caller, Some(row.kind), row.span());
             self.gpus.entry(row.lane.gpu).or_default().transfers.add(row.span());
             let kind = self.transfers.entry(row.kind).or_default();
             kind.all.add(row.span());
@@ -160,7 +180,7 @@ impl Summarizer {
                     _ => {}
                 }
             }
-            (TotalOf::Range, _) => self.ranges.entry(total.name).or_default().merge(tally),
+            (TotalOf::Range, _) => self.ranges.others.entry(total.name).or_default().merge(tally),
             (_, None) => {}
         }
     }
@@ -217,17 +237,20 @@ impl Summarizer {
             false => job::summarize(&self.shares, rounds, &self.host(catalog)),
         };
         let by = self.grouper.as_ref().map(|grouper| grouper.by);
-        let (groups, no_groups) = self.grouper.take().map(|it| it.finish(catalog)).unzip();
+        let operator_calls = std::mem::take(&mut self.operators).calls(&self.ranges);
+        let (groups, no_groups) =
+            self.grouper.take().map(|it| it.finish(&operator_calls, catalog)).unzip();
         let used = order.iter().filter(|id| !self.gpus[id].processes.is_empty());
         found.extend(used.filter_map(|id| self.tracks.throttling(*id, catalog)));
         found.extend(no_groups.flatten());
+        found.extend(absence::not_recorded(catalog, filter));
         let instruction_traces = filter.traces(catalog).count() as u64;
         found.extend(filter.no_match().filter(|_| all_kernels.count + instruction_traces == 0));
-        let gpus: Vec<_> = order.iter().map(|id| self.gpu(*id, catalog)).collect();
+        let gpus: Vec<_> = order.iter().map(|id| self.gpu(*id, catalog, filter)).collect();
         let powers =
             gpus.iter().flat_map(|gpu| &gpu.tracks).filter(|it| it.quantity == Quantity::Power);
         let paused_ns = catalog.recorded().map_or(0, |whole| {
-            let recorded = Stretches::recorded(catalog);
+            let recorded = Stretches::recorded(catalog, |_| true);
             Stretches::paused(catalog, |_| true).unknown_in(whole, recorded.spans())
         });
         let has_calls = !self.calls.is_empty();
@@ -257,15 +280,15 @@ impl Summarizer {
             kernels: self.kernels(&order, all_kernels, catalog),
             transfers: self.transfers(),
             calls: by_falling_time(&self.calls, catalog),
-            ranges: by_falling_time(&self.ranges, catalog),
+            ranges: by_falling_time(&self.ranges.tallies(), catalog),
             idle_gaps: self.idle_gaps(
                 &order,
                 if filter.thins_out_work() { 0 } else { most_gaps },
                 catalog,
             ),
             job,
-            operators: self.callers.operators(all_work.total(), catalog),
-            steps: self.callers.steps(),
+            operators: operators::summaries(&operator_calls, all_work.total(), catalog),
+            steps: self.steps.summaries(),
             by,
             groups,
             processes: self.processes(catalog),
@@ -282,7 +305,7 @@ impl Summarizer {
         Host { catalog, calls, ranges, origin: self.origin(catalog) }
     }
 
-    fn gpu(&self, id: GpuId, catalog: &Catalog) -> GpuSummary {
+    fn gpu(&self, id: GpuId, catalog: &Catalog, filter: &Filter) -> GpuSummary {
         let (entry, work) = (&catalog[id], &self.gpus[&id]);
         let aliases: Vec<_> = (catalog.aliases.iter().filter(|aliases| aliases.gpu == id))
             .map(|aliases| AliasSummary {
@@ -303,13 +326,23 @@ impl Summarizer {
         let kernels = Tally::sum(work.kernels.values());
         // No kernel to be seen is not the same as none run.
         let was_never_on = catalog.windows.is_empty() && !catalog.pauses.is_empty();
-        let is_unknown = kernels.count == 0
-            && (work.unfinished > 0 || was_never_on || may_lack_work(id, catalog));
+        let absence = (kernels.count == 0).then(|| {
+            match work.unfinished > 0 || was_never_on || may_lack_work(id, catalog) {
+                true => Absence::Unknown,
+                false => self.filtered_out.absence(id, catalog, filter),
+            }
+        });
         let paused_ns = self.work_span.map_or(0, |span| {
             self.pauses_of(id, catalog).unknown_in(span, busy(&self.shares_of(id), Kind::ALL))
         });
-        let busy_ns = (kernels.total().filter(|_| !is_unknown && !work.has_totals))
-            .map(|_| kernel_ns(&self.shares_of(id)));
+        let busy_ns = match absence {
+            Some(Absence::Unknown) => None,
+            Some(Absence::StillRunning(busy_ns)) => Some(busy_ns),
+            _ => (kernels.total().filter(|_| !work.has_totals))
+                .map(|_| kernel_ns(&self.shares_of(id))),
+        };
+        // A kernel that had started earlier is no part of the span.
+        let span = self.work_span.filter(|_| !matches!(absence, Some(Absence::StillRunning(_))));
         GpuSummary {
             gpu: entry.key.clone(),
             place: entry.place().to_owned(),
@@ -323,8 +356,9 @@ impl Summarizer {
             dispatches: kernels.count,
             kernel_ns: kernels.total(),
             busy_ns,
+            idle: absence == Some(Absence::Idle) && work.transfers.count == 0,
             paused_ns,
-            busy_share: share(busy_ns, self.work_span.map(|span| span.duration() - paused_ns)),
+            busy_share: share(busy_ns, span.map(|span| span.duration() - paused_ns)),
             transfers: work.transfers.count,
             transfer_ns: work.transfers.total(),
             unfinished: work.unfinished,
@@ -427,6 +461,7 @@ fn by_falling_time(tallies: &FxHashMap<NameId, Tally>, catalog: &Catalog) -> Vec
     let named = |(name, tally): (&str, &Tally)| NamedTime {
         name: name.to_owned(),
         count: tally.count,
+        nested: tally.nested,
         time: tally.durations(),
     };
     tallies.into_iter().map(named).collect()

@@ -62,7 +62,11 @@ pub struct LongestGaps {
 
 impl LongestGaps {
     pub fn new(count: usize, catalog: &Catalog) -> Self {
-        Self { count, recorded: Stretches::recorded(catalog), shortest_first: BinaryHeap::new() }
+        Self {
+            count,
+            recorded: Stretches::recorded(catalog, |_| true),
+            shortest_first: BinaryHeap::new(),
+        }
     }
 
     /// `work` is disjoint and in order. A gap with unrecorded time in it is not known to be one.

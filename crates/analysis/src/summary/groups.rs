@@ -7,8 +7,10 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use wavetap_profile::{
     Batch, Call, Caller, Catalog, Event, Finding, NameId, ProcessId, Range, Severity, Span,
+    TransferKind,
 };
 
+use super::operators::CallKey;
 use super::{Durations, Tally, share};
 
 /// How PyTorch's ranges begin on the threads of its backward pass.
@@ -20,7 +22,8 @@ const BACKWARD: &str = "autograd::engine::";
 pub enum GroupBy {
     /// Kernels and transfers count for every range that they were launched in.
     Range,
-    /// They count for the innermost operator, apart for each set of shapes.
+    /// The calls of each innermost operator, apart for each set of shapes and for those that only
+    /// copy or fill.
     Operator,
     /// Kernels by name, grid and workgroup.
     Grid,
@@ -33,11 +36,13 @@ pub struct Group {
     pub name: Option<String>,
     /// The sizes of the operator's inputs.
     pub shapes: Option<String>,
+    /// What the operator's calls did, if they launched no kernel.
+    pub transfer: Option<TransferKind>,
     /// The kernel's grid, in work-items.
     pub grid: Option<[Option<u64>; 3]>,
     /// Its workgroup.
     pub workgroup: Option<[Option<u32>; 3]>,
-    /// How many kernels and transfers it has.
+    /// How many kernels and transfers it has. For an operator, how many calls.
     pub count: u64,
     /// How long they took.
     #[serde(flatten)]
@@ -50,6 +55,7 @@ pub struct Group {
 struct Key {
     name: Option<NameId>,
     shapes: Option<NameId>,
+    transfer: Option<TransferKind>,
     size: Option<GridAndWorkgroup>,
 }
 
@@ -85,7 +91,7 @@ impl Grouper {
         match (self.by, batch) {
             (GroupBy::Grid, Batch::Dispatches(rows)) => rows.iter().for_each(|row| {
                 let size = Some((row.grid, row.workgroup));
-                self.count(Key { name: Some(row.kernel), shapes: None, size }, row.span());
+                self.count(Key { name: Some(row.kernel), size, ..Key::default() }, row.span());
             }),
             (GroupBy::Grid, _) => {}
             (_, Batch::Dispatches(rows)) => rows.iter().for_each(|row| {
@@ -119,13 +125,23 @@ impl Grouper {
                 let work = &mut self.processes.entry(process).or_default().work;
                 work.push((call, span.map(Span::duration)));
             }
-            (GroupBy::Range, None) => self.count(Key::default(), span),
-            _ => self.count(Key { name: by.operator, shapes: by.shapes, size: None }, span),
+            (GroupBy::Operator, _) if by.operator.is_some() => self.all.add(span),
+            _ => self.count(Key::default(), span),
         }
     }
 
     /// By falling time, with a finding if there was nothing to group by.
-    pub fn finish(mut self, catalog: &Catalog) -> (Vec<Group>, Option<Finding>) {
+    pub fn finish(
+        mut self,
+        operator_calls: &FxHashMap<CallKey, Tally>,
+        catalog: &Catalog,
+    ) -> (Vec<Group>, Option<Finding>) {
+        if self.by == GroupBy::Operator {
+            self.groups.extend(operator_calls.iter().map(|(key, tally)| {
+                let &CallKey { operator, shapes, transfer } = key;
+                (Key { name: Some(operator), shapes, transfer, size: None }, *tally)
+            }));
+        }
         for held in std::mem::take(&mut self.processes).into_values() {
             held.attribute(catalog, |name, work| {
                 self.groups.entry(Key { name, ..Key::default() }).or_default().merge(work);
@@ -135,6 +151,7 @@ impl Grouper {
         let group = |(key, tally): (&Key, &Tally)| Group {
             name: text(key.name),
             shapes: text(key.shapes),
+            transfer: key.transfer,
             grid: key.size.map(|(grid, _)| grid),
             workgroup: key.size.map(|(_, workgroup)| workgroup),
             count: tally.count,
@@ -144,7 +161,14 @@ impl Grouper {
         let mut groups: Vec<_> = self.groups.iter().map(group).collect();
         groups.sort_by(|a, b| {
             let [a, b] = [a, b].map(|it| {
-                (Reverse((it.time.total_ns, it.count)), &it.name, &it.shapes, it.grid, it.workgroup)
+                (
+                    Reverse((it.time.total_ns, it.count)),
+                    &it.name,
+                    &it.shapes,
+                    it.transfer,
+                    it.grid,
+                    it.workgroup,
+                )
             });
             a.cmp(&b)
         });
@@ -168,8 +192,7 @@ impl Held {
     fn attribute(mut self, catalog: &Catalog, mut add: impl FnMut(Option<NameId>, Tally)) {
         let mut work = BTreeMap::<u64, Tally>::new();
         for (call, duration) in self.work {
-            let span = duration.map(|it| Span { start: 0, end: it.try_into().unwrap_or(i64::MAX) });
-            work.entry(call).or_default().add(span);
+            work.entry(call).or_default().add_duration(duration);
         }
         self.calls.retain(|(.., call)| work.contains_key(call));
         self.calls.sort_unstable();

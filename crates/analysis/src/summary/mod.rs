@@ -2,13 +2,17 @@
 //!
 //! Lists are sorted by falling time. `None` means not measured, and is never shown as 0.
 
+mod absence;
 mod cache;
-mod callers;
 mod coverage;
 mod fold;
 pub(crate) mod gaps;
 mod groups;
+mod operators;
+mod packed;
 pub(crate) mod pauses;
+mod ranges;
+mod steps;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -133,6 +137,8 @@ pub struct GpuSummary {
     pub kernel_ns: Option<u64>,
     /// The time in which at least one kernel ran.
     pub busy_ns: Option<u64>,
+    /// Whether it is known to have had no work in the time that was asked for.
+    pub idle: bool,
     /// How long in the profile's `work_span_ns` a process of it was paused and nothing is known.
     pub paused_ns: u64,
     /// `busy_ns` as a share of the rest of that span, from 0 to 1.
@@ -215,6 +221,8 @@ pub struct Durations {
     pub min_ns: Option<u64>,
     /// The longest.
     pub max_ns: Option<u64>,
+    /// How many events have no times, and so are in the group's count and in none of these.
+    pub untimed: u64,
 }
 
 /// All transfers of one kind.
@@ -242,19 +250,21 @@ pub struct NamedTime {
     pub name: String,
     /// How many there were.
     pub count: u64,
-    /// How long they took.
+    /// How many of those lay within another of this name on their thread, as in recursion.
+    pub nested: u64,
+    /// How long the others took.
     #[serde(flatten)]
     pub time: Durations,
 }
 
-/// The kernels and transfers that one operator asked for itself, and not through another.
+/// The calls in which one operator asked for kernels or transfers itself, and not through another.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct OperatorSummary {
     /// The operator.
     pub name: String,
     /// How many there were.
     pub count: u64,
-    /// How long they took.
+    /// How long the work of each took.
     #[serde(flatten)]
     pub time: Durations,
     /// Its part of the time of all kernels and transfers, from 0 to 1.

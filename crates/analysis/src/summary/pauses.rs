@@ -15,9 +15,10 @@ impl Stretches {
         Self(merged(spans.into_iter()).collect())
     }
 
-    /// When any process was recorded.
-    pub fn recorded(catalog: &Catalog) -> Self {
-        Self::of(catalog.windows.iter().map(|window| catalog.aligned(window)))
+    /// When any of some processes was recorded.
+    pub fn recorded(catalog: &Catalog, is_chosen: impl Fn(ProcessId) -> bool) -> Self {
+        let chosen = catalog.windows.iter().filter(|window| is_chosen(window.process));
+        Self::of(chosen.map(|window| catalog.aligned(window)))
     }
 
     /// When any of some processes was paused.

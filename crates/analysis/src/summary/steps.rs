@@ -1,49 +1,26 @@
-//! GPU time by PyTorch's operators and steps.
-
-use std::cmp::Reverse;
+//! GPU time by the steps of PyTorch's profiler.
 
 use rustc_hash::FxHashMap;
-use wavetap_profile::{Caller, Catalog, NameId, Span};
+use wavetap_profile::Span;
 
 use super::work::Kind;
-use super::{OperatorSummary, StepSummary, Tally, share};
+use super::{StepSummary, Tally};
 
+/// For each step, its work by [`Kind`] and the span of it all.
 #[derive(Default)]
-pub struct Callers {
-    operators: FxHashMap<NameId, Tally>,
-    /// By [`Kind`].
-    steps: FxHashMap<u32, ([Tally; 3], Option<Span>)>,
-}
+pub struct Steps(FxHashMap<u32, ([Tally; 3], Option<Span>)>);
 
-impl Callers {
+impl Steps {
     #[inline]
-    pub fn add(&mut self, caller: Caller, kind: Kind, span: Option<Span>) {
-        if let Some(operator) = caller.operator {
-            self.operators.entry(operator).or_default().add(span);
-        }
-        if let Some(step) = caller.step {
-            let (tallies, whole) = self.steps.entry(step).or_default();
+    pub fn add(&mut self, step: Option<u32>, kind: Kind, span: Option<Span>) {
+        if let Some(step) = step {
+            let (tallies, whole) = self.0.entry(step).or_default();
             tallies[kind as usize].add(span);
             *whole = whole.iter().copied().chain(span).reduce(Span::hull);
         }
     }
 
-    /// `whole_ns` is the time of all kernels and transfers.
-    pub fn operators(&self, whole_ns: Option<u64>, catalog: &Catalog) -> Vec<OperatorSummary> {
-        let summary = |(name, tally): (&NameId, &Tally)| OperatorSummary {
-            name: catalog.names[*name].to_owned(),
-            count: tally.count,
-            time: tally.durations(),
-            share: share(tally.total(), whole_ns),
-        };
-        let mut all: Vec<_> = self.operators.iter().map(summary).collect();
-        all.sort_by(|a, b| {
-            (Reverse(a.time.total_ns), &a.name).cmp(&(Reverse(b.time.total_ns), &b.name))
-        });
-        all
-    }
-
-    pub fn steps(&self) -> Vec<StepSummary> {
+    pub fn summaries(&self) -> Vec<StepSummary> {
         let summary = |(step, (tallies, span)): (&u32, &([Tally; 3], Option<Span>))| {
             let [compute, communication, transfers] = tallies;
             StepSummary {
@@ -55,7 +32,7 @@ impl Callers {
                 span_ns: span.map(Span::duration),
             }
         };
-        let mut all: Vec<_> = self.steps.iter().map(summary).collect();
+        let mut all: Vec<_> = self.0.iter().map(summary).collect();
         all.sort_by_key(|summary| summary.step);
         all
     }

@@ -9,6 +9,8 @@ use super::Durations;
 pub(crate) struct Tally {
     pub count: u64,
     timed: u64,
+    /// Those that lie within another, and whose time is thus counted already.
+    pub nested: u64,
     pub total: u64,
     shortest: u64,
     longest: u64,
@@ -21,6 +23,7 @@ impl Tally {
         Self {
             count: total.count,
             timed: total.total_ns.map_or(0, |_| total.count),
+            nested: 0,
             total: total.total_ns.unwrap_or(0),
             shortest: total.min_ns.unwrap_or(0),
             longest: total.max_ns.unwrap_or(0),
@@ -29,11 +32,19 @@ impl Tally {
     }
 
     pub fn add(&mut self, span: Option<Span>) {
-        let duration = span.map_or(0, Span::duration);
-        let timed = span.is_some().into();
+        self.add_duration(span.map(Span::duration));
+    }
+
+    pub fn add_nested(&mut self) {
+        self.merge(Self { count: 1, nested: 1, ..Self::default() });
+    }
+
+    pub fn add_duration(&mut self, duration: Option<u64>) {
+        let (timed, duration) = (duration.is_some().into(), duration.unwrap_or(0));
         self.merge(Self {
             count: 1,
             timed,
+            nested: 0,
             total: duration,
             shortest: duration,
             longest: duration,
@@ -48,6 +59,7 @@ impl Tally {
         }
         self.count = self.count.saturating_add(other.count);
         self.timed = self.timed.saturating_add(other.timed);
+        self.nested = self.nested.saturating_add(other.nested);
         self.lacks_extremes |= other.lacks_extremes;
         self.total = self.total.saturating_add(other.total);
         self.longest = self.longest.max(other.longest);
@@ -72,6 +84,7 @@ impl Tally {
             mean_ns,
             min_ns: known(self.shortest),
             max_ns: known(self.longest),
+            untimed: self.count.saturating_sub(self.timed).saturating_sub(self.nested),
         }
     }
 }

@@ -204,3 +204,134 @@ fn filters_choose_by_gpu_name_and_start() {
         (2, 100, 0)
     );
 }
+
+fn between(from: u64, to: Option<u64>) -> impl FnOnce(Filter, &Catalog) -> Filter {
+    move |filter, catalog| {
+        filter.with_time(Some(Duration::from_nanos(from)), to.map(Duration::from_nanos), catalog)
+    }
+}
+
+#[test]
+fn time_that_was_not_recorded_is_not_idle_under_a_time_filter() {
+    let busy = |fixture: Fixture, from, to| {
+        let summary = fixture.filtered(between(from, to));
+        let codes = Vec::from_iter(summary.findings.into_iter().map(|it| it.code));
+        (summary.gpus[0].busy_ns, summary.gpus[0].idle, codes.join(" "))
+    };
+    let plain = || Fixture::new().kernel(0, "k", Some((2000, 3000)));
+    let unrecorded = (None, false, "time_not_recorded".to_owned());
+    assert_eq!(busy(plain(), 4000, Some(5000)), (Some(0), true, String::new()));
+    assert_eq!(busy(plain(), 4000, None), (Some(0), true, String::new()));
+    assert_eq!(busy(plain(), 999_000, None), unrecorded);
+    assert_eq!(busy(plain(), 7000, Some(999_000)), (None, false, String::new()));
+    assert_eq!(busy(plain(), 1200, Some(1500)), (Some(300), false, String::new()));
+    assert_eq!(busy(plain().kernel(0, "k", None), 4000, Some(5000)).0, None);
+
+    let two_windows = || {
+        let mut fixture = plain();
+        fixture.catalog.windows.push(Window {
+            process: fixture.process,
+            start_ns: 20_000,
+            end_ns: 21_000,
+        });
+        fixture
+    };
+    assert_eq!(busy(two_windows(), 10_000, Some(15_000)), unrecorded);
+    assert_eq!(busy(two_windows(), 7000, Some(15_000)).0, None);
+
+    // Another process is recorded for longer than the one that uses the GPU.
+    let mut fixture = plain();
+    let process = fixture.catalog.add_process(Process { key: "q".into(), ..Process::default() });
+    fixture.catalog.windows.push(Window { process, start_ns: 1000, end_ns: 50_000 });
+    assert_eq!(busy(fixture, 10_000, Some(15_000)), (None, false, String::new()));
+}
+
+#[test]
+fn a_gpu_that_ran_other_kernels_is_not_idle() {
+    let fixture = Fixture::new().kernel(0, "k", Some((2000, 3000)));
+    let summary = fixture.filtered(|filter, _| filter.with_kernel("other".parse().ok()));
+    assert_eq!([summary.gpus[0].idle, summary.gpus[1].idle], [false, true]);
+}
+
+impl Fixture {
+    fn pushed(mut self, name: &str, thread: u32, spans: &[(i64, i64)]) -> Self {
+        let (name, process) = (self.catalog.names.intern(name), self.process);
+        let range =
+            |&(start_ns, end_ns)| Range { process, thread, name, start_ns, end_ns, depth: Some(0) };
+        self.batches.extend(spans.iter().map(|span| Batch::Ranges(vec![range(span)])));
+        self
+    }
+
+    /// A kernel or a transfer that `aten::mm` asks for at `time`, and that runs 4000 later.
+    fn launched(mut self, time: i64, transfer: Option<TransferKind>, duration: i64) -> Self {
+        let (name, correlation) = (self.catalog.names.intern("aten::mm"), Some(time as u64));
+        let (lane, caller) = (self.lane(0), Caller { operator: Some(name), ..Caller::default() });
+        let (start_ns, end_ns) = (Some(time + 4000), Some(time + 4000 + duration));
+        self.batches.push(match transfer {
+            Some(kind) => Batch::Transfers(vec![Transfer {
+                lane,
+                kind,
+                start_ns,
+                end_ns,
+                correlation,
+                caller,
+                ..Transfer::default()
+            }]),
+            None => Batch::Dispatches(vec![Dispatch {
+                lane,
+                start_ns,
+                end_ns,
+                correlation,
+                caller,
+                ..Dispatch::default()
+            }]),
+        });
+        let call = Call {
+            process: self.process,
+            name,
+            start_ns: time,
+            end_ns: time + 1,
+            correlation,
+            ..Call::default()
+        };
+        self.batches.push(Batch::Calls(vec![call]));
+        self
+    }
+}
+
+#[test]
+fn a_range_within_another_of_its_name_adds_no_time() {
+    let own_thread = [(2100, 2200), (2000, 3000), (3000, 3500), (2000, 2900)];
+    let fixture = Fixture::new().pushed("copy", 1, &own_thread).pushed("copy", 2, &[(2100, 2400)]);
+    let ranges = fixture.range("request", 1000, 5000).range("request", 2000, 3000).summary().ranges;
+    let figures = ranges.iter().map(|it| (it.count, it.nested, it.time.total_ns, it.time.mean_ns));
+    assert_eq!(
+        Vec::from_iter(figures),
+        [(2, 0, Some(5000), Some(2500)), (5, 2, Some(1800), Some(600))]
+    );
+}
+
+#[test]
+fn an_operator_is_counted_by_its_calls() {
+    let fixture = || {
+        (Fixture::new().pushed("aten::mm", 0, &[(1100, 1200), (1200, 1300), (1400, 1500)]))
+            .launched(1110, Some(TransferKind::Fill), 2)
+            .launched(1120, None, 98)
+            .launched(1200, Some(TransferKind::Fill), 2)
+            .launched(1220, None, 78)
+            .launched(1410, Some(TransferKind::HostToDevice), 900)
+    };
+    // The second filter keeps the work, and neither its launches nor their ranges.
+    for summary in [fixture().summary(), fixture().filtered(between(3000, None))] {
+        let OperatorSummary { count, time, .. } = &summary.operators[0];
+        assert_eq!((*count, time.total_ns, time.min_ns), (3, Some(1080), Some(80)));
+    }
+    let (Fixture { catalog, batches, .. }, mut summarizer) =
+        (fixture(), Summarizer::grouping(Some(GroupBy::Operator)));
+    batches.into_iter().for_each(|batch| summarizer.accept(&catalog, batch).unwrap());
+    let groups = summarizer.finish(&catalog, &Filter::default(), 0).groups.unwrap();
+    assert_eq!(
+        Vec::from_iter(groups.iter().map(|it| (it.transfer, it.count, it.time.mean_ns))),
+        [(Some(TransferKind::HostToDevice), 1, Some(900)), (None, 2, Some(90))]
+    );
+}

@@ -3,9 +3,8 @@
 use std::fmt::{self, Formatter};
 
 use wavetap_analysis::summary::{Group, GroupBy};
-use wavetap_profile::units::grouped;
 
-use super::Report;
+use super::{Report, count};
 use crate::table::Heading::{Left, Right};
 use crate::table::{Table, cell, percent, time};
 use crate::text::clipped;
@@ -18,7 +17,8 @@ impl Report<'_> {
             GroupBy::Grid => ("Kernels", ""),
         };
         let (groups, title) = self.first(title, all, 20);
-        let mut headings = Vec::from(["Time", "%", "Count", "Mean"].map(Right));
+        let counted = if by == GroupBy::Operator { "Calls" } else { "Count" };
+        let mut headings = Vec::from(["Time", "%", counted, "Mean"].map(Right));
         headings.extend(
             (by == GroupBy::Grid)
                 .then_some([Left("Grid"), Left("Workgroup")])
@@ -31,11 +31,13 @@ impl Report<'_> {
             let name = group.name.as_deref().unwrap_or(rest);
             let shapes =
                 group.shapes.as_ref().map(|shapes| format!(" {shapes}")).unwrap_or_default();
-            let name = format!("{}{shapes}", name.strip_prefix("void ").unwrap_or(name));
+            let transfer =
+                group.transfer.map(|it| format!(" ({})", it.phrase())).unwrap_or_default();
+            let name = format!("{}{transfer}{shapes}", name.strip_prefix("void ").unwrap_or(name));
             let figures = [
                 time(group.time.total_ns),
                 percent(group.share),
-                grouped(group.count),
+                count(group.count, 0, &group.time),
                 time(group.time.mean_ns),
             ];
             let sizes = group.grid.map(sizes).into_iter().chain(group.workgroup.map(sizes));

@@ -6,7 +6,9 @@ mod tracks;
 
 use std::fmt::{self, Display, Formatter};
 
-use wavetap_analysis::summary::{GpuSummary, IdleGap, KernelSummary, NamedTime, Summary};
+use wavetap_analysis::summary::{
+    Durations, GpuSummary, IdleGap, KernelSummary, NamedTime, Summary,
+};
 use wavetap_profile::Identity;
 use wavetap_profile::units::{bytes, counted, duration, grouped};
 
@@ -159,9 +161,7 @@ impl Report<'_> {
                 String::new()
             };
             let (busy, share) = match gpu.busy_ns {
-                Some(0) if gpu.dispatches == 0 && gpu.transfers == 0 => {
-                    ("idle".to_owned(), String::new())
-                }
+                _ if gpu.idle => ("idle".to_owned(), String::new()),
                 Some(_) => (time(gpu.busy_ns), percent(gpu.busy_share)),
                 None => ("unknown".to_owned(), String::new()),
             };
@@ -203,7 +203,7 @@ impl Report<'_> {
             table.row([
                 total,
                 percent(kernel.share),
-                grouped(kernel.dispatches),
+                count(kernel.dispatches, 0, &kernel.time),
                 mean,
                 place(kernel),
                 name,
@@ -217,10 +217,15 @@ impl Report<'_> {
         if operators.is_empty() {
             return Ok(());
         }
-        let mut table = Table::new(&[Right("Time"), Right("%"), Right("Count"), Left(&title)]);
+        let mut table = Table::new(&[Right("Time"), Right("%"), Right("Calls"), Left(&title)]);
         for operator in operators {
             let (total, name) = (time(operator.time.total_ns), clipped(&operator.name, self.width));
-            table.row([total, percent(operator.share), grouped(operator.count), name]);
+            table.row([
+                total,
+                percent(operator.share),
+                count(operator.count, 0, &operator.time),
+                name,
+            ]);
         }
         self.table(f, &table)
     }
@@ -262,7 +267,7 @@ impl Report<'_> {
             let at_least = if transfers.without_size > 0 { "≥ " } else { "" };
             table.row([
                 time(transfers.time.total_ns),
-                grouped(transfers.count),
+                count(transfers.count, 0, &transfers.time),
                 cell(transfers.bytes.map(|size| format!("{at_least}{}", bytes(size)))),
                 cell(transfers.bytes_per_second.map(|rate| bytes(rate) + "/s")),
                 transfers.kind.phrase(),
@@ -283,10 +288,10 @@ impl Report<'_> {
             Right("Longest"),
             Left(&title),
         ]);
-        for NamedTime { name, count, time: times } in rows {
+        for NamedTime { name, count: all, nested, time: times } in rows {
             table.row([
                 time(times.total_ns),
-                grouped(*count),
+                count(*all, *nested, times),
                 time(times.mean_ns),
                 time(times.max_ns),
                 clipped(name, self.width),
@@ -347,6 +352,14 @@ impl Report<'_> {
         })?;
         left_out(f, shown.len(), all.len(), "more of these kinds")
     }
+}
+
+/// A count, which sets apart the events that are not in the time and the mean beside it.
+fn count(all: u64, nested: u64, time: &Durations) -> String {
+    let untimed = if time.mean_ns.is_some() { time.untimed } else { 0 };
+    let others = [(nested, "nested"), (untimed, "untimed")].into_iter().filter(|it| it.0 > 0);
+    let others = others.map(|(count, word)| format!(" + {} {word}", grouped(count)));
+    grouped(all.saturating_sub(nested).saturating_sub(untimed)) + &String::from_iter(others)
 }
 
 /// Its other names, each as `--gpu` takes it.

@@ -1,0 +1,132 @@
+//! The GPU time of each call of a PyTorch operator.
+//!
+//! Work names its operator, but not which call of it. That is the operator's range around the
+//! launch, and work, launches and ranges come in any order. So all three are held to the end.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+use wavetap_profile::{Call, Caller, Catalog, NameId, ProcessId, Span, TransferKind};
+
+use super::packed::Packed;
+use super::ranges::{Nest, Ranges};
+use super::{OperatorSummary, Tally, share};
+
+#[derive(Default)]
+pub struct Operators {
+    /// The correlation id, the time and the thread of each call into a GPU runtime.
+    launches: FxHashMap<ProcessId, Packed<3>>,
+    /// The correlation id, and the duration or -1.
+    work: FxHashMap<ProcessId, FxHashMap<CallKey, Packed<2>>>,
+    /// Work without a correlation id, of which each piece is taken for a call.
+    untied: FxHashMap<CallKey, Tally>,
+}
+
+/// What the calls that are added up together have in common.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct CallKey {
+    pub operator: NameId,
+    pub shapes: Option<NameId>,
+    /// What a call does that launches no kernel.
+    pub transfer: Option<TransferKind>,
+}
+
+/// What tells one call of an operator from the others.
+#[derive(PartialEq, Eq, Hash)]
+enum Instance {
+    /// A thread, and the index of the range on it.
+    Range(u32, usize),
+    /// Without ranges, the correlation id.
+    Launch(i64),
+}
+
+impl Operators {
+    pub fn add_calls(&mut self, calls: &[Call]) {
+        for calls in calls.chunk_by(|a, b| a.process == b.process) {
+            let launches = self.launches.entry(calls[0].process).or_default();
+            for call in calls {
+                if let Some(correlation) = call.correlation {
+                    launches.push([correlation.cast_signed(), call.start_ns, call.thread.into()]);
+                }
+            }
+        }
+    }
+
+    /// `transfer` is `None` for a kernel.
+    #[inline]
+    pub fn add_work(
+        &mut self,
+        (process, correlation): (ProcessId, Option<u64>),
+        Caller { operator, shapes, .. }: Caller,
+        transfer: Option<TransferKind>,
+        span: Option<Span>,
+    ) {
+        let Some(operator) = operator else { return };
+        let key = CallKey { operator, shapes, transfer };
+        let Some(correlation) = correlation else {
+            return self.untied.entry(key).or_default().add(span);
+        };
+        let duration = span.map_or(-1, |span| span.duration().try_into().unwrap_or(i64::MAX));
+        let work = self.work.entry(process).or_default().entry(key).or_default();
+        work.push([correlation.cast_signed(), duration]);
+    }
+
+    /// The calls that gave a GPU work, each with the sum of that work's durations.
+    pub fn calls(mut self, ranges: &Ranges) -> FxHashMap<CallKey, Tally> {
+        for (process, work) in self.work {
+            let launches = self.launches.remove(&process).unwrap_or_default();
+            let mut launches: Vec<_> = launches.rows().collect();
+            launches.sort_unstable();
+            let mut work: Vec<_> = work.into_iter().collect();
+            work.sort_unstable_by_key(|(key, _)| (key.operator, key.shapes, key.transfer));
+            for work in work.chunk_by(|(a, _), (b, _)| a.operator == b.operator) {
+                let (operator, mut nests) = (work[0].0.operator, FxHashMap::<_, Nest>::default());
+                let mut in_range = |correlation| {
+                    let index = launches.binary_search_by_key(&correlation, |row| row[0]).ok()?;
+                    let (time, thread) = (launches[index][1], launches[index][2] as u32);
+                    let nest = nests.entry(thread);
+                    let nest = nest.or_insert_with(|| ranges.nest((operator, process, thread)));
+                    Some(Instance::Range(thread, nest.nearest(time)?))
+                };
+                for work in work.chunk_by(|(a, _), (b, _)| a.shapes == b.shapes) {
+                    // Kernels are sorted first, so a call that has one is filed under them.
+                    let mut calls = FxHashMap::<_, (CallKey, Option<u64>)>::default();
+                    for (key, rows) in work {
+                        for [correlation, duration] in rows.rows() {
+                            let call =
+                                in_range(correlation).unwrap_or(Instance::Launch(correlation));
+                            let (_, sum) = calls.entry(call).or_insert((*key, None));
+                            let durations = sum.iter().copied().chain(u64::try_from(duration));
+                            *sum = durations.reduce(u64::saturating_add);
+                        }
+                    }
+                    for (key, duration) in calls.into_values() {
+                        self.untied.entry(key).or_default().add_duration(duration);
+                    }
+                }
+            }
+        }
+        self.untied
+    }
+}
+
+/// By operator and falling time. `whole_ns` is the time of all kernels and transfers.
+pub fn summaries(
+    calls: &FxHashMap<CallKey, Tally>,
+    whole_ns: Option<u64>,
+    catalog: &Catalog,
+) -> Vec<OperatorSummary> {
+    let mut operators = FxHashMap::<NameId, Tally>::default();
+    calls.iter().for_each(|(key, tally)| operators.entry(key.operator).or_default().merge(*tally));
+    let summary = |(name, tally): (NameId, Tally)| OperatorSummary {
+        name: catalog.names[name].to_owned(),
+        count: tally.count,
+        time: tally.durations(),
+        share: share(tally.total(), whole_ns),
+    };
+    let mut all: Vec<_> = operators.into_iter().map(summary).collect();
+    all.sort_by(|a, b| {
+        (Reverse(a.time.total_ns), &a.name).cmp(&(Reverse(b.time.total_ns), &b.name))
+    });
+    all
+}

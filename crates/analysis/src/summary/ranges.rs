@@ -1,0 +1,96 @@
+//! The ranges of each name, which may lie within each other.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+use wavetap_profile::{NameId, ProcessId, Range, Span};
+
+use super::Tally;
+use super::packed::Packed;
+
+/// A name on one thread of one process.
+pub type Key = (NameId, ProcessId, u32);
+
+#[derive(Default)]
+pub struct Ranges {
+    /// The start, the duration, and 1 if the range only serves to tell an operator's calls apart.
+    pushed: FxHashMap<Key, Packed<3>>,
+    /// Start/stop ranges and sums, of which none is part of another.
+    pub others: FxHashMap<NameId, Tally>,
+}
+
+/// The ranges of one [`Key`] by start, each with the index of the range around it.
+#[derive(Default)]
+pub struct Nest(Vec<Nested>);
+
+struct Nested {
+    span: Span,
+    parent: Option<u32>,
+    is_filtered_out: bool,
+}
+
+impl Ranges {
+    pub fn add(&mut self, range: &Range, is_filtered_out: bool) {
+        let &Range { name, process, thread, start_ns: start, end_ns: end, depth } = range;
+        if depth.is_some() {
+            let row = [start, end.wrapping_sub(start), is_filtered_out.into()];
+            self.pushed.entry((name, process, thread)).or_default().push(row);
+        } else if !is_filtered_out {
+            self.others.entry(name).or_default().add(Some(Span { start, end }));
+        }
+    }
+
+    /// A range within another of its name adds to the count, and not to the time.
+    pub fn tallies(&self) -> FxHashMap<NameId, Tally> {
+        let mut tallies = self.others.clone();
+        for key in self.pushed.keys() {
+            for range in self.nest(*key).0.iter().filter(|range| !range.is_filtered_out) {
+                let tally = tallies.entry(key.0).or_default();
+                match range.parent {
+                    Some(_) => tally.add_nested(),
+                    None => tally.add(Some(range.span)),
+                }
+            }
+        }
+        tallies
+    }
+
+    pub fn nest(&self, key: Key) -> Nest {
+        let range = |[start, duration, is_filtered_out]: [i64; 3]| Nested {
+            span: Span { start, end: start.wrapping_add(duration) },
+            parent: None,
+            is_filtered_out: is_filtered_out == 1,
+        };
+        let rows = self.pushed.get(&key).into_iter().flat_map(Packed::rows);
+        let mut ranges: Vec<_> = rows.map(range).collect();
+        ranges.sort_by_key(|range| (range.span.start, Reverse(range.span.end)));
+        let mut open = Vec::<u32>::new();
+        for index in 0..ranges.len() {
+            let own = ranges[index].span;
+            let is_over = |outer: &mut u32| {
+                let end = ranges[*outer as usize].span.end;
+                end < own.end || end <= own.start
+            };
+            while open.pop_if(is_over).is_some() {}
+            ranges[index].parent = open.last().copied();
+            open.push(index as u32);
+        }
+        Nest(ranges)
+    }
+}
+
+impl Nest {
+    /// The index of the innermost range around `time`. Failing that it is the nearest, since
+    /// ranges and calls may be timed by clocks that differ a little.
+    pub fn nearest(&self, time: i64) -> Option<usize> {
+        /// Deeper recursion than this is a missing pop, and must not cost a walk for every call.
+        const MOST_LEVELS: usize = 64;
+        let next = self.0.partition_point(|range| range.span.start <= time);
+        let parent = |index: &usize| self.0[*index].parent.map(|parent| parent as usize);
+        let earlier = std::iter::successors(next.checked_sub(1), parent).take(MOST_LEVELS);
+        earlier.chain((next < self.0.len()).then_some(next)).min_by_key(|index| {
+            let Span { start, end } = self.0[*index].span;
+            start.saturating_sub(time).max(time.saturating_sub(end).saturating_add(1)).max(0)
+        })
+    }
+}
