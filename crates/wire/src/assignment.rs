@@ -143,18 +143,46 @@ pub const TURN_EXTENSION: &str = "turn";
 /// The file names of AMD's library for counters and thread traces.
 pub const AQLPROFILE: [&str; 2] = ["libhsa-amd-aqlprofile64.so.1", "libhsa-amd-aqlprofile64.so"];
 
-/// How the names of the kernels of RCCL, NCCL, MSCCL and the SHMEM libraries begin, and those of
-/// the collectives that inference servers bring.
-pub const COLLECTIVES: [&str; 9] = [
+/// How a word begins in the name of a kernel that communicates. A bare `all_reduce` would not do:
+/// compilers name a kernel that computes after the collective that it feeds.
+pub const COLLECTIVES: &[&str] = &[
     "nccl",
     "rccl",
     "msccl",
     "nvshmem",
     "rocshmem",
+    // vLLM, SGLang and AITER: `custom_all_reduce.cuh`, `quick_all_reduce.cuh` and their neighbours.
     "cross_device_reduce",
     "allreduce_prototype",
+    "allreduce_fusion",
+    "allreduce_kernel",
+    "allreduce_rmsnorm",
+    "allreduce_layernorm",
+    "allreduce_mhc",
+    "allReduceQuant",
+    "allgather_",
+    "reduce_scatter_cross_device",
+    "reduce_scatter_split",
+    "ag_gfx",
+    "ar_gfx",
+    "ar_ll_gfx",
+    "rs_gfx",
+    // PyTorch's symmetric memory, and Triton kernels after its pattern.
+    "symmetric_memory",
+    "multimem_",
     "one_shot_all_reduce",
     "two_shot_all_reduce",
+    "all_reduce_kernel",
+    "all_gather_kernel",
+    "reduce_scatter_kernel",
+    // FlashInfer and TensorRT-LLM.
+    "oneshotAllreduce",
+    "twoshotAllreduce",
+    "oneShotAllReduce",
+    "twoShotAllReduce",
+    // DeepEP's namespaces.
+    "intranode",
+    "internode",
 ];
 
 /// Whether a kernel, by its symbol or its name, waits for kernels on other GPUs or queues. It
@@ -177,10 +205,25 @@ mod tests {
             "rcclGenericKernel<2, false>(ncclDevComm*)",
             "void mscclKernel_Sum_float_LL(ncclDevComm*)",
             "_ZN4vllm26cross_device_reduce_1stageI6__halfLi2EEEv",
+            "void (anonymous namespace)::multimem_all_reduce_kernel<c10::BFloat16, 16>",
+            "_ZN5aiter37qknorm_allreduce_fusion_kernel_2stageIDF16bLi8EEEv",
+            "void aiter::allReduceQuantFp8<__half, 8>",
+            "void aiter::reduce_scatter_cross_device_store<__half, 8>",
+            "void aiter::allgather_vec<__half, 8>",
+            "void flashinfer::trtllm_mnnvl_allreduce::oneshotAllreduceFusionKernel<8>",
         ] {
             assert!(is_collective(kernel), "{kernel}");
         }
-        assert!(!is_collective("_Z9funcclassPf") && !is_collective("reduce_sum"));
+        for kernel in [
+            "_Z9funcclassPf",
+            "reduce_sum",
+            "scalar_gfx942",
+            "triton_poi_fused_all_reduce_0",
+            "triton_red_fused_all_gather_into_tensor_1",
+            "void aiter::local_device_load_rmsnorm<__half>",
+        ] {
+            assert!(!is_collective(kernel), "{kernel}");
+        }
     }
 
     #[test]

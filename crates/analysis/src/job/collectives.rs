@@ -1,7 +1,7 @@
 //! The wait and the transfer in each collective.
 //!
 //! A kernel spins until all ranks have come, so the shortest is that of the last to come, and
-//! all else is waiting. Only durations are compared, which no clock's offset changes.
+//! all else is waiting. So durations are compared, which no clock's offset changes.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -24,6 +24,10 @@ pub struct Costs {
 pub struct Delays {
     pub wait_ns: u64,
     pub late_ns: u64,
+    /// The first collective that waits for all, and how late the member came to it.
+    pub first: Option<(Span, u64)>,
+    /// When the last such collective ended.
+    pub last_end: Option<i64>,
 }
 
 impl Costs {
@@ -32,17 +36,22 @@ impl Costs {
         let mut name = |id: NameId| -> Arc<str> {
             Arc::clone(names.entry(id).or_insert_with(|| catalog.names[id].into()))
         };
+        let key = |(_, gpu): &Member| Some(Arc::from(&*catalog[(*gpu)?].key));
+        let gpus: Vec<Option<Arc<str>>> = matched.members.iter().map(key).collect();
         let mut summary = |parts: &[Part]| {
-            let timed =
-                || parts.iter().filter_map(|it| Some((it.round.span?.duration(), it.member)));
-            let (round, last) = (parts[0].round, timed().min().filter(|_| timed().count() > 1));
-            if let (Some((shortest, _)), Some((usual, _))) = (last, median(timed())) {
-                for (duration, member) in timed() {
+            let timed = || spans(parts).map(|(span, member)| (span.duration(), member));
+            let (round, last) = (parts[0].round, last_to_come(parts, matched, catalog));
+            if let (Some((transfer, _)), Some((usual, _))) = (last, median(timed())) {
+                for (span, member) in spans(parts) {
                     let own = delays.entry(matched.members[member]).or_default();
-                    own.wait_ns = own.wait_ns.saturating_add(duration - shortest);
-                    let late =
-                        if round.ends_together() { usual.saturating_sub(duration) } else { 0 };
-                    own.late_ns = own.late_ns.saturating_add(late);
+                    own.wait_ns =
+                        own.wait_ns.saturating_add(span.duration().saturating_sub(transfer));
+                    if round.ends_together() {
+                        let late = usual.saturating_sub(span.duration());
+                        own.late_ns = own.late_ns.saturating_add(late);
+                        own.first = own.first.into_iter().chain([(span, late)]).min();
+                        own.last_end = own.last_end.max(Some(span.end));
+                    }
                 }
             }
             let (total_ns, transfer_ns) = (timed().max().map(|it| it.0), last.map(|it| it.0));
@@ -64,6 +73,7 @@ impl Costs {
                 found: parts.len() as u32,
                 offset_ns: start.map(|end| Span { start: origin, end }.duration()),
                 last_rank: last.and_then(|(_, member)| catalog[matched.members[member].0].rank),
+                last_gpu: last.and_then(|(_, member)| gpus[member].clone()),
                 cost,
             }
         };
@@ -71,6 +81,26 @@ impl Costs {
         collectives.sort_by_key(|it| (Reverse(it.cost.total_ns), it.offset_ns));
         Self { operations: by_operation(&collectives), collectives, delays }
     }
+}
+
+fn spans(parts: &[Part]) -> impl Iterator<Item = (Span, usize)> {
+    parts.iter().filter_map(|part| Some((part.round.span?, part.member)))
+}
+
+/// The duration of the kernel that waited for no other, and its member.
+fn last_to_come(parts: &[Part], matched: &Matched, catalog: &Catalog) -> Option<(u64, usize)> {
+    spans(parts).nth(1)?;
+    let shortest = spans(parts).min_by_key(|(span, member)| (span.duration(), *member))?;
+    let latest = spans(parts).max_by_key(|(span, _)| span.start)?;
+    let [one, other] = [shortest, latest].map(|(_, member)| matched.members[member].0);
+    let is_aligned = |process| catalog.clock_of(process).is_some_and(|it| it.error_ns.is_some());
+    let are_comparable = catalog[one].clock_key() == catalog[other].clock_key()
+        || is_aligned(one) && is_aligned(other);
+    // The root of a small broadcast hands its data over, and ends before the others begin.
+    let left_early =
+        !parts[0].round.ends_together() && are_comparable && shortest.0.end <= latest.0.start;
+    let (span, member) = if left_early { latest } else { shortest };
+    Some((span.duration(), member))
 }
 
 fn by_operation(collectives: &[CollectiveSummary]) -> Vec<OperationSummary> {

@@ -153,6 +153,8 @@ pub struct CollectiveSummary {
     pub offset_ns: Option<u64>,
     /// The rank that came last.
     pub last_rank: Option<u32>,
+    /// The key of its GPU.
+    pub last_gpu: Option<Arc<str>>,
     /// What it took.
     #[serde(flatten)]
     pub cost: Cost,

@@ -18,6 +18,7 @@ pub struct Member<'a> {
     pub process: ProcessId,
     pub gpu: GpuId,
     pub work: &'a Share,
+    pub delays: Delays,
     pub summary: RankSummary,
 }
 
@@ -62,7 +63,7 @@ pub fn members<'a>(
             wait_ns: delays.map(|it| it.wait_ns),
             late_ns: delays.map(|it| it.late_ns),
         };
-        Some(Member { process, gpu, work, summary })
+        Some(Member { process, gpu, work, delays: delays.copied().unwrap_or_default(), summary })
     };
     let mut members: Vec<_> = shares.all.iter().filter_map(member).collect();
     members.sort_by_key(|it| {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use wavetap_profile::Span;
 use wavetap_profile::units::duration;
 
 use super::ranks::Member;
@@ -34,17 +35,27 @@ pub fn find(members: &[Member<'_>], host: &Host<'_>) -> Option<Straggler> {
         return None;
     }
 
-    let extra = |figure: fn(&Member<'_>) -> i128| {
+    // The first collective brings the ranks together, so what came before it, such as the set-up of
+    // the communicator, explains no wait but that one.
+    let is_late_later = worst.delays.first.is_some_and(|(_, late)| late < late_ns / 2);
+    let stretch = |it: &Member<'_>| {
+        let together = it.delays.first.zip(it.delays.last_end).filter(|_| is_late_later);
+        together.map(|((first, _), end)| Span { start: first.end, end })
+    };
+    let extra = |figure: &dyn Fn(&Member<'_>) -> i128| {
         let extra = figure(worst) - median(others.iter().map(|it| figure(it)))?;
         u64::try_from(extra).ok().filter(|extra| *extra >= late_ns / 3)
     };
-    let kernel =
-        extra(|it| it.summary.compute_ns.into()).and_then(|_| slowest_kernel(worst, &others, host));
-    let idle = extra(|it| it.summary.idle_ns.into()).filter(|_| kernel.is_none());
-    let start =
-        extra(|it| it.work.span.map_or(0, |span| span.start).into()).filter(|_| kernel.is_none());
+    let kernel = extra(&|it| it.summary.compute_ns.into())
+        .and_then(|_| slowest_kernel(worst, &others, host));
+    let idle_ns =
+        |it: &Member<'_>| stretch(it).map_or(it.summary.idle_ns, |span| idle_in(span, it, host));
+    let idle = extra(&|it| idle_ns(it).into()).filter(|_| kernel.is_none());
+    let start = extra(&|it| it.work.span.map_or(0, |span| span.start).into())
+        .filter(|_| kernel.is_none() && !is_late_later);
     let (extra_idle_ns, late_start_ns) = if idle >= start { (idle, None) } else { (None, start) };
-    let [call, range] = extra_idle_ns.map(|_| host_activity(worst, host)).unwrap_or_default();
+    let [call, range] =
+        extra_idle_ns.map(|_| host_activity(worst, stretch(worst), host)).unwrap_or_default();
     let seat = worst.summary.seat.clone();
     let mut straggler = Straggler {
         seat,
@@ -59,6 +70,19 @@ pub fn find(members: &[Member<'_>], host: &Host<'_>) -> Option<Straggler> {
     };
     straggler.sentence = sentence(&straggler, worst, host);
     Some(straggler)
+}
+
+fn busy_in(stretch: Option<Span>, member: &Member<'_>) -> impl Iterator<Item = Span> {
+    let touches =
+        move |work: &Span| stretch.is_none_or(|it| it.start <= work.end && work.start < it.end);
+    busy(&[member.work], Kind::ALL).filter(touches)
+}
+
+fn idle_in(stretch: Span, member: &Member<'_>, host: &Host<'_>) -> u64 {
+    let work = || busy_in(Some(stretch), member).map(|work| work.intersection(stretch));
+    let paused = Stretches::paused(host.catalog, |process| process == member.process);
+    let busy_ns = work().map(Span::duration).fold(0, u64::saturating_add);
+    stretch.duration().saturating_sub(busy_ns).saturating_sub(paused.unknown_in(stretch, work()))
 }
 
 fn slowest_kernel(
@@ -79,10 +103,14 @@ fn slowest_kernel(
 }
 
 /// The call and the range that cover most of its longest gaps, if a quarter or more.
-fn host_activity(worst: &Member<'_>, host: &Host<'_>) -> [Option<HostActivity>; 2] {
+fn host_activity(
+    worst: &Member<'_>,
+    stretch: Option<Span>,
+    host: &Host<'_>,
+) -> [Option<HostActivity>; 2] {
     let mut gaps = LongestGaps::new(GAPS, host.catalog);
     let paused = Stretches::paused(host.catalog, |process| process == worst.process);
-    gaps.add(worst.gpu, busy(&[worst.work], Kind::ALL), &paused);
+    gaps.add(worst.gpu, busy_in(stretch, worst), &paused);
     let (mut times, mut whole) = (<[BTreeMap<String, u64>; 2]>::default(), 0_u64);
     for (gpu, gap) in gaps.finish() {
         let gap = host.explain(gpu, gap, &[worst.process].into_iter().collect(), true);

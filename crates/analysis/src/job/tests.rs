@@ -17,11 +17,18 @@ struct Scene {
     ranks: Vec<(i64, i64, Reading)>,
     /// Whether collectives have a communicator and a number.
     is_numbered: bool,
+    /// How long before its first step the last rank fills a buffer, as when a communicator is made.
+    set_up_ns: Option<i64>,
 }
 
 impl Scene {
     fn new(ranks: usize) -> Self {
-        Self { steps: 12, ranks: vec![(10 * MS, 0, |time| time); ranks], is_numbered: true }
+        Self {
+            steps: 12,
+            ranks: vec![(10 * MS, 0, |time| time); ranks],
+            is_numbered: true,
+            set_up_ns: None,
+        }
     }
 
     fn feed(&self, clocks: &[Clock], sink: &mut dyn Sink) -> Catalog {
@@ -44,6 +51,12 @@ impl Scene {
                 collective,
                 ..Dispatch::default()
             };
+            if let Some(early) = self.set_up_ns.filter(|_| rank + 1 == self.ranks.len()) {
+                let name = builder.catalog.names.intern("ncclCommInitRank");
+                let (start_ns, end_ns) = (-early, 0);
+                builder.add_call(Call { process, name, start_ns, end_ns, ..Call::default() });
+                builder.add_dispatch(run(gemm, -early, 1000 - early, None));
+            }
             for step in 0..self.steps {
                 let (start, end) = (step * period + idle, (step + 1) * period);
                 let (start_ns, end_ns) = (read(start - idle), read(start));
@@ -130,6 +143,43 @@ fn a_rank_that_waits_for_its_host_is_named_with_the_range() {
     let straggler = scene.job().straggler.unwrap();
     assert_eq!((straggler.seat.rank, straggler.extra_idle_ns), (Some(1), Some(66 * MS as u64)));
     assert!(straggler.sentence.ends_with("longer than theirs, in range \"load batch\"."));
+}
+
+#[test]
+fn the_set_up_of_a_communicator_is_not_why_a_rank_is_late_in_every_step() {
+    let mut scene = Scene { set_up_ns: Some(700 * MS), ..Scene::new(2) };
+    scene.ranks[1].1 = 6 * MS;
+    let job = scene.job();
+    assert_eq!(job.collectives[0].last_gpu.as_deref(), Some("r1"));
+    let straggler = job.straggler.unwrap();
+    assert_eq!((straggler.extra_idle_ns, straggler.late_start_ns), (Some(66 * MS as u64), None));
+    assert!(straggler.sentence.ends_with("longer than theirs, in range \"load batch\"."));
+}
+
+#[test]
+fn a_root_that_leaves_early_does_not_set_the_transfer_time() {
+    let mut summarizer = Summarizer::default();
+    let mut builder = Builder::new(Catalog::default(), &mut summarizer);
+    let communicator = Some(builder.catalog.names.intern("world"));
+    for (rank, (start, end)) in (0..).zip([(0, 2), (10, 100), (80, 100)]) {
+        let (key, host) = (rank.to_string(), Some("n".to_owned()));
+        let process = Process { key, host, rank: Some(rank), ..Process::default() };
+        let (process, operation) = (builder.catalog.add_process(process), Operation::Broadcast);
+        let (sequence, start_ns, end_ns) = (Some(0), Some(start), Some(end));
+        builder.add_collective(Collective {
+            process,
+            operation,
+            communicator,
+            sequence,
+            start_ns,
+            end_ns,
+            ..Collective::default()
+        });
+    }
+    let catalog = builder.finish().unwrap();
+    let job = summarizer.finish(&catalog, &Filter::default(), 0).job.unwrap();
+    let (last_rank, cost) = (job.collectives[0].last_rank, job.collectives[0].cost);
+    assert_eq!((last_rank, cost.transfer_ns, cost.wait_ns), (Some(2), Some(20), Some(70)));
 }
 
 #[test]

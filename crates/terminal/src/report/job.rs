@@ -1,6 +1,7 @@
 //! The part of a report that is about ranks, collectives and clocks.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::fmt::{self, Formatter};
 
 use wavetap_analysis::job::{ClockSummary, Job};
@@ -88,7 +89,11 @@ impl Report<'_> {
         if waits.is_empty() {
             return Ok(());
         }
-        let figures = ["Wait", "Transfer", "At", "Size", "Bus rate", "Last rank"].map(Right);
+        // One process may drive several GPUs, and then has no rank to tell them apart by.
+        let seats = job.ranks.iter().map(|it| it.seat.rank).collect::<Option<HashSet<_>>>();
+        let by_rank = seats.is_some_and(|ranks| ranks.len() == job.ranks.len());
+        let last = if by_rank { "Last rank" } else { "Last GPU" };
+        let figures = ["Wait", "Transfer", "At", "Size", "Bus rate", last].map(Right);
         let mut table = Table::new(&[&figures[..], &[Left(&title)]].concat());
         for it in waits {
             let number = it.sequence.map(|number| format!(" #{number}")).unwrap_or_default();
@@ -100,7 +105,11 @@ impl Report<'_> {
                 time(it.offset_ns),
                 cell(it.cost.bytes.map(bytes)),
                 rate(it.cost.bus_bytes_per_second, false),
-                cell(it.last_rank),
+                if by_rank {
+                    cell(it.last_rank)
+                } else {
+                    cell(it.last_gpu.as_deref().map(|key| self.name_of(key)))
+                },
                 format!("{}{number}{group}", it.operation.word()),
             ]);
         }
