@@ -78,7 +78,8 @@ export function inServer(name, input, fragment, steps) {
 export function inFile(name, input, fragment, steps) {
   test(`${name} (file)`, { skip: !input && "the real data is missing" }, async () => {
     const file = join(folderWith({}), "profile.html");
-    execFileSync(WAVETAP, ["export", input ?? "", "-o", file].flat(), { stdio: "pipe" });
+    const words = ["export", input ?? "", "--source", "-o", file].flat();
+    execFileSync(WAVETAP, words, { stdio: "pipe" });
     await visit(pathToFileURL(file).href, fragment, steps);
   });
 }

@@ -13,6 +13,7 @@ pub mod isa;
 pub mod job;
 pub mod kernels;
 pub mod metrics;
+pub mod redaction;
 pub mod roofline;
 pub mod summary;
 pub mod survey;

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, bail};
 use wavetap_profile::store::Store;
 
+use crate::escaping::Escaping;
 use crate::leftovers::Leftover;
 
 /// A place that may be written to.
@@ -70,6 +71,18 @@ impl Destination {
         match outcome {
             Err(error) if error.chain().any(is_closed_pipe) => Ok(None),
             outcome => outcome.map(Some),
+        }
+    }
+
+    /// The same for text that has no escapes of its own, as CSV has none. Standard output may end
+    /// up on a terminal, so there it gets some.
+    pub fn write_text<T>(
+        &self,
+        fill: impl FnOnce(&mut dyn Write) -> anyhow::Result<T>,
+    ) -> anyhow::Result<Option<T>> {
+        match self {
+            Self::File(_) => self.write(fill),
+            _ => self.write(|out| fill(&mut Escaping::new(out))),
         }
     }
 }

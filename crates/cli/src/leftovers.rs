@@ -1,22 +1,30 @@
 //! Unfinished files and folders, which must not stay behind when the user interrupts a command.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::{fs, thread};
 
-use signal_hook::consts::{SIGINT, SIGTERM};
+use anyhow::Context;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
+use tempfile::TempDir;
 
 static PATHS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
-/// While it lives, SIGINT and SIGTERM remove its path before they end the process.
+/// While it lives, a signal that ends the process removes its path first.
 pub struct Leftover(PathBuf);
 
 impl Leftover {
     pub fn at(path: &Path) -> Self {
         static WATCH: Once = Once::new();
         WATCH.call_once(|| {
-            if let Ok(mut signals) = Signals::new([SIGINT, SIGTERM].iter().filter(is_heeded)) {
+            if let Ok(mut signals) =
+                Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM].iter().filter(is_heeded))
+            {
                 thread::spawn(move || signals.forever().for_each(end_with));
             }
         });
@@ -28,6 +36,48 @@ impl Leftover {
 impl Drop for Leftover {
     fn drop(&mut self) {
         paths().retain(|path| *path != self.0);
+    }
+}
+
+/// A temporary folder that only this user can read, and that is removed however the process ends.
+pub struct Scratch {
+    path: PathBuf,
+    /// Removes the folder once its input is closed. That is all that SIGKILL and an abort leave.
+    janitor: Option<Child>,
+    _folder: TempDir,
+    _leftover: Leftover,
+}
+
+impl Scratch {
+    pub fn new() -> anyhow::Result<Self> {
+        let mut builder = tempfile::Builder::new();
+        let folder = (std::env::temp_dir().canonicalize())
+            .and_then(|parent| {
+                builder
+                    .prefix("wavetap-")
+                    .permissions(Permissions::from_mode(0o700))
+                    .tempdir_in(parent)
+            })
+            .context("cannot make a temporary folder; set TMPDIR")?;
+        let (path, _leftover) = (folder.path().to_owned(), Leftover::at(folder.path()));
+        let mut janitor = Command::new("/bin/sh");
+        janitor
+            .args(["-c", r#"read -r line; command -p rm -rf -- "$0""#])
+            .arg(&path)
+            .process_group(0);
+        let janitor = janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        Ok(Self { path, janitor: janitor.spawn().ok(), _folder: folder, _leftover })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // Waiting closes its input.
+        _ = self.janitor.as_mut().map(Child::wait);
     }
 }
 

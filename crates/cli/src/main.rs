@@ -2,6 +2,7 @@
 
 mod commands;
 mod destination;
+mod escaping;
 mod input;
 mod leftovers;
 mod output;

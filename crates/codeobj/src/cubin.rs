@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
@@ -74,15 +74,17 @@ impl<'a> Cubin<'a> {
     /// clause that says why none did.
     pub fn list(&self, section: u32, variables: Variables) -> Result<Vec<SassInstruction>, String> {
         let first = self.function_at(section, 0).ok_or("its code has no such function")?;
-        let copy = tempfile::NamedTempFile::new()
+        // Without a name, the copy cannot stay behind. It is the program's standard input.
+        let copy = tempfile::tempfile()
             .and_then(|mut copy| copy.write_all(self.file).map(|()| copy))
             .map_err(|error| format!("its code cannot be copied for nvdisasm ({error})"))?;
         let mut failure = None;
         for program in programs(variables) {
             let mut command = Command::new(&program);
             command.args(["--print-code", "--print-line-info-inline", "--cuda-function-index"]);
-            command.arg(first.symbol.to_string()).arg(copy.path()).stdin(Stdio::null());
-            let Ok(output) = command.output() else { continue };
+            command.arg(first.symbol.to_string()).arg("/proc/self/fd/0");
+            let output = copy.try_clone().and_then(|copy| command.stdin(copy).output());
+            let Ok(output) = output else { continue };
             let listing = instructions(&String::from_utf8_lossy(&output.stdout));
             if output.status.success() && !listing.is_empty() {
                 return Ok(listing);

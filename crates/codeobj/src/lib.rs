@@ -22,7 +22,9 @@ mod program;
 mod region;
 mod target;
 
-pub use amd_object::{AmdObject, CodeSection, Function, SourceLine, SourceLines};
+pub use amd_object::{
+    AmdObject, CodeSection, Function, SourceLine, SourceLines, strip_debug_information,
+};
 pub use bundle::{Bundle, Code, Container, Entry, Platform};
 pub use cubin::{Cubin, CubinFunction, SassInstruction};
 pub use disassembler::{Disassembler, Listing};

@@ -4,6 +4,7 @@ use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
+use wavetap_analysis::redaction::{Redactor, Text};
 use wavetap_profile::{
     Aliases, Batch, Call, Catalog, Dispatch, Event, Finding, GpuId, Lane, NameId, Pause, ProcessId,
     Range, Sample, Sink, Span, Transfer, Unfinished, inert,
@@ -31,15 +32,22 @@ pub enum Table {
 pub fn write<E: From<io::Error>>(
     mut scan: impl FnMut(&mut dyn Sink) -> Result<Catalog, E>,
     table: Table,
+    mut redactor: Redactor,
     out: impl Write,
 ) -> Result<Vec<Finding>, E> {
     // Each row names its GPU, and what is known of a GPU is settled only by the last event.
     let catalog = scan(&mut ReadThrough)?;
     let aliases = catalog.aliases.iter().map(|row| ((row.gpu, row.process), row)).collect();
+    // In the catalog's order, so that they are the same in every table.
+    let processes = (catalog.processes())
+        .map(|(id, it)| (id, inert(&redactor.redact(Text::Path, &it.key)).into_owned()))
+        .collect();
     let mut writer = Writer {
         table,
         catalog: &catalog,
         aliases,
+        processes,
+        redactor,
         csv: ::csv::Writer::from_writer(out),
         cell: String::new(),
     };
@@ -66,6 +74,8 @@ struct Writer<'a, W: Write> {
     table: Table,
     catalog: &'a Catalog,
     aliases: FxHashMap<(GpuId, ProcessId), &'a Aliases>,
+    processes: FxHashMap<ProcessId, String>,
+    redactor: Redactor,
     csv: ::csv::Writer<W>,
     cell: String,
 }
@@ -127,7 +137,7 @@ impl<W: Write> Writer<'_, W> {
 
     fn dispatch(&mut self, row: &Dispatch) -> io::Result<()> {
         self.lane(row.lane)?;
-        self.text(&self.catalog.names[row.kernel])?;
+        self.names([Some(row.kernel)])?;
         self.values([row.start_ns, row.end_ns])?;
         self.values([row.span().map(Span::duration), row.correlation])?;
         self.values([Some(row.graph)])?;
@@ -153,9 +163,9 @@ impl<W: Write> Writer<'_, W> {
     }
 
     fn call(&mut self, row: &Call) -> io::Result<()> {
-        self.text(&self.catalog[row.process].key)?;
+        self.process(Some(row.process))?;
         self.values([Some(row.thread)])?;
-        self.text(&self.catalog.names[row.name])?;
+        self.names([Some(row.name)])?;
         self.text(row.kind.word())?;
         self.values([Some(row.start_ns), Some(row.end_ns)])?;
         self.values([row.span().map(Span::duration), row.correlation])?;
@@ -163,9 +173,9 @@ impl<W: Write> Writer<'_, W> {
     }
 
     fn range(&mut self, row: &Range) -> io::Result<()> {
-        self.text(&self.catalog[row.process].key)?;
+        self.process(Some(row.process))?;
         self.values([Some(row.thread)])?;
-        self.text(&self.catalog.names[row.name])?;
+        self.names([Some(row.name)])?;
         self.values([Some(row.start_ns), Some(row.end_ns)])?;
         self.values([row.span().map(Span::duration), row.depth.map(u64::from)])
     }
@@ -180,7 +190,7 @@ impl<W: Write> Writer<'_, W> {
 
     fn sample(&mut self, row: &Sample) -> io::Result<()> {
         self.text(&self.catalog[row.gpu].key)?;
-        self.text(row.process.map_or("", |process| &self.catalog[process].key))?;
+        self.process(row.process)?;
         self.text(row.quantity.word())?;
         self.values([Some(row.start_ns), Some(row.end_ns)])?;
         self.values([Some(row.span().duration())])?;
@@ -189,20 +199,26 @@ impl<W: Write> Writer<'_, W> {
     }
 
     fn pause(&mut self, row: &Pause) -> io::Result<()> {
-        self.text(&self.catalog[row.process].key)?;
+        self.process(Some(row.process))?;
         self.values([Some(row.start_ns), Some(row.end_ns)])?;
         self.values([Some(Span { start: row.start_ns, end: row.end_ns }.duration())])
     }
 
     fn names<const N: usize>(&mut self, names: [Option<NameId>; N]) -> io::Result<()> {
-        names
-            .into_iter()
-            .try_for_each(|name| self.text(name.map_or("", |it| &self.catalog.names[it])))
+        names.into_iter().try_for_each(|name| {
+            let name = name.map_or("", |name| &self.catalog.names[name]);
+            let name = self.redactor.redact(Text::Name, name);
+            self.text(&name)
+        })
+    }
+
+    fn process(&mut self, process: Option<ProcessId>) -> io::Result<()> {
+        self.csv.write_field(process.map_or("", |id| &self.processes[&id])).map_err(cause)
     }
 
     fn lane(&mut self, lane: Lane) -> io::Result<()> {
         self.text(&self.catalog[lane.gpu].key)?;
-        self.text(&self.catalog[lane.process].key)?;
+        self.process(Some(lane.process))?;
         self.values([lane.stream, lane.queue])
     }
 

@@ -9,16 +9,19 @@ mod chrome;
 mod csv;
 pub mod metrics;
 mod perfetto;
+mod redacted;
 mod rgp;
 pub mod roofline;
 
 use std::io::{self, BufWriter, Write};
 use std::ops::RangeInclusive;
 
+use wavetap_analysis::redaction::Redactor;
 use wavetap_analysis::timeline::Timeline;
 use wavetap_profile::{Catalog, Finding, Sink};
 
 pub use crate::csv::Table;
+use crate::redacted::Redacted;
 
 /// What to write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +33,10 @@ pub enum Format {
     /// One event table.
     Csv(Table),
     /// One thread trace, for the Radeon GPU Profiler.
-    Rgp,
+    Rgp {
+        /// Whether its code objects keep their debug information.
+        with_source: bool,
+    },
 }
 
 /// Writes a profile to `out`, and gives its findings with those of the export itself.
@@ -41,18 +47,17 @@ pub fn export<E: From<io::Error>>(
     mut scan: impl FnMut(&mut dyn Sink) -> Result<Catalog, E>,
     format: Format,
     waves: &[RangeInclusive<u64>],
+    redactor: Redactor,
     out: impl Write,
 ) -> Result<Vec<Finding>, E> {
     let mut out = BufWriter::with_capacity(256 << 10, out);
     let findings = match format {
-        Format::Csv(table) => csv::write(scan, table, &mut out)?,
-        Format::Perfetto => {
-            Timeline::read(&mut scan)?.draw(perfetto::Trace::start(&mut out)?, waves)?
-        }
-        Format::Chrome => {
-            Timeline::read(&mut scan)?.draw(chrome::Trace::start(&mut out)?, waves)?
-        }
-        Format::Rgp => rgp::write(scan, &mut out)?,
+        Format::Csv(table) => csv::write(scan, table, redactor, &mut out)?,
+        Format::Perfetto => Timeline::read(&mut scan)?
+            .draw(Redacted(perfetto::Trace::start(&mut out)?, redactor), waves)?,
+        Format::Chrome => Timeline::read(&mut scan)?
+            .draw(Redacted(chrome::Trace::start(&mut out)?, redactor), waves)?,
+        Format::Rgp { with_source } => rgp::write(scan, with_source, &mut out)?,
     };
     out.flush()?;
     Ok(findings)

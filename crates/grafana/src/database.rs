@@ -2,6 +2,8 @@
 
 use postgres::{Client, Transaction};
 use serde_json::Value;
+use wavetap_analysis::redaction::Redactor;
+use wavetap_profile::program_of;
 
 use crate::rows::{Rows, TABLES};
 use crate::{Error, Results, connection};
@@ -21,16 +23,26 @@ impl Database {
 
     /// Stores `results` in place of any that have this name, in one transaction. Gives the
     /// profile's number, which stays the same from load to load.
-    pub fn replace(&mut self, name: &str, results: &Results) -> Result<i64, Error> {
-        replace(&mut self.0, name, results).map_err(Error::Load)
+    pub fn replace(
+        &mut self,
+        name: &str,
+        results: &Results,
+        redactor: Redactor,
+    ) -> Result<i64, Error> {
+        replace(&mut self.0, name, results, redactor).map_err(Error::Load)
     }
 }
 
-fn replace(client: &mut Client, name: &str, results: &Results) -> Result<i64, postgres::Error> {
+fn replace(
+    client: &mut Client,
+    name: &str,
+    results: &Results,
+    mut redactor: Redactor,
+) -> Result<i64, postgres::Error> {
     let mut transaction = client.transaction()?;
     transaction.execute("SELECT pg_advisory_xact_lock($1)", &[&LOCK])?;
     create_missing(&mut transaction)?;
-    let command = results.summary.runs.iter().find_map(|run| run.command.as_deref());
+    let command = results.summary.runs.iter().find_map(|run| program_of(run.command.as_deref()?));
     let profile: i64 = transaction
         .query_one(
             "INSERT INTO wavetap.profiles (name, command, loaded_at) VALUES ($1, $2, now())
@@ -48,7 +60,7 @@ fn replace(client: &mut Client, name: &str, results: &Results) -> Result<i64, po
         let mut rows = rows_of(&rows).map(|row| stored(row, profile)).peekable();
         while rows.peek().is_some() {
             let some: Value = rows.by_ref().take(ROWS_AT_ONCE).collect();
-            transaction.execute(&insert, &[&some.to_string()])?;
+            transaction.execute(&insert, &[&redactor.redact_json(&some.to_string())])?;
         }
     }
     transaction.commit().map(|()| profile)

@@ -130,6 +130,7 @@ pub fn read_with(
         Some(damage) if stores.is_empty() && logs.is_empty() => Err(damage),
         _ => {
             instructions::finish(&mut builder.catalog);
+            builder.catalog.mask_secrets();
             builder.finish().map_err(Error::Sink)
         }
     }

@@ -15,6 +15,7 @@ mod model;
 mod names;
 mod ranks;
 mod resolver;
+mod secrets;
 mod spelling;
 pub mod store;
 pub mod units;

@@ -101,6 +101,8 @@ mod tests {
         assert_eq!(readable_kernel_name("_Z12first_kernelPf.kd"), "first_kernel(float*)");
         assert_eq!(readable_kernel_name("_Z4tinyPf"), "tiny(float*)");
         assert_eq!(readable_kernel_name("_Z1fILm3EEvv"), "void f<3ul>()");
+        let lambda = "void f<g()::{lambda(float)#1}>(g()::{lambda(float)#1} const&)";
+        assert_eq!(readable_kernel_name("_Z1fIZ1gvEUlfE_EvRKT_"), lambda);
         assert_eq!(readable_kernel_name("f.kd"), "f");
         assert_eq!(readable_kernel_name("f(int) [clone .kd]"), "f(int)");
         assert_eq!(readable_kernel_name("f(int) (.kd)"), "f(int)");

@@ -247,7 +247,9 @@ fn run(request: &Request, key: &str, status: ExitStatus) -> Run {
     Run {
         key: key.to_owned(),
         tool: format!("wavetap {}{backend}", env!("CARGO_PKG_VERSION")),
-        command: Some(request.command.join(" ".as_ref()).to_string_lossy().into_owned()),
+        command: Some(wavetap_wire::secrets::masked_command(
+            request.command.iter().map(|word| word.to_string_lossy()),
+        )),
         exit_code: status.code().map(i32::cast_unsigned),
         signal: status.signal().map(i32::cast_unsigned),
     }

@@ -9,10 +9,14 @@ mod output;
 mod tables;
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use datafusion::common::Column;
 use datafusion::error::DataFusionError;
 use datafusion::execution::context::SQLOptions;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::object_store::limit::LimitStore;
+use datafusion::object_store::local::LocalFileSystem;
 use datafusion::prelude::{DataFrame, Expr, SessionConfig, SessionContext};
 use futures::StreamExt;
 use wavetap_profile::Catalog;
@@ -20,12 +24,16 @@ use wavetap_profile::store::TableFiles;
 
 use limits::{DEEPEST_CHAIN, LONGEST_QUERY};
 pub use output::{Format, Grid, Output};
+pub use tables::can_address;
 
 /// The breakdown of each rank, as `report` has it.
 pub const JOB_SUMMARY: &str = "select * from job_summary order by rank, process, gpu";
 
 /// A query is walked by recursion, as deep as it is long.
 const STACK_BYTES: usize = 256 << 20;
+
+/// Unless held back, DataFusion opens all files of a table at once to learn their sizes.
+const MOST_FILES_OPENING: usize = 32;
 
 /// A query, and what it runs on.
 pub struct Query<'a> {
@@ -37,6 +45,8 @@ pub struct Query<'a> {
     pub catalog: &'a Catalog,
     /// The URL of a Ballista scheduler, whose executors see the store under the same path.
     pub cluster: Option<&'a str>,
+    /// Whether a filter has left out some of the work, so that idle time is unknown.
+    pub lacks_work: bool,
 }
 
 /// Why a query has no result.
@@ -121,10 +131,14 @@ impl Query<'_> {
         let context = match self.cluster {
             Some(url) => cluster::connect(url).await?,
             None => {
-                SessionContext::new_with_config(SessionConfig::new().with_information_schema(true))
+                let config = SessionConfig::new().with_information_schema(true);
+                let context = SessionContext::new_with_config(config);
+                let files = Arc::new(LimitStore::new(LocalFileSystem::new(), MOST_FILES_OPENING));
+                context.register_object_store(ObjectStoreUrl::local_filesystem().as_ref(), files);
+                context
             }
         };
-        tables::register(&context, self.tables, self.catalog).await?;
+        tables::register(&context, self.tables, self.catalog, self.lacks_work).await?;
         let only_reading = SQLOptions::new()
             .with_allow_ddl(false)
             .with_allow_dml(false)

@@ -1,10 +1,10 @@
 //! The store's files as tables, with their times on the common timeline.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
-use datafusion::common::{Column, JoinType, exec_datafusion_err};
+use datafusion::common::{Column, JoinType, ScalarValue, exec_datafusion_err};
 use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::listing::{
     ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl,
@@ -26,6 +26,7 @@ pub async fn register(
     context: &SessionContext,
     tables: &[TableFiles],
     catalog: &Catalog,
+    lacks_work: bool,
 ) -> Result<()> {
     let of_processes =
         catalog.processes().filter_map(|(id, it)| Some((&it.key, catalog.clock_of(id)?)));
@@ -43,8 +44,27 @@ pub async fn register(
         };
         context.register_table(table.name, provider)?;
     }
-    context.register_table("job_summary", context.sql(JOB_VIEW).await?.into_view())?;
+    let mut job = context.sql(JOB_VIEW).await?;
+    if lacks_work {
+        job = job.with_column("idle_ns", lit(ScalarValue::Int64(None)))?;
+    }
+    context.register_table("job_summary", job.into_view())?;
     Ok(())
+}
+
+/// Whether DataFusion takes the files in `folder`. Its paths are text without control characters.
+pub fn can_address(folder: &Path) -> bool {
+    let path = std::path::absolute(folder).map(|path| without_parents(&path));
+    path.is_ok_and(|path| path.to_str().is_some_and(|text| !text.contains(char::is_control)))
+}
+
+/// DataFusion refuses `..` in a path. Links after it stay, as a cluster may resolve them otherwise.
+fn without_parents(path: &Path) -> PathBuf {
+    let resolved = path
+        .ancestors()
+        .find(|start| start.ends_with(".."))
+        .and_then(|start| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?)));
+    resolved.unwrap_or_else(|| path.to_owned())
 }
 
 fn stored(table: &TableFiles) -> Result<Arc<dyn TableProvider>> {
@@ -54,10 +74,11 @@ fn stored(table: &TableFiles) -> Result<Arc<dyn TableProvider>> {
             .map_err(|()| exec_datafusion_err!("{} has no URL", path.display()))?;
         ListingTableUrl::try_new(url, None)
     };
-    let mut urls = table.paths().map(|path| url(path)).collect::<Result<Vec<_>>>()?;
+    let mut urls =
+        table.paths().map(|path| url(&without_parents(path))).collect::<Result<Vec<_>>>()?;
     if urls.is_empty() {
         // A cluster takes only tables that are files, so this names a folder that never has any.
-        urls.push(url(&table.folder.join(".none/"))?);
+        urls.push(url(&without_parents(&table.folder).join(".none/"))?);
     }
     let plain = |field: &Arc<Field>| match field.data_type() {
         DataType::Dictionary(..) => Field::clone(field).with_data_type(DataType::Utf8),

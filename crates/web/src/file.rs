@@ -1,13 +1,14 @@
 //! The viewer as one file: the page, with the answers that a server would give stored inside.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write as _;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde::Serialize;
+use wavetap_analysis::redaction::Redactor;
 use wavetap_analysis::timeline::index::{Frame, Index, Window};
 use wavetap_profile::units::{duration, grouped};
 
@@ -19,9 +20,22 @@ const MOST_PIECES: usize = 250_000;
 /// About 1 MB.
 const MOST_WITH_ARROWS: usize = 120_000;
 
-/// Writes the file, and gives what it left out to stay small, in whole sentences.
-pub fn write_file(viewer: &Viewer, mut out: impl Write) -> io::Result<Vec<String>> {
-    let mut file = Answers::default();
+/// What the user must know of a file before sharing it.
+pub struct Contents {
+    /// What it left out to stay small, in whole sentences.
+    pub left_out: Vec<String>,
+    /// The numbers of the lines that it has of each source file.
+    pub source_lines: BTreeMap<String, BTreeSet<u32>>,
+}
+
+/// Writes the file. Only `with_source` has it read source files.
+pub fn write_file(
+    viewer: &Viewer,
+    redactor: Redactor,
+    with_source: bool,
+    mut out: impl Write,
+) -> io::Result<Contents> {
+    let mut file = Answers { redactor, with_source, ..Answers::default() };
     file.add("kernels", &viewer.survey.kernels)?;
     file.add("diff", &viewer.diff)?;
     file.add_timeline(&viewer.survey.timeline)?;
@@ -32,21 +46,24 @@ pub fn write_file(viewer: &Viewer, mut out: impl Write) -> io::Result<Vec<String
     let left_out = std::mem::take(&mut file.left_out);
     file.add("profile", &viewer.profile(&left_out))?;
     out.write_all(Page::new().html(&file.markup).as_bytes())?;
-    Ok(left_out)
+    Ok(Contents { left_out, source_lines: file.source_lines })
 }
 
 #[derive(Default)]
 pub struct Answers {
     markup: String,
+    redactor: Redactor,
+    pub with_source: bool,
+    pub source_lines: BTreeMap<String, BTreeSet<u32>>,
     pub left_out: Vec<String>,
 }
 
 impl Answers {
     /// Packed, so that the file is small and no name from a profile appears in its markup.
     pub fn add(&mut self, route: &str, answer: &impl Serialize) -> io::Result<()> {
-        let mut packer = BufWriter::new(GzEncoder::new(Vec::new(), Compression::default()));
-        serde_json::to_writer(&mut packer, answer)?;
-        let text = BASE64_STANDARD.encode(packer.into_inner()?.finish()?);
+        let mut packer = GzEncoder::new(Vec::new(), Compression::default());
+        packer.write_all(self.redactor.redact_json(&serde_json::to_string(answer)?).as_bytes())?;
+        let text = BASE64_STANDARD.encode(packer.finish()?);
         _ = writeln!(
             self.markup,
             r#"<script type="application/gzip" id="{route}">{text}</script>"#

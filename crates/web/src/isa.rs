@@ -39,6 +39,8 @@ struct Listing<'a> {
     #[serde(flatten)]
     part: Part<'a>,
     sources: Vec<Excerpt<'a>>,
+    /// Whether source files were looked for.
+    with_source: bool,
     engines: Vec<Engine>,
 }
 
@@ -82,7 +84,9 @@ impl Instructions {
         let dispatch = |trace| self.isa.dispatches.get(trace).ok_or(Refusal::NotFound);
         match route {
             "isa" => json(self.contents()),
-            "isa/listing" => json(self.listing(dispatch(parse::<ListingQuestion>(query)?.trace)?)),
+            "isa/listing" => {
+                json(self.listing(dispatch(parse::<ListingQuestion>(query)?.trace)?, true))
+            }
             "isa/waves" => {
                 let WavesQuestion { trace, engine, from, to, resolution } = parse(query)?;
                 if to.saturating_sub(from) / resolution.max(1) > MOST_STEPS {
@@ -100,12 +104,17 @@ impl Instructions {
         file.add("isa", &self.contents())?;
         let (mut stored, mut rows, mut timelines) = (0, 0, Vec::new());
         for dispatch in &self.isa.dispatches {
-            let listing = self.listing(dispatch);
+            let listing = self.listing(dispatch, file.with_source);
             rows += listing.part.instructions.len();
             if rows > MOST_INSTRUCTIONS && stored > 0 {
                 break;
             }
             file.add(&format!("isa/listing/{}", dispatch.trace), &listing)?;
+            for Excerpt { file: path, lines } in &listing.sources {
+                for line in lines.iter().filter(|line| line.text.is_some()) {
+                    file.source_lines.entry((*path).to_owned()).or_default().insert(line.line);
+                }
+            }
             timelines.extend((0..).zip(listing.engines).map(|(turn, it)| (turn, dispatch, it)));
             stored += 1;
         }
@@ -146,10 +155,10 @@ impl Instructions {
         Contents { dispatches: &self.isa.dispatches, findings: &self.isa.findings }
     }
 
-    fn listing(&self, dispatch: &DispatchCost) -> Listing<'_> {
+    fn listing(&self, dispatch: &DispatchCost, with_source: bool) -> Listing<'_> {
         let part = self.isa.part(dispatch.trace);
         let engines = Engine::all(&self.traces[dispatch.origin]);
-        Listing { part, sources: Excerpt::of(part.lines), engines }
+        Listing { part, sources: Excerpt::of(part.lines, with_source), with_source, engines }
     }
 
     fn lanes(

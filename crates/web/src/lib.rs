@@ -20,7 +20,7 @@ use wavetap_analysis::filter::Filter;
 use wavetap_analysis::survey::Survey;
 use wavetap_profile::{Catalog, Sink};
 
-pub use file::write_file;
+pub use file::{Contents, write_file};
 pub use server::Server;
 
 /// Feeds the profile to a sink again, through the filter of the command line.

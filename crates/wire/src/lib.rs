@@ -10,6 +10,7 @@ pub mod capture;
 pub mod clock;
 pub mod log;
 mod rank;
+pub mod secrets;
 mod settings;
 
 pub use clock::{HostClock, now};

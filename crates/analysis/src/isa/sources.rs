@@ -33,19 +33,22 @@ pub struct ExcerptLine {
 }
 
 impl<'a> Excerpt<'a> {
-    /// One for each file of `lines`, in their order.
-    pub fn of(lines: &'a [LineCost]) -> Vec<Self> {
+    /// One for each file of `lines`, in their order. Unless `with_text`, no file is read.
+    pub fn of(lines: &'a [LineCost], with_text: bool) -> Vec<Self> {
         let mut files = BTreeMap::<&str, (usize, Vec<u32>)>::new();
         for (place, line) in lines.iter().enumerate() {
             files.entry(&line.file).or_insert((place, Vec::new())).1.push(line.line);
         }
         let mut files: Vec<_> = files.into_iter().collect();
         files.sort_by_key(|(_, (place, _))| *place);
-        files.into_iter().map(|(file, (_, costly))| Self::around(file, &costly)).collect()
+        files
+            .into_iter()
+            .map(|(file, (_, costly))| Self::around(file, &costly, with_text))
+            .collect()
     }
 
-    fn around(file: &'a str, costly: &[u32]) -> Self {
-        let all = read_source(file.as_ref()).unwrap_or_default();
+    fn around(file: &'a str, costly: &[u32], with_text: bool) -> Self {
+        let all = with_text.then(|| read_source(file.as_ref())).flatten().unwrap_or_default();
         let near = |line: &u32| line.saturating_sub(CONTEXT)..=line.saturating_add(CONTEXT);
         let near = costly.iter().flat_map(near).filter(|line| text_of(&all, *line).is_some());
         let numbers: BTreeSet<_> = near.chain(costly.iter().copied()).collect();

@@ -1,11 +1,12 @@
 //! `wavetap export`: a profile in the format of another tool.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
+use wavetap_analysis::redaction::Redactor;
 use wavetap_export::{Format, Table, export};
 use wavetap_profile::{Catalog, Sink};
 
@@ -31,6 +32,10 @@ pub struct Options {
     /// [default: the first, up to a million instructions]
     #[arg(long, value_name = "IDS", value_delimiter = ',', value_parser = parse_range)]
     waves: Vec<RangeInclusive<u64>>,
+    /// Put source code into the file: in HTML the lines around each instruction, which it lists, and
+    /// in RGP the debug information
+    #[arg(long)]
+    source: bool,
     #[command(flatten)]
     extras: super::view::Extras,
 }
@@ -66,12 +71,12 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let destination =
         Destination::new(&options.output, input.files()?.chain(&options.extras.baseline))?;
     let Some(format) = format else {
-        return (super::view::export(input, &options.extras, &destination))
+        return (super::view::export(input, &options.extras, options.source, &destination))
             .with_context(|| format!("cannot export to {}", options.output.display()));
     };
     if matches!(
         (&destination, format),
-        (Destination::StandardOutput, Format::Perfetto | Format::Rgp)
+        (Destination::StandardOutput, Format::Perfetto | Format::Rgp { .. })
     ) && io::stdout().is_terminal()
     {
         bail!("this format is not text: give -o a file, or redirect the output");
@@ -84,9 +89,20 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
         }
         Ok(catalog)
     };
-    let findings = (destination.write(|out| export(scan, format, &options.waves, out)))
-        .with_context(|| format!("cannot export to {}", options.output.display()))?;
+    let redactor = Redactor::new(input.files()?);
+    let fill = |out: &mut dyn Write| export(scan, format, &options.waves, redactor, out);
+    let findings = match format {
+        Format::Csv(_) => destination.write_text(fill),
+        _ => destination.write(fill),
+    };
+    let findings =
+        findings.with_context(|| format!("cannot export to {}", options.output.display()))?;
     output::note_findings(&findings.unwrap_or_default());
+    if options.source {
+        output::note(
+            "the file has any debug information of its code objects, with the paths of their source files",
+        );
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -106,6 +122,10 @@ impl Options {
             "--baseline is only for --format html"
         );
         ensure!(
+            !self.source || matches!(name, FormatName::Html | FormatName::Rgp),
+            "--source is only for --format html or rgp: the others have no place for source code"
+        );
+        ensure!(
             self.extras.by.is_none() || matches!(name, FormatName::Html),
             "--by is only for --format html; `wavetap report --by WHAT --json` has the same groups"
         );
@@ -118,7 +138,7 @@ impl Options {
             (FormatName::Html, None) => return Ok(None),
             (FormatName::Perfetto, None) => Format::Perfetto,
             (FormatName::Chrome, None) => Format::Chrome,
-            (FormatName::Rgp, None) => Format::Rgp,
+            (FormatName::Rgp, None) => Format::Rgp { with_source: self.source },
             (FormatName::Csv, table) => Format::Csv(table.map_or(Table::Dispatches, Table::from)),
             (_, Some(_)) => bail!("--table is only for --format csv: a timeline has every table"),
         }))

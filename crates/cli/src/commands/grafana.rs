@@ -1,9 +1,11 @@
 //! `wavetap grafana`
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use wavetap_analysis::redaction::Redactor;
 use wavetap_grafana::{Database, Gatherer, dashboard};
 use wavetap_profile::Kept;
 
@@ -18,7 +20,8 @@ pub struct Options {
     /// The database, as postgres://USER@HOST:PORT/DATABASE; a password may be in PGPASSWORD
     #[arg(long, value_name = "URL")]
     postgres: String,
-    /// What the dashboard calls the profile; it replaces one of that name [default: its full path]
+    /// What the dashboard calls the profile; it replaces one of that name [default: its file's name,
+    /// and a checksum of its path]
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     name: Option<String>,
     /// Where to write the dashboard, or - for standard output
@@ -33,8 +36,8 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let mut database = Database::connect(&options.postgres)?;
     let (gatherer, catalog) = input.fold(|| Ok(Gatherer::default()))?;
     let results = gatherer.finish(&catalog, input.filter()?, &Kept::load());
-    let name = options.name.map_or_else(|| full_paths(&input), Ok)?;
-    let number = database.replace(&name, &results)?;
+    let name = options.name.map_or_else(|| default_name(&input), Ok)?;
+    let number = database.replace(&name, &results, Redactor::new(input.files()?))?;
 
     let findings = results.findings();
     output::note_gravest(findings.iter().map(|it| (it.severity, &*it.message)));
@@ -49,11 +52,13 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The same for the same inputs, however they are written.
-fn full_paths(input: &Input) -> anyhow::Result<String> {
-    let full = |path: &PathBuf| path.canonicalize().as_ref().unwrap_or(path).display().to_string();
-    let mut paths: Vec<_> = input.paths()?.iter().map(full).collect();
-    paths.sort();
-    paths.dedup();
-    Ok(paths.join(" "))
+/// The same for the same inputs, however they are written. It does not tell their folders, but
+/// differs with them, so that one profile does not replace another of its name.
+fn default_name(input: &Input) -> anyhow::Result<String> {
+    let full = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
+    let paths: BTreeSet<_> = input.paths()?.iter().map(full).collect();
+    let mut checksum = crc32fast::Hasher::new();
+    paths.iter().for_each(|path| checksum.update(path.as_os_str().as_encoded_bytes()));
+    let names = paths.iter().map(|path| path.file_name().unwrap_or_default().to_string_lossy());
+    Ok(format!("{} ({:08x})", Vec::from_iter(names).join(" "), checksum.finalize()))
 }

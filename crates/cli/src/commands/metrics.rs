@@ -7,6 +7,7 @@ use wavetap_analysis::metrics::{self, MetricsFold, Normalization, Request};
 use wavetap_profile::Severity;
 use wavetap_terminal::metrics::MetricsText;
 
+use crate::escaping::Escaping;
 use crate::input::{CountedInput, Input};
 use crate::output;
 
@@ -67,7 +68,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
         for finding in result.findings.iter().filter(|it| it.severity > Severity::Info) {
             output::note(wavetap_terminal::findings::text(finding.severity, &finding.message));
         }
-        output::write(|stdout| wavetap_export::metrics::write_csv(&result, stdout))?;
+        output::write(|stdout| wavetap_export::metrics::write_csv(&result, Escaping::new(stdout)))?;
     } else {
         let width = output::width();
         output::print(MetricsText { metrics: &result, listed, by_kernel, is_selected, width })?;

@@ -7,8 +7,11 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use wavetap_analysis::diff::Diff;
+use wavetap_analysis::redaction::Redactor;
 use wavetap_analysis::survey::{Survey, Surveyor};
-use wavetap_web::{Server, Viewer};
+use wavetap_profile::units::counted;
+use wavetap_terminal::text::plain;
+use wavetap_web::{Contents, Server, Viewer};
 
 use super::report::By;
 use crate::destination::Destination;
@@ -101,15 +104,27 @@ pub fn serve(
 pub fn export(
     input: &Input,
     extras: &Extras,
+    with_source: bool,
     destination: &Destination,
 ) -> anyhow::Result<ExitCode> {
     let viewer = open(input, extras.by)?.with_diff(extras.diff(input)?);
-    let left_out = destination.write(|out| Ok(wavetap_web::write_file(&viewer, out)?))?;
-    if let Some(left_out) = left_out.filter(|left_out| !left_out.is_empty()) {
+    let redactor = Redactor::new(input.files()?.chain(&extras.baseline));
+    let contents = destination
+        .write(|out| Ok(wavetap_web::write_file(&viewer, redactor, with_source, out)?))?;
+    let Some(Contents { left_out, source_lines }) = contents else { return Ok(ExitCode::SUCCESS) };
+    if !left_out.is_empty() {
         output::note(format_args!(
             "left out to keep the file small (`wavetap view` shows all):\n  {}",
             left_out.join("\n  ")
         ));
+    }
+    if with_source && source_lines.is_empty() {
+        output::note("the file has no source code: the profile names none that is on this machine");
+    } else if with_source {
+        let taken = source_lines.iter().map(|(file, lines)| {
+            format!("\n  {} of {}", counted(lines.len() as u64, "line", "lines"), plain(file))
+        });
+        output::note(format_args!("the file has this source code:{}", String::from_iter(taken)));
     }
     Ok(ExitCode::SUCCESS)
 }

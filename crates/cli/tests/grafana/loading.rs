@@ -37,8 +37,9 @@ fn a_profile_is_replaced_and_never_doubled() {
     load(&server, profile.path(), &["--name", "second", "--kernel", "stream"]);
     let kernels = "SELECT name, count(*) FROM wavetap.kernels JOIN wavetap.profiles USING (profile)
         GROUP BY name ORDER BY name";
-    let path = profile.path().canonicalize().unwrap();
-    assert_eq!(server.query(kernels), [[path.to_str().unwrap(), "3"], ["second", "1"]]);
+    let (kernels, folder) = (server.query(kernels), profile.path().file_name().unwrap());
+    assert!(kernels[0][0].starts_with(&format!("{} (", folder.display())), "{kernels:?}");
+    assert_eq!([&*kernels[0][1], &kernels[1][0], &kernels[1][1]], ["3", "second", "1"]);
 
     server.query("DELETE FROM wavetap.profiles WHERE name = 'second'");
     assert_eq!(contents(&server), first);
@@ -77,4 +78,22 @@ fn only_the_first_load_needs_the_right_to_create() {
          GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA wavetap TO loader",
     );
     assert!(succeeds(&mut command).contains("as profile 1"));
+}
+
+#[test]
+fn the_database_gets_no_argument_and_no_folder_and_keeps_namesakes_apart() {
+    let Some(server) = Server::start() else { return };
+    let folders = [(); 2].map(|()| tempfile::Builder::new().prefix("private").tempdir().unwrap());
+    for folder in &folders {
+        let profile = folder.path().join("run");
+        std::fs::rename(workload("host", "stream").keep(), &profile).unwrap();
+        let system = "hostname,workload_name,gpu_model,gpu_arch,command\n\
+                      n1,small,MI210,gfx90a,/private/bin/app --in private.txt\n";
+        std::fs::write(profile.join("sysinfo.csv"), system).unwrap();
+        std::fs::write(profile.join("cut.json"), r#"{"traceEvents":[{"ph":"X","#).unwrap();
+        load(&server, &profile, &[]);
+    }
+    assert_eq!(server.query("SELECT command FROM wavetap.profiles"), [["app"], ["app"]]);
+    let all = format!("{:?}", contents(&server));
+    assert!(all.contains("cut.json") && !all.contains("private"), "{all}");
 }

@@ -1,12 +1,14 @@
 //! The inside of an AMD code object: its machine code, its functions and its source lines.
 
 mod source_lines;
+mod stripping;
 
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
 use object::{LittleEndian as LE, ReadRef};
 
 pub use source_lines::{SourceLine, SourceLines};
+pub use stripping::strip_debug_information;
 
 use crate::error::{Fault, Result};
 use crate::formats::device_elf;

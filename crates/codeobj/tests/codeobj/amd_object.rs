@@ -64,6 +64,20 @@ fn a_load_has_its_line_and_the_call_that_it_was_inlined_through() {
 }
 
 #[test]
+fn stripping_takes_the_folder_of_the_source_and_leaves_the_code() {
+    let Some([file, _]) = compiled() else { return };
+    let mut stripped = file.clone();
+    wavetap_codeobj::strip_debug_information(&mut stripped);
+    let has_folder = |file: &[u8]| file.windows(5).any(|text| text == b"/.tmp");
+    assert!(has_folder(file) && !has_folder(&stripped));
+    let names = |file| {
+        let object = AmdObject::parse(file).unwrap();
+        Vec::from_iter(object.functions.iter().map(|it| it.name.to_string()))
+    };
+    assert_eq!(names(&stripped), names(file));
+}
+
+#[test]
 fn comgr_and_llvm_give_the_same_text() {
     let Some([file, _]) = compiled() else { return };
     let object = AmdObject::parse(file).unwrap();

@@ -22,6 +22,7 @@ const MAX_NAME_CHARACTERS: usize = 1000;
 
 pub fn write<E: From<io::Error>>(
     mut scan: impl FnMut(&mut dyn Sink) -> Result<Catalog, E>,
+    with_source: bool,
     out: &mut impl Write,
 ) -> Result<Vec<Finding>, E> {
     let catalog = scan(&mut wavetap_profile::Discard)?;
@@ -44,17 +45,18 @@ pub fn write<E: From<io::Error>>(
     }
     let mut findings = catalog.findings.clone();
     findings.extend(others_left_out(&traces));
-    findings.extend(write_trace(&catalog, trace, launch.workgroups, out)?);
+    let objects = loaded_objects(trace, with_source)?;
+    findings.extend(write_trace(&catalog, trace, &objects, launch.workgroups, out)?);
     Ok(findings)
 }
 
 fn write_trace(
     catalog: &Catalog,
     trace: &InstructionTrace,
+    objects: &[Loaded],
     workgroups: Option<[u32; 3]>,
     out: &mut impl Write,
 ) -> io::Result<Vec<Finding>> {
-    let objects = loaded_objects(trace)?;
     let kernel = trace.kernel.map(|name| catalog.names[name].chars().take(MAX_NAME_CHARACTERS));
     let name: Option<String> = kernel.map(Iterator::collect);
     let announce = |entry: u64| {
@@ -90,7 +92,7 @@ fn write_trace(
         at += chunks.len() + size;
         before.push(chunks);
     }
-    let code = chunks::code(&objects, name.as_deref().unwrap_or_default(), at);
+    let code = chunks::code(objects, name.as_deref().unwrap_or_default(), at);
     if at + code.len() > MAX_BYTES {
         return Err(io::Error::other(
             "an RGP file holds 2 GiB at most, and this trace is larger. Trace fewer shader engines",
@@ -102,14 +104,17 @@ fn write_trace(
         rewrite(stream, out)?;
     }
     out.write_all(&code)?;
-    Ok(caveats(family, &arch, &objects, dispatches))
+    Ok(caveats(family, &arch, objects, dispatches))
 }
 
-fn loaded_objects(trace: &InstructionTrace) -> io::Result<Vec<Loaded>> {
+fn loaded_objects(trace: &InstructionTrace, with_source: bool) -> io::Result<Vec<Loaded>> {
     let placed = trace.code_objects.iter().filter_map(|it| Some((it.load_address?, &it.content)));
     placed
         .map(|(address, content)| {
-            let file = content.read()?;
+            let mut file = content.read()?;
+            if !with_source {
+                wavetap_codeobj::strip_debug_information(&mut file);
+            }
             Ok(Loaded { hash: FxBuildHasher.hash_one((address, &file)), address, file })
         })
         .collect()

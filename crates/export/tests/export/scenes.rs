@@ -35,7 +35,7 @@ pub fn try_export(
         scene(&mut builder);
         builder.finish()
     };
-    export(scan, format, &[], out)
+    export(scan, format, &[], Default::default(), out)
 }
 
 pub fn exported(scene: impl Fn(&mut Builder), format: Format) -> Vec<u8> {

@@ -57,7 +57,7 @@ pub use instructions::{
     CodeObject, Instruction, InstructionTrace, RawStream, StallReason, TraceMethod, Wave,
 };
 pub use link::{FarEnd, Link, LinkKind};
-pub use process::{Process, Run};
+pub use process::{Process, Run, program_of};
 pub use sample::{Quantity, Sample};
 pub use time::{Clock, Pause, Span, Window};
 pub use total::{Total, TotalOf};

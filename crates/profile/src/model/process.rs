@@ -32,7 +32,7 @@ pub struct Process {
 impl Process {
     /// How messages name it: `process 4711 (train.py)`.
     pub fn label(&self) -> String {
-        let id = self.pid.map_or_else(|| self.key.clone(), |pid| pid.to_string());
+        let id = self.pid.map_or_else(|| file_name(&self.key).to_owned(), |pid| pid.to_string());
         match self.program() {
             Some(program) => format!("process {id} ({program})"),
             None => format!("process {id}"),
@@ -47,8 +47,28 @@ impl Process {
 
     /// The file name of its program.
     pub fn program(&self) -> Option<&str> {
-        self.command.as_deref()?.split_whitespace().next()?.rsplit('/').next()
+        program_of(self.command.as_deref()?)
     }
+}
+
+/// The file name of the program in a command line, which may begin with variables.
+pub fn program_of(command: &str) -> Option<&str> {
+    let mut rest = command.trim_start();
+    loop {
+        let word = match rest.chars().next()? {
+            quote @ ('"' | '\'') => rest[1..].split(quote).next()?,
+            _ => rest.split_whitespace().next()?,
+        };
+        match word.split_once('=').filter(|(name, _)| !name.contains('/')) {
+            Some(_) => rest = rest.split_once(char::is_whitespace)?.1.trim_start(),
+            // A process may have made one word of its whole command line.
+            None => return file_name(word.split(" -").next()?).split_whitespace().next(),
+        }
+    }
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// One start of a program. Each replay pass is a run of its own.

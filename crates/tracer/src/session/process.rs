@@ -5,6 +5,7 @@ use std::{env, fs};
 use crate::Settings;
 use crate::log::Process;
 use crate::system::{HostClock, now};
+use wavetap_wire::secrets::masked_command;
 
 /// Only these variables are kept, since others hold secrets.
 const KEPT_VARIABLES: &[&str] = &[
@@ -46,7 +47,9 @@ pub fn describe(settings: &Settings, clock: HostClock) -> Process {
         boot,
         unix_offset,
         run: settings.run.clone(),
-        command: String::from_utf8_lossy(&arguments).replace('\0', " ").trim_end().to_owned(),
+        command: masked_command(
+            String::from_utf8_lossy(&arguments).trim_end_matches('\0').split('\0'),
+        ),
         environment: kept.collect::<Vec<_>>().join("\n"),
         time: now(),
         window_start: settings.window.start,

@@ -26,6 +26,7 @@ interface IsaListing {
   instructions: InstructionCost[];
   lines: LineCost[];
   loops: LoopCost[];
+  with_source: boolean;
   sources: { file: string; lines: { line: number; text: Maybe<string> }[] }[];
   engines: Engine[];
 }

@@ -8,7 +8,7 @@ import { heat, withoutFolder } from "./code.js";
 
 /** @param {Code} code */
 export function sourcePane(code) {
-  const { lines, sources } = code.listing;
+  const { lines, sources, with_source } = code.listing;
   const costs = new Map(lines.map((line) => [`${line.file}:${line.line}`, line]));
   /** @type {Map<Maybe<string>, HTMLElement>} */
   const elements = new Map();
@@ -44,7 +44,9 @@ export function sourcePane(code) {
       isRead && index > 0 && some[index - 1].line < line - 1 && html("div", "row note", "⋮"),
       row(file, line, text),
     ]);
-    const absent = `${file} could not be read where wavetap ran, so there are only line numbers.`;
+    const absent = with_source
+      ? `${file} could not be read where wavetap ran, so there are only line numbers.`
+      : "This file was exported without --source, so there are only line numbers.";
     const heading = html("h2", { title: file }, withoutFolder(file));
     return html("div", {}, heading, !isRead && html("p", "hint", absent), rows);
   });

@@ -3,19 +3,19 @@
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use clap::ValueEnum;
 use wavetap_profile::store::{Store, TableFiles};
 use wavetap_profile::units::grouped;
 use wavetap_profile::{Catalog, Discard, Finding, Severity, missing_ranks};
-use wavetap_sql::{Format, Grid, JOB_SUMMARY, Query, may_read};
+use wavetap_sql::{Format, Grid, JOB_SUMMARY, Query, can_address, may_read};
 use wavetap_terminal::table::{Heading, Table, cell};
 use wavetap_terminal::text::plain;
 
 use super::{FormatName, Options};
 use crate::destination::Destination;
 use crate::input::Input;
-use crate::leftovers::Leftover;
+use crate::leftovers::Scratch;
 use crate::output;
 
 pub fn run(options: Options) -> anyhow::Result<ExitCode> {
@@ -29,17 +29,15 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     ensure!(format != FormatName::Parquet || !is_terminal, "Parquet is not text: give -o a file");
 
     let source = Source::new(&options.input, &options.query, options.cluster.as_deref())?;
-    let query = source.query(&options.query);
-    destination.write(|out| match format {
-        FormatName::Table => Ok(write!(out, "{}", table(&query)?)?),
-        FormatName::Csv => Ok(query.write(Format::Csv, out)?),
-        FormatName::Json => Ok(query.write(Format::Json, out)?),
-        FormatName::Parquet => Ok(query.write(Format::Parquet, out)?),
-    })?;
+    let lacks_work = options.input.filter()?.thins_out_work();
+    let query = Query { lacks_work, ..source.query(&options.query) };
+    match format {
+        FormatName::Table => destination.write(|out| Ok(write!(out, "{}", table(&query)?)?)),
+        FormatName::Csv => destination.write_text(|out| Ok(query.write(Format::Csv, out)?)),
+        FormatName::Json => destination.write(|out| Ok(query.write(Format::Json, out)?)),
+        FormatName::Parquet => destination.write(|out| Ok(query.write(Format::Parquet, out)?)),
+    }?;
     output::note_findings(&source.findings());
-    if options.input.filter()?.thins_out_work() && may_read(&options.query, "job_summary") {
-        output::note("warning: job_summary counts the work that --kernel left out as idle time");
-    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -95,7 +93,7 @@ struct Source<'a> {
     catalog: Catalog,
     cluster: Option<&'a str>,
     /// Holds them, if the inputs had to be stored first.
-    _folder: Option<(tempfile::TempDir, Leftover)>,
+    _folder: Option<Scratch>,
 }
 
 impl<'a> Source<'a> {
@@ -107,7 +105,8 @@ impl<'a> Source<'a> {
             let is_sound = |table: &TableFiles| {
                 if cluster.is_some() { table.is_there() } else { table.is_whole() }
             };
-            if tables.iter().filter(|table| may_read(query, table.name)).all(is_sound) {
+            let are_sound = tables.iter().filter(|table| may_read(query, table.name)).all(is_sound);
+            if are_sound && can_address(store.root()) {
                 return Ok(Self {
                     tables,
                     catalog: input.aligned_catalog()?,
@@ -121,16 +120,21 @@ impl<'a> Source<'a> {
             "--cluster takes one finished and undamaged wavetap profile, with no filter; `wavetap \
              import` can make one on the shared file system"
         );
-        let folder = tempfile::tempdir().context("cannot make a temporary folder; set TMPDIR")?;
-        let leftover = Leftover::at(folder.path());
+        let folder = Scratch::new()?;
         let store = Store::create(folder.path())?;
         crate::commands::import::store(input, &store)?;
         let catalog = Input::of(folder.path().to_owned()).scan(&mut Discard)?;
-        Ok(Self { tables: store.tables()?, catalog, cluster, _folder: Some((folder, leftover)) })
+        Ok(Self { tables: store.tables()?, catalog, cluster, _folder: Some(folder) })
     }
 
     fn query<'q>(&'q self, text: &'q str) -> Query<'q> {
-        Query { text, tables: &self.tables, catalog: &self.catalog, cluster: self.cluster }
+        Query {
+            text,
+            tables: &self.tables,
+            catalog: &self.catalog,
+            cluster: self.cluster,
+            lacks_work: false,
+        }
     }
 
     fn findings(&self) -> Vec<Finding> {
