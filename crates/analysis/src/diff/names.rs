@@ -40,7 +40,9 @@ fn tidied(name: &str) -> String {
     let (head, parameters) = name.split_at(parameters_start(&name));
     // The arguments of a template settle its parameters, which Nsight writes as `T1` and `T2`.
     let parameters = if head.ends_with('>') { "" } else { parameters };
-    [without_return_type(head), parameters].concat().replace(' ', "")
+    // Some demanglers put a lambda's qualifiers among its parameters.
+    let head = without_return_type(head).replace(" const", "").replace('&', "");
+    (head + parameters).replace(' ', "")
 }
 
 fn without_return_type(head: &str) -> &str {

@@ -1,6 +1,8 @@
 //! `wavetap diff`
 
-use serde_json::json;
+use std::fs;
+
+use serde_json::{Value, json};
 use wavetap_virtual_node::shared_data;
 
 use crate::traces::*;
@@ -70,11 +72,63 @@ fn a_counter_that_changed_is_listed_by_the_metric() {
             row(0),
             row(1)
         );
-        std::fs::write(scratch.path(name), table).unwrap();
+        fs::write(scratch.path(name), table).unwrap();
     }
     let metrics = &scratch.json(&["diff", "old.csv", "new.csv"])["metrics"];
     assert_eq!(
         [each(metrics, "name"), each(metrics, "old"), each(metrics, "new")],
         [json!(["SQ_WAVES"]), json!([65.0]), json!([129.0])]
     );
+}
+
+#[test]
+fn a_new_side_that_was_cut_or_lost_a_rank_or_a_kernel_fails_the_check() {
+    let scratch = Scratch::with(&["old", "cut", "no_rank", "no_kernel"].map(|it| (it, HEALTHY)));
+    let text = fs::read_to_string(scratch.path("cut/rank1.json")).unwrap();
+    fs::write(scratch.path("cut/rank1.json"), &text[..text.len() - 300]).unwrap();
+    fs::remove_file(scratch.path("no_rank/rank3.json")).unwrap();
+    for rank in 0..4 {
+        let path = scratch.path(&format!("no_kernel/rank{rank}.json"));
+        let mut trace: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+        trace["traceEvents"].as_array_mut().unwrap().retain(|event| event["name"] != "gemm");
+        fs::write(path, trace.to_string()).unwrap();
+    }
+    for (new, code) in
+        [("cut", "damaged"), ("no_rank", "rank_missing"), ("no_kernel", "work_missing")]
+    {
+        let message = scratch.failure(1, &["diff", "old", new, "--fail-above", "5%"]);
+        assert!(message.contains(&format!("--allow {code}")), "{message}");
+    }
+    let allowed = "--allow=work_missing,kernels_missing";
+    scratch.text(&["diff", "old", "no_kernel", "--fail-above", "5%", allowed]);
+}
+
+#[test]
+fn stalls_in_a_real_trace_fail_the_check() {
+    let Some(old) = shared_data("data/h200/torch-decode-graph.json.gz") else { return };
+    let unpacked = std::process::Command::new("gzip").arg("-dc").arg(&old).output().unwrap();
+    let trace: Value = serde_json::from_slice(&unpacked.stdout).unwrap();
+    let (scratch, old) = (Scratch::with(&[]), old.to_str().unwrap());
+    let top = scratch.json(&["report", old])["kernels"][0]["name"].clone();
+    // The last stall is 10% of all kernel time.
+    for (stalls, microseconds) in [(8, 1e6), (1, 1e6), (1, 1e3)] {
+        let mut new = trace.clone();
+        let events = new["traceEvents"].as_array_mut().unwrap().iter_mut();
+        for kernel in events.filter(|event| event["name"] == top).step_by(7).take(stalls) {
+            kernel["dur"] = json!(kernel["dur"].as_f64().unwrap() + microseconds);
+        }
+        fs::write(scratch.path("new.json"), new.to_string()).unwrap();
+        scratch.failure(1, &["diff", old, "new.json", "--fail-above", "5%"]);
+    }
+}
+
+#[test]
+fn a_recording_and_pytorchs_trace_of_one_program_have_the_same_kernels() {
+    let Some(trace) = shared_data("data/h200/torch-decode-eager.json.gz") else { return };
+    let scratch = Scratch::with(&[]);
+    scratch.unpack_recording("eager");
+    let diff = scratch.json(&["diff", trace.to_str().unwrap(), "eager.wavetap"]);
+    let kernels = diff["kernels"].as_array().unwrap();
+    assert!(kernels.iter().all(|it| it["old"]["dispatches"] == it["new"]["dispatches"]));
+    assert_eq!(kernels.len(), 67);
 }

@@ -1,6 +1,7 @@
 //! Whole jobs from other tools' files: the report, `diff` and `sql`.
 
 mod diff;
+mod figures;
 mod report;
 #[cfg(feature = "sql")]
 mod sql;

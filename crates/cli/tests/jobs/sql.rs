@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use wavetap_profile::store::Store;
+use wavetap_profile::{Builder, Catalog, Process, Range};
 
 use crate::traces::*;
 
@@ -47,7 +50,7 @@ fn rows_come_in_four_formats_and_names_stay_text() {
     assert_eq!(scratch.text(&["sql", query, "job"]), table);
     assert_eq!(
         scratch.text(&["sql", query, "job", "--csv"]),
-        "kernel,less,grid_x\n\"'=1+\u{1b}[2J,\",-1,\n"
+        "kernel,less,grid_x\n\"'=1+\\u{1b}[2J,\",-1,\n"
     );
     assert_eq!(
         scratch.json(&["sql", query, "job"]),
@@ -169,7 +172,7 @@ fn the_documented_query_by_range_agrees_with_the_report() {
 fn what_a_result_leaves_out_is_said() {
     let scratch = Scratch::with(&[("job", HEALTHY)]);
     let idle = ["sql", "select idle_ns from job_summary", "job", "--kernel", "gemm"];
-    assert!(scratch.failure(0, &idle).contains("left out as idle"));
+    assert_eq!(each(&scratch.json(&idle), "idle_ns"), json!([null, null, null, null]));
     fs::write(scratch.path("a.stats.csv"), "Name,Calls,TotalDurationNs\nk,2,9\n").unwrap();
     let count = ["sql", "select count(*) from dispatches", "a.stats.csv"];
     assert!(scratch.failure(0, &count).contains("the table `totals`"));
@@ -183,22 +186,66 @@ fn a_plan_has_a_line_for_each_step() {
 }
 
 #[test]
-fn an_interrupted_query_leaves_no_files() {
-    let scratch = Scratch::with(&[("job", HEALTHY)]);
-    let folders = ["out", "temporary"].map(|name| scratch.path(name));
-    folders.iter().for_each(|folder| fs::create_dir(folder).unwrap());
-    let endless = "select * from calls a, calls b, calls c, calls d, calls e";
-    let mut command = Command::new(env!("CARGO_BIN_EXE_wavetap"));
-    command.args(["sql", endless, "job", "-o", "out/rows.csv"]).env("TMPDIR", &folders[1]);
-    let mut query = command.current_dir(&scratch.0).spawn().unwrap();
-    let files = |folder: &PathBuf| fs::read_dir(folder).unwrap().flatten();
-    while !files(&folders[0]).any(|file| file.metadata().unwrap().len() > 0) {
-        assert_eq!(query.try_wait().unwrap(), None);
-        std::thread::sleep(Duration::from_millis(10));
+fn the_copy_of_an_input_is_private_and_outlives_no_signal() {
+    for signal in [1, 15, 9] {
+        let scratch = Scratch::with(&[("job", HEALTHY)]);
+        let [out, temporary] = ["out", "temporary"].map(|name| scratch.path(name));
+        [&out, &temporary].into_iter().for_each(|folder| fs::create_dir(folder).unwrap());
+        let endless = "select * from calls a, calls b, calls c, calls d, calls e";
+        // A test runner may ignore SIGHUP, as under nohup.
+        let mut command = Command::new("env");
+        command.args(["--default-signal=HUP", env!("CARGO_BIN_EXE_wavetap")]);
+        command.args(["sql", endless, "job", "-o", "out/rows.csv"]).env("TMPDIR", &temporary);
+        let mut query = command.current_dir(&scratch.0).spawn().unwrap();
+        let files = |folder: &PathBuf| fs::read_dir(folder).unwrap().flatten();
+        while !files(&out).any(|file| file.metadata().unwrap().len() > 0) {
+            assert_eq!(query.try_wait().unwrap(), None);
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        let modes = files(&temporary).map(|it| it.metadata().unwrap().permissions().mode() & 0o777);
+        let modes: Vec<_> = modes.collect();
+        Command::new("kill").args([format!("-{signal}"), query.id().to_string()]).status().unwrap();
+        assert_eq!((query.wait().unwrap().signal(), modes), (Some(signal), vec![0o700]));
+        let is_gone = |_| {
+            std::thread::sleep(Duration::from_millis(10));
+            files(&temporary).count() == 0
+        };
+        assert!((0..3000).any(is_gone) && (signal == 9 || files(&out).count() == 0));
     }
-    Command::new("kill").args(["-TERM", &query.id().to_string()]).status().unwrap();
-    assert_eq!(query.wait().unwrap().signal(), Some(15));
-    assert_eq!(folders.iter().flat_map(files).count(), 0);
+}
+
+#[test]
+fn any_path_can_be_queried() {
+    let scratch = stored(HEALTHY);
+    let mut path = "st[o]red *".to_owned();
+    for name in ["a%20b#1?", "back\\slash", "line\nbreak", "ü {x}", "plain"] {
+        fs::rename(scratch.path(&path), scratch.path(name)).unwrap();
+        path = name.to_owned();
+        let query = "select (select count(*) from dispatches) + count(*) as n from waves";
+        let rows = scratch.json(&["sql", query, &format!("job/../job/.././{name}/")]);
+        assert_eq!(rows, json!([{"n": 60}]), "{name}");
+    }
+}
+
+#[test]
+fn a_profile_may_have_more_files_than_a_process_may_open() {
+    let scratch = Scratch::with(&[]);
+    let store = Store::create(&scratch.path("many")).unwrap();
+    for number in 0..200 {
+        let mut part = store.add_part(&format!("part-{number}")).unwrap();
+        let mut builder = Builder::new(Catalog::default(), &mut part);
+        let process = Process { key: number.to_string(), ..Process::default() };
+        let (process, name) =
+            (builder.catalog.add_process(process), builder.catalog.names.intern("r"));
+        builder.add_range(Range { process, name, ..Range::default() });
+        let catalog = builder.finish().unwrap();
+        part.commit(&catalog).unwrap();
+    }
+    let script = r#"ulimit -n 100; "$0" sql "select count(*), max(name) from ranges" many --csv"#;
+    let mut shell = Command::new("sh");
+    shell.current_dir(&scratch.0).args(["-c", script, env!("CARGO_BIN_EXE_wavetap")]);
+    let output = shell.output().unwrap();
+    assert!(output.stdout.ends_with(b"200,r\n"), "{}", String::from_utf8_lossy(&output.stderr));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::process::{Command, Output};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use wavetap_virtual_node::test_tool;
+use wavetap_virtual_node::{shared_data, test_tool};
 
 pub struct Scratch(pub TempDir);
 
@@ -82,6 +82,13 @@ impl Scratch {
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
+    }
+
+    /// Adds `NAME.wavetap`, a recording from an H200.
+    pub fn unpack_recording(&self, name: &str) {
+        let archive = shared_data(format!("data/h200/recordings/{name}.wavetap.tar.gz")).unwrap();
+        let mut tar = Command::new("tar");
+        printed(tar.arg("-xzf").arg(archive).arg("-C").arg(self.0.path()).output().unwrap());
     }
 
     pub fn run(&self, arguments: &[&str]) -> Output {
