@@ -7,11 +7,14 @@ use std::time::Duration;
 
 use regex::Regex;
 use rustc_hash::FxHashMap;
+use wavetap_profile::units::duration;
 use wavetap_profile::{
     Batch, Catalog, Collective, Dispatch, Event, Finding, GpuId, InstructionTrace, NameId,
     Operation, Severity, Sink, Span, Total, TotalOf,
 };
 use wavetap_topology::{Candidate, SelectError, Selector};
+
+use crate::summary::pauses::Stretches;
 
 /// Which events of a profile to keep.
 #[derive(Clone, Debug, Default)]
@@ -155,6 +158,22 @@ impl Filter {
             self.kernel.as_ref()?
         );
         Some(Finding::new(Severity::Warning, "no_match", message))
+    }
+
+    /// What to say if nothing was recorded in the time that is kept.
+    pub fn time_not_recorded(&self, catalog: &Catalog) -> Option<Finding> {
+        let time = self.time?;
+        (Stretches::recorded(catalog, |_| true).overlap(time) == 0).then_some(())?;
+        let reason = match catalog.recorded() {
+            Some(whole) if time.start >= whole.end => {
+                format!("the profile ends at {}", duration(whole.duration()))
+            }
+            Some(_) => "the recording was paused, or no process was running".to_owned(),
+            None => "the profile has no times".to_owned(),
+        };
+        let message =
+            format!("Nothing was recorded in the time that --from and --to choose: {reason}.");
+        Some(Finding::new(Severity::Warning, "time_not_recorded", message))
     }
 
     /// A sink that passes on to `sink` what is kept.

@@ -25,7 +25,8 @@ pub struct FindingSummary {
 /// The findings of the profile and those of an analysis, the gravest first.
 pub fn all(catalog: &Catalog, filter: &Filter, own: &[Finding]) -> Vec<FindingSummary> {
     let missing = missing_ranks(catalog.processes().map(|(_, process)| process));
-    let shown = (catalog.findings.iter().chain(&missing).chain(own))
+    let unrecorded = filter.time_not_recorded(catalog);
+    let shown = (catalog.findings.iter().chain(&missing).chain(&unrecorded).chain(own))
         .filter(|finding| finding.gpu.is_none_or(|gpu| filter.keeps_gpu(catalog, gpu)));
     let mut findings: Vec<_> = shown
         .map(|finding| FindingSummary {

@@ -1,10 +1,7 @@
 //! What it means that a GPU has no kernels in a summary. It was idle only if it was watched.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use wavetap_profile::units::duration;
-use wavetap_profile::{
-    Catalog, Dispatch, Event, Finding, GpuId, NameId, ProcessId, Severity, Span, TotalOf,
-};
+use wavetap_profile::{Catalog, Dispatch, Event, GpuId, NameId, ProcessId, Span, TotalOf};
 
 use super::pauses::Stretches;
 use crate::filter::Filter;
@@ -76,20 +73,4 @@ impl FilteredOut {
         }
         Absence::Idle
     }
-}
-
-/// What to say if nothing was recorded in the filter's time.
-pub fn not_recorded(catalog: &Catalog, filter: &Filter) -> Option<Finding> {
-    let (time, whole) = (filter.time()?, catalog.recorded());
-    (Stretches::recorded(catalog, |_| true).overlap(time) == 0).then_some(())?;
-    let reason = match whole {
-        Some(whole) if time.start >= whole.end => {
-            format!("the profile ends at {}", duration(whole.duration()))
-        }
-        Some(_) => "the recording was paused, or no process was running".to_owned(),
-        None => "the profile has no times".to_owned(),
-    };
-    let message =
-        format!("Nothing was recorded in the time that --from and --to choose: {reason}.");
-    Some(Finding::new(Severity::Warning, "time_not_recorded", message))
 }

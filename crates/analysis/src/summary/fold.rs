@@ -10,7 +10,7 @@ use wavetap_profile::{
     Total, TotalOf, Transfer, TransferKind,
 };
 
-use super::absence::{self, Absence, FilteredOut};
+use super::absence::{Absence, FilteredOut};
 use super::gaps::{Host, HostEvent, LongEvents, LongestGaps};
 use super::groups::{GroupBy, Grouper};
 use super::operators::{self, Operators};
@@ -243,7 +243,6 @@ impl Summarizer {
         let used = order.iter().filter(|id| !self.gpus[id].processes.is_empty());
         found.extend(used.filter_map(|id| self.tracks.throttling(*id, catalog)));
         found.extend(no_groups.flatten());
-        found.extend(absence::not_recorded(catalog, filter));
         let instruction_traces = filter.traces(catalog).count() as u64;
         found.extend(filter.no_match().filter(|_| all_kernels.count + instruction_traces == 0));
         let gpus: Vec<_> = order.iter().map(|id| self.gpu(*id, catalog, filter)).collect();

@@ -86,6 +86,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
         let (mut catalog, filter) = (input.scan(sink)?, input.filter()?);
         if !filter.keeps_all() {
             catalog.traces = filter.traces(&catalog).cloned().collect();
+            catalog.findings.extend(filter.time_not_recorded(&catalog));
         }
         Ok(catalog)
     };

@@ -53,4 +53,8 @@ fn a_time_past_the_end_is_unknown_and_not_idle() {
     assert_eq!(each(&report["gpus"], "busy_ns"), json!([null, null, null, null]));
     let text = scratch.text(&["report", "job", "--from", "999s"]);
     assert!(!text.contains("idle") && text.contains("the profile ends at 6.0"), "{text}");
+    for command in [&["export", "job", "-o", "t.json"][..], &["metrics", "job", "--csv"]] {
+        let said = scratch.failure(0, &[command, &["--from", "999s"]].concat());
+        assert!(said.contains("Nothing was recorded"), "{said}");
+    }
 }

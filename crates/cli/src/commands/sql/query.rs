@@ -37,7 +37,8 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
         FormatName::Json => destination.write(|out| Ok(query.write(Format::Json, out)?)),
         FormatName::Parquet => destination.write(|out| Ok(query.write(Format::Parquet, out)?)),
     }?;
-    output::note_findings(&source.findings());
+    let unrecorded = options.input.filter()?.time_not_recorded(&source.catalog);
+    output::note_findings(&[source.findings(), Vec::from_iter(unrecorded)].concat());
     Ok(ExitCode::SUCCESS)
 }
 
