@@ -147,6 +147,31 @@ fn a_flipped_bit_or_a_lost_file_costs_only_its_own_rows() {
 }
 
 #[test]
+fn no_flipped_bit_in_a_file_of_a_host_or_in_a_list_goes_unnoticed() {
+    let (folder, store) = new_store();
+    let mut catalog = write(&store, "p", "k", &[(0, 1)]);
+    catalog.add_clock(Clock { key: "boot".into(), offset_ns: 5, ..Clock::default() });
+    store.write_hosts(&catalog).unwrap();
+    let answer = || {
+        let (catalog, kept) = read(folder.path());
+        let gpus = Vec::from_iter(catalog.gpus().map(|(_, entry)| entry));
+        (format!("{gpus:?} {:?} {:?}", catalog.clocks(), kept.calls), catalog.findings)
+    };
+    let (whole, _) = answer();
+    for file in ["clocks/host-unknown.parquet", "gpus/host-n1.parquet", "parts/p/files.parquet"] {
+        let (path, bytes) = (folder.path().join(file), fs::read(folder.path().join(file)).unwrap());
+        for place in (0..bytes.len()).step_by(7) {
+            let mut changed = bytes.clone();
+            changed[place] ^= 1 << (place % 8);
+            fs::write(&path, changed).unwrap();
+            let (found, findings) = answer();
+            assert!(found == whole || findings[0].code == "damaged", "{file}, byte {place}");
+        }
+        fs::write(path, bytes).unwrap();
+    }
+}
+
+#[test]
 fn a_part_that_lost_its_list_is_reported() {
     let (folder, store) = new_store();
     write(&store, "p", "k", &[(0, 1)]);

@@ -7,11 +7,20 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::{CACHES, LOGS, Store, tables};
+use super::{CACHES, LOGS, MANIFEST, Store, tables};
+
+/// Whether a file in `caches/` is wavetap's: its name is a kind of cache and the release that wrote it.
+pub(super) fn is_cache(name: &str) -> bool {
+    name.split_once('-').is_some_and(|(kind, release)| {
+        let numbers = release.split(['.', '-']).take_while(|it| it.parse::<u32>().is_ok());
+        ["summary", "survey", "timeline"].contains(&kind) && numbers.count() >= 3
+    })
+}
 
 impl Store {
     /// Keeps `content`, for as long as the profile stays as it is now.
     pub fn write_cache(&self, name: &str, content: &[u8]) -> io::Result<()> {
+        debug_assert!(is_cache(name), "replacing the profile would leave {name} behind");
         let folder = self.root.join(CACHES);
         fs::create_dir_all(&folder)?;
         fs::write(folder.join(name), [self.seal(content)?.as_bytes(), content].concat())
@@ -32,7 +41,7 @@ impl Store {
     fn seal(&self, content: &[u8]) -> io::Result<String> {
         let (mut checksum, mut buffer) = (crc32fast::Hasher::new(), vec![0; 128 << 10]);
         checksum.update(content);
-        for folder in tables::ALL.iter().chain(&[LOGS]).map(|name| self.root.join(name)) {
+        for folder in tables::ALL.iter().chain(&[LOGS, MANIFEST]).map(|name| self.root.join(name)) {
             if folder.exists() {
                 add_all(&folder, &mut checksum, &mut buffer)?;
             }

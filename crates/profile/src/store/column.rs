@@ -18,8 +18,8 @@ use wavetap_topology::{
 };
 
 use crate::{
-    CallKind, Catalog, GpuEntry, GpuId, Identity, NameId, Process, ProcessId, Severity, TotalOf,
-    TransferKind,
+    CallKind, Catalog, Finding, GpuEntry, GpuId, Identity, NameId, Process, ProcessId, Severity,
+    TotalOf, TransferKind,
 };
 
 /// A type that a column can hold.
@@ -203,6 +203,11 @@ texts! {
 /// Events outlive the loss of a small table: a key that has no row gets one.
 fn gpu_by_key(key: &str, catalog: &mut Catalog) -> GpuId {
     catalog.gpu_id(key).unwrap_or_else(|| {
+        let message = format!(
+            "The table `gpus` has no row for {key}, which the profile uses. Copy the profile again \
+             from its source."
+        );
+        catalog.findings.push(Finding::new(Severity::Error, "damaged", message));
         catalog.add_gpu(GpuEntry {
             key: key.to_owned(),
             identity: Identity::Unresolved,

@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use tempfile::TempDir;
 
-use super::{MANIFEST, Store};
+use super::{MANIFEST, Store, names_in};
 
 /// Dropped without [`publish`](Self::publish), it leaves its place as it was.
 pub struct Draft {
@@ -35,8 +35,12 @@ impl Draft {
             Store::remove(&self.root)?;
         }
         let pairs = Store::folders(self.store.root()).zip(Store::folders(&self.root));
-        for (from, to) in pairs.filter(|(from, _)| from.exists()) {
-            fs::rename(from, to)?;
+        for (from, to) in pairs {
+            // The user's own files may have stayed in a folder of that name.
+            for name in names_in(&from)? {
+                fs::create_dir_all(&to)?;
+                fs::rename(from.join(&name), to.join(&name))?;
+            }
         }
         fs::rename(self.store.root().join(MANIFEST), self.root.join(MANIFEST))
     }

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use arrow_schema::SchemaRef;
 
-use super::parquet_file::Batches;
+use super::parquet_file::{self, Batches};
 use super::reader::{Source, read_whole};
 use super::tables::{self, PartFile, Table};
 use super::writer::PART_LIST;
-use super::{Store, file_stem};
-use crate::{Catalog, Clock, GpuEntry, Link};
+use super::{HOST_TABLES, Store, file_stem};
+use crate::Catalog;
 
 /// One table of a store.
 pub struct TableFiles {
@@ -46,6 +46,7 @@ impl TableFiles {
 
 /// For the small files that no list has a checksum of.
 fn decode(path: &Path) -> io::Result<()> {
+    parquet_file::check_own_checksum(path)?;
     let mut batches = Batches::open(path)?;
     while batches.next_batch()?.is_some() {}
     Ok(())
@@ -58,8 +59,9 @@ impl Store {
         let store = Self { root, rank: None };
         let mut all: Vec<_> = (tables::empty()?.into_iter())
             .map(|(name, batch)| {
-                let is_in_no_part = [GpuEntry::NAME, Link::NAME, Clock::NAME].contains(&name);
-                let paths = if is_in_no_part { store.entries(name, scratch) } else { Vec::new() };
+                let is_in_no_part = HOST_TABLES.contains(&name);
+                let paths =
+                    if is_in_no_part { store.host_paths(name, scratch) } else { Vec::new() };
                 let files = paths.into_iter().map(|path| (path, None)).collect();
                 TableFiles { name, schema: batch.schema(), folder: store.root.join(name), files }
             })

@@ -9,8 +9,10 @@ mod counters;
 mod draft;
 mod job;
 mod listing;
+mod manifest;
 mod parquet_file;
 mod reader;
+mod removal;
 mod tables;
 mod traces;
 mod writer;
@@ -18,17 +20,20 @@ mod writer;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use serde::{Deserialize, Serialize};
-
 pub use draft::Draft;
 pub use listing::TableFiles;
+use manifest::Manifest;
+pub use reader::damage;
+pub use removal::remove_files;
+use tables::{PartFile, Table};
 pub use writer::PartWriter;
+
+use crate::{Clock, GpuEntry, Link};
 
 /// The format that this release writes, and the newest that it reads.
 pub const FORMAT_VERSION: u32 = 1;
 
 const MANIFEST: &str = "wavetap.json";
-const FORMAT_NAME: &str = "wavetap-profile";
 
 /// The folder of a profile.
 #[derive(Clone, Debug)]
@@ -36,12 +41,6 @@ pub struct Store {
     root: PathBuf,
     /// The rank that writes through this, if the ranks of a job share the folder.
     rank: Option<u32>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Manifest {
-    format: String,
-    version: u32,
 }
 
 /// Why a folder cannot be opened as a profile.
@@ -71,69 +70,86 @@ pub enum OpenError {
 impl Store {
     /// Whether `path` is the folder of a profile, of any version.
     pub fn is_at(path: &Path) -> bool {
-        path.join(MANIFEST).is_file()
+        // An empty manifest is all that a full disk let an earlier release write.
+        path.join(MANIFEST).metadata().is_ok_and(|file| file.is_file() && file.len() > 0)
     }
 
     /// Starts a profile in `root`. Fails with `AlreadyExists` if there is one.
     pub fn create(root: &Path) -> io::Result<Self> {
         fs::create_dir_all(root)?;
         Self::check_room(root)?;
-        let manifest = Manifest { format: FORMAT_NAME.to_owned(), version: FORMAT_VERSION };
-        let file = fs::File::create_new(root.join(MANIFEST))?;
-        serde_json::to_writer(file, &manifest)?;
+        Self::start(root)
+    }
+
+    /// [`remove`](Self::remove)s the profile in `root`, and starts another among the files that stay.
+    pub fn replace(root: &Path) -> io::Result<Self> {
+        Self::remove(root)?;
+        Self::start(root)
+    }
+
+    fn start(root: &Path) -> io::Result<Self> {
+        let (draft, path) = (Manifest::new().draft(root)?, root.join(MANIFEST));
+        if path.is_file() && !Self::is_at(root) {
+            fs::remove_file(&path)?;
+        }
+        match draft.persist_noclobber(&path) {
+            // Some file systems have neither hard links nor a rename that refuses to replace.
+            Err(failure) if !path.exists() => _ = failure.file.persist(path)?,
+            persisted => _ = persisted?,
+        }
         Ok(Self { root: std::path::absolute(root)?, rank: None })
     }
 
-    /// Refuses a folder with something in it that `remove` would later take for ours.
+    /// Refuses a folder in which the tables would be mixed with the user's own files.
     fn check_room(root: &Path) -> io::Result<()> {
+        if Self::is_at(root) {
+            return Self::check_replaceable(root);
+        }
         match Self::folders(root).find(|folder| folder.exists()) {
-            Some(taken) if !Self::is_at(root) => Err(io::Error::other(format!(
+            Some(taken) => Err(io::Error::other(format!(
                 "{} is in the way; choose a new or empty folder",
                 taken.display()
             ))),
-            _ => Ok(()),
+            None => Ok(()),
         }
     }
 
     /// Opens the profile in `root`.
     pub fn open(root: &Path) -> Result<Self, OpenError> {
-        let path = root.join(MANIFEST);
-        let read = || -> io::Result<Manifest> {
-            let manifest: Manifest = serde_json::from_slice(&fs::read(&path)?)?;
-            match manifest.format.as_str() {
-                FORMAT_NAME => Ok(manifest),
-                _ => Err(io::Error::other("it does not describe a wavetap profile")),
-            }
-        };
-        match read() {
-            Ok(Manifest { version: ..=FORMAT_VERSION, .. }) => {
-                Ok(Self { root: root.to_owned(), rank: None })
-            }
-            Ok(manifest) => {
-                Err(OpenError::TooNew { path: root.to_owned(), found: manifest.version })
-            }
-            Err(cause) => Err(OpenError::Unreadable { path, cause }),
+        match Manifest::read(root).map(|manifest| manifest.version) {
+            Ok(..=FORMAT_VERSION) => Ok(Self { root: root.to_owned(), rank: None }),
+            Ok(found) => Err(OpenError::TooNew { path: root.to_owned(), found }),
+            Err(cause) => Err(OpenError::Unreadable { path: root.join(MANIFEST), cause }),
         }
-    }
-
-    /// Deletes the profile in `root`, and nothing else that is kept there.
-    pub fn remove(root: &Path) -> io::Result<()> {
-        for folder in Self::folders(root) {
-            if folder.exists() {
-                fs::remove_dir_all(folder)?;
-            }
-        }
-        fs::remove_file(root.join(MANIFEST))
     }
 
     fn folders(root: &Path) -> impl Iterator<Item = PathBuf> {
         tables::ALL.iter().chain(&[RAW, LOGS, STAGING, CACHES, JOB]).map(|name| root.join(name))
     }
 
+    /// The parts that have a list of their files, sorted. A copy that a file manager has made
+    /// beside a part, such as `PART (1)`, is not one.
+    fn listed_parts(&self) -> io::Result<Vec<String>> {
+        let folder = self.root.join(PartFile::NAME);
+        let mut names = names_in(&folder)?;
+        names
+            .retain(|name| is_own_name(name) && folder.join(name).join(writer::PART_LIST).exists());
+        Ok(names)
+    }
+
+    /// The files of one of the [`HOST_TABLES`], sorted.
+    fn host_files(&self, table: &str) -> io::Result<Vec<String>> {
+        let mut names = names_in(&self.root.join(table))?;
+        names.retain(|name| is_host_file(name));
+        Ok(names)
+    }
+
     /// The profile in `folder` that was started last.
     pub fn newest_in(folder: &Path) -> Option<PathBuf> {
-        let started =
-            |root: PathBuf| Some((root.join(MANIFEST).metadata().ok()?.modified().ok()?, root));
+        let started = |root: PathBuf| {
+            Self::is_at(&root).then_some(())?;
+            Some((root.join(MANIFEST).metadata().ok()?.modified().ok()?, root))
+        };
         let profiles =
             fs::read_dir(folder).ok()?.flatten().filter_map(|entry| started(entry.path()));
         profiles.max().map(|(_, root)| root)
@@ -153,7 +169,12 @@ impl Store {
 
     /// The folder above those of the ranks, for what all processes of a job share.
     pub fn shared_logs(&self) -> PathBuf {
-        self.root.join(LOGS)
+        Self::logs_in(&self.root)
+    }
+
+    /// The same for the profile in `root`, which need not open.
+    pub fn logs_in(root: &Path) -> PathBuf {
+        root.join(LOGS)
     }
 
     /// Where files are kept as another tool wrote them.
@@ -178,6 +199,35 @@ const RANK_LOGS: &str = "rank-";
 const RAW: &str = "raw";
 /// Where files are written before they are renamed into a table.
 const STAGING: &str = "staging";
+
+/// The start of the name of a file or folder that is still being written.
+const SCRATCH_PREFIX: &str = ".wavetap-";
+/// The tables whose files belong to a host or a GPU, and not to a part.
+const HOST_TABLES: [&str; 3] = [GpuEntry::NAME, Link::NAME, Clock::NAME];
+
+/// What is in `folder`, sorted. Where there is no such folder, that is nothing.
+pub fn names_in(folder: &Path) -> io::Result<Vec<String>> {
+    use io::ErrorKind::{NotADirectory, NotFound};
+    let entries = match fs::read_dir(folder) {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(Vec::new()),
+        entries => entries?.collect::<io::Result<Vec<_>>>()?,
+    };
+    let mut names: Vec<_> =
+        entries.iter().filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    names.sort();
+    Ok(names)
+}
+
+/// Whether wavetap can have given a part or a file this name.
+fn is_own_name(name: &str) -> bool {
+    !name.starts_with('.') && file_stem(name) == name
+}
+
+fn is_host_file(name: &str) -> bool {
+    (name.starts_with("host-") || name.starts_with("gpu-"))
+        && name.ends_with(".parquet")
+        && is_own_name(name)
+}
 
 /// `text` as a file name.
 pub fn file_stem(text: &str) -> String {

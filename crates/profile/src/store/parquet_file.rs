@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::{Arc, Once};
@@ -13,6 +13,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderB
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 
 use super::tables::Table;
@@ -25,9 +26,64 @@ const RISING: [&str; 6] =
 
 /// Writes `rows` as a new file, and waits until it is on disk.
 pub fn write<T: Table>(path: &Path, rows: &[T], catalog: &Catalog) -> io::Result<()> {
+    let file = File::create(path)?;
+    encode(&file, rows, catalog, properties())?;
+    file.sync_all()
+}
+
+fn encode<T: Table>(
+    out: impl Write + Send,
+    rows: &[T],
+    catalog: &Catalog,
+    properties: WriterPropertiesBuilder,
+) -> io::Result<()> {
     let schema = T::to_arrow(&[], catalog)?.schema();
     let batches = rows.chunks(BATCH_ROWS).map(|rows| T::to_arrow(rows, catalog));
-    write_batches(File::create(path)?, schema, properties(), batches)
+    encode_batches(out, schema, properties, batches)
+}
+
+/// In the footer of a file that carries its own checksum. The CRC-32 follows in hexadecimal, and
+/// is that of the file with [`BLANK_CHECKSUM`] in its place.
+const CHECKSUM_LABEL: &str = "wavetap-crc32:";
+const BLANK_CHECKSUM: &str = "00000000";
+
+/// The bytes of a small file that no part's list has a checksum of, and so carries its own.
+pub fn encode_self_checking<T: Table>(rows: &[T], catalog: &Catalog) -> io::Result<Vec<u8>> {
+    let blank = KeyValue::new("checksum".to_owned(), format!("{CHECKSUM_LABEL}{BLANK_CHECKSUM}"));
+    let mut bytes = Vec::new();
+    encode(&mut bytes, rows, catalog, properties().set_key_value_metadata(Some(vec![blank])))?;
+    fill_in_checksum(&mut bytes);
+    Ok(bytes)
+}
+
+/// Fails if a file that carries its own checksum has changed. Those of the first release carry none.
+pub fn check_own_checksum(path: &Path) -> io::Result<()> {
+    let stored = std::fs::read(path)?;
+    let mut expected = stored.clone();
+    fill_in_checksum(&mut expected);
+    if stored == expected { Ok(()) } else { Err(changed()) }
+}
+
+fn fill_in_checksum(file: &mut [u8]) {
+    let label = CHECKSUM_LABEL.as_bytes();
+    let mut fields = file.windows(label.len() + BLANK_CHECKSUM.len());
+    let Some(start) = fields.rposition(|field| field.starts_with(label)) else { return };
+    let digits = start + label.len()..start + label.len() + BLANK_CHECKSUM.len();
+    file[digits.clone()].copy_from_slice(BLANK_CHECKSUM.as_bytes());
+    let checksum = format!("{:08x}", crc32fast::hash(file));
+    file[digits].copy_from_slice(checksum.as_bytes());
+}
+
+/// The error for a file that fails its checksum.
+pub fn changed() -> io::Error {
+    io::Error::other("it has changed since it was written")
+}
+
+/// Writes a new file, and waits until it is on disk.
+pub fn write_bytes(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = File::create(path)?;
+    file.write_all(bytes)?;
+    file.sync_all()
 }
 
 /// How every table is encoded.
@@ -52,16 +108,26 @@ pub fn write_batches(
     properties: WriterPropertiesBuilder,
     batches: impl Iterator<Item = io::Result<RecordBatch>>,
 ) -> io::Result<()> {
+    encode_batches(&file, schema, properties, batches)?;
+    file.sync_all()
+}
+
+fn encode_batches(
+    out: impl Write + Send,
+    schema: Arc<Schema>,
+    properties: WriterPropertiesBuilder,
+    batches: impl Iterator<Item = io::Result<RecordBatch>>,
+) -> io::Result<()> {
     // Without Arrow's own schema, other readers see plain text columns instead of dictionaries.
     let options = ArrowWriterOptions::new()
         .with_properties(properties.build())
         .with_skip_arrow_metadata(true);
-    let mut writer = ArrowWriter::try_new_with_options(&file, schema, options)?;
+    let mut writer = ArrowWriter::try_new_with_options(out, schema, options)?;
     for batch in batches {
         writer.write(&batch?)?;
     }
     writer.close()?;
-    file.sync_all()
+    Ok(())
 }
 
 /// The CRC-32 of a file.

@@ -1,13 +1,13 @@
 //! Instruction traces as flat tables, with their streams and code objects as files beside them.
 
 use std::collections::HashMap;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use super::reader::{Source, damage};
 use super::tables::{PartFile, Table};
 use super::writer::Files;
-use super::{RAW, file_stem};
+use super::{RAW, file_stem, parquet_file};
 use crate::{
     Blob, Builder, Catalog, CodeObject, GpuId, Instruction, InstructionTrace, NameId, ProcessId,
     RawStream, StallReason, Wave,
@@ -121,11 +121,10 @@ impl Files {
     }
 
     fn write_raw(&mut self, name: &str, content: &[u8]) -> io::Result<()> {
-        let mut file = std::fs::File::create(self.path(RAW, name)?)?;
-        file.write_all(content)?;
+        parquet_file::write_bytes(&self.path(RAW, name)?, content)?;
         let crc32 = crc32fast::hash(content);
         self.written.push(PartFile { table: RAW.into(), file: name.into(), rows: 0, crc32 });
-        file.sync_all()
+        Ok(())
     }
 }
 

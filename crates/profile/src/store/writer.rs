@@ -7,7 +7,7 @@ use std::{fs, io};
 use tempfile::TempDir;
 
 use super::tables::{PartFile, Table};
-use super::{LOGS, STAGING, Store, counters, file_stem, parquet_file};
+use super::{LOGS, SCRATCH_PREFIX, STAGING, Store, counters, file_stem, parquet_file};
 use crate::{
     Batch, Call, Catalog, Collective, Counters, Dispatch, Event, GpuEntry, GpuId, Lane, Link,
     ProcessId, Quantity, Range, Sample, Sink, Span, Transfer, Unfinished,
@@ -21,7 +21,7 @@ impl Store {
     ///
     /// They belong to no part, so that each has one row however many processes used it.
     pub fn write_hosts(&self, catalog: &Catalog) -> io::Result<()> {
-        let staging = self.staging()?;
+        let staging = self.staging("")?;
         let of_host = |host: &Option<String>| {
             format!("host-{}.parquet", file_stem(host.as_deref().unwrap_or("unknown")))
         };
@@ -54,8 +54,12 @@ impl Store {
         rows.for_each(|(file, row)| files.entry(file).or_default().push(row.clone()));
         let folder = self.root.join(T::NAME);
         for (file, rows) in files {
+            let bytes = parquet_file::encode_self_checking(&rows, catalog)?;
+            if fs::read(folder.join(&file)).is_ok_and(|stored| stored == bytes) {
+                continue;
+            }
             fs::create_dir_all(&folder)?;
-            parquet_file::write(&staging.join(&file), &rows, catalog)?;
+            parquet_file::write_bytes(&staging.join(&file), &bytes)?;
             fs::rename(staging.join(&file), folder.join(&file))?;
         }
         Ok(())
@@ -66,7 +70,7 @@ impl Store {
         Ok(PartWriter {
             store: self.clone(),
             name: file_stem(name),
-            files: Files { staging: self.staging()?, written: Vec::new() },
+            files: Files { staging: self.staging(&file_stem(name))?, written: Vec::new() },
             dispatches: Vec::new(),
             counters: Counters::default(),
             transfers: Vec::new(),
@@ -78,18 +82,31 @@ impl Store {
         })
     }
 
-    /// Removes the working folders, if they are empty.
+    /// Removes the working folders, if they are empty. One that is not is another writer's, or
+    /// holds what could not be stored.
     pub fn tidy(&self) {
-        for folder in [self.logs(), self.root.join(LOGS), self.root.join(STAGING)] {
-            // One that is not empty is another writer's, or holds what could not be stored.
+        self.tidy_staging();
+        for folder in [self.logs(), self.root.join(LOGS)] {
             let _ = fs::remove_dir(folder);
         }
     }
 
-    fn staging(&self) -> io::Result<TempDir> {
-        fs::create_dir_all(self.root.join(STAGING))?;
-        TempDir::new_in(self.root.join(STAGING))
+    /// The same, but leaves the folders of logs for processes that have yet to write one.
+    pub fn tidy_staging(&self) {
+        let _ = fs::remove_dir(self.root.join(STAGING));
     }
+
+    /// A folder for the files of `part`, until they are moved into place.
+    fn staging(&self, part: &str) -> io::Result<TempDir> {
+        fs::create_dir_all(self.root.join(STAGING))?;
+        (tempfile::Builder::new().prefix(SCRATCH_PREFIX).suffix(&format!("-{part}")))
+            .tempdir_in(self.root.join(STAGING))
+    }
+}
+
+/// The part that a folder in `staging/` is for, if a writer made that folder.
+pub(super) fn staged_part(folder: &str) -> Option<&str> {
+    Some(folder.strip_prefix(SCRATCH_PREFIX)?.split_once('-')?.1)
 }
 
 /// The sink that stores events. Dropped without [`commit`](Self::commit), it leaves nothing.
@@ -134,16 +151,8 @@ impl PartWriter {
     /// Stores the remaining events and all of `catalog`, and makes the part visible.
     pub fn commit(mut self, catalog: &Catalog) -> io::Result<()> {
         let files = &mut self.files;
-        files.write_events(&mut self.dispatches, catalog)?;
-        files.write_counters(&self.counters, catalog)?;
         files.write(&catalog.properties, catalog)?;
         files.write(&catalog.ceilings, catalog)?;
-        files.write_events(&mut self.transfers, catalog)?;
-        files.write_events(&mut self.unfinished, catalog)?;
-        files.write_events(&mut self.calls, catalog)?;
-        files.write_events(&mut self.ranges, catalog)?;
-        files.write_events(&mut self.collectives, catalog)?;
-        files.write_events(&mut self.samples, catalog)?;
         let processes: Vec<_> = catalog.processes().map(|(_, process)| process.clone()).collect();
         files.write(&processes, catalog)?;
         files.write(&catalog.aliases, catalog)?;
@@ -153,17 +162,38 @@ impl PartWriter {
         files.write(&catalog.runs, catalog)?;
         files.write(&catalog.findings, catalog)?;
         files.write_traces(catalog)?;
-        self.store.write_hosts(catalog)?;
+        self.commit_events(catalog)
+    }
 
-        let list = files.written.clone();
-        parquet_file::write(&files.path(PartFile::NAME, PART_LIST)?, &list, catalog)?;
-        let tables: BTreeSet<_> = list.iter().map(|file| file.table.as_str()).collect();
-        for table in tables.into_iter().chain([PartFile::NAME]) {
+    /// The same, but of `catalog` only the GPUs and clocks: another part will have the processes.
+    pub fn commit_events(mut self, catalog: &Catalog) -> io::Result<()> {
+        let files = &mut self.files;
+        files.write_events(&mut self.dispatches, catalog)?;
+        files.write_counters(&self.counters, catalog)?;
+        files.write_events(&mut self.transfers, catalog)?;
+        files.write_events(&mut self.unfinished, catalog)?;
+        files.write_events(&mut self.calls, catalog)?;
+        files.write_events(&mut self.ranges, catalog)?;
+        files.write_events(&mut self.collectives, catalog)?;
+        files.write_events(&mut self.samples, catalog)?;
+        self.store.write_hosts(catalog)?;
+        let list = parquet_file::encode_self_checking(&files.written, catalog)?;
+        parquet_file::write_bytes(&files.path(PartFile::NAME, PART_LIST)?, &list)?;
+        self.move_into_place()
+    }
+
+    /// Moves all of its tables or none, so that the part can be written again after a full disk.
+    fn move_into_place(&self) -> io::Result<()> {
+        let tables: BTreeSet<_> = self.files.written.iter().map(|it| it.table.as_str()).collect();
+        let mut moved = Vec::new();
+        let outcome = tables.into_iter().chain([PartFile::NAME]).try_for_each(|table| {
             let folder = self.store.root.join(table);
             fs::create_dir_all(&folder)?;
-            fs::rename(files.staging.path().join(table), folder.join(&self.name))?;
-        }
-        Ok(())
+            fs::rename(self.files.staging.path().join(table), folder.join(&self.name))?;
+            moved.push(folder.join(&self.name));
+            Ok(())
+        });
+        outcome.inspect_err(|_| moved.iter().for_each(|folder| _ = fs::remove_dir_all(folder)))
     }
 }
 
