@@ -7,7 +7,7 @@ use wavetap_wire::log;
 use super::{Recording, time};
 
 /// More than CUPTI or a queue can hold between a call and the record of its work.
-const KEPT: usize = 1 << 18;
+pub const KEPT: usize = 1 << 18;
 
 /// By correlation id. A call may give any amount of work, so entries leave only with age.
 #[derive(Default)]

@@ -19,7 +19,7 @@ pub struct Collectives {
     /// The latest kernels that communicate. The calls of a group are logged one by one, and
     /// perhaps after their kernel has ended.
     held: VecDeque<(Dispatch, Option<GraphNode>)>,
-    without_call: u64,
+    pub without_call: u64,
 }
 
 const HELD: usize = 1024;
@@ -94,12 +94,18 @@ impl Recording<'_, '_> {
         self.builder.add_dispatch(row);
     }
 
-    pub(super) fn finish_collectives(&mut self) {
+    /// Adds all that is held back for a kernel or a call that may yet come.
+    pub(super) fn release_collectives(&mut self) {
         while !self.collectives.held.is_empty() {
             self.release_kernel();
         }
-        let Collectives { calls, without_call, .. } = std::mem::take(&mut self.collectives);
+        let calls = std::mem::take(&mut self.collectives.calls);
         calls.into_values().flatten().for_each(|call| self.builder.add_collective(call));
+    }
+
+    pub(super) fn finish_collectives(&mut self) {
+        self.release_collectives();
+        let without_call = self.collectives.without_call;
         if without_call > 0 {
             let message = format!(
                 "{} of NCCL or RCCL could not be tied to calls, so their bytes and communicators \

@@ -32,6 +32,11 @@ impl Devices {
         all.find(|aliases| aliases.hip == hip || aliases.cuda == cuda).map(|aliases| aliases.gpu)
     }
 
+    /// The first id that the log gave this GPU.
+    pub fn device_of(&self, gpu: GpuId) -> Option<u32> {
+        self.0.iter().filter(|(_, known)| known.gpu == gpu).map(|(device, _)| *device).min()
+    }
+
     pub fn gpu(&self, device: u32) -> Option<GpuId> {
         self.0.get(&device).map(|known| known.gpu)
     }

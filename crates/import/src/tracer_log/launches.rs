@@ -16,7 +16,7 @@ pub struct Ledger {
     /// Work whose call has not been logged yet, by correlation id, with the GPU of a lone kernel.
     uncalled: FxHashMap<u64, Option<GpuId>>,
     /// Kernels that were submitted outside any call.
-    callless: BTreeMap<GpuId, u64>,
+    pub callless: BTreeMap<GpuId, u64>,
     refused: BTreeMap<Refusal, u64>,
     /// The first of each kind. A launch that waits for its kernel also fails if that faults.
     first_refused: FxHashMap<u64, Refusal>,

@@ -9,15 +9,16 @@ mod devices;
 mod ending;
 mod launches;
 pub mod passes;
+mod segments;
 pub mod sensors;
+pub mod slices;
 mod windows;
 mod work;
 
 #[cfg(test)]
 mod tests;
 
-use std::fs::File;
-use std::io::{self, BufReader};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
@@ -26,16 +27,17 @@ use wavetap_profile::{
     readable_kernel_name,
 };
 use wavetap_topology::{Gpu, Machine};
-use wavetap_wire::log::{self, Header, Launches, Reader, Record};
+use wavetap_wire::log::{self, Launches, Record};
 use wavetap_wire::{HostClock, Rank};
 
 use crate::profile_folder::is_in_use;
+pub use segments::REST_EXTENSION;
+use segments::Segments;
 
 /// A log, ready to be read.
 pub struct Log {
     path: PathBuf,
-    header: Header,
-    reader: Reader<BufReader<File>>,
+    reader: Segments,
 }
 
 /// The name of the part that a log becomes.
@@ -46,6 +48,22 @@ pub fn part_name(path: &Path) -> String {
 /// The host that wrote a log, by its name: `HOST-PID-TIME.log`.
 pub fn host(path: &Path) -> String {
     part_name(path).rsplitn(3, '-').last().unwrap_or_default().to_owned()
+}
+
+/// The id of the process that wrote a log.
+pub fn pid(path: &Path) -> Option<u32> {
+    part_name(path).rsplit('-').nth(1)?.parse().ok()
+}
+
+/// The name that the log of a recorded process had. Its key is `HOST/PID@TIME`.
+pub(crate) fn name_of(process: &Process) -> String {
+    let (host, pid_and_time) = process.key.rsplit_once('/').unwrap_or_default();
+    wavetap_profile::store::file_stem(&format!("{host}-{}", pid_and_time.replace('@', "-")))
+}
+
+/// Whether a process was recorded by the tracer, and not by another tool.
+pub(crate) fn has_logged(process: &Process) -> bool {
+    process.clock_key().contains("/boottime/") && process.key.contains('@')
 }
 
 /// The clock of everything that the tracer records on a host.
@@ -85,25 +103,36 @@ fn time(nanoseconds: u64) -> i64 {
 impl Log {
     /// `None` if the file does not start as a log does.
     pub fn open(path: &Path) -> io::Result<Option<Self>> {
-        let mut input = BufReader::with_capacity(256 << 10, File::open(path)?);
-        match Header::read(&mut input)? {
-            Some(header) if !header.is_readable() => Err(io::Error::other(format!(
-                "it is a log of version {}; install a newer wavetap",
-                header.version
-            ))),
-            header => Ok(header.map(|header| Self {
-                path: path.to_owned(),
-                header,
-                reader: Reader::new(input),
-            })),
-        }
+        Ok(Segments::open(path)?.map(|reader| Self { path: path.to_owned(), reader }))
+    }
+
+    /// How many [`slices`] have been taken out of it.
+    pub(crate) fn slices(&self) -> u32 {
+        self.reader.converted.slices
     }
 
     /// Adds the process, with all that it logged and findings for all that it did not.
     ///
     /// `machine` is its host, if the catalog does not have that host's GPUs yet.
-    pub fn read(mut self, machine: Option<&Machine>, builder: &mut Builder<'_>) {
-        let is_running = is_in_use(&self.path);
+    pub fn read(self, machine: Option<&Machine>, builder: &mut Builder<'_>) {
+        if self.slices() > 0 {
+            let message = format!(
+                "{} holds only the latest events of its process. The others are in the tables of \
+                 its profile: name the profile's folder.",
+                self.path.display()
+            );
+            builder.catalog.findings.push(Finding::new(Severity::Error, "damaged", message));
+        }
+        self.add_to(machine, builder);
+    }
+
+    /// The same for a log among the parts of its profile, which hold its [`slices`].
+    pub fn read_rest(self, builder: &mut Builder<'_>) {
+        self.add_to(None, builder);
+    }
+
+    fn add_to(mut self, machine: Option<&Machine>, builder: &mut Builder<'_>) {
+        let mut is_running = is_in_use(&self.path);
         let Ok(Some(Record::Process(process))) = self.reader.next_record() else {
             return builder.catalog.findings.push(empty(&self.path));
         };
@@ -120,6 +149,14 @@ impl Log {
                         break Some("a record refers to one that is not there".to_owned());
                     }
                 }
+                // The segment has not reached this host yet, or the recorder has just converted it.
+                Err(error)
+                    if error.kind() == io::ErrorKind::NotFound
+                        && (is_running || self.reader.is_outdated()) =>
+                {
+                    is_running = true;
+                    break None;
+                }
                 Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => {
                     break Some(error.to_string());
                 }
@@ -127,9 +164,10 @@ impl Log {
                 Ok(None) | Err(_) => break None,
             }
         };
-        let stop = match (damage, self.header.write_error) {
+        let stop = match (damage, self.reader.header.write_error) {
             (Some(cause), _) => {
-                let (path, position) = (self.path.display(), self.reader.position());
+                let (file, position) = (self.reader.path(), self.reader.position());
+                let path = file.display();
                 ending::Stop::Damaged(format!("{path} is damaged at byte {position} ({cause})"))
             }
             (None, 0) if is_running => ending::Stop::StillRunning,
@@ -138,6 +176,7 @@ impl Log {
                 ending::Stop::WriteFailed(io::Error::from_raw_os_error(errno.cast_signed()))
             }
         };
+        recording.add_tallies(&self.reader.converted);
         passes::join(&self.path, &mut recording);
         recording.finish(&stop);
     }
@@ -202,7 +241,10 @@ impl<'a, 'sink> Recording<'a, 'sink> {
 
     fn add(&mut self, record: Record) -> Option<()> {
         match record {
-            Record::Process(_) | Record::Sensed(_) => return None,
+            Record::Process(_)
+            | Record::Sensed(_)
+            | Record::Continued(_)
+            | Record::Converted(_) => return None,
             Record::Name(log::Name { id, text }) => {
                 self.names
                     .insert(id, self.builder.catalog.names.intern(&readable_kernel_name(&text)));

@@ -20,7 +20,9 @@ const IDLE_CHECKPOINT_NS: u64 = 250_000_000;
 pub fn run(session: &'static Session, name: &str) {
     session.writer.listen();
     let folder = &session.settings.logs;
-    match LogFile::create(folder, name, &session.descriptor) {
+    // What was measured is found again by its position in one file.
+    let has_segments = !session.settings.measures;
+    match LogFile::create(folder, name, has_segments, &session.descriptor) {
         Ok(file) => {
             let mut writer = Writer {
                 session,

@@ -3,25 +3,40 @@
 //! After the [`Header`] come frames: a byte for the kind of [`Record`], the length of its fields,
 //! and the fields. Integers are LEB128. A reader skips kinds and trailing fields that it does not
 //! know, so both can be added without a new version. A log may end anywhere.
+//!
+//! A long log goes on in *segments*: files of frames with no header. Each file but the last ends
+//! with [`Continued`]. Each write ends with a frame that holds its checksum.
 
 pub(crate) mod encoding;
 mod measurements;
 mod records;
+mod segments;
 
 use std::io::{self, BufRead, Read};
 
 pub use measurements::*;
 pub use records::*;
+pub use segments::*;
 
 /// The extension of a log's file name.
 pub const EXTENSION: &str = "log";
 
 const MAGIC: [u8; 12] = *b"wavetap-log\n";
-const VERSION: u32 = 1;
+/// Version 1 had no segments and no checksums.
+const VERSION: u32 = 2;
 /// The most that the fields before the bytes of a [`Blob`] take.
 const BLOB_FIELDS: u64 = 20;
 /// No other frame comes near this, so a longer one is damage.
 const LONGEST_FRAME: u64 = 16 << 20;
+
+/// The kind of the frame that holds the CRC-32 of those since the last such frame in its file.
+const CHECKSUM_KIND: u8 = 62;
+
+/// The frame to write behind `frames`, so that a reader notices if they change.
+pub fn checksum_frame(frames: &[u8]) -> [u8; 6] {
+    let [a, b, c, d] = crc32fast::hash(frames).to_le_bytes();
+    [CHECKSUM_KIND, 4, a, b, c, d]
+}
 
 /// The start of a log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -66,6 +81,11 @@ impl Header {
         })
     }
 
+    /// Whether a log that was cut short within its first bytes can have these.
+    pub fn may_start_with(bytes: &[u8]) -> bool {
+        MAGIC.starts_with(bytes)
+    }
+
     /// That of the log at `path`, once it has one.
     pub fn of_file(path: &std::path::Path) -> Option<Self> {
         std::fs::File::open(path).and_then(Self::read).ok().flatten()
@@ -89,12 +109,19 @@ pub struct Reader<R> {
     input: R,
     frame: Vec<u8>,
     position: u64,
+    checksum: crc32fast::Hasher,
 }
 
 impl<R: BufRead> Reader<R> {
     /// A reader of `input`, from which the header has been taken.
     pub fn new(input: R) -> Self {
-        Self { input, frame: Vec::new(), position: Header::SIZE as u64 }
+        let checksum = crc32fast::Hasher::new();
+        Self { input, frame: Vec::new(), position: Header::SIZE as u64, checksum }
+    }
+
+    /// A reader of a file that has no header.
+    pub fn of_segment(input: R) -> Self {
+        Self { position: 0, ..Self::new(input) }
     }
 
     /// Where in the file the first frame that was not read starts.
@@ -106,11 +133,12 @@ impl<R: BufRead> Reader<R> {
     pub fn next_record(&mut self) -> io::Result<Option<Record>> {
         let damaged = || io::Error::new(io::ErrorKind::InvalidData, "a record is corrupt");
         while !self.input.fill_buf()?.is_empty() {
-            let mut taken = 0;
+            self.frame.clear();
             let mut next_byte = || {
                 let mut byte = [0];
-                taken += 1;
-                self.input.read_exact(&mut byte).map(|()| byte[0])
+                self.input.read_exact(&mut byte)?;
+                self.frame.push(byte[0]);
+                io::Result::Ok(byte[0])
             };
             let kind = next_byte()?;
             let length = encoding::read_integer(next_byte)?;
@@ -118,19 +146,41 @@ impl<R: BufRead> Reader<R> {
             let length = length.filter(|_| kind != 0).ok_or_else(damaged)?;
             let fields = if kind == Blob::KIND { length.min(BLOB_FIELDS) } else { length };
             (fields <= LONGEST_FRAME).then_some(()).ok_or_else(damaged)?;
-            self.frame.resize(fields as usize, 0);
-            Read::read_exact(&mut self.input, &mut self.frame)?;
-            let mut rest = self.input.by_ref().take(length - fields);
-            if fields < length && io::copy(&mut rest, &mut io::sink())? < length - fields {
-                return Err(io::ErrorKind::UnexpectedEof.into());
-            }
-            let record = Record::decode(kind, &self.frame).ok_or_else(damaged)?;
-            self.position += taken + length;
+            let head = self.frame.len();
+            self.frame.resize(head + fields as usize, 0);
+            Read::read_exact(&mut self.input, &mut self.frame[head..])?;
+            let record = if kind == CHECKSUM_KIND {
+                if std::mem::take(&mut self.checksum).finalize().to_le_bytes() != self.frame[head..]
+                {
+                    let message = "the records before it have changed since they were written";
+                    return Err(io::Error::new(io::ErrorKind::InvalidData, message));
+                }
+                None
+            } else {
+                self.checksum.update(&self.frame);
+                self.skip(length - fields)?;
+                Record::decode(kind, &self.frame[head..]).ok_or_else(damaged)?
+            };
+            self.position += head as u64 + length;
             if record.is_some() {
                 return Ok(record);
             }
         }
         Ok(None)
+    }
+
+    fn skip(&mut self, mut count: u64) -> io::Result<()> {
+        while count > 0 {
+            let buffer = self.input.fill_buf()?;
+            let taken = buffer.len().min(count.try_into().unwrap_or(usize::MAX));
+            if taken == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            self.checksum.update(&buffer[..taken]);
+            self.input.consume(taken);
+            count -= taken as u64;
+        }
+        Ok(())
     }
 }
 
@@ -197,6 +247,23 @@ mod tests {
         samples()[2].encode(&mut bytes);
         bytes.extend([0; 8]);
         assert_eq!(read_all(&bytes), (samples()[2..3].to_vec(), Some(io::ErrorKind::InvalidData)));
+    }
+
+    #[test]
+    fn no_flipped_bit_changes_a_record_unnoticed() {
+        let mut writes = [Vec::new(), Blob::frame(9, &[7; 30]), Vec::new()];
+        samples().iter().for_each(|record| record.encode(&mut writes[0]));
+        samples()[2].encode(&mut writes[2]);
+        let bytes = writes.map(|frames| [&frames[..], &checksum_frame(&frames)].concat()).concat();
+        let whole = read_all(&bytes);
+        assert_eq!((whole.0.len(), whole.1), (samples().len() + 2, None));
+        // The last checksum is checked by none.
+        for bit in 0..8 * (bytes.len() - 6) {
+            let mut changed = bytes.clone();
+            changed[bit / 8] ^= 1 << (bit % 8);
+            let (records, error) = read_all(&changed);
+            assert!(error.is_some() || records.len() < whole.0.len(), "bit {bit}");
+        }
     }
 
     #[test]

@@ -4,6 +4,7 @@
 
 use super::encoding::{Field, put_frame, structures};
 use super::measurements::{Blob, CodeObject, Counted, Measured, PcSamples, ThreadTrace};
+use super::segments::{Continued, Converted};
 
 macro_rules! records {
     ($($kind:literal => $name:ident,)*) => {
@@ -67,6 +68,8 @@ records! {
     26 => Operator,
     27 => Allocated,
     28 => Sensed,
+    60 => Continued,
+    61 => Converted,
 }
 
 structures! {
