@@ -1,14 +1,14 @@
 //! Starts and stops a recording that is running, and waits until its processes have done so.
 
 use std::collections::BTreeSet;
-use std::fs::{self};
+use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use wavetap_import::profile_folder::{files_in_logs, is_in_use, recorders};
+use wavetap_import::profile_folder::{files_in_logs, is_being_recorded, is_in_use, recorders};
 use wavetap_import::tracer_log;
 use wavetap_profile::store::{OpenError, Store};
 use wavetap_wire::capture::{FILE, Request};
@@ -50,50 +50,54 @@ pub struct Answers {
     pub done: usize,
     /// Those that had not when time was up, each as `HOST-PID`.
     pub late: Vec<String>,
+    /// Whether another command has asked for the opposite meanwhile.
+    pub is_overtaken: bool,
 }
 
 /// Turns the recording in `profile` on or off. A process that starts later takes that up too.
 pub fn request(profile: &Path, records: bool, timeout: Duration) -> Result<Answers, Error> {
     let store = Store::open(profile)?;
     let (folder, markers) = (store.shared_logs(), recorders(profile));
-    let is_running = markers.iter().any(|marker| is_in_use(marker))
-        || files_in_logs(&store, log::EXTENSION).iter().any(|path| is_in_use(path));
     let owner = folder.metadata().ok().map(|folder| folder.uid());
     // SAFETY: it takes no arguments.
     if let Some(owner) = owner.filter(|owner| *owner != unsafe { libc::geteuid() }) {
         return Err(Error::NotOwner { path: profile.to_owned(), owner });
     }
-    if !is_running {
+    if !is_being_recorded(profile) {
         return Err(Error::NotRunning(profile.to_owned()));
     }
     let mut reasons = markers.iter().filter_map(|marker| fs::read_to_string(marker).ok());
     if let Some(reason) = reasons.find(|reason| !reason.is_empty()) {
         return Err(Error::Refused(reason));
     }
-    let number =
+    let request =
         leave(&folder, records).map_err(|cause| Error::Unwritable { path: folder, cause })?;
-    Ok(wait(&store, number, timeout))
+    Ok(wait(&store, request, timeout))
 }
 
-/// Gives the number of the request.
-fn leave(folder: &Path, records: bool) -> io::Result<u64> {
+fn leave(folder: &Path, records: bool) -> io::Result<Request> {
     let path = folder.join(FILE);
     // By the time too, so that two that are made at once differ.
     let time = UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
     let number = Request::read(&path).map_or(time, |last| time.max(last.number.saturating_add(1)));
+    let request = Request { number, records };
     let permissions = fs::Permissions::from_mode(0o644);
     let mut draft = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
-    draft.write_all(Request { number, records }.encode().as_bytes())?;
+    draft.write_all(request.encode().as_bytes())?;
     draft.as_file().sync_data()?;
     draft.persist(path)?;
-    Ok(number)
+    Ok(request)
 }
 
-fn wait(store: &Store, number: u64, timeout: Duration) -> Answers {
+fn wait(store: &Store, own: Request, timeout: Duration) -> Answers {
     let mut waiting = BTreeSet::from_iter(files_in_logs(store, log::EXTENSION));
     waiting.retain(|path| is_in_use(path));
     let (began, count) = (Instant::now(), waiting.len());
     loop {
+        // Of two requests that are made at once, the one with the lower number may be written
+        // last. No process will then see the other.
+        let standing = Request::read(&store.shared_logs().join(FILE)).unwrap_or(own);
+        let number = standing.number.min(own.number);
         waiting.retain(|path| {
             let header = Header::of_file(path);
             header.is_none_or(|header| header.answered < number) && is_in_use(path)
@@ -105,6 +109,7 @@ fn wait(store: &Store, number: u64, timeout: Duration) -> Answers {
             };
             return Answers {
                 done: count - waiting.len(),
+                is_overtaken: standing.records != own.records,
                 late: waiting.iter().map(name).collect(),
             };
         }

@@ -23,8 +23,8 @@ pub fn draw(facts: &Facts<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut warn =
         |code, message: String| findings.push(Finding::new(Severity::Warning, code, message));
-    if let Some(signal) = ended.status.signal() {
-        let (signal, run_time) = (signals::name(signal), duration(facts.run_time()));
+    if let Some(number) = ended.status.signal() {
+        let (signal, run_time) = (signals::name(number), duration(facts.run_time()));
         // Once the window is over, the end of the program takes nothing from the profile.
         let is_in_window = facts.request.duration.is_none_or(|duration| {
             facts.run_time() < nanoseconds(facts.request.delay.saturating_add(duration))
@@ -36,6 +36,11 @@ pub fn draw(facts: &Facts<'_>) -> Vec<Finding> {
             warn(
                 "cut_short",
                 format!("The run was cut short: {signal} ended the program after {run_time}."),
+            );
+        } else if !signals::asks_to_end(number) {
+            warn(
+                "ended_by_signal",
+                format!("{signal} ended the program after {run_time}, while recording was off."),
             );
         }
     }
@@ -73,7 +78,7 @@ pub fn draw(facts: &Facts<'_>) -> Vec<Finding> {
     }
     if ended.left_processes {
         let message = "Processes that the program started were still running when wavetap ended. What \
-                       they do on a GPU later is added only if they had begun to use one.";
+                       they do on a GPU later is added to the profile as it happens.";
         findings.push(Finding::new(Severity::Info, "processes_left", message));
     }
     findings
@@ -140,6 +145,10 @@ fn why_nothing(facts: &Facts<'_>, other_findings_say: bool) -> String {
             (false, false) => "",
         };
         format!("The program started its runtime ({runtimes}) but launched nothing{when}.")
+    } else if facts.ended.left_processes {
+        "No process has started a ROCm or CUDA runtime yet, but some that the program started are \
+         still running. To have wavetap wait for a daemon, run that in the foreground."
+            .to_owned()
     } else {
         "No process started a ROCm or CUDA runtime. If one should have, it ran where wavetap's \
          environment does not reach, as behind sudo, ssh or a container: run wavetap in there."

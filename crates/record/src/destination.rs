@@ -4,10 +4,13 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use wavetap_import::profile_folder::{RECORDER_EXTENSION, files_in, is_being_recorded, recorders};
+use wavetap_import::profile_folder::{
+    RECORDER_EXTENSION, files_in, is_being_recorded, is_in_use, recorders, remove_logs_of,
+};
 use wavetap_profile::Catalog;
 use wavetap_profile::store::Store;
 use wavetap_wire::assignment::TURN_EXTENSION;
+use wavetap_wire::capture;
 
 use crate::launcher::Member;
 use crate::turn::Turn;
@@ -82,11 +85,16 @@ impl Destination {
             lock.write_all(refusal.unwrap_or_default().as_bytes())?;
             // Some network file systems have no locks. We then look as if we had been killed.
             let _ = lock.lock();
-            store.write_hosts(machine).map(|()| lock)
+            store.write_hosts(machine)?;
+            if !store.awaits_recorder() {
+                store.update_manifest(true)?;
+            }
+            Ok(lock)
         };
         match start() {
             Ok(_lock) => Ok(Self { path, store, is_shared: member.is_some(), marker, _lock }),
             Err(cause) => {
+                // So that the same command works once there is room on the disk.
                 if member.is_none() {
                     remove(&path);
                 }
@@ -97,25 +105,44 @@ impl Destination {
 
     /// The program could not be started, so there is no profile, or none of this rank.
     pub fn abandon(self) {
-        if self.is_shared { drop(self.leave()) } else { remove(&self.path) }
+        if self.is_shared { drop(self.leave(false)) } else { remove(&self.path) }
     }
 
     /// Adds the run and its findings, as the last part. Gives whether no other rank still records.
-    pub fn complete(self, run_key: &str, catalog: &Catalog) -> io::Result<bool> {
+    /// With `expects_logs`, processes that are still running may yet start a log.
+    pub fn complete(
+        self,
+        run_key: &str,
+        catalog: &Catalog,
+        expects_logs: bool,
+    ) -> io::Result<bool> {
         self.store.add_part(run_key)?.commit(catalog)?;
-        self.leave()
+        self.leave(expects_logs)
     }
 
-    fn leave(&self) -> io::Result<bool> {
+    fn leave(&self, expects_logs: bool) -> io::Result<bool> {
         let _turn = self.is_shared.then(|| Turn::take(&self.path)).transpose()?;
+        let mut others = recorders(&self.path);
+        others.retain(|marker| marker.file_name() != self.marker.file_name());
+        let is_last = others.is_empty();
+        // A rank that is still running will list our parts with its own.
+        if !others.iter().any(|marker| is_in_use(marker)) {
+            self.store.update_manifest(!is_last)?;
+        }
         fs::remove_file(&self.marker)?;
+        if is_last {
+            self.store.tidy_staging();
+        }
+        if expects_logs {
+            return Ok(is_last);
+        }
         // One that is not empty holds what could not be stored.
         let _ = fs::remove_dir(self.store.logs());
-        let is_last = recorders(&self.path).is_empty();
         if is_last {
             let shared = self.store.shared_logs();
-            let requests = shared.join(wavetap_wire::capture::FILE);
-            let litter = files_in(&shared, TURN_EXTENSION).into_iter().chain([requests]);
+            let request =
+                Some(shared.join(capture::FILE)).filter(|it| capture::Request::read(it).is_some());
+            let litter = files_in(&shared, TURN_EXTENSION).into_iter().chain(request);
             litter.for_each(|file| _ = fs::remove_file(file));
             self.store.tidy();
         }
@@ -129,7 +156,11 @@ fn create(path: &Path, overwrite: bool) -> Result<Store, Error> {
         if is_being_recorded(path) {
             return Err(Error::ProfileInUse(path.to_owned()));
         }
-        Store::remove(path).map_err(failed)?;
+        return remove_logs_of(path).and_then(|()| Store::replace(path)).map_err(failed);
+    }
+    // Without a write, which a full disk would refuse first.
+    if Store::open(path).is_ok() {
+        return Err(Error::ProfileExists(path.to_owned()));
     }
     match Store::create(path) {
         Err(_) if Store::open(path).is_ok() => Err(Error::ProfileExists(path.to_owned())),
@@ -139,5 +170,6 @@ fn create(path: &Path, overwrite: bool) -> Result<Store, Error> {
 
 /// The error that led here is the one to report. A folder with the user's own files stays.
 fn remove(path: &Path) {
-    let _ = Store::remove(path).and_then(|()| fs::remove_dir(path));
+    let removed = remove_logs_of(path).and_then(|()| Store::remove(path));
+    let _ = removed.and_then(|()| fs::remove_dir(path));
 }

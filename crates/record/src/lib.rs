@@ -7,6 +7,7 @@ mod conclusions;
 mod destination;
 mod environment;
 mod launcher;
+mod live;
 pub mod measuring;
 mod parts;
 pub mod rocprofv3;
@@ -32,6 +33,7 @@ use wavetap_wire::{HostClock, now};
 use destination::{Claimant, Destination};
 use launcher::Member;
 use measuring::{Measuring, Series};
+use parts::Parts;
 use runner::Runner;
 use sampler::Sampler;
 pub use signals::{Signals, exit_like};
@@ -175,7 +177,13 @@ pub fn record(
     };
     let period = if request.rocprofv3.is_some() { Duration::ZERO } else { request.sensor_period };
     let sampler = Sampler::start(store, &run_key, &host_clock, visibility, period);
-    let ended = series.run(&runner);
+    let measures = !request.measuring.jobs.is_empty();
+    let mut parts = Parts::new(store, &host_clock.host, machine, measures);
+    // Passes are planned from whole logs, and their measurements are joined to whole logs.
+    let ended = match measures || request.rocprofv3.is_some() {
+        true => series.run(&runner),
+        false => live::convert_during(&mut parts, || series.run(&runner)),
+    };
     let sensed = sampler.map(Sampler::stop);
     let ended = match ended {
         Ok(ended) => ended,
@@ -188,7 +196,14 @@ pub fn record(
     let runs: Vec<_> = (1..).map(|number| runner.key(number)).zip(statuses).collect();
     signals.release();
 
-    let mut stored = parts::store_logs(&destination.store, &host_clock.host, &mut machine, say);
+    let (mut stored, mut machine) = parts.finish(say);
+    if ended.left_processes {
+        say(
+            "processes that the program started are still running; what they do on a GPU later is added to the profile",
+        );
+    } else {
+        parts::remove_passes(&store.logs());
+    }
     if let Some((log, failure)) = sensed
         && let Some(error) = sampler::store_log(&log, store, &machine).err().or(failure)
     {
@@ -213,19 +228,20 @@ pub fn record(
     let facts = conclusions::Facts { request, visibility, started, ended: &ended, stored: &stored };
     machine.findings.extend(conclusions::draw(&facts));
     machine.findings.extend(series.findings);
-    if stored.dispatches > 0 && !request.measuring.jobs.is_empty() {
+    if stored.dispatches > 0 && measures {
         let unexplained = conclusions::nothing_measured(&facts, &machine.findings);
         machine.findings.extend(unexplained);
     }
     machine.runs.extend(runs.iter().map(|(key, status)| run(request, key, *status)));
     let failed = runs.iter().map(|(_, status)| *status).rfind(|status| !status.success());
     let profile = destination.path.clone();
-    let is_last = destination.complete(&run_key, &machine).unwrap_or_else(|error| {
-        say(&format!(
-            "warning: the profile could not be finished ({error}); its logs can still be read"
-        ));
-        true
-    });
+    let is_last =
+        destination.complete(&run_key, &machine, ended.left_processes).unwrap_or_else(|error| {
+            say(&format!(
+                "warning: the profile could not be finished ({error}); its logs can still be read"
+            ));
+            true
+        });
     if member.is_none() {
         machine.findings.extend(missing_ranks(stored.processes.iter()));
     }

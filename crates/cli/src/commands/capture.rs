@@ -30,7 +30,7 @@ enum Action {
 }
 
 pub fn run(Options { action, profile, timeout }: Options) -> anyhow::Result<ExitCode> {
-    let Answers { done, late } = request(&profile, action == Action::Start, timeout)?;
+    let Answers { done, late, is_overtaken } = request(&profile, action == Action::Start, timeout)?;
     if !late.is_empty() {
         let cause = match action {
             Action::Start => "it may be stopped, or its recording may have failed",
@@ -41,6 +41,16 @@ pub fn run(Options { action, profile, timeout }: Options) -> anyhow::Result<Exit
             listed(&late, 8)
         ));
         return Ok(ExitCode::FAILURE);
+    }
+    if is_overtaken {
+        let (later, state) = match action {
+            Action::Start => ("stop", "paused"),
+            Action::Stop => ("start", "on"),
+        };
+        output::note(format_args!(
+            "a `wavetap capture {later}` has replaced this request, so the recording is {state}"
+        ));
+        return Ok(ExitCode::SUCCESS);
     }
     let processes = counted(done as u64, "process", "processes");
     match (action, done) {

@@ -56,7 +56,13 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let leftover = Leftover::at(draft.store.root());
     let summary = store(&scope.of(paths), &draft.store)?;
     drop(leftover);
-    summary.keep_in(&draft.store).and_then(|()| draft.publish()).with_context(failed)?;
+    let publish = || {
+        draft.store.update_manifest(false)?;
+        summary.keep_in(&draft.store)?;
+        profile_folder::remove_logs_of(&folder)?;
+        draft.publish()
+    };
+    publish().with_context(failed)?;
 
     output::note_gravest(summary.findings.iter().map(|it| (it.severity, &*it.message)));
     let gpus = summary.gpus.iter().filter(|gpu| gpu.dispatches > 0).count() as u64;
@@ -86,6 +92,7 @@ impl Options {
         if !Store::is_at(&self.output) {
             return Ok(());
         }
+        Store::check_replaceable(&self.output)?;
         ensure!(self.force, "{shown} already holds a profile: add --force to replace it");
         let is_in_use = profile_folder::is_being_recorded(&self.output);
         ensure!(!is_in_use, "{shown} is still being recorded: give -o another name");

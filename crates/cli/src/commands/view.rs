@@ -156,7 +156,7 @@ fn survey(input: &Input, by: Option<By>) -> anyhow::Result<Survey> {
         return Ok(kept);
     }
     // What a running program adds to its log meanwhile would be missing from the cache.
-    let store = store.filter(|store| !store.logs().exists());
+    let store = store.filter(|store| !wavetap_import::profile_folder::has_logs(store));
     let (surveyor, catalog) = input.fold(|| Ok(Surveyor::grouping(by.map(Into::into))))?;
     let survey = surveyor.finish(&catalog, input.filter()?)?;
     if let Some(store) = store.filter(|_| survey.is_worth_keeping())

@@ -201,3 +201,47 @@ fn a_range_chooses_what_is_recorded() {
     let recording = Recorder::on(&two_gpus()).options(&["--range", "stpe"]).serving(rocm, steps);
     recording.assert_finding("nothing_recorded", &["No process opened a range named \"stpe\""]);
 }
+
+#[test]
+fn a_request_that_another_replaces_with_a_lower_number_is_not_waited_for() {
+    let Some(rocm) = any_rocm() else { return };
+    let node = two_gpus();
+    let mut server = paused(&node, rocm);
+    server.ask("first=1");
+    let logs = server.folder.path().join("profile/logs");
+    // The process is held still, so that it sees only the request that is written last.
+    let log = &wavetap_import::profile_folder::files_in(&logs, "log")[0];
+    let pid = wavetap_import::tracer_log::pid(log).unwrap().to_string();
+    let signal =
+        |name: &str| assert!(Command::new("kill").args([name, &pid]).status().unwrap().success());
+    signal("-STOP");
+    let mut start = Command::new(WAVETAP);
+    start.current_dir(&server.folder).args(["capture", "start", "profile"]);
+    let start = start.stderr(std::process::Stdio::piped()).spawn().unwrap();
+    while !logs.join("capture").exists() {
+        sleep(Duration::from_millis(10));
+    }
+    fs::write(logs.join("capture"), "1 false\n").unwrap();
+    signal("-CONT");
+    let output = start.wait_with_output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && said.contains("the recording is paused"), "{said}");
+
+    std::thread::scope(|scope| {
+        for action in ["start", "stop"].repeat(10) {
+            let server = &server;
+            scope.spawn(move || server.capture(action));
+        }
+    });
+    server.end();
+}
+
+#[test]
+fn a_crash_is_reported_while_recording_is_off_too() {
+    let Some(rocm) = any_rocm() else { return };
+    for options in [&["--paused"][..], &["--range", "step"], &["--duration", "1ms"]] {
+        let recording = Recorder::on(&two_gpus()).options(options).scenario(rocm, &["crash"]);
+        recording.assert_finding("ended_by_signal", &["SIGSEGV ended the program"]);
+        assert!(String::from_utf8_lossy(&recording.output.stderr).contains("SIGSEGV"));
+    }
+}

@@ -85,6 +85,36 @@ fn on_a_disk_of(kibibytes: u32, rocm: Rocm, script: &str) -> Option<Recording> {
 }
 
 #[test]
+fn a_long_log_is_converted_while_it_is_written() {
+    const LAUNCHES: u64 = 200_000;
+    let Some(rocm) = any_rocm() else { return };
+    let (node, program) = (fast_node(), crate::server::program(rocm));
+    for kills_recorder in [false, true] {
+        let mut server = Recorder::on(&node).program(&program, &[]).start();
+        (0..LAUNCHES / 1000).for_each(|_| server.ask(&("first=1 ".repeat(1000) + "wait")));
+        server.capture("stop");
+        let logs = server.folder.path().join("profile/logs");
+        let has = |end| {
+            logs.read_dir().unwrap().any(|it| it.unwrap().path().to_string_lossy().ends_with(end))
+        };
+        assert!(has(".segment"));
+        while has(".000001.segment") {
+            assert_eq!(server.recorder.try_wait().unwrap(), None);
+            sleep(Duration::from_millis(20));
+        }
+        assert_eq!(server.report(&[])["totals"]["dispatches"], LAUNCHES);
+
+        if kills_recorder {
+            server.recorder.kill().unwrap();
+        }
+        let recording = server.end();
+        assert_eq!(recording.problems(), Vec::from_iter(kills_recorder.then_some("cut_short")));
+        assert_eq!(recording.report["totals"]["launches"], LAUNCHES);
+        assert_eq!((dispatches(&recording), logs.exists()), (LAUNCHES, kills_recorder));
+    }
+}
+
+#[test]
 fn the_disk_fills_while_the_program_runs_or_while_its_log_is_stored() {
     let Some(rocm) = any_rocm() else { return };
     let mut counts = Vec::new();

@@ -6,6 +6,7 @@ mod cluster;
 mod cuda;
 mod cuda_measuring;
 mod faults;
+mod folder;
 mod frameworks;
 mod harness;
 mod identity;

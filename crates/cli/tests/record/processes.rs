@@ -1,5 +1,8 @@
 //! Children: forked, spawned, left behind and out of reach.
 
+use std::fs;
+use std::process::Stdio;
+
 use serde_json::json;
 use wavetap_virtual_node::{Node, Rocm};
 
@@ -41,6 +44,27 @@ fn a_child_that_outlives_the_program_is_waited_for() {
         Recorder::on(&node).program("sh", &["-c", script, program.to_str().unwrap()]).run();
     assert_eq!((recording.output.status.code(), recording.problems()), (Some(3), vec![]));
     recording.assert_matches(&node);
+}
+
+#[test]
+fn a_child_that_starts_its_gpu_work_after_wavetap_has_ended_is_recorded() {
+    let Some(rocm) = any_rocm() else { return };
+    let (node, program) = (two_gpus(), scenarios(rocm));
+    let script = r#"exec 3<&0; (read -r _ <&3; "$0" blocks 77) 2>complaints &"#;
+    let Recorder { mut command, folder } =
+        Recorder::on(&node).program("sh", &["-c", script, program.to_str().unwrap()]);
+    let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut recorder = piped.spawn().unwrap();
+    let go = recorder.stdin.take();
+    recorder.wait().unwrap();
+    drop(go);
+
+    // Its output ends with the child.
+    let recording = Recording::read(recorder.wait_with_output().unwrap(), folder);
+    let said = String::from_utf8_lossy(&recording.output.stderr);
+    assert!(said.contains("still running") && !said.contains("sudo"), "{said}");
+    assert_eq!((recording.kernels(), recording.problems()), (vec![("first()", 1)], vec![]));
+    assert_eq!(fs::read_to_string(recording.folder.path().join("complaints")).unwrap(), "");
 }
 
 #[test]

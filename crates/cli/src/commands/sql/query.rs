@@ -100,7 +100,9 @@ struct Source<'a> {
 impl<'a> Source<'a> {
     /// A whole, finished and undamaged profile is read where it is.
     fn new(input: &Input, query: &str, cluster: Option<&'a str>) -> anyhow::Result<Self> {
-        if let Some(store) = input.whole_store()?.filter(|store| !store.logs().exists()) {
+        if let Some(store) =
+            input.whole_store()?.filter(|store| !wavetap_import::profile_folder::has_logs(store))
+        {
             let tables = store.tables()?;
             // Checksums would have this machine read what the cluster is there to read.
             let is_sound = |table: &TableFiles| {

@@ -1,0 +1,123 @@
+//! Converts logs while the program runs, so that they take little disk and little is left to do
+//! when it ends.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::Duration;
+
+use wavetap_import::profile_folder::{LogFiles, is_in_use};
+use wavetap_import::tracer_log;
+use wavetap_wire::log::SEGMENT_BYTES;
+
+use crate::parts::{MOST_BYTES_AT_ONCE, Parts};
+
+/// How often the logs are looked at.
+const PERIOD: Duration = Duration::from_millis(100);
+/// With less than this much log, a part's files would take more room than its rows.
+const FEWEST_BYTES: u64 = 8 << 20;
+const MOST_SEGMENTS: u32 = (MOST_BYTES_AT_ONCE / SEGMENT_BYTES) as u32;
+/// The log of a process that has ended counts for at least this, so that small ones do not pile up.
+const SMALLEST_LOG_BYTES: u64 = 32 << 10;
+/// A slice waits for this fraction of what its log has had, so that long runs get larger files.
+const GROWTH: u64 = 32;
+/// On a core that it shares with a thread of the program, the converter gets a tenth of the time.
+/// With less, the recorder would wait long for it to stop.
+const NICENESS: i32 = 10;
+
+/// Calls `run`, and converts on another thread until that returns.
+pub fn convert_during<T>(parts: &mut Parts<'_>, run: impl FnOnce() -> T) -> T {
+    let is_over = AtomicBool::new(false);
+    let mut converter = Converter { parts, ended: BTreeSet::new(), failed: BTreeMap::new() };
+    thread::scope(|scope| {
+        let worker = thread::Builder::new().name("convert".into()).spawn_scoped(scope, || {
+            // SAFETY: it takes no pointers. On Linux it changes only the calling thread.
+            unsafe { libc::nice(NICENESS) };
+            while !is_over.load(Relaxed) {
+                if !converter.convert_some(&|| is_over.load(Relaxed)) {
+                    thread::park_timeout(PERIOD);
+                }
+            }
+        });
+        let outcome = run();
+        is_over.store(true, Relaxed);
+        // Whatever the thread has not converted, for whatever reason, is converted afterwards.
+        if let Ok(worker) = worker {
+            worker.thread().unpark();
+            let _ = worker.join();
+        }
+        outcome
+    })
+}
+
+struct Converter<'a, 'store> {
+    parts: &'a mut Parts<'store>,
+    /// The logs of processes that are known to have ended.
+    ended: BTreeSet<PathBuf>,
+    /// For a log whose conversion failed, the segment that it must reach to be tried again.
+    failed: BTreeMap<PathBuf, u32>,
+}
+
+impl Converter<'_, '_> {
+    /// Takes at most one slice of each log, and one batch of whole logs. Gives whether it took any.
+    fn convert_some(&mut self, is_cancelled: &dyn Fn() -> bool) -> bool {
+        let (mut has_converted, mut ended) = (false, Vec::new());
+        for log in LogFiles::all_in(&self.parts.store.logs()) {
+            let must_wait =
+                self.failed.get(&log.path).is_some_and(|next| log.last_segment() < *next);
+            if must_wait || is_cancelled() {
+                continue;
+            }
+            if let Some(next_segment) = end_of_due_slice(&log) {
+                match self.parts.store_slice(&log, next_segment, is_cancelled) {
+                    Ok(()) => has_converted = true,
+                    // Its last segment has no record yet.
+                    Err(error) if error.kind() == ErrorKind::UnexpectedEof => self.put_off(&log, 1),
+                    Err(_) => self.put_off(&log, MOST_SEGMENTS),
+                }
+            } else if self.has_ended(&log.path) {
+                ended.push(log);
+            }
+        }
+        let bytes: u64 = ended.iter().map(|log| log.bytes().max(SMALLEST_LOG_BYTES)).sum();
+        // One that has had slices is a long one, whose last segments would else stay to the end.
+        if bytes >= FEWEST_BYTES || ended.iter().any(|log| log.rest_bytes.is_some()) {
+            for log in self.parts.store_ended(&ended, is_cancelled) {
+                self.put_off(log, 1);
+            }
+            self.ended.retain(|path| path.exists());
+        }
+        has_converted
+    }
+
+    fn put_off(&mut self, log: &LogFiles, segments: u32) {
+        self.failed.insert(log.path.clone(), log.last_segment().saturating_add(segments));
+    }
+
+    /// A lock alone does not tell: some file systems have none, and a daemon closes its files.
+    /// So the logs of other hosts are only sliced, until the program has ended.
+    fn has_ended(&mut self, log: &Path) -> bool {
+        let is_gone = |pid: u32| !Path::new(&format!("/proc/{pid}")).exists();
+        if !self.ended.contains(log)
+            && self.parts.is_of_this_host(log)
+            && tracer_log::pid(log).is_some_and(is_gone)
+            && !is_in_use(log)
+        {
+            self.ended.insert(log.to_owned());
+        }
+        self.ended.contains(log)
+    }
+}
+
+/// The segment before which a slice of `log` should end, if it has enough full ones.
+fn end_of_due_slice(log: &LogFiles) -> Option<u32> {
+    let (first, last) = (*log.segments.first()?, log.last_segment());
+    let bytes = |segments: u32| u64::from(segments) * SEGMENT_BYTES;
+    let due = (bytes(last) / GROWTH).clamp(FEWEST_BYTES, MOST_BYTES_AT_ONCE);
+    let end = last.min(first.saturating_add(MOST_SEGMENTS));
+    // Each slice reads and writes the whole rest. Where records keep piling up in that, slices
+    // become rarer and then stop, so that time and memory stay in bounds.
+    (bytes(end - first) >= due.max(log.rest_bytes.unwrap_or(0))).then_some(end)
+}
