@@ -2,6 +2,7 @@
 
 use std::{io, mem};
 
+use crate::waits::Waits;
 use crate::{
     Batch, Call, Catalog, Collective, Counters, Dispatch, Event, Range, Sample, Transfer,
     Unfinished,
@@ -87,6 +88,7 @@ pub struct Builder<'sink> {
     sink: &'sink mut dyn Sink,
     /// The sink's first failure, kept for `finish` so that adding a row cannot fail.
     failure: Option<io::Error>,
+    waits: Waits,
     dispatches: Vec<Dispatch>,
     transfers: Vec<Transfer>,
     unfinished: Vec<Unfinished>,
@@ -123,6 +125,7 @@ impl<'sink> Builder<'sink> {
             catalog,
             sink,
             failure: None,
+            waits: Waits::default(),
             dispatches: Vec::new(),
             transfers: Vec::new(),
             unfinished: Vec::new(),
@@ -203,7 +206,14 @@ impl<'sink> Builder<'sink> {
                 rows.iter_mut().for_each(|row| row.map_times(|time| clock.align(time)));
             }
         }
-        self.failure = self.sink.accept(&self.catalog, E::batch(rows)).err();
+        let mut batch = E::batch(rows);
+        if let Batch::Transfers(rows) = &mut batch {
+            self.waits.take_from(rows, &self.catalog);
+            if rows.is_empty() {
+                return;
+            }
+        }
+        self.failure = self.sink.accept(&self.catalog, batch).err();
     }
 
     /// Whether events that are added still go anywhere.
@@ -221,6 +231,7 @@ impl<'sink> Builder<'sink> {
         self.flush();
         let samples = mem::take(&mut self.samples);
         self.add_samples(samples);
+        self.catalog.findings.extend(self.waits.findings(&self.catalog));
         self.failure.map_or(Ok(self.catalog), Err)
     }
 }

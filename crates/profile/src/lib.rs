@@ -19,6 +19,7 @@ mod secrets;
 mod spelling;
 pub mod store;
 pub mod units;
+mod waits;
 
 pub use blob::Blob;
 pub use builder::{Both, Builder, Discard, Sink};
