@@ -7,7 +7,7 @@ mod tracks;
 use std::fmt::{self, Display, Formatter};
 
 use wavetap_analysis::summary::{
-    Durations, GpuSummary, IdleGap, KernelSummary, NamedTime, Summary,
+    AliasSummary, Durations, GpuSummary, IdleGap, KernelSummary, NamedTime, Summary,
 };
 use wavetap_profile::Identity;
 use wavetap_profile::units::{bytes, counted, duration, grouped};
@@ -370,11 +370,29 @@ fn aliases(gpu: &GpuSummary) -> String {
         (!values.is_empty()).then(|| format!("{prefix}{}", values.join(",")))
     }
     let device = &gpu.device;
+    // A file's bare number for the GPU mostly repeats one that is shown with its meaning.
+    let is_shown = |label: &str| {
+        let is_number = |number: Option<u32>| number.is_some() && number == label.parse().ok();
+        let is_ordinal = |it: &AliasSummary| {
+            is_number(it.hip.map(|it| it.0)) || is_number(it.cuda.map(|it| it.0))
+        };
+        gpu.place == label
+            || gpu.place.rsplit(' ').next() == Some(label)
+            || is_number(device.kfd_node.map(|node| node.0))
+            || gpu.aliases.iter().any(is_ordinal)
+    };
     let labels = gpu
         .aliases
         .iter()
         .filter_map(|aliases| aliases.label.as_ref())
-        .filter(|label| **label != gpu.place);
+        .filter(|label| !is_shown(label))
+        .map(|label| {
+            if label.parse::<u64>().is_ok() {
+                format!("\"{label}\" in the file")
+            } else {
+                label.clone()
+            }
+        });
     let names = [
         (gpu.identity != Identity::Exact).then(|| format!("({})", gpu.identity.word())),
         distinct("hip:", gpu.aliases.iter().filter_map(|aliases| aliases.hip)),
