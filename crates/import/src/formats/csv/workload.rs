@@ -11,7 +11,7 @@ use super::table::{Header, Shape, Table, simplified};
 use crate::frame::grouping::WORKLOAD_TOOL;
 use crate::frame::{Claim, Holds, Import, Richness};
 
-/// Each figure of the GPU, and what Omniperf 1.x or rocprof-compute 3.3 calls it.
+/// Each figure of the GPU, and what Omniperf 1.x or a later rocprof-compute calls it.
 const PROPERTIES: [(&str, &str); 20] = [
     ("se_per_gpu", "numse"),
     ("cu_per_gpu", "numcu"),
@@ -28,7 +28,7 @@ const PROPERTIES: [(&str, &str); 20] = [
     ("lds_banks_per_cu", "ldsbanks"),
     ("pipes_per_gpu", "numpipes"),
     ("num_xcd", "numxcd"),
-    ("num_hbm_channels", "numhbmchannels"),
+    ("num_hbm_channels", "nummemorychannels"),
     ("hbm_bw", "hbmbw"),
     ("gpu_l1", "l1"),
     ("gpu_l2", "l2"),

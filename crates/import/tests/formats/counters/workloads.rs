@@ -140,3 +140,13 @@ fn a_cell_that_is_no_number_costs_only_itself() {
     );
     assert_eq!(profile.problems(), ["damaged"]);
 }
+
+#[test]
+fn the_memory_channels_are_read_under_both_of_their_names() {
+    let kernels = "Dispatch_ID,GPU_ID,Grid_Size,Kernel_Name,SQ_WAVES\n1,2,64,k,1\n";
+    for column in ["num_hbm_channels", "num_memory_channels"] {
+        let machine = format!("gpu_arch,{column}\ngfx950,128\n");
+        let profile = Profile::of_workload(&[("pmc_perf.csv", kernels), ("sysinfo.csv", &machine)]);
+        assert_eq!(profile.property("num_hbm_channels"), Some(128.0));
+    }
+}
