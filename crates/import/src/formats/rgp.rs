@@ -48,8 +48,7 @@ fn read(input: &Input, import: &mut Import<'_, '_>) -> Result<(), Stop> {
             "at byte 0: wavetap does not read RGP's newer container, RDF".into(),
         ));
     }
-    let path = input.plain_file()?;
-    let file = File::open(path)?;
+    let (file, path) = (input.plain_file()?, input.path());
     let capture =
         Capture { size: file.metadata()?.len(), file, path, is_lasting: !input.is_packed() };
     let mut chunks = Chunks::default();
@@ -164,8 +163,13 @@ impl Capture<'_> {
 
     /// As much of a stretch as the file has.
     fn blob(&self, at: u64, size: u64) -> Result<Blob, Stop> {
-        let blob = Blob::in_file(self.path, at, size.min(self.size.saturating_sub(at)));
-        Ok(if self.is_lasting { blob } else { Blob::in_memory(blob.read()?) })
+        let size = size.min(self.size.saturating_sub(at));
+        if self.is_lasting {
+            return Ok(Blob::in_file(self.path, at, size));
+        }
+        let mut bytes = vec![0; size as usize];
+        self.file.read_exact_at(&mut bytes, at)?;
+        Ok(Blob::in_memory(bytes))
     }
 }
 

@@ -1,12 +1,11 @@
 //! One file, plain or packed.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use tempfile::NamedTempFile;
 use wavetap_profile::Blob;
 
 use super::progress::Progress;
@@ -14,6 +13,8 @@ use super::{Stop, limits};
 
 /// A file as its format sees it: unpacked, if it is gzip or zstd.
 pub struct Input {
+    /// Whether the user named this very file, and not only its folder.
+    pub(crate) is_named: bool,
     path: PathBuf,
     packing: Packing,
     head: OnceLock<Vec<u8>>,
@@ -29,7 +30,8 @@ enum Packing {
 }
 
 struct Unpacked {
-    file: NamedTempFile,
+    /// It has no name, so nobody else can open it, and it cannot outlive the process.
+    file: File,
     /// Why it holds only the start.
     damage: Option<String>,
 }
@@ -59,7 +61,7 @@ impl Input {
         };
         let (furthest, is_past_limit, head, unpacked) = Default::default();
         let meter = Arc::new(Meter { size, furthest, is_past_limit, progress: progress.clone() });
-        Ok(Self { path: path.to_owned(), packing, head, unpacked, meter })
+        Ok(Self { is_named: false, path: path.to_owned(), packing, head, unpacked, meter })
     }
 
     /// Where it is.
@@ -151,31 +153,35 @@ impl Input {
         text
     }
 
-    /// A plain file with its content, for readers that seek. A packed input is unpacked once into
-    /// a temporary file, as far as it goes; the frame reports if that is not to its end.
-    pub fn plain_file(&self) -> io::Result<&Path> {
+    /// A plain file with its content, for one reader at a time that seeks. A packed input is
+    /// unpacked once, as far as it goes; the frame reports if that is not to its end.
+    pub fn plain_file(&self) -> io::Result<File> {
         if !self.is_packed() {
-            return Ok(&self.path);
+            return File::open(&self.path);
         }
         let unpacked = self.unpacked.get_or_init(|| {
-            let mut file = tempfile::Builder::new().prefix("wavetap-").tempfile()?;
+            let mut file = tempfile::tempfile()?;
             let damage = io::copy(&mut self.open()?, &mut file).err();
-            let length = file.as_file().metadata()?.len();
+            let length = file.metadata()?.len();
             let damage = damage.map(|error| format!("at byte {length} of its content ({error})"));
             Ok(Unpacked { file, damage })
         });
         match unpacked {
-            Ok(unpacked) => Ok(unpacked.file.path()),
+            Ok(Unpacked { file, .. }) => {
+                file.try_clone().and_then(|mut file| file.rewind().map(|()| file))
+            }
             Err(error) => Err(io::Error::new(error.kind(), error.to_string())),
         }
     }
 
     /// Its content, to be read when it is needed. A packed file is unpacked into memory.
     pub fn blob(&self) -> io::Result<Blob> {
-        Ok(match self.is_packed() {
-            true => Blob::in_memory(std::fs::read(self.plain_file()?)?),
-            false => Blob::in_file(&self.path, 0, self.size()),
-        })
+        if !self.is_packed() {
+            return Ok(Blob::in_file(&self.path, 0, self.size()));
+        }
+        let mut content = Vec::new();
+        self.plain_file()?.read_to_end(&mut content)?;
+        Ok(Blob::in_memory(content))
     }
 
     /// Moves the progress bar, for a reader that does not use [`open`](Self::open).

@@ -5,11 +5,10 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::os::unix::ffi::OsStrExt;
 
 use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
-use rusqlite::{Connection, ErrorCode, OpenFlags, Row, Statement};
+use rusqlite::{ErrorCode, Row, Statement};
 use rustc_hash::FxHashMap;
 
 use super::cell::Cell;
@@ -24,10 +23,10 @@ const SMALLEST_ROW_BYTES: u64 = 5;
 const MOST_GAPS: usize = 10_000;
 
 pub struct Database<'input> {
-    input: &'input Input,
+    pub input: &'input Input,
     /// For the progress bar.
     rows_seen: std::cell::Cell<u64>,
-    connection: Connection,
+
     file: DatabaseFile,
     tables: Vec<String>,
     /// For each damaged table, the first thing found wrong.
@@ -41,12 +40,7 @@ struct Column {
 
 impl<'input> Database<'input> {
     pub fn open(mut file: DatabaseFile, input: &'input Input) -> rusqlite::Result<Self> {
-        let escaped = file.path.as_os_str().as_bytes().iter().map(|byte| format!("%{byte:02X}"));
-        let uri = format!("file:{}?immutable=1", escaped.collect::<String>());
-        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY
-            | OpenFlags::SQLITE_OPEN_URI
-            | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let connection = Connection::open_with_flags(uri, flags)?;
+        let connection = &file.connection;
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
         connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, limits::STRING_BYTES as i32)?;
@@ -62,7 +56,7 @@ impl<'input> Database<'input> {
         connection.execute_batch("BEGIN")?;
         let tables = vec!["sqlite_master".to_owned()];
         let (rows_seen, damaged_tables) = Default::default();
-        let mut database = Self { input, rows_seen, connection, file, tables, damaged_tables };
+        let mut database = Self { input, rows_seen, file, tables, damaged_tables };
         let mut tables = Vec::new();
         database.scan("sqlite_master", ["name", "sql"], |[name, sql]| {
             if sql.text().is_some_and(|sql| sql.starts_with("CREATE TABLE")) {
@@ -187,7 +181,7 @@ impl<'input> Database<'input> {
             Ok(())
         };
         if self.has(table)
-            && let Err(problem) = self.connection.pragma(None, "table_info", table, add)
+            && let Err(problem) = self.file.connection.pragma(None, "table_info", table, add)
         {
             self.note(table, || format!("cannot be read{}", reason(&problem)));
         }
@@ -215,7 +209,7 @@ impl<'input> Database<'input> {
         let from = quoted(table);
         let sql = format!("SELECT {id}{columns} FROM {from} NOT INDEXED WHERE {id} {comparison} ?");
         let note = |problem: &_| self.note(table, || format!("cannot be read{}", reason(problem)));
-        self.connection.prepare(&sql).inspect_err(note).ok()
+        self.file.connection.prepare(&sql).inspect_err(note).ok()
     }
 
     fn advance(&self) {

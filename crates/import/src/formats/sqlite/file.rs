@@ -1,110 +1,111 @@
-//! The file behind a database, made ready to be read with no lock and no change to its folder.
+//! The file behind a database, opened with no lock and no change to its folder.
 //!
 //! Offsets are those of <https://sqlite.org/fileformat.html>.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use rusqlite::Connection;
-use tempfile::TempDir;
+use rusqlite::{Connection, OpenFlags};
+
+use super::write_ahead_log;
+use crate::frame::Input;
 
 pub const MAGIC: &[u8] = b"SQLite format 3\0";
 
 const HEADER_BYTES: usize = 100;
-const LOG_HEADER_BYTES: u64 = 32;
-const FRAME_HEADER_BYTES: u64 = 24;
 const JOURNAL_HEADER_BYTES: u64 = 28;
 
 /// A database of whole pages that needs no other file: the user's own, or else a private copy.
 pub struct DatabaseFile {
-    pub path: PathBuf,
+    pub connection: Connection,
     pub bytes: u64,
     /// What is wrong with it, each as a clause about "it".
     pub damage: Vec<String>,
-    copy: Option<TempDir>,
 }
 
 impl DatabaseFile {
-    /// The database at `path`, with what its write-ahead log adds.
-    pub fn at(path: &Path) -> io::Result<Self> {
+    /// The database in `input`, with what its write-ahead log adds.
+    pub fn open(input: &Input) -> io::Result<Self> {
         // SQLite keeps its side files beside the target of a link.
-        let path = path.canonicalize()?;
+        let path = input.path().canonicalize()?;
         let side_file = |suffix| {
             let mut name = path.clone().into_os_string();
             name.push(suffix);
             Some(PathBuf::from(name)).filter(|side| side.metadata().is_ok_and(|it| it.len() > 0))
         };
-        let (log, journal) = (side_file("-wal"), side_file("-journal"));
-        let mut file = Self { bytes: path.metadata()?.len(), path, damage: Vec::new(), copy: None };
+        let (mut original, mut damage) = (input.plain_file()?, Vec::new());
         // It is not rolled back: a journal can name another file, which SQLite would then delete.
-        if let Some(journal) = journal
+        if let Some(journal) = side_file("-journal")
             && is_in_use(&journal)?
         {
-            file.damage.push("its journal shows that the last write was never completed".into());
+            damage.push("its journal shows that the last write was never completed".into());
         }
-        match log {
-            Some(log) => file.with_log(&log),
-            None => file.with_whole_pages(),
+        let log = side_file("-wal");
+        if log.is_none() && !input.is_packed() {
+            let (bytes, cut) = whole_pages(&original)?;
+            if bytes == original.metadata()?.len() {
+                damage.extend(cut);
+                return Ok(Self { connection: connect(&path, "immutable=1")?, bytes, damage });
+            }
         }
+        let (mut copy, connection) = private_database()?;
+        original.rewind()?;
+        io::copy(&mut original, &mut copy)?;
+        if let Some(log) = log {
+            damage.extend(write_ahead_log::apply(&File::open(log)?, &copy)?);
+        }
+        let (bytes, cut) = whole_pages(&copy)?;
+        damage.extend(cut);
+        // These two versions say that it needs no log.
+        copy.write_all_at(&[1, 1], 18)?;
+        copy.set_len(bytes)?;
+        Ok(Self { connection, bytes, damage })
     }
+}
 
-    fn copy_of(mut content: impl Read, damage: Vec<String>) -> io::Result<Self> {
-        let folder = tempfile::Builder::new().prefix("wavetap-").tempdir()?;
-        let path = folder.path().join("copy");
-        let bytes = io::copy(&mut content, &mut File::create(&path)?)?;
-        Ok(Self { path, bytes, damage, copy: Some(folder) })
-    }
+/// An empty file, and a connection that will read what is written to it. SQLite opens files only
+/// by name, so the file has one until then. No content ever has a name, and no kill leaves any.
+fn private_database() -> io::Result<(File, Connection)> {
+    let folder = tempfile::Builder::new().prefix("wavetap-").tempdir()?;
+    let path = folder.path().join("copy");
+    let file = File::create_new(&path)?;
+    Ok((file, connect(&path, "nolock=1")?))
+}
 
-    /// Reading a log takes a lock file beside it, so it is merged in a copy.
-    fn with_log(self, log: &Path) -> io::Result<Self> {
-        let mut file = Self::copy_of(File::open(&self.path)?, self.damage)?;
-        io::copy(&mut File::open(log)?, &mut File::create(file.path.with_file_name("copy-wal"))?)?;
-        let merge = |connection: Connection| {
-            connection.query_row("PRAGMA wal_checkpoint", [], |row| row.get::<_, i64>(2))
-        };
-        let merged = Connection::open(&file.path).and_then(merge).unwrap_or(0).max(0) as u64;
-        let written = frames_written(&File::open(log)?)?;
-        if merged < written {
-            file.damage.push(format!(
-                "only {merged} of the {written} pages in its write-ahead log are whole and committed"
-            ));
-        }
-        file.bytes = fs::metadata(&file.path)?.len();
-        file.with_whole_pages()
-    }
+fn connect(path: &Path, options: &str) -> io::Result<Connection> {
+    let escaped: String =
+        path.as_os_str().as_bytes().iter().map(|byte| format!("%{byte:02X}")).collect();
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY
+        | OpenFlags::SQLITE_OPEN_URI
+        | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    Connection::open_with_flags(format!("file:{escaped}?{options}"), flags)
+        .map_err(io::Error::other)
+}
 
-    /// SQLite would fill a part of a page with zeros, and so make up values.
-    fn with_whole_pages(mut self) -> io::Result<Self> {
-        let mut header = [0; HEADER_BYTES];
-        File::open(&self.path)?.read_exact(&mut header).map_err(|_| {
-            io::Error::new(io::ErrorKind::InvalidData, "it ends within the header of a database")
-        })?;
-        let page = match u16::from_be_bytes([header[16], header[17]]) {
-            1 => 1 << 16,
-            bytes => u64::from(bytes).max(1),
-        };
-        // The count of pages holds only if it was written at the last change.
-        let pages = if header[24..28] == header[92..96] { big_endian(&header[28..32]) } else { 0 };
-        let whole = self.bytes - self.bytes % page;
-        if self.bytes < pages * page {
-            let (bytes, expected) = (self.bytes, pages * page);
-            self.damage.push(format!("it ends after {bytes} of its {expected} bytes"));
-        } else if pages == 0 && whole < self.bytes {
-            self.damage.push(format!("it ends within a page, after {} bytes", self.bytes));
-        } else {
-            return Ok(self);
-        }
-        if whole == self.bytes {
-            Ok(self)
-        } else if self.copy.is_some() {
-            File::options().write(true).open(&self.path)?.set_len(whole)?;
-            Ok(Self { bytes: whole, ..self })
-        } else {
-            Self::copy_of(File::open(&self.path)?.take(whole), self.damage)
-        }
-    }
+/// How many bytes of `file` to read, and why it is not whole. SQLite would fill a part of a page
+/// with zeros, and so make up values.
+fn whole_pages(file: &File) -> io::Result<(u64, Option<String>)> {
+    let (mut header, bytes) = ([0; HEADER_BYTES], file.metadata()?.len());
+    file.read_exact_at(&mut header, 0).map_err(|_| {
+        io::Error::new(io::ErrorKind::InvalidData, "it ends within the header of a database")
+    })?;
+    let page = match u16::from_be_bytes([header[16], header[17]]) {
+        1 => 1 << 16,
+        bytes => u64::from(bytes).max(1),
+    };
+    // The count of pages holds only if it was written at the last change.
+    let pages = if header[24..28] == header[92..96] { big_endian(&header[28..32]) } else { 0 };
+    let (whole, expected) = (bytes - bytes % page, pages * page);
+    Ok(if bytes < expected {
+        (whole, Some(format!("it ends after {bytes} of its {expected} bytes")))
+    } else if pages == 0 && whole < bytes {
+        (whole, Some(format!("it ends within a page, after {bytes} bytes")))
+    } else {
+        (bytes, None)
+    })
 }
 
 /// A journal that is kept between transactions has a header of zeros.
@@ -114,24 +115,6 @@ fn is_in_use(journal: &Path) -> io::Result<bool> {
     Ok(header.iter().any(|byte| *byte != 0))
 }
 
-/// How many frames a log has begun. Those left over from an earlier round have another salt.
-fn frames_written(log: &File) -> io::Result<u64> {
-    let mut header = [0; LOG_HEADER_BYTES as usize];
-    if log.read_exact_at(&mut header, 0).is_err() {
-        return Ok(1);
-    }
-    let frame_bytes = FRAME_HEADER_BYTES + big_endian(&header[8..12]).max(512);
-    let mut frames = 0;
-    let starts = (LOG_HEADER_BYTES..log.metadata()?.len()).step_by(frame_bytes as usize);
-    for (start, count) in starts.zip(1..) {
-        let mut salt = [0; 8];
-        if log.read_exact_at(&mut salt, start + 8).is_err() || salt == header[16..24] {
-            frames = count;
-        }
-    }
-    Ok(frames)
-}
-
-fn big_endian(bytes: &[u8]) -> u64 {
+pub fn big_endian(bytes: &[u8]) -> u64 {
     bytes.iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
 }

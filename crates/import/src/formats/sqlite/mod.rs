@@ -10,6 +10,7 @@ mod rocpd_agents;
 mod rocprof;
 mod rpd;
 mod strings;
+mod write_ahead_log;
 
 use self::database::Database;
 use self::file::DatabaseFile;
@@ -57,7 +58,7 @@ fn read(input: &Input, import: &mut Import<'_, '_>) -> Result<(), Stop> {
 }
 
 fn open(input: &Input) -> Result<Database<'_>, Stop> {
-    let file = DatabaseFile::at(input.plain_file()?)?;
+    let file = DatabaseFile::open(input)?;
     let cut = file.damage.first().cloned();
     Database::open(file, input).map_err(|problem| {
         Stop::Damaged(format!("at its header: {}", cut.unwrap_or_else(|| problem.to_string())))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
@@ -146,4 +146,44 @@ fn another_programs_database_is_no_profile() {
     let folder = TempDir::new().unwrap();
     let path = database(folder.path(), "a.db", "CREATE TABLE people (name)");
     assert!(matches!(Profile::try_read(&path, None).err(), Some(Error::UnknownFormat(_))));
+}
+
+/// What a sink can see while a file is being read.
+#[derive(Default)]
+struct OpenFiles(Vec<PathBuf>);
+
+impl wavetap_profile::Sink for OpenFiles {
+    fn accept(
+        &mut self,
+        _: &wavetap_profile::Catalog,
+        _: wavetap_profile::Batch,
+    ) -> std::io::Result<()> {
+        for link in fs::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.path()) {
+            let mut header = [0; 2 * PAGE];
+            let is_file = fs::metadata(&link).is_ok_and(|it| it.is_file());
+            let is_read = is_file
+                && fs::File::open(&link).and_then(|mut it| it.read_exact(&mut header)).is_ok();
+            if is_read && header.windows(12).any(|it| it == b"private_mark") {
+                self.0.extend(fs::read_link(link));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn the_copy_of_a_packed_database_has_no_name_while_it_is_read() {
+    let folder = TempDir::new().unwrap();
+    let sql = format!("{TABLE} CREATE TABLE private_mark (a); {}", kernels(0, 30_000));
+    let plain = database(folder.path(), "a.db", &sql);
+    let packed = folder.path().join("b.db.zst");
+    fs::write(&packed, zstd::encode_all(&fs::read(plain).unwrap()[..], 1).unwrap()).unwrap();
+    let mut copies = OpenFiles::default();
+    wavetap_import::read(&[packed], None, &mut copies).unwrap();
+    assert!(!copies.0.is_empty());
+    assert!(
+        copies.0.iter().all(|path| path.to_string_lossy().ends_with("(deleted)")),
+        "{:?}",
+        copies.0
+    );
 }
