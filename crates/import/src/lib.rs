@@ -110,9 +110,10 @@ pub fn read_with(
     sink: &mut dyn Sink,
     progress: &Progress,
 ) -> Result<Catalog, Error> {
-    let found = Found::under(paths, progress)?;
+    let mut found = Found::under(paths, progress)?;
+    let repeats = frame::imported::leave_out_repeats(&mut found, paths, machine)?;
     let mut builder = Builder::new(Catalog::default(), sink);
-    builder.catalog.findings = found.findings();
+    builder.catalog.findings = [found.findings(), repeats].concat();
     clocks.iter().for_each(|clock| builder.catalog.place_clock(clock.clone()));
     let Found { stores, logs, files, .. } = found;
     let mut parts_read = HashSet::new();
@@ -126,7 +127,7 @@ pub fn read_with(
         }
     }
     progress.start(files.iter().map(|file| file.input.size()).sum());
-    match frame::runs::read(files, machine, &mut builder)? {
+    match frame::runs::read(files, machine, &mut builder, |_, _, _| {})? {
         Some(damage) if stores.is_empty() && logs.is_empty() => Err(damage),
         _ => {
             instructions::finish(&mut builder.catalog);

@@ -96,6 +96,16 @@ impl Catalog {
         self.processes.push(process);
     }
 
+    /// Takes back a process that no event refers to, with its aliases. Returns whether it could:
+    /// only the last can go, since the ids of the others must stay valid.
+    pub fn remove_last_process(&mut self, id: ProcessId) -> bool {
+        let is_last = id.0 as usize + 1 == self.processes.len();
+        let Some(process) = self.processes.pop_if(|_| is_last) else { return false };
+        self.process_ids.remove(&process.key);
+        self.aliases.retain(|aliases| aliases.process != id);
+        true
+    }
+
     /// The process with this key.
     pub fn process_id(&self, key: &str) -> Option<ProcessId> {
         self.process_ids.get(key).copied()

@@ -57,6 +57,12 @@ impl Folder {
         Report(serde_json::from_str(&json).unwrap())
     }
 
+    /// The value of a metric or a counter on the first GPU.
+    pub fn metric(&self, path: &str, name: &str) -> Option<f64> {
+        let json = self.output(&["metrics", "--json", path, "--metric", name]);
+        serde_json::from_str::<Value>(&json).unwrap()["gpus"][0]["metrics"][0]["value"].as_f64()
+    }
+
     /// These columns of each row of an exported table, joined by blanks. Empty cells are `-`.
     pub fn rows(&self, table: &str, columns: &str) -> Vec<String> {
         let text = self.output(&["export", ".", "--format", "csv", "--table", table, "-o", "-"]);
@@ -80,6 +86,20 @@ impl Report {
 
     pub fn list(&self, name: &str) -> &[Value] {
         self.0[name].as_array().unwrap()
+    }
+
+    pub fn total(&self, name: &str) -> u64 {
+        self.0["totals"][name].as_u64().unwrap()
+    }
+
+    /// The kind and the time of each kind of transfer, sorted.
+    pub fn transfers(&self) -> Vec<(&str, u64)> {
+        let rows = self.list("transfers").iter();
+        let mut rows: Vec<_> = rows
+            .map(|it| (it["kind"].as_str().unwrap(), it["total_ns"].as_u64().unwrap()))
+            .collect();
+        rows.sort_unstable();
+        rows
     }
 
     pub fn busy_gpus(&self) -> Vec<&Value> {

@@ -2,7 +2,7 @@
 
 pub(crate) mod att;
 mod chrome;
-mod common;
+pub(crate) mod common;
 mod csv;
 mod perfetto;
 mod rgp;
@@ -10,9 +10,11 @@ mod rocprofv3_json;
 mod sqlite;
 mod ui_output;
 
+use wavetap_profile::Span;
+
 pub(crate) use common::exported::TOOL as EXPORT_TOOL;
 
-use crate::frame::Format;
+use crate::frame::{Format, Input};
 
 /// Stands for a name whose text is not in the file, or in a part that cannot be read.
 const NAME_LOST: &str = "(name lost)";
@@ -31,3 +33,15 @@ pub(crate) static ALL: &[Format] = &[
     csv::FORMAT,
     perfetto::FORMAT,
 ];
+
+/// A stretch of time that the events of a file touch, if its first bytes give one.
+pub(crate) fn first_times(input: &Input) -> Option<Span> {
+    let Some(head) = crate::json::head(input) else { return csv::first_times(input) };
+    let times = |start, end| {
+        let number =
+            |key| crate::json::first_value(head, key)?.number::<i64>().filter(|it| *it > 0);
+        Some(Span { start: number(start)?, end: number(end)? })
+    };
+    // Of rocprofv3's process, or of rocprof's first event.
+    times("init_time", "fini_time").or_else(|| times("BeginNs", "EndNs"))
+}

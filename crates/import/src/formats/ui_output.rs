@@ -21,7 +21,7 @@ fn recognise(input: &Input) -> Option<Claim> {
         true => cursor.value().is_ok_and(|row| row.elements().count() >= 10),
         false => json::has_key(input.head(), "header") && input.name() == "code.json",
     };
-    let (holds, richness) = (Holds::Other, Richness::Totals);
+    let (holds, richness) = (Holds::ThreadTrace, Richness::Totals);
     (is_code && has_rows).then(|| Claim { tool: "rocprofv3", run: String::new(), holds, richness })
 }
 
@@ -186,12 +186,7 @@ fn traced(entry: Value<'_>, input: &Input, start: Wave) -> Option<Wave> {
     let name = cells.next()?.text().filter(|name| !name.contains('/'))?;
     let mut head = Vec::new();
     input.beside(&name)?.open().ok()?.take(1024).read_to_end(&mut head).ok()?;
-    let figure = |key: &str| {
-        let at = memchr::memmem::find(&head, format!("\"{key}\"").as_bytes())?;
-        let mut cursor = Cursor::new(&head, at);
-        cursor.key().ok()?;
-        cursor.value().ok()?.number::<u64>()
-    };
+    let figure = |key: &str| json::first_value(&head, key)?.number::<u64>();
     Some(Wave {
         compute_unit: figure("cu")?.try_into().ok()?,
         begin_cycle: cells.next()?.number(),

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
-use wavetap_profile::units::{counted, duration};
-use wavetap_profile::{Call, CallKind, Dispatch, Event, Finding, GpuId, Lane, Severity, Span};
+use wavetap_profile::units::counted;
+use wavetap_profile::{Call, CallKind, Catalog, Dispatch, Finding, GpuId, Severity};
+
+use super::launches::{Launches, Request, Unanswered};
 
 #[derive(Default)]
 pub struct Checks {
@@ -14,33 +15,18 @@ pub struct Checks {
     pub graph_launches: u64,
     /// Launches on a stream that is being captured only add to a graph.
     pub captures_streams: bool,
+    /// Whether the format tells those launches from the others.
+    marks_captures: bool,
     last_launch: Option<u64>,
     /// For each GPU, the work whose times cannot be.
     bad_times: BTreeMap<GpuId, u64>,
     /// Calls and ranges whose times cannot be.
     bad_host_times: u64,
-    /// The kernel that each lane had last. That of the latest lane is kept at hand.
-    last_kernels: FxHashMap<Lane, Span>,
-    latest: Option<(Lane, Span)>,
-    /// For each GPU, the kernels that run beside another of their lane, and for how long.
-    overlaps: BTreeMap<GpuId, (u64, u64)>,
-    /// For each GPU, the kernels that start before they were submitted, and by how long in all.
-    early_starts: BTreeMap<GpuId, (u64, u64)>,
 }
 
 /// Some files count from their first event. Work that starts at 0 and lasts longer than this has
 /// lost its start instead, on a clock that counts from boot.
 const LONGEST_FROM_ZERO_NS: i64 = 10_000_000_000;
-
-/// Some files round times to microseconds.
-const ROUNDING_NS: i64 = 1000;
-
-/// On an AMD queue one kernel's start is stamped up to a few microseconds before the last one's
-/// end. CUDA's dependent launches may overlap for much longer, and have a stream but no queue.
-const LONGEST_HANDOVER_NS: u64 = 20_000;
-
-/// A GPU's times are converted to the host's clock, with an error far below this.
-const CLOCK_ERROR_NS: u64 = 1_000_000;
 
 pub fn can_be(start: i64, end: i64) -> bool {
     start <= end && end != 0 && (start != 0 || end <= LONGEST_FROM_ZERO_NS)
@@ -65,43 +51,16 @@ impl Checks {
         can_be
     }
 
-    /// A kernel may start while the one before it in its lane drains, but cannot also end first.
     pub fn add_dispatch(&mut self, row: &Dispatch) {
         self.kernels += 1;
         self.untimed_kernels += u64::from(row.start_ns.is_none());
-        let is_ordered = row.lane.stream.is_some() || row.lane.queue.is_some();
-        let Some(span) = row.span().filter(|_| is_ordered) else { return };
-        let previous = match self.latest.replace((row.lane, span)) {
-            Some((lane, previous)) if lane == row.lane => Some(previous),
-            latest => {
-                self.last_kernels.extend(latest);
-                self.last_kernels.get(&row.lane).copied()
-            }
-        };
-        let Some(previous) = previous else { return };
-        let (first, second) = (previous.min(span), previous.max(span));
-        let shared = first.intersection(second).duration();
-        let is_within = second.end.saturating_add(ROUNDING_NS) < first.end || first == second;
-        if is_within || (row.lane.queue.is_some() && shared > LONGEST_HANDOVER_NS) {
-            let (count, time) = self.overlaps.entry(row.lane.gpu).or_default();
-            (*count, *time) = (*count + 1, time.saturating_add(shared));
-        }
-    }
-
-    /// rocprof sometimes gives a kernel the start of a much earlier one.
-    pub fn check_start(&mut self, row: &Dispatch, submitted_ns: Option<i64>) {
-        let Some((span, submitted)) = row.span().zip(submitted_ns) else { return };
-        let early = Span { end: submitted, ..span }.duration();
-        if early > CLOCK_ERROR_NS && submitted <= span.end {
-            let (count, time) = self.early_starts.entry(row.lane.gpu).or_default();
-            (*count, *time) = (*count + 1, time.saturating_add(early));
-        }
     }
 
     pub fn add_call(&mut self, call: &Call) {
         let count = match call.kind {
             CallKind::Launch => &mut self.launches,
             CallKind::GraphLaunch => &mut self.graph_launches,
+            CallKind::Capture => return self.marks_captures = true,
             _ => return,
         };
         // CUDA's runtime and its driver each report one launch, under one correlation.
@@ -110,7 +69,7 @@ impl Checks {
             u64::from(call.error.is_none() && (previous.is_none() || previous != call.correlation));
     }
 
-    pub fn findings(&self, run: &str) -> Vec<Finding> {
+    pub fn findings(&self, run: &str, calls: &Launches, catalog: &Catalog) -> Vec<Finding> {
         let warning = |code, message| Finding::new(Severity::Warning, code, message);
         let mut findings = Vec::new();
         let launches =
@@ -130,6 +89,16 @@ impl Checks {
                 ),
             ));
         }
+        let unanswered = calls.unanswered();
+        // The counts above miss launches without kernels where graphs make up for them.
+        let is_unnoticed = |it: &&Unanswered| match it.request {
+            Request::Kernel => {
+                findings.is_empty() && (self.marks_captures || !self.captures_streams)
+            }
+            _ => self.kernels > 0,
+        };
+        let unnoticed: Vec<_> = unanswered.iter().filter(is_unnoticed).collect();
+        findings.extend(unnoticed.into_iter().map(|it| self.without_work(run, it, catalog)));
         for (gpu, count) in &self.bad_times {
             let work = counted(*count, "kernel or transfer has", "kernels or transfers have");
             findings.push(
@@ -155,23 +124,35 @@ impl Checks {
                 format!("In {run}, {events} left out for times that are 0 or run backwards.");
             findings.push(warning("times_missing", message));
         }
-        for (gpu, (count, time)) in self.overlaps.iter().filter(|(_, (_, time))| *time > 0) {
-            let (kernels, time) = (counted(*count, "kernel runs", "kernels run"), duration(*time));
-            findings.push(warning("impossible_overlap", format!(
-                "In {run}, {kernels} beside another of the same stream or queue, which takes \
-                 its kernels in order. Unless the program asked for any order, those times are \
-                 wrong, and {time} of kernel time may be counted twice."
-            )).on(*gpu));
-        }
-        for (gpu, (count, time)) in &self.early_starts {
-            let kernels =
-                counted(*count, "kernel starts before it was", "kernels start before they were");
-            let time = duration(*time);
-            let message = format!(
-                "In {run}, {kernels} submitted, so at least {time} of the kernel time is not real."
-            );
-            findings.push(warning("impossible_start", message).on(*gpu));
-        }
         findings
+    }
+
+    fn without_work(&self, run: &str, launches: &Unanswered, catalog: &Catalog) -> Finding {
+        let &Unanswered { process, request, count, were_queued } = launches;
+        let (label, have) = (catalog[process].label(), if count == 1 { "has" } else { "have" });
+        let (mut severity, mut code) = (Severity::Warning, "kernels_missing");
+        let message = match request {
+            Request::Graph => format!(
+                "In {run}, {count} of {} {have} no GPU work, in {label}. Unless those graphs are \
+                 empty, the GPU was busier than shown: the profiler does not trace the kernels of \
+                 graphs, or stopped before they ran. Record with `wavetap record`, or with graphs \
+                 turned off.",
+                counted(self.graph_launches, "graph launch", "graph launches"),
+            ),
+            _ if were_queued => {
+                (severity, code) = (Severity::Info, "queued_at_end");
+                format!(
+                    "In {run}, the last {} of {label} had not run when the recording ended, since \
+                     the GPU was still busy with earlier work.",
+                    counted(count, "launch", "launches"),
+                )
+            }
+            _ => format!(
+                "In {run}, {} of {label} {have} no kernel. The profiler dropped them, or stopped \
+                 before they ran: synchronise with the GPU before it stops.",
+                counted(count, "launch", "launches"),
+            ),
+        };
+        Finding { process: Some(process), ..Finding::new(severity, code, message) }
     }
 }

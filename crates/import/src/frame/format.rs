@@ -39,19 +39,21 @@ impl Claim {
     }
 }
 
-/// The kinds of event that a file may hold.
+/// The kinds of event that a file may hold. Equally rich files of a run are read in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Holds {
     /// All that were recorded. Once such a file has given kernels, its run needs no other.
     Everything,
+    /// Calls or ranges, perhaps of one library only.
+    HostEvents,
     /// Kernels.
     Kernels,
     /// Copies and fills.
     Transfers,
     /// Kernels, copies and fills.
     Work,
-    /// Calls or ranges, perhaps of one library only.
-    HostEvents,
+    /// A thread trace, raw or decoded.
+    ThreadTrace,
     /// Something else.
     Other,
 }
@@ -63,6 +65,8 @@ pub enum Richness {
     Totals,
     /// Kernels as a by-product of counting, perhaps only some and without times.
     Counters,
+    /// A timeline that was merged from others, which are read first if they are there.
+    Merged,
     /// Events as a viewer needs them: a Chrome or Perfetto trace.
     Timeline,
     /// A table with a row for each event.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use wavetap_profile::{NameId, Span};
+use wavetap_profile::{NameId, ProcessId, Span};
 
 use super::agree;
 
@@ -63,6 +63,11 @@ impl Given {
         self.starts[kind as usize] == Some(ALWAYS)
     }
 
+    /// From the earliest start of any event to the latest.
+    pub fn starts(&self) -> Option<Span> {
+        self.starts.into_iter().flatten().filter(|starts| *starts != NEVER).reduce(Span::hull)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.starts == [None; 4]
     }
@@ -82,31 +87,43 @@ pub struct Owner {
     pub device: Option<u32>,
 }
 
-/// The first events of every file, by which a copy or a renamed file of its run is known.
+/// What one file gave of one process.
+pub struct Source {
+    pub process: ProcessId,
+    pub of_process: Given,
+    /// For comparison with a file that does not tell processes apart.
+    pub of_file: Rc<Given>,
+}
+
+/// One of the first events of a process in a file.
+pub struct Sample {
+    pub kind: Kind,
+    pub span: Span,
+    pub owner: Owner,
+}
+
+/// The first events of every process in every file. A copy, a renamed file or a merged one is
+/// known by them.
 #[derive(Default)]
 pub struct Samples {
     events: FxHashMap<(Kind, i64, i64), Vec<(Owner, usize)>>,
-    files: Vec<Rc<Given>>,
+    sources: Vec<Rc<Source>>,
 }
 
 impl Samples {
-    /// How many of each kind are kept of a file. Formats order a run's events differently.
+    /// How many of each kind are kept. Formats order a run's events differently.
     pub const KEPT: usize = 256;
 
-    /// Keeps an event of the file that is being read.
-    pub fn add(&mut self, kind: Kind, span: Span, owner: Owner) {
-        self.events
-            .entry((kind, span.start, span.end))
-            .or_default()
-            .push((owner, self.files.len()));
+    pub fn add(&mut self, source: Source, samples: Vec<Sample>) {
+        for Sample { kind, span, owner } in samples {
+            let known = self.events.entry((kind, span.start, span.end)).or_default();
+            known.push((owner, self.sources.len()));
+        }
+        self.sources.push(Rc::new(source));
     }
 
-    pub fn end_file(&mut self, given: Given) {
-        self.files.push(Rc::new(given));
-    }
-
-    /// An earlier file with an event that starts and ends in the same nanoseconds.
-    pub fn file_with(&self, kind: Kind, span: Span, owner: Owner) -> Option<Rc<Given>> {
+    /// An earlier source with an event that starts and ends in the same nanoseconds.
+    pub fn source_of(&self, &Sample { kind, span, owner }: &Sample) -> Option<Rc<Source>> {
         let is_same = |other: &Owner| {
             agree(&owner.pid, &other.pid)
                 && agree(&owner.rank, &other.rank)
@@ -115,7 +132,11 @@ impl Samples {
         let events = self.events.get(&(kind, span.start, span.end))?;
         events
             .iter()
-            .find_map(|(other, file)| self.files.get(*file).filter(|_| is_same(other)))
-            .cloned()
+            .find(|(other, _)| is_same(other))
+            .map(|(_, index)| self.sources[*index].clone())
+    }
+
+    pub fn sources_of(&self, process: ProcessId) -> impl Iterator<Item = Rc<Source>> {
+        self.sources.iter().filter(move |source| source.process == process).cloned()
     }
 }

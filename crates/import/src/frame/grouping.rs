@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::walk::Recognised;
+use super::{Holds, Richness};
 
 /// The tool of a workload folder, whose other files hold single passes.
 pub const WORKLOAD_TOOL: &str = "rocprof-compute";
@@ -25,6 +26,8 @@ pub struct RunFiles {
 pub struct Pass {
     /// The folder that holds all the passes.
     pub folder: PathBuf,
+    /// Whether these passes hold only calls and markers, and so are replays only of each other.
+    pub is_host_only: bool,
     pub number: u32,
 }
 
@@ -56,7 +59,13 @@ pub fn into_runs(files: Vec<Recognised>) -> Vec<RunFiles> {
         runs.push(RunFiles { folder, name, tool, host: None, pass, files });
     }
     name_hosts(&mut runs);
-    runs.sort_by(|a, b| a.pass.cmp(&b.pass));
+    number_host_only_passes(&mut runs, &workloads);
+    // Merged files and thread traces are understood through the other runs.
+    let turn = |run: &RunFiles| {
+        let claim = &run.files[0].claim;
+        (run.pass.clone(), claim.holds == Holds::ThreadTrace, claim.richness == Richness::Merged)
+    };
+    runs.sort_by_cached_key(turn);
     runs
 }
 
@@ -66,7 +75,7 @@ fn numbered_pass(folder: &Path) -> Option<Pass> {
     folder.ancestors().take(2).find_map(|folder| {
         let name = folder.file_name()?.to_str()?;
         let number = name.strip_prefix("pmc_").or(name.strip_prefix("pass_"))?.parse().ok()?;
-        Some(Pass { folder: folder.parent()?.to_owned(), number })
+        Some(Pass { folder: folder.parent()?.to_owned(), is_host_only: false, number })
     })
 }
 
@@ -82,7 +91,26 @@ fn workload_pass(
         || (folder == workload && ["pmc_perf", "SQ_"].iter().any(|start| name.starts_with(start)));
     let number =
         if tool == WORKLOAD_TOOL && folder == workload { 0 } else { is_leftover.then_some(1)? };
-    Some(Pass { folder: workload.to_owned(), number })
+    Some(Pass { folder: workload.to_owned(), is_host_only: false, number })
+}
+
+/// Finds the passes without kernels: numbered folders of which none has any, and the markers that
+/// rocprof-compute copies into a workload from each pass when it traces PyTorch's operators.
+fn number_host_only_passes(runs: &mut [RunFiles], workloads: &BTreeSet<PathBuf>) {
+    let is_host_only = |run: &RunFiles| {
+        run.files.iter().all(|file| matches!(file.claim.holds, Holds::HostEvents | Holds::Other))
+    };
+    let with_kernels: BTreeSet<_> = (runs.iter().filter(|run| !is_host_only(run)))
+        .filter_map(|run| Some(run.pass.as_ref()?.folder.clone()))
+        .collect();
+    for (run, number) in runs.iter_mut().zip(1..).filter(|(run, _)| is_host_only(run)) {
+        let is_copied = ["torch_trace_", "ml_api_trace_"].iter().any(|it| run.name.starts_with(it));
+        if let Some(pass) = &mut run.pass {
+            pass.is_host_only = !with_kernels.contains(&pass.folder);
+        } else if is_copied && workloads.contains(&run.folder) {
+            run.pass = Some(Pass { folder: run.folder.clone(), is_host_only: true, number });
+        }
+    }
 }
 
 /// rocprofv3 writes `HOST/PID_kernel_trace.csv`. Hosts of one make have the same PCI addresses,

@@ -1,6 +1,6 @@
 //! Reads the files of each run so that its events count once.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
 use std::path::{Path, PathBuf};
 
@@ -9,30 +9,36 @@ use wavetap_profile::{Builder, Catalog, Finding, Identity, Severity};
 use wavetap_topology::Machine;
 
 use super::grouping::{self, RunFiles, WORKLOAD_TOOL};
-use super::import::{Role, Shared};
+use super::import::{Role, Shared, Tables};
 use super::side_files::SideFiles;
 use super::walk::Recognised;
 use super::{Holds, Import, Richness, Stop};
 use crate::Error;
 
 /// Reads `files`. Gives the first damage, if there is some and no file gave anything.
+///
+/// After each run, `on_run` gets its files, the catalog, and the index of its first window there.
 pub fn read(
     files: Vec<Recognised>,
     topology: Option<&Machine>,
     builder: &mut Builder<'_>,
+    mut on_run: impl FnMut(Vec<PathBuf>, &Catalog, usize),
 ) -> Result<Option<Error>, Error> {
-    let mut reader = Reader::default();
+    let has_thread_traces = files.iter().any(|file| file.claim.holds == Holds::ThreadTrace);
+    let mut reader = Reader { has_thread_traces, ..Reader::default() };
     let (first_file, file_count) =
         (files.first().map(|it| it.input.path().to_owned()), files.len());
     let mut side_files = SideFiles::new(topology);
     // For each folder of passes, the one that gave kernels and those that were left out.
-    let mut replays = BTreeMap::<PathBuf, (u32, BTreeSet<u32>)>::new();
+    let mut replays = BTreeMap::<(PathBuf, bool), (u32, BTreeSet<u32>)>::new();
     // The folder whose passes are being joined. Those of a workload are joined already.
     let mut joining = None;
-    for run in grouping::into_runs(files) {
+    let mut runs = VecDeque::from(grouping::into_runs(files));
+    while let Some(run) = reader.other_run.take().or_else(|| runs.pop_front()) {
         let pass = run.pass.clone();
         if let Some(pass) = &pass
-            && let Some((counted, left_out)) = replays.get_mut(&pass.folder)
+            && let Some((counted, left_out)) =
+                replays.get_mut(&(pass.folder.clone(), pass.is_host_only))
             && pass.number != *counted
         {
             left_out.insert(pass.number);
@@ -48,15 +54,23 @@ pub fn read(
             mem::take(&mut reader.shared.passes).finish(builder);
         }
         joining = folder;
-        if reader.read_run(run, false, &mut side_files, builder)?
-            && let Some(pass) = pass
-        {
-            replays.entry(pass.folder).or_insert((pass.number, BTreeSet::new()));
+        let (paths, windows) = (
+            run.files.iter().map(|it| it.input.path().to_owned()).collect(),
+            builder.catalog.windows.len(),
+        );
+        let had_kernels = reader.read_run(run, false, &mut side_files, builder)?;
+        on_run(paths, &builder.catalog, windows);
+        let had_events = builder.catalog.windows.len() > windows;
+        if let Some(pass) = pass.filter(|pass| had_kernels || (pass.is_host_only && had_events)) {
+            replays
+                .entry((pass.folder, pass.is_host_only))
+                .or_insert((pass.number, BTreeSet::new()));
         }
     }
     mem::take(&mut reader.shared.passes).finish(builder);
     let catalog = &mut builder.catalog;
-    for (folder, (_, left_out)) in replays.iter().filter(|(_, (_, rest))| !rest.is_empty()) {
+    mem::take(&mut reader.shared.recorded).add_pauses(catalog);
+    for ((folder, _), (_, left_out)) in replays.iter().filter(|(_, (_, rest))| !rest.is_empty()) {
         let message = format!(
             "The program ran once for each counter pass in {}. Its events are those of the first \
              pass, and {} left out but for the counters; name a pass's folder to see it.",
@@ -89,6 +103,9 @@ struct Reader {
     first_damage: Option<Error>,
     gave_events: bool,
     has_whole_file: bool,
+    has_thread_traces: bool,
+    /// The files that had the name of the last run, and turned out to be of another.
+    other_run: Option<RunFiles>,
 }
 
 impl Reader {
@@ -101,8 +118,20 @@ impl Reader {
         builder: &mut Builder<'_>,
     ) -> Result<bool, Error> {
         let topology = side_files.topology(&folder, (tool, &name), &mut builder.catalog.findings);
+        let may_be_two = pass.is_none() && tool != WORKLOAD_TOOL;
+        let mut other_run = RunFiles {
+            folder: folder.clone(),
+            name: name.clone(),
+            tool,
+            host: host.clone(),
+            pass: None,
+            files: Vec::new(),
+        };
+        let tables = self.has_thread_traces.then(|| Tables::new(&folder, &name));
+        let main_file =
+            files.iter().find(|file| file.claim.holds != Holds::HostEvents).unwrap_or(&files[0]);
         let key =
-            if name.is_empty() { files[0].input.path().to_owned() } else { folder.join(name) };
+            if name.is_empty() { main_file.input.path().to_owned() } else { folder.join(name) };
         let (is_workload, wants_counters) = (tool == WORKLOAD_TOOL, builder.wants_counters());
         let is_pass = |file: &Recognised| file.claim.richness == Richness::Counters;
         let is_joined = is_workload && !is_pass(&files[0]);
@@ -117,13 +146,17 @@ impl Reader {
         passes.label = pass.filter(|_| !is_workload).map(|pass| pass.label());
         let mut import = Import::new(builder, &mut self.shared, (&key, tool), host, topology);
         let has_streams = files.iter().any(|file| crate::formats::att::is_stream(&file.input));
-        import.gpus_of_dispatches = has_streams.then(Default::default);
+        import.tables = tables;
         if is_replay {
             import.replay();
         } else if wants_counters && !is_workload && files.iter().skip(1).any(is_pass) {
             import.keep_times();
         }
         for file in files {
+            if may_be_two && import.is_of_another_run(&file.input, &file.claim) {
+                other_run.files.push(file);
+                continue;
+            }
             let path = file.input.path().to_owned();
             let is_read = if is_replay || (wants_counters && is_level(&file)) {
                 let may_count = is_pass(&file) || file.claim.richness == Richness::Records;
@@ -150,12 +183,14 @@ impl Reader {
                 import.report_damage(&format!("reading stopped {damage}"));
             }
             self.gave_events |= import.end_file(&claim);
-            self.has_whole_file |= damage.is_none() && claim.holds != Holds::Other;
+            self.has_whole_file |=
+                damage.is_none() && !matches!(claim.holds, Holds::Other | Holds::ThreadTrace);
             if let Some(damage) = damage {
                 self.first_damage.get_or_insert(Error::Damaged { path, damage });
             }
         }
         crate::formats::att::decode_held(&mut import);
+        self.other_run = Some(other_run).filter(|run| !run.files.is_empty());
         Ok(import.finish())
     }
 

@@ -99,7 +99,7 @@ impl Found {
             self.stores.push(path.to_owned());
             Ok(Entry::Profile)
         } else if kind.is_file() {
-            self.add_file(path, progress)
+            self.add_file(path, depth == 0, progress)
         } else if depth < limits::FOLDER_DEPTH {
             self.add_folder(path, depth, progress)
         } else {
@@ -133,13 +133,19 @@ impl Found {
         Ok(if self.count() > before || !series.is_empty() { Entry::Profile } else { Entry::Other })
     }
 
-    fn add_file(&mut self, path: &Path, progress: &Progress) -> Result<Entry, Error> {
+    fn add_file(
+        &mut self,
+        path: &Path,
+        is_named: bool,
+        progress: &Progress,
+    ) -> Result<Entry, Error> {
         let unreadable = |cause| Error::Unreadable { path: path.to_owned(), cause };
         if tracer_log::Log::open(path).map_err(unreadable)?.is_some() {
             self.logs.push(path.to_owned());
             return Ok(Entry::Profile);
         }
         let mut input = Input::new(path, progress).map_err(unreadable)?;
+        input.is_named = is_named;
         let claimed =
             formats::ALL.iter().find_map(|format| Some((format, (format.recognise)(&input)?)));
         if input.is_past_limit() {
@@ -148,6 +154,9 @@ impl Found {
         let Some((format, claim)) = claimed else {
             return Ok(match input.early_damage() {
                 Some(damage) => Entry::Unusable(Error::Damaged { path: path.to_owned(), damage }),
+                None if is_unread_counter_table(&input) => {
+                    Entry::Unusable(Error::UnknownFormat(path.to_owned()))
+                }
                 None if side_files::is_side_file(&input) => Entry::SideFile,
                 None => Entry::Other,
             });
@@ -169,4 +178,12 @@ enum Entry {
 
 fn without_digits(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().replace(|c: char| c.is_ascii_digit(), "")
+}
+
+/// rocprof-compute's native tool writes `counters_PASS_PID.csv.gz`. There is no reader for it, and a
+/// workload must not lose its counters without a word.
+fn is_unread_counter_table(input: &Input) -> bool {
+    input.name().starts_with("counters_")
+        && input.name().ends_with(".csv")
+        && input.beside("sysinfo.csv").is_some()
 }

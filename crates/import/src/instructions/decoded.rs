@@ -17,14 +17,16 @@ pub fn number_after(word: &str, name: &str) -> Option<u64> {
 /// A trace without instructions for the file or folder at `path`.
 pub fn begin(path: &Path, import: &mut Import<'_, '_>) -> InstructionTrace {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    // Each dispatch has a folder, and so is a run, of its own. They are all of one process.
-    let key = format!("{}#traced", path.parent().unwrap_or(path).display());
-    let run = Some(import.run().key.clone());
-    let process = import.catalog().add_process(Process { key, run, ..Process::default() });
     let known = Gpu { vendor: Some(Vendor::Amd), ..Gpu::default() };
     let agent = number_after("agent_", &name).and_then(|agent| agent.try_into().ok());
-    let gpu = gpu_of_agent(agent, process, &known, import);
     let dispatch = number_after("dispatch_", &name);
+    let (process, gpu) = import.place_of_trace(agent, dispatch, &known).unwrap_or_else(|| {
+        // Each dispatch has a folder, and so is a run, of its own. They are all of one process.
+        let key = format!("{}#traced", path.parent().unwrap_or(path).display());
+        let run = Some(import.run().key.clone());
+        let process = import.catalog().add_process(Process { key, run, ..Process::default() });
+        (process, gpu_of_agent(agent, process, &known, import))
+    });
     InstructionTrace { process, gpu, dispatch, ..InstructionTrace::default() }
 }
 

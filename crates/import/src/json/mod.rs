@@ -49,6 +49,14 @@ pub fn has_key(head: &[u8], key: &str) -> bool {
         .any(|at| head[at + quoted.len()..].trim_ascii_start().starts_with(b":"))
 }
 
+/// The value of the first member called `key` in `head`, at any depth.
+pub fn first_value<'a>(head: &'a [u8], key: &str) -> Option<Value<'a>> {
+    let mut cursor =
+        Cursor::new(head, memchr::memmem::find(head, format!("\"{key}\"").as_bytes())?);
+    cursor.key().ok()?;
+    cursor.value().ok()
+}
+
 /// Declares a struct with a [`Value`] for each key that is wanted of an object.
 macro_rules! members {
     ($(#[$meta:meta])* $visibility:vis $name:ident { $($field:ident: $($key:literal)|+,)* }) => {

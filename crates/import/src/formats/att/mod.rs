@@ -35,7 +35,7 @@ pub fn is_stream(input: &Input) -> bool {
 /// A header has too few fixed bits to go by.
 fn recognise(input: &Input) -> Option<Claim> {
     let run = StreamName::parse(input.name())?.run;
-    Some(Claim { tool: "rocprofv3", run, holds: Holds::Other, richness: Richness::Totals })
+    Some(Claim { tool: "rocprofv3", run, holds: Holds::ThreadTrace, richness: Richness::Totals })
 }
 
 fn read(input: &Input, import: &mut Import<'_, '_>) -> Result<(), Stop> {
@@ -67,16 +67,20 @@ pub fn decode_held(import: &mut Import<'_, '_>) {
         }
     }
     let outcomes: Vec<_> = traces.par_iter_mut().map(|(_, trace)| Outcome::of(trace)).collect();
-    let process = import.process(Process { pid, ..Process::default() });
+
     let first_agent = traces.keys().next().map(|(_, agent)| *agent);
     let has_one_agent = traces.keys().all(|(_, agent)| Some(*agent) == first_agent);
     let named_elsewhere = import.only_gpu().filter(|_| has_one_agent);
     for (((_, agent), mut trace), outcome) in traces.into_iter().zip(outcomes) {
-        trace.process = process;
-        let listed = import.gpus_of_dispatches.as_ref().zip(trace.dispatch);
-        let listed = listed.and_then(|(gpus, dispatch)| gpus.get(&dispatch).copied());
-        trace.gpu = (listed.or(named_elsewhere))
-            .unwrap_or_else(|| gpu_of_agent(agent, process, &gpu_of(&trace), import));
+        let known = gpu_of(&trace);
+        (trace.process, trace.gpu) =
+            import.place_of_trace(agent, trace.dispatch, &known).unwrap_or_else(|| {
+                let process = import.process(Process { pid, ..Process::default() });
+                (
+                    process,
+                    named_elsewhere.unwrap_or_else(|| gpu_of_agent(agent, process, &known, import)),
+                )
+            });
         let stated = outcome.code_object.and_then(|id| neighbours.kernels.get(&id));
         outcome.add_to(import.catalog(), &mut trace);
         trace.kernel = trace.kernel.or_else(|| Some(import.kernel_name(stated?)));

@@ -9,13 +9,18 @@ use crate::frame::{DeviceId, Import};
 /// The kind that `name` spells in any of the tools' ways, such as `CopyHostToDevice` or
 /// `MEMORY_COPY_HOST_TO_DEVICE`. `None` if it is neither a copy nor a fill.
 pub fn transfer_kind(name: &str) -> Option<TransferKind> {
-    let name = name.replace(['_', '-'], "").to_ascii_lowercase();
+    let name = name.replace(['_', '-', ' '], "").to_ascii_lowercase();
     let kinds = [
         ("hosttodevice", TransferKind::HostToDevice),
         ("devicetohost", TransferKind::DeviceToHost),
         ("devicetodevice", TransferKind::DeviceToDevice),
         ("hosttohost", TransferKind::HostToHost),
         ("peertopeer", TransferKind::PeerToPeer),
+        ("memcpyhtod", TransferKind::HostToDevice),
+        ("memcpydtoh", TransferKind::DeviceToHost),
+        ("memcpydtod", TransferKind::DeviceToDevice),
+        ("memcpyhtoh", TransferKind::HostToHost),
+        ("memcpyptop", TransferKind::PeerToPeer),
         ("fill", TransferKind::Fill),
         ("memset", TransferKind::Fill),
         ("copy", TransferKind::Copy),

@@ -1,8 +1,10 @@
 //! What several formats share: the habits of one tool, and records that they all leave incomplete.
 
 pub mod copies;
+pub mod disguises;
 pub mod exported;
 pub mod nesting;
 pub mod rocprof;
 pub mod rocprof_sys;
 pub mod sdk_agents;
+pub mod warnings;

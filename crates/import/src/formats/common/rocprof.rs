@@ -7,3 +7,10 @@ pub const MADE_UP_CALL: &str = "hsa_dispatch";
 pub fn is_barrier(name: &[u8]) -> bool {
     matches!(name, b"Unknown command type" | b"<barrier packet>" | b"Marker" | b"InternalMarker")
 }
+
+/// Whether a type of HIP's commands, by its name, only waits or signals.
+pub fn is_wait(operation: &str) -> bool {
+    let name = operation.to_ascii_lowercase();
+    is_barrier(operation.as_bytes())
+        || ["barrier", "marker", "streamwait", "streamwrite"].iter().any(|word| name.contains(word))
+}

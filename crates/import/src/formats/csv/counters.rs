@@ -1,5 +1,6 @@
 //! The counters in AMD's tables of kernels: a column for each, or a row for each.
 
+use std::collections::BTreeSet;
 use std::mem;
 
 use wavetap_profile::{CountedDispatch, CounterColumn, Counters, NameId};
@@ -67,7 +68,7 @@ pub fn read_long(
 ) -> Result<(), Stop> {
     let (name, value) = (columns.counter, table.header.column(&["countervalue"]));
     let (level, mut names, mut readings) =
-        (level_of_file(table), Meanings::default(), Readings::default());
+        (level_of_file(table), Meanings::default(), Readings::of_rocprofiler_sdk());
     let outcome = table.read(
         import,
         columns.shape(),
@@ -96,23 +97,41 @@ pub fn read_wide(
     let mut batch = Batch::new(written.iter().map(|name| import.name(name)));
     let mut dies = Dies::of(table, columns, &written);
     let values = |row: &mut Row<'_, '_>| places.iter().map(|at| row.value(Some(*at))).collect();
+    let names: Vec<_> = batch.counters.columns.iter().map(|column| column.name).collect();
+    let set_of = |row: &mut Row<'_, '_>| {
+        Some(BTreeSet::from_iter(measured(&names, values(row)).map(|(name, _)| name)))
+    };
+    let mut rotated =
+        takes_turns(&table.first_rows(columns.shape(), set_of)).then(Readings::of_rocprofiler_sdk);
     let outcome = table.read(
         import,
         columns.shape(),
         |row| Some((columns.read(row)?, columns.number(row), values(row))),
         |import, texts, (entry, number, values)| {
             let row = kernels.add_counted(import, texts, entry, number);
-            match &mut dies {
-                Some(dies) => dies.add(import, &row, values),
-                None => batch.add(import, row, values),
+            match (&mut dies, &mut rotated) {
+                (Some(dies), _) => dies.add(import, &row, values),
+                (_, Some(readings)) => measured(&names, values)
+                    .for_each(|(name, value)| readings.add(&row, name, value)),
+                _ => batch.add(import, row, values),
             }
         },
     );
-    match dies {
-        Some(dies) => import.add_readings(dies.readings),
+    match dies.map(|dies| dies.readings).or(rotated) {
+        Some(readings) => import.add_readings(readings),
         None => import.add_counters(batch.finish()),
     }
     outcome
+}
+
+fn measured(names: &[NameId], values: Vec<f64>) -> impl Iterator<Item = (NameId, f64)> {
+    names.iter().copied().zip(values).filter(|(_, value)| !value.is_nan())
+}
+
+/// Whether no row has all the counters that the rows have between them.
+fn takes_turns(rows: &[BTreeSet<NameId>]) -> bool {
+    let all: BTreeSet<_> = rows.iter().flatten().collect();
+    !rows.is_empty() && rows.iter().all(|row| row.len() < all.len())
 }
 
 fn named_columns(table: &Table<'_>) -> Vec<(usize, String)> {

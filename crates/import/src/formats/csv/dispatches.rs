@@ -10,6 +10,7 @@ use crate::frame::{DeviceId, Import, Stop};
 
 pub struct Columns {
     number: Column,
+    dispatch_id: Column,
     gpu: Column,
     name: Column,
     pid: Column,
@@ -48,6 +49,7 @@ pub enum Numbering {
 pub struct Entry {
     dispatch: Dispatch,
     submitted_ns: Option<i64>,
+    dispatch_id: Option<u64>,
     name: TextId,
     place: Place,
     /// The number of its dispatch, where several rows may have that.
@@ -88,15 +90,6 @@ pub fn read(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> 
             counters::read_long(table, import, &columns, &mut kernels)
         }
         true if is_counted => counters::read_wide(table, import, &columns, &mut kernels),
-        _ if import.gpus_of_dispatches.is_some() => table.read(
-            import,
-            columns.shape(),
-            |row| Some((columns.read(row)?, columns.number(row))),
-            |import, texts, (entry, number)| {
-                let gpu = kernels.add(import, texts, entry).lane.gpu;
-                import.gpus_of_dispatches.get_or_insert_default().extend(number.zip(Some(gpu)));
-            },
-        ),
         _ => table.read(
             import,
             columns.shape(),
@@ -122,13 +115,13 @@ impl Kernels {
     /// Adds the dispatch of a row, unless an earlier row was of it too.
     #[inline]
     fn add(&mut self, import: &mut Import<'_, '_>, texts: &Texts, entry: Entry) -> Dispatch {
-        let Entry { dispatch, submitted_ns, name, place, repeat } = entry;
+        let Entry { dispatch, submitted_ns, dispatch_id, name, place, repeat } = entry;
         let (process, gpu) = self.places.find(import, texts, place);
         let kernel = self.names.of(name, texts, |name| import.kernel_name(name));
         let dispatch =
             Dispatch { lane: Lane { gpu, process, ..dispatch.lane }, kernel, ..dispatch };
         if repeat.is_none_or(|number| self.seen.insert((place, number, name))) {
-            import.add_submitted_dispatch(dispatch, submitted_ns);
+            import.add_numbered_dispatch(dispatch, dispatch_id, submitted_ns);
         }
         dispatch
     }
@@ -177,6 +170,7 @@ impl Columns {
         };
         Self {
             number: column(&["dispatchid", "index", "correlationid"]),
+            dispatch_id: column(&["dispatchid"]),
             gpu: column(&["agentid", "gpuid"]),
             name: column(&["kernelname"]),
             pid: column(&["processid", "pid"]),
@@ -245,6 +239,7 @@ impl Columns {
         Some(Entry {
             dispatch,
             submitted_ns: self.submitted.and_then(|_| row.str(self.submitted).parse().ok()),
+            dispatch_id: plain_number(row.bytes(self.dispatch_id)),
             name: row.text(self.name),
             place: Place { pid: row.integer(self.pid), guid: row.optional_text(self.guid), id },
             repeat: row.integer(self.repeated_for),

@@ -9,6 +9,7 @@ mod dispatches;
 mod names;
 mod nsight_compute;
 mod nsight_metrics;
+mod nsight_output;
 mod nsight_source;
 mod pc_samples;
 mod rocprofv2;
@@ -18,8 +19,10 @@ mod thread_trace;
 mod totals;
 mod workload;
 
+use wavetap_profile::Span;
+
 use crate::frame::{Claim, Format, Holds, Import, Input, Richness, Stop};
-use table::{Header, Table};
+use table::{Header, Shape, Table};
 
 pub const FORMAT: Format = Format { recognise, read };
 
@@ -45,7 +48,7 @@ const fn layout(
 /// The first that fits a header reads the table.
 #[rustfmt::skip]
 static LAYOUTS: &[Layout] = {
-    use Holds::{HostEvents, Kernels, Other, Transfers};
+    use Holds::{HostEvents, Kernels, Other, ThreadTrace, Transfers};
     &[
         layout("rocprofv3", Other, &["kernelname", "agentid", "countername", "timestamp"], rocprofv3::pass_over_streamed_counters),
         layout("rocprofv3", Other, &["kind", "eventhandle", "starttimestamp"], rocprofv3::pass_over_events),
@@ -54,9 +57,9 @@ static LAYOUTS: &[Layout] = {
         layout("rocprofv3", HostEvents, &["domain", "function", "threadid", "starttimestamp", "endtimestamp"], calls::read),
         layout("rocprofv3", Other, &["kind", "operation", "agentid", "starttimestamp"], rocprofv3::pass_over_memory),
         layout("rocprofv3", Other, &["sampletimestamp", "instruction"], pc_samples::read),
-        layout("rocprofv3", Other, &["vaddr", "instruction", "hitcount", "latency", "source"], thread_trace::read),
-        layout("rocprofv2", Other, &["addr", "instruction", "hitcount", "cycles"], thread_trace::read),
-        layout("rocprofv2", Other, &["line", "instruction", "hitcount", "cycles"], thread_trace::read),
+        layout("rocprofv3", ThreadTrace, &["vaddr", "instruction", "hitcount", "latency", "source"], thread_trace::read),
+        layout("rocprofv2", ThreadTrace, &["addr", "instruction", "hitcount", "cycles"], thread_trace::read),
+        layout("rocprofv2", ThreadTrace, &["line", "instruction", "hitcount", "cycles"], thread_trace::read),
         layout("rocprofv3", Other, &["name", "calls", "totaldurationns", "minns"], totals::read),
         layout("rocprof", Other, &["name", "calls", "totaldurationns"], totals::read),
         layout("rocprof", Kernels, &["kernelname", "gpuid", "grd", "index"], dispatches::read),
@@ -82,7 +85,13 @@ const HEADER_WORDS: [&str; 6] =
 
 fn open(input: &Input) -> Option<(Table<'_>, &'static Layout)> {
     let fitting = |header: &Header| LAYOUTS.iter().find(|layout| header.has(layout.columns));
-    let (header, layout) = Header::find(&input.text_head(), &HEADER_WORDS, fitting)?;
+    let find = |text: &[u8]| Header::find(text, &HEADER_WORDS, fitting);
+    let in_head = find(&input.text_head());
+    // The rows that tell the kind of a table must be among the bytes that were looked at.
+    let (header, layout) = match in_head {
+        Some(found) if found.0.is_first_line() => found,
+        _ => nsight_output::find_header(input, find).or(in_head)?,
+    };
     Some((Table { input, header }, layout))
 }
 
@@ -94,7 +103,7 @@ fn recognise(input: &Input) -> Option<Claim> {
         return Some(claim);
     }
     let richness = match layout.holds {
-        Holds::Other => Richness::Totals,
+        Holds::Other | Holds::ThreadTrace => Richness::Totals,
         // The raw page has more digits than the details page, and the GPU's address.
         Holds::Kernels if table.header.has(&["gputimedurationsum"]) => Richness::Table,
         Holds::Kernels if !dispatches::is_trace(&table.header) => Richness::Counters,
@@ -105,8 +114,22 @@ fn recognise(input: &Input) -> Option<Claim> {
     Some(Claim { tool: layout.tool, run, holds: layout.holds, richness })
 }
 
+/// The times of the first row that has any.
+pub fn first_times(input: &Input) -> Option<Span> {
+    let (table, _) = open(input)?;
+    let start = table.header.column(&["starttimestamp", "beginns"]);
+    let end = table.header.column(&["endtimestamp", "stoptimestamp", "endns"]);
+    let spans = table.first_rows(Shape::default(), |row| {
+        Some(Span { start: row.time(start)?, end: row.time(end)? })
+    });
+    spans.into_iter().find(|span| 0 < span.start && span.start <= span.end)
+}
+
 fn read(input: &Input, import: &mut Import<'_, '_>) -> Result<(), Stop> {
     let (table, layout) =
         open(input).ok_or(Stop::Damaged("at its header, which has changed".into()))?;
+    if layout.tool == "Nsight Compute" {
+        nsight_output::report_warnings(input, import);
+    }
     (layout.read)(&table, import)
 }

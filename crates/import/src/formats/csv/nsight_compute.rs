@@ -70,7 +70,15 @@ pub fn read(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> 
     let texts = ["processname", "hostname", "cc", "deviceattributedisplayname"].map(column);
     let (metric, unit, value) = (column("metricname"), column("metricunit"), column("metricvalue"));
     let shape = Shape { name: None, fewest_cells: value.map(|value| value + 1) };
-    let table = &table.in_its_locale(shape);
+    let all_columns = 0..table.header.names().len();
+    let row_of_units = table.first_rows(shape, |row| {
+        let are_whole = all_columns.clone().map(|column| counts_whole(&row.str(Some(column))));
+        row.str(id).is_empty().then(|| are_whole.collect::<Vec<_>>())
+    });
+    let table = &table.in_its_locale(shape, import, |row, column| match row_of_units.first() {
+        Some(are_whole) => are_whole[column],
+        None => counts_whole(&row.str(unit)),
+    });
     let columns = METRICS.map(|(metric, names)| (metric, table.header.column(names)));
     let units = table.first_rows(shape, |row| {
         row.str(id).is_empty().then(|| columns.map(|(_, column)| power_of_ten(&row.str(column))))
@@ -215,6 +223,12 @@ impl Launch {
             ..Gpu::default()
         }
     }
+}
+
+/// Whether ncu prints values in this unit without a fraction.
+fn counts_whole(unit: &str) -> bool {
+    ["", "ns", "nsecond", "byte", "byte/block", "inst", "sector", "request", "thread", "block"]
+        .contains(&unit)
 }
 
 /// From `(256, 1, 1)`.

@@ -4,8 +4,10 @@ use rustc_hash::FxHashMap;
 use wavetap_profile::{Dispatch, Finding, Lane, Process, Range, Severity, Transfer};
 
 use super::dispatches::{Place, Places};
-use super::rocprofv3::transfer_kind;
+
 use super::table::{Meanings, Shape, Table};
+use crate::formats::common::copies::transfer_kind;
+use crate::formats::common::rocprof::is_wait;
 use crate::frame::{DeviceId, Import, Stop};
 
 #[derive(Clone, Copy)]
@@ -13,7 +15,8 @@ enum Operation {
     Kernel,
     Transfer(wavetap_profile::TransferKind),
     /// A barrier or a marker.
-    Other,
+    Wait,
+    Unknown,
 }
 
 /// `hcc_ops_trace` and `async_copy_trace`.
@@ -69,7 +72,8 @@ pub fn read_operations(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result
                         ..Transfer::default()
                     });
                 }
-                Operation::Other => {}
+                Operation::Wait => {}
+                Operation::Unknown => import.report_unknown("operations of other types"),
             }
         },
     )
@@ -82,9 +86,11 @@ impl Operation {
         if has(&["kernel", "task", "dispatch"]) {
             Self::Kernel
         } else if has(&["copy", "fill"]) {
-            Self::Transfer(transfer_kind(name))
+            Self::Transfer(transfer_kind(name).unwrap_or_default())
+        } else if is_wait(name) {
+            Self::Wait
         } else {
-            Self::Other
+            Self::Unknown
         }
     }
 }

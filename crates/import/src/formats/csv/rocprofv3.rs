@@ -5,7 +5,8 @@ use wavetap_profile::{Lane, Transfer, TransferKind};
 use wavetap_topology::LogicalNode;
 
 use super::dispatches::{Place, Places};
-use super::table::{Column, Meanings, Row, Shape, Table, plain_number, simplified};
+use super::table::{Column, Meanings, Row, Shape, Table, plain_number};
+use crate::formats::common::copies::transfer_kind;
 use crate::frame::{DeviceId, Import, Stop};
 
 /// An agent: `4` before ROCm 7.0, then `Agent 4`, or with `--agent-index type-relative` `GPU 0`.
@@ -48,6 +49,7 @@ pub fn read_copies(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(),
     let (correlation, size) = (column(&["correlationid"]), column(&["bytes", "size"]));
 
     let (mut places, mut kinds, mut on_host) = (Places::new(table), Meanings::default(), 0);
+    let mut unknown = 0;
     let outcome = table.read(
         import,
         Shape::default(),
@@ -65,14 +67,22 @@ pub fn read_copies(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(),
             Some((transfer, row.text(direction), row.optional_text(guid), agents))
         },
         |import, texts, (transfer, direction, guid, (source, destination))| {
-            let mut kind = kinds.of(direction, texts, transfer_kind);
+            let mut kind =
+                kinds.of(direction, texts, |name| transfer_kind(name).unwrap_or_default());
             let mut find = |id, is_gpu: bool| {
                 is_gpu.then(|| places.find(import, texts, Place { pid: None, guid, id }))
             };
-            let within_gpus = kind == TransferKind::DeviceToDevice;
+            let within_gpus =
+                matches!(kind, TransferKind::DeviceToDevice | TransferKind::PeerToPeer);
             let source = find(source, within_gpus || kind == TransferKind::DeviceToHost);
             let destination = find(destination, within_gpus || kind == TransferKind::HostToDevice);
-            let Some((process, gpu)) = source.or(destination) else { return on_host += 1 };
+            let Some((process, gpu)) = source.or(destination) else {
+                return *(if kind == TransferKind::HostToHost {
+                    &mut on_host
+                } else {
+                    &mut unknown
+                }) += 1;
+            };
             if within_gpus && source != destination {
                 kind = TransferKind::PeerToPeer;
             }
@@ -85,6 +95,13 @@ pub fn read_copies(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(),
             });
         },
     );
+    if unknown > 0 {
+        import.report_unknown(&counted(
+            unknown,
+            "copy in another direction",
+            "copies in other directions",
+        ));
+    }
     if on_host > 0 {
         import.report_not_taken(&counted(
             on_host,
@@ -93,19 +110,6 @@ pub fn read_copies(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(),
         ));
     }
     outcome
-}
-
-/// From `MEMORY_COPY_HOST_TO_DEVICE`, `CopyHostToDevice` and their like.
-pub fn transfer_kind(name: &str) -> TransferKind {
-    let kinds = [
-        ("hosttodevice", TransferKind::HostToDevice),
-        ("devicetohost", TransferKind::DeviceToHost),
-        ("devicetodevice", TransferKind::DeviceToDevice),
-        ("hosttohost", TransferKind::HostToHost),
-        ("fill", TransferKind::Fill),
-    ];
-    let name = simplified(name.as_bytes());
-    kinds.iter().find(|(word, _)| name.contains(word)).map_or(TransferKind::Copy, |(_, kind)| *kind)
 }
 
 pub fn pass_over_memory(_: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> {

@@ -4,8 +4,10 @@ use wavetap_profile::{Finding, Process, Severity, Total, TotalOf};
 
 use super::dispatches::{Place, Places};
 use super::names;
-use super::rocprofv3::transfer_kind;
+
 use super::table::{Shape, Table};
+use crate::formats::common::copies::transfer_kind;
+use crate::formats::common::disguises::Disguise;
 use crate::formats::common::rocprof::{MADE_UP_CALL, is_barrier};
 use crate::frame::{DeviceId, Import, Stop, call_kind};
 
@@ -52,10 +54,11 @@ pub fn read(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> 
             if name == MADE_UP_CALL || is_barrier(name.as_bytes()) && of == TotalOf::Kernel {
                 return;
             }
-            // rocprof makes this up for the arrows of its timeline.
-            if name == "hsa_dispatch" {
-                return;
-            }
+            let is_copy = matches!(
+                Disguise::in_name(&name),
+                Some(Disguise::Transfer { is_certain: true, .. })
+            );
+            let of = if of == TotalOf::Kernel && is_copy { TotalOf::Transfer } else { of };
             let total = Total {
                 name: if of == TotalOf::Kernel {
                     import.kernel_name(&name)
@@ -64,7 +67,9 @@ pub fn read(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> 
                 },
                 process: import.process(Process::default()),
                 call_kind: (of == TotalOf::Call).then(|| call_kind(&name)),
-                transfer_kind: (of == TotalOf::Transfer).then(|| transfer_kind(&name)),
+                transfer_kind: (of == TotalOf::Transfer)
+                    .then(|| transfer_kind(&name).unwrap_or_default()),
+                of,
                 ..total
             };
             let place = Place { pid: None, guid: None, id: DeviceId::Unstated };

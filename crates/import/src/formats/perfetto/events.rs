@@ -14,6 +14,7 @@ use super::slices::{Slice, Slicer};
 use crate::formats::common::copies::{self, Unplaced, transfer_kind};
 use crate::formats::common::exported;
 use crate::formats::common::nesting::Nesting;
+use crate::formats::common::rocprof::is_wait;
 use crate::frame::{DeviceId, Import, call_kind};
 
 /// Traces whose boots are this close in wall-clock time are taken to share a clock.
@@ -34,6 +35,8 @@ pub struct Events {
     exported_gpus: FxHashMap<String, GpuId>,
     nesting: Nesting,
     unplaced: Unplaced,
+    has_known_category: bool,
+    has_other_category: bool,
     pub is_from_omnitrace: bool,
     pub is_from_wavetap: bool,
 }
@@ -44,6 +47,12 @@ type NamedGpu = (DeviceId, Value);
 impl Events {
     pub fn add(&mut self, import: &mut Import<'_, '_>, slicer: &Slicer, slice: Slice) {
         self.is_from_omnitrace |= slice.category.tool() == Some(Tool::Omnitrace);
+        self.has_known_category |= slice.category.tool().is_some();
+        self.has_other_category |= slice.category == Category::Other;
+        if slice.category == Category::Other && slice.track.device.is_some() {
+            import.report_unknown("slices of other categories on the tracks of GPUs");
+            return;
+        }
         let is_exported = slice.category.tool() == Some(Tool::Wavetap);
         self.is_from_wavetap |= is_exported;
         let process = match slice.category {
@@ -96,6 +105,11 @@ impl Events {
                     .add(import, Range { process, thread, name, start_ns, end_ns, depth: None });
             }
         }
+    }
+
+    /// Whether no slice is of a tool that is known.
+    pub fn has_only_foreign_events(&self) -> bool {
+        self.has_other_category && !self.has_known_category
     }
 
     pub fn finish(mut self, import: &mut Import<'_, '_>) {
@@ -171,7 +185,12 @@ impl Events {
         tool: Tool,
     ) {
         use TransferKind::*;
-        let Some(kind) = transfer_kind(&slice.name) else { return };
+        let Some(kind) = transfer_kind(&slice.name) else {
+            if !is_wait(&slice.name) {
+                import.report_unknown(&format!("{:?} among its copies", slice.name));
+            }
+            return;
+        };
         let transfer = Transfer {
             lane: lane(process, slice),
             kind,

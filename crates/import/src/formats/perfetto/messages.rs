@@ -20,8 +20,22 @@ pub const CLOCK_BOOTTIME: u32 = 6;
 /// The clock ids that each sequence defines for itself.
 pub const SEQUENCE_CLOCKS: std::ops::Range<u32> = 64..128;
 
+/// `TracePacket.gpu_counter_event` and `gpu_render_stage_event`
+pub const GPU_COUNTER_EVENT: u32 = 52;
+pub const GPU_RENDER_STAGE_EVENT: u32 = 53;
+
+/// The messages in a packet that are read, and then those that only describe the trace or the
+/// machine: `process_tree`, `chrome_events`, `trace_config`, `ftrace_stats`, the old descriptors of
+/// processes and threads, `system_info`, `trigger`, `chrome_metadata`, `service_event`,
+/// `extension_descriptor`, `ui_state` and `trace_uuid`.
+pub const FIELDS_WITHOUT_UNREAD_EVENTS: [u32; 22] =
+    [6, 11, 12, 35, 36, 50, 59, 60, 133, 2, 5, 33, 34, 43, 44, 45, 46, 51, 69, 72, 78, 89];
+
 #[derive(Message)]
 pub struct TracePacket {
+    /// No field of the schema has this tag. It is set after decoding.
+    #[prost(uint32, optional, tag = "536870911")]
+    pub unread_field: Option<u32>,
     #[prost(message, optional, tag = "6")]
     pub clock_snapshot: Option<ClockSnapshot>,
     #[prost(uint64, optional, tag = "8")]

@@ -9,11 +9,12 @@ mod sequence;
 mod slices;
 mod tracks;
 
-use wavetap_profile::units::counted;
+use wavetap_profile::units::{counted, listed};
 use wavetap_profile::{Finding, Severity};
 
 use self::category::Tool;
 use self::events::Events;
+use self::messages::{GPU_COUNTER_EVENT, GPU_RENDER_STAGE_EVENT};
 use self::slices::Slicer;
 use super::common::{exported, rocprof_sys};
 use crate::frame::{Claim, Format, Import, Input, Richness, Stop};
@@ -65,6 +66,7 @@ fn read(input: &Input, import: &mut Import<'_, '_>) -> Result<(), Stop> {
     if events.is_from_wavetap {
         exported::report_omissions(input, import);
     }
+    let has_foreign_events = events.has_only_foreign_events();
     events.finish(import);
     if slicer.has_counters {
         import.report_not_taken("counter tracks");
@@ -77,6 +79,7 @@ fn read(input: &Input, import: &mut Import<'_, '_>) -> Result<(), Stop> {
         import.report(Finding::new(Severity::Warning, "records_dropped", message));
     }
     outcome?;
+    report_unread(&slicer, has_foreign_events, input, import);
     let lack = if slicer.awaits_statistics {
         "the statistics that close a trace".to_owned()
     } else if unended > 0 && !slicer.has_lost_packets {
@@ -85,4 +88,36 @@ fn read(input: &Input, import: &mut Import<'_, '_>) -> Result<(), Stop> {
         return Ok(());
     };
     Err(Stop::Damaged(format!("at its end, which comes before {lack}")))
+}
+
+fn report_unread(
+    slicer: &Slicer,
+    has_only_foreign_events: bool,
+    input: &Input,
+    import: &mut Import<'_, '_>,
+) {
+    let mut packets = slicer.unread_packets.clone();
+    if packets.remove(&GPU_COUNTER_EVENT).is_some() {
+        import.report_not_taken("samples of GPU counters");
+    }
+    if let Some(count) = packets.remove(&GPU_RENDER_STAGE_EVENT) {
+        let events = counted(count, "kernel or copy", "kernels or copies");
+        import.report_unread_work(&format!("{events} as GPU render stages (as in PyTorch's Perfetto traces; its JSON traces are read)"));
+    } else if has_only_foreign_events {
+        let message = format!(
+            "{} is a Perfetto trace, but not of a profiler that wavetap knows. Its events were \
+             read as ranges, since nothing tells which of them ran on a GPU.",
+            input.path().display()
+        );
+        import.report(Finding::new(Severity::Warning, "not_traced", message));
+    }
+    if !packets.is_empty() {
+        let count = counted(packets.values().sum(), "packet", "packets");
+        let fields = listed(&Vec::from_iter(packets.keys()), 4);
+        import.report_unknown(&format!("{count} of another kind (TracePacket field {fields})"));
+    }
+    if slicer.unread_events > 0 {
+        let events = counted(slicer.unread_events, "track event", "track events");
+        import.report_unknown(&format!("{events} of another type or clock"));
+    }
 }

@@ -3,8 +3,9 @@
 use std::io::{self, Read};
 
 use prost::Message;
+use prost::encoding::{WireType, decode_key, skip_field};
 
-use super::messages::TracePacket;
+use super::messages::{FIELDS_WITHOUT_UNREAD_EVENTS, TracePacket};
 use crate::frame::{Stop, limits};
 
 /// The key of `Trace.packet`. A trace is this field, repeated.
@@ -75,6 +76,19 @@ fn is_meaningful(packet: &TracePacket) -> bool {
         || packet.track_descriptor.as_ref().is_some_and(|track| track.uuid != 0)
         || packet.compressed_packets.is_some()
         || packet.zstd_compressed_packets.is_some()
+}
+
+/// The first field of a packet that may hold events, and is not read.
+fn unread_field(mut body: &[u8]) -> Option<u32> {
+    while !body.is_empty() {
+        let (field, wire_type) = decode_key(&mut body).ok()?;
+        if wire_type == WireType::LengthDelimited && !FIELDS_WITHOUT_UNREAD_EVENTS.contains(&field)
+        {
+            return Some(field);
+        }
+        skip_field(wire_type, field, &mut body, Default::default()).ok()?;
+    }
+    None
 }
 
 /// The lengths of the prefix and of the body of the packet that `bytes` starts with.
@@ -149,7 +163,11 @@ impl<R: Read> Packets<R> {
         }
         let bytes = prefix + length;
         let body = self.peek(bytes).get(prefix..bytes).ok_or("the file ends within a packet")?;
-        Ok((TracePacket::decode(body).map_err(|_| "a packet is corrupt")?, bytes))
+        let mut packet = TracePacket::decode(body).map_err(|_| "a packet is corrupt")?;
+        if packet.track_event.is_none() {
+            packet.unread_field = unread_field(body);
+        }
+        Ok((packet, bytes))
     }
 
     /// The next thing that decodes as a packet, makes sense, and has another after it.

@@ -3,6 +3,7 @@
 //! The tools write each slice's two events one after the other, whenever they learn of it. So an
 //! end is matched in the order of the file, and nothing has to be sorted by time.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -38,6 +39,10 @@ pub struct Slicer {
     pub last_ns: i64,
     pub has_counters: bool,
     pub has_lost_packets: bool,
+    /// How many packets were left out, by the field that they have instead of a track event.
+    pub unread_packets: BTreeMap<u32, u64>,
+    /// Track events of other types, or on a clock that the trace does not define.
+    pub unread_events: u64,
     /// The tracing service writes a marker near the start of a trace and its statistics last.
     pub awaits_statistics: bool,
 }
@@ -59,8 +64,12 @@ impl Slicer {
         }
         let sequence = self.sequences.entry(writer).or_default();
         sequence.update(&packet, &mut self.clocks);
-        let time = sequence.time(&packet, &mut self.clocks)?;
-        let event = packet.track_event?;
+        if let Some(field) = packet.unread_field {
+            *self.unread_packets.entry(field).or_default() += 1;
+        }
+        let (time, event) = (sequence.time(&packet, &mut self.clocks), packet.track_event?);
+        self.unread_events += u64::from(time.is_none());
+        let time = time?;
         let uuid = event.track_uuid.unwrap_or(sequence.default_track);
         let begin = |end_ns| {
             let mut track = self.tracks.get(uuid);
@@ -106,6 +115,7 @@ impl Slicer {
             }
             kind => {
                 self.has_counters |= kind == TYPE_COUNTER;
+                self.unread_events += u64::from(kind != TYPE_COUNTER);
                 None
             }
         }
@@ -133,7 +143,7 @@ impl Slicer {
     /// The slices still open, matched by time with the stray ends, and how many events of GPU
     /// work lack their other half.
     pub fn take_rest(&mut self) -> (Vec<Slice>, u64) {
-        let mut by_track = std::collections::BTreeMap::<u64, Vec<Open>>::new();
+        let mut by_track = BTreeMap::<u64, Vec<Open>>::new();
         for ((uuid, _), open) in self.open.drain() {
             by_track.entry(uuid).or_default().extend(open);
         }

@@ -71,6 +71,8 @@ struct Entry {
     nesting: Nesting,
     /// Events that came before the tables, as they do once a tool has sorted the keys.
     early: Vec<Event>,
+    /// Kernels with their dispatch ids. They come before the calls, and are added after them.
+    kernel_rows: Vec<(Dispatch, Option<u64>)>,
     counters: FxHashMap<u64, NameId>,
     /// By dispatch id, the kernels with counters, and their rows once the kernel trace has them.
     counted: BTreeMap<u64, (Kernel, Option<Dispatch>)>,
@@ -147,7 +149,7 @@ impl Reader<'_, '_, '_> {
                 (id, _) => {
                     let row = self.add_kernel(&kernel);
                     if let Some((_, traced)) = id.and_then(|id| self.entry.counted.get_mut(&id)) {
-                        *traced = Some(row);
+                        traced.get_or_insert(row);
                     }
                 }
             },
@@ -168,7 +170,7 @@ impl Reader<'_, '_, '_> {
             });
         let lane = Lane { gpu, process, ..kernel.row.lane };
         let row = Dispatch { lane, kernel: name, vgprs, agprs, sgprs, ..kernel.row };
-        self.import.add_dispatch(row);
+        self.entry.kernel_rows.push((row, kernel.dispatch_id));
         row
     }
 
@@ -239,8 +241,12 @@ impl Reader<'_, '_, '_> {
                 Meaning::Call(self.import.name(function), call_kind(function))
             }
             _ => {
-                let domain = if domain.is_empty() { "unknown" } else { &domain };
-                self.leave_out(&format!("{} records", domain.to_lowercase().replace('_', " ")));
+                match domain.to_lowercase().replace('_', " ") {
+                    domain if domain.is_empty() => {
+                        self.import.report_unknown("records of other kinds")
+                    }
+                    domain => self.leave_out(&format!("{domain} records")),
+                }
                 Meaning::NotTaken
             }
         };
@@ -272,6 +278,7 @@ impl Reader<'_, '_, '_> {
                 let (label, known) = (handle.to_string(), amd_gpu());
                 let gpu = node
                     .map(|node| self.import.gpu(process, DeviceId::KfdNode(node), &label, &known));
+                gpu.into_iter().for_each(|gpu| self.import.note_agent_handle(process, handle, gpu));
                 self.entry.gpus.insert(handle, gpu);
             }
         }
@@ -310,6 +317,9 @@ impl Reader<'_, '_, '_> {
                     None => self.import.report_damage("it has values of counters without a name"),
                 }
             }
+        }
+        for (row, number) in mem::take(&mut self.entry.kernel_rows) {
+            self.import.add_numbered_dispatch(row, number, None);
         }
         if self.entry.described.is_some() {
             self.process();

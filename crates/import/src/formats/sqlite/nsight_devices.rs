@@ -16,6 +16,8 @@ pub struct Devices {
     described: BTreeMap<u32, Gpu>,
     /// That number, by pid and CUDA device number.
     numbers: FxHashMap<(u32, u32), u32>,
+    /// That number by the CUDA device number that the profiler saw. `None` if several have it.
+    by_cuda_device: FxHashMap<u32, Option<u32>>,
     resolved: FxHashMap<(ProcessId, u32), GpuId>,
 }
 
@@ -40,6 +42,16 @@ impl Devices {
                 Some(())
             });
         }
+        database.scan("TARGET_INFO_GPU", ["id", "cuDevice"], |[id, cuda]| {
+            if let Some(cuda) = cuda.number() {
+                devices
+                    .by_cuda_device
+                    .entry(cuda)
+                    .and_modify(|known| *known = None)
+                    .or_insert(id.number());
+            }
+            Some(())
+        });
         database.scan("TARGET_INFO_CUDA_DEVICE", ["pid", "cudaId", "gpuId"], |[pid, cuda, gpu]| {
             devices.numbers.extend(pid.number().zip(cuda.number()).zip(gpu.number()));
             Some(())
@@ -55,7 +67,8 @@ impl Devices {
             let only =
                 self.described.keys().next().filter(|_| self.described.len() == 1 && device == 0);
             let certain = stated.or(only.copied());
-            let (number, label) = (certain.unwrap_or(device), device.to_string());
+            let likely = self.by_cuda_device.get(&device).copied().flatten();
+            let (number, label) = (certain.or(likely).unwrap_or(device), device.to_string());
             let described = self.described.get(&number);
             let id = match described.is_some() || stated.is_some() {
                 true => DeviceId::Ordinal(number),
@@ -66,8 +79,8 @@ impl Devices {
             let entry = &mut import.catalog()[gpu];
             if certain.is_none() && entry.identity == Identity::Exact {
                 let reason = "The export does not say which GPUs the process could see, so its \
-                              device number was taken as the profiler's. That is wrong if \
-                              CUDA_VISIBLE_DEVICES hid or reordered GPUs.";
+                              device number was taken as the one that the profiler saw. That is \
+                              wrong if the program had another CUDA_VISIBLE_DEVICES.";
                 (entry.identity, entry.reason) = (Identity::Inferred, Some(reason.to_owned()));
             }
             gpu

@@ -15,7 +15,8 @@ use super::strings::Strings;
 use super::{Layout, work_items};
 use crate::formats::common::copies;
 use crate::formats::common::nesting::Nesting;
-use crate::frame::{Claim, Import, Richness, call_kind};
+use crate::formats::common::warnings::ToolWarnings;
+use crate::frame::{Claim, FirstEvent, Import, Richness, call_kind};
 
 pub const LAYOUT: Layout = Layout {
     recognise: |database, input| {
@@ -46,6 +47,17 @@ const TABLES_NOT_TAKEN: [(&str, &str); 4] = [
     ("CUDA_GPU_MEMORY_USAGE_EVENTS", "memory allocations"),
 ];
 
+/// The kinds of activity on a stream that are read, or that are no work.
+const KNOWN_ACTIVITIES: [&str; 7] = [
+    "KERNEL",
+    "MEMCPY",
+    "MEMSET",
+    "GRAPH_TRACE",
+    "SYNCHRONIZATION",
+    "CUDA_EVENT",
+    "GRAPH_HOST_NODE_AND_HOST_LAUNCH",
+];
+
 /// The `eventClass` of a row that repeats a call to give its stack.
 const BACKTRACE: i64 = 67;
 
@@ -59,13 +71,14 @@ fn read(database: &Database<'_>, import: &mut Import<'_, '_>) {
     let mut reader =
         Reader { database, import, devices, template, programs, ranks, processes, last_ns: 0 };
     reader.read_session();
+    CALL_TABLES.into_iter().for_each(|table| reader.read_calls(table));
     reader.read_kernels();
     reader.read_transfers("CUPTI_ACTIVITY_KIND_MEMCPY");
     reader.read_transfers("CUPTI_ACTIVITY_KIND_MEMSET");
-    CALL_TABLES.into_iter().for_each(|table| reader.read_calls(table));
     reader.read_ranges();
     reader.report_whole_graphs();
-    reader.report_losses();
+    reader.report_diagnostics();
+    reader.report_unknown_tables();
     reader.devices.list(reader.import, reader.template.host.as_deref());
     for (_, what) in TABLES_NOT_TAKEN.iter().filter(|(table, _)| database.has_rows(table)) {
         reader.import.report_not_taken(what);
@@ -139,7 +152,7 @@ impl Reader<'_, '_, '_> {
             let shared = static_shared.number::<u32>().zip(dynamic_shared.number());
             let (start_ns, end_ns) = (start.number()?, end.number()?);
             let dispatch = Dispatch {
-                lane: self.lane(process, device, stream)?,
+                lane: self.lane(process, device, stream, start)?,
                 kernel: names.kernel_name(spellings.into_iter().find_map(Cell::id), self.import),
                 start_ns: Some(start_ns),
                 end_ns: Some(end_ns),
@@ -167,7 +180,7 @@ impl Reader<'_, '_, '_> {
         self.database.scan(table, columns, |row| {
             let [start, end, process, device, stream, correlation, graph_node, rest @ ..] = row;
             let [bytes, direction, source, destination] = rest;
-            let lane = self.lane(process, device, stream)?;
+            let lane = self.lane(process, device, stream, start)?;
             let kind =
                 if table.ends_with("MEMSET") { TransferKind::Fill } else { copy_kind(direction) };
             let mut transfer = Transfer {
@@ -209,7 +222,7 @@ impl Reader<'_, '_, '_> {
             });
             let status = status.id().filter(|status| *status != 0);
             let call = Call {
-                process: self.process(thread),
+                process: self.process(thread, start),
                 thread: tid(thread),
                 name,
                 kind,
@@ -247,7 +260,7 @@ impl Reader<'_, '_, '_> {
                 };
                 let start_ns: i64 = start.number()?;
                 let range = Range {
-                    process: self.process(thread),
+                    process: self.process(thread, start),
                     thread: tid(thread),
                     name: match text.text() {
                         Some(text) => self.import.name(&text),
@@ -275,14 +288,17 @@ impl Reader<'_, '_, '_> {
     /// Unless told otherwise, the profiler times each graph as a whole and omits its kernels.
     fn report_whole_graphs(&mut self) {
         let mut graphs = std::collections::BTreeMap::<_, (u64, u64)>::new();
-        let columns = ["start", "end", "globalPid", "deviceId"];
+        let columns = ["start", "end", "globalPid", "deviceId", "correlationId"];
         self.database.scan(
             "CUPTI_ACTIVITY_KIND_GRAPH_TRACE",
             columns,
-            |[start, end, process, device]| {
+            |[start, end, process, device, correlation]| {
                 let duration = end.id()?.saturating_sub(start.id()?).max(0) as u64;
-                let (count, total) =
-                    graphs.entry(self.lane(process, device, Cell::NULL)?.gpu).or_default();
+                let lane = self.lane(process, device, Cell::NULL, start)?;
+                if let Some(correlation) = correlation.number() {
+                    self.import.mark_as_run(lane.process, correlation);
+                }
+                let (count, total) = graphs.entry(lane.gpu).or_default();
                 (*count, *total) = (*count + 1, total.saturating_add(duration));
                 Some(())
             },
@@ -300,35 +316,55 @@ impl Reader<'_, '_, '_> {
         }
     }
 
-    fn report_losses(&mut self) {
-        // In the export's `ENUM_DIAGNOSTIC_SEVERITY_LEVEL`, a warning and an error.
-        let is_serious = |severity: Cell<'_>| matches!(severity.id(), Some(2 | 3));
+    fn report_diagnostics(&mut self) {
+        let mut warnings = ToolWarnings::default();
         self.database.scan("DIAGNOSTIC_EVENT", ["severity", "text"], |[severity, text]| {
-            let text = text.text().unwrap_or_default();
-            let mentions = |words: &[&str]| words.iter().any(|word| text.contains(word));
-            if is_serious(severity)
-                && mentions(&["CUDA", "CUPTI"])
-                && mentions(&["Not all", "dropped", "lost"])
-            {
-                let message = format!("In {}, Nsight Systems warns: {text}", self.import.run().key);
-                self.import.report(Finding::new(Severity::Warning, "records_dropped", message));
+            // The export's `ENUM_DIAGNOSTIC_SEVERITY_LEVEL`.
+            match (severity.id(), text.text()) {
+                (Some(2), Some(text)) => warnings.add_warning(&text),
+                (Some(3), Some(text)) => warnings.add_error(&text),
+                _ => {}
             }
             Some(())
         });
+        warnings.report("Nsight Systems", self.database.input, self.import);
     }
 
-    fn lane(&mut self, process: Cell<'_>, device: Cell<'_>, stream: Cell<'_>) -> Option<Lane> {
-        let (device, process) = (device.number()?, self.process(process));
+    /// Reports the other tables of CUPTI whose rows took time on a stream.
+    fn report_unknown_tables(&mut self) {
+        let database = self.database;
+        for table in database.tables() {
+            let kind = table.strip_prefix("CUPTI_ACTIVITY_KIND_");
+            let is_work = || ["end", "streamId"].iter().all(|it| database.has_column(table, it));
+            if kind.is_some_and(|kind| !KNOWN_ACTIVITIES.contains(&kind))
+                && is_work()
+                && database.has_rows(table)
+            {
+                self.import.report_unknown(&format!("events in a table {table}"));
+            }
+        }
+    }
+
+    fn lane(
+        &mut self,
+        process: Cell<'_>,
+        device: Cell<'_>,
+        stream: Cell<'_>,
+        start: Cell<'_>,
+    ) -> Option<Lane> {
+        let (device, process) = (device.number()?, self.process(process, start));
         let gpu = self.devices.gpu(self.import, process, device);
         Some(Lane { gpu, process, stream: stream.number(), queue: None })
     }
 
-    fn process(&mut self, global_id: Cell<'_>) -> ProcessId {
+    /// The process of an event that begins at `start`.
+    fn process(&mut self, global_id: Cell<'_>, start: Cell<'_>) -> ProcessId {
         let pid = pid(global_id);
         *self.processes.entry(pid).or_insert_with(|| {
             let command = pid.and_then(|pid| self.programs.remove(&pid));
             let rank = pid.and_then(|pid| self.ranks.remove(&pid));
-            self.import.process(Process { pid, command, rank, ..self.template.clone() })
+            let first = FirstEvent { start_ns: start.number().unwrap_or(0), serial: None };
+            self.import.process_from(first, Process { pid, command, rank, ..self.template.clone() })
         })
     }
 }

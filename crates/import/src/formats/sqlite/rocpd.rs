@@ -35,7 +35,7 @@ pub const LAYOUT: Layout = Layout {
         })
     },
     read: |database, import| {
-        let mut readings = Readings::default();
+        let mut readings = Readings::of_rocprofiler_sdk();
         for suffix in suffixes(database) {
             TableSet::new(database, suffix, import).read(&mut readings);
         }
@@ -148,10 +148,10 @@ impl<'a, 'import, 'sink> TableSet<'a, 'import, 'sink> {
 
     fn read(mut self, readings: &mut Readings) {
         self.read_processes();
+        self.read_regions();
         let counted = self.read_kernels();
         self.read_counters(&counted, readings);
         self.read_copies();
-        self.read_regions();
         self.read_samples();
         let others = [("gpu_pc_sample", "PC samples"), ("memory_allocate", "memory allocations")];
         for (table, what) in others {
@@ -159,8 +159,28 @@ impl<'a, 'import, 'sink> TableSet<'a, 'import, 'sink> {
                 self.import.report_not_taken(what);
             }
         }
+        self.report_unknown_tables();
         self.nesting.flush(self.import);
         self.unplaced.finish(self.import);
+    }
+
+    /// A later schema may keep GPU work in tables of its own.
+    fn report_unknown_tables(&mut self) {
+        let known = ["kernel_dispatch", "memory_copy", "region", "memory_allocate"];
+        for table in self.database.tables() {
+            let name = table.strip_prefix("rocpd_").and_then(|it| it.strip_suffix(self.suffix));
+            let is_timed =
+                || ["start", "start_id"].iter().any(|it| self.database.has_column(table, it));
+            let is_known = |name: &str| {
+                name.starts_with("info_") || known.iter().any(|it| name.starts_with(it))
+            };
+            if let Some(name) = name.filter(|name| !is_known(name))
+                && is_timed()
+                && self.database.has_rows(table)
+            {
+                self.import.report_unknown(&format!("events in a table rocpd_{name}"));
+            }
+        }
     }
 
     fn read_processes(&mut self) {
@@ -274,7 +294,7 @@ impl<'a, 'import, 'sink> TableSet<'a, 'import, 'sink> {
                 ..of_kernel
             };
             self.unplaced.saw_work_on(lane);
-            self.import.add_dispatch(dispatch);
+            self.import.add_numbered_dispatch(dispatch, number.number(), None);
             if let Some(event) = event.id().filter(|_| counts) {
                 let number = number.number().unwrap_or(counted.len() as u64);
                 counted.insert(event, CountedDispatch { number, dispatch });

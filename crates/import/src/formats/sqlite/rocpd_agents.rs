@@ -12,6 +12,8 @@ use crate::json::Value;
 /// By id: each GPU, and `None` for other agents.
 pub struct Agents {
     described: FxHashMap<i64, Option<Gpu>>,
+    /// The SDK's handle for each, by which the files of thread traces name it.
+    handles: FxHashMap<i64, u64>,
     resolved: FxHashMap<(ProcessId, i64), Option<GpuId>>,
 }
 
@@ -19,6 +21,7 @@ impl Agents {
     /// Reads `table`, and gives `import` the machine that it describes.
     pub fn read(database: &Database<'_>, table: &str, import: &mut Import<'_, '_>) -> Self {
         let (mut described, mut in_full) = (FxHashMap::default(), Vec::new());
+        let mut handles = FxHashMap::default();
         let columns = ["id", "type", "absolute_index", "name", "product_name", "extdata"];
         database.scan(table, columns, |[id, kind, node, arch, product, details]| {
             // rocprof-sys only counts its agents in `absolute_index`.
@@ -32,6 +35,10 @@ impl Agents {
                 ..Gpu::default()
             };
             described.insert(id.id()?, (kind.text().as_deref() == Some("GPU")).then_some(gpu));
+            let handle = details
+                .text()
+                .and_then(|it| Value(it.as_bytes()).get("id").get("handle").number::<u64>());
+            handles.extend(id.id().zip(handle));
             // The table's own `uuid` column is only the PCI device id.
             in_full
                 .extend(details.text().and_then(|text| sdk_agents::agent(Value(text.as_bytes()))));
@@ -40,7 +47,7 @@ impl Agents {
         if let Some(machine) = sdk_agents::machine(in_full) {
             import.set_machine(machine);
         }
-        Self { described, resolved: FxHashMap::default() }
+        Self { described, handles, resolved: FxHashMap::default() }
     }
 
     /// Puts the idle GPUs into the profile too.
@@ -62,7 +69,11 @@ impl Agents {
             let known = self.described.get(&id).unwrap_or(&lost).as_ref()?;
             // rocprofv3 makes the node the id, which is all there is to go by if the row is lost.
             let node = known.kfd_node.or(id.try_into().ok().map(KfdNode))?;
-            Some(import.gpu(process, DeviceId::KfdNode(node), &id.to_string(), known))
+            let gpu = import.gpu(process, DeviceId::KfdNode(node), &id.to_string(), known);
+            if let Some(handle) = self.handles.get(&id) {
+                import.note_agent_handle(process, *handle, gpu);
+            }
+            Some(gpu)
         })
     }
 }

@@ -118,7 +118,7 @@ impl Reader<'_, '_, '_> {
                 sgprs: sgprs.number(),
                 ..Dispatch::default()
             };
-            self.import.add_submitted_dispatch(dispatch, submitted.number());
+            self.import.add_numbered_dispatch(dispatch, None, submitted.number());
             if let Some(number) = index.number().filter(|_| !counters.is_empty()) {
                 counted.insert((pid.id(), number), CountedDispatch { number, dispatch });
             }

@@ -1,6 +1,9 @@
 //! The `.rpd` files of rocmProfileData, as its `rpd_tracer` writes them.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
+use wavetap_profile::units::listed;
 use wavetap_profile::{
     Call, CallKind, Dispatch, GpuId, Lane, NameId, Process, ProcessId, Range, Transfer,
     TransferKind,
@@ -14,6 +17,7 @@ use super::{Layout, work_items};
 use crate::formats::NAME_LOST;
 use crate::formats::common::copies::{self, Unplaced, transfer_kind};
 use crate::formats::common::nesting::Nesting;
+use crate::formats::common::rocprof::is_wait;
 use crate::frame::{Claim, DeviceId, Import, Richness, call_kind};
 
 pub const LAYOUT: Layout = Layout {
@@ -100,6 +104,7 @@ enum Operation {
     Kernel,
     Transfer(TransferKind),
     Barrier,
+    Unknown,
 }
 
 impl Reader<'_, '_, '_> {
@@ -186,7 +191,7 @@ impl Reader<'_, '_, '_> {
         ]);
         let mut operations = Strings::new(database, "rocpd_string", "string");
         let mut kernel_names = Strings::new(database, "rocpd_string", "string");
-        let mut unplaced = Unplaced::default();
+        let (mut unplaced, mut unknown) = (Unplaced::default(), BTreeSet::new());
         // The tracer has counted GPUs from 0 since June 2024. The first change to its schema after
         // that added this table, and files without it may still hold the runtime's node.
         let has_ordinals = database.has("rocpd_stackframe");
@@ -223,6 +228,7 @@ impl Reader<'_, '_, '_> {
             }
             match operation {
                 Operation::Barrier => {}
+                Operation::Unknown => _ = unknown.insert(kind.id()),
                 Operation::Kernel => {
                     lane.gpu = self.gpu(process, gpu.number()?, has_ordinals);
                     let kernel = kernel_names.kernel_name(name.id(), self.import);
@@ -274,6 +280,10 @@ impl Reader<'_, '_, '_> {
             Some(())
         });
         unplaced.finish(self.import);
+        if !unknown.is_empty() {
+            let kinds: Vec<_> = unknown.into_iter().filter_map(|id| operations.text(id)).collect();
+            self.import.report_unknown(&format!("operations of the type {}", listed(&kinds, 4)));
+        }
     }
 
     fn describe(&mut self, row: &mut Dispatch, launch: [Cell<'_>; 9], counts_work_items: bool) {
@@ -328,7 +338,8 @@ impl Operation {
         (name != NAME_LOST).then(|| match transfer_kind(name) {
             Some(kind) => Self::Transfer(kind),
             None if name == "Task" || name.contains("Kernel") => Self::Kernel,
-            None => Self::Barrier,
+            None if is_wait(name) => Self::Barrier,
+            None => Self::Unknown,
         })
     }
 }

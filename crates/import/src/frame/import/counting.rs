@@ -10,6 +10,7 @@ use wavetap_profile::{
 use wavetap_topology::{Device, Vendor};
 
 use super::super::grouping::WORKLOAD_TOOL;
+use super::super::readings::undo_summed_waves;
 use super::super::{Readings, checks};
 use super::Import;
 
@@ -45,6 +46,8 @@ pub(super) struct Counting {
     pub has_counters: bool,
     /// The times of traced kernels, if a table of counters without any may follow.
     pub times: Option<FxHashMap<(ProcessId, u64), Span>>,
+    /// The processes that it has given counters of.
+    pub processes: FxHashSet<ProcessId>,
     described: FxHashSet<GpuId>,
 }
 
@@ -74,6 +77,7 @@ impl Import<'_, '_> {
 
     /// Adds counters of dispatches that are also added by themselves.
     pub fn add_counters(&mut self, mut counters: Counters) {
+        self.leave_out_repeated(&mut counters);
         self.prepare(&mut counters);
         if self.file.role == Role::Replay || self.shared.passes.are_apart {
             let label = self.pass_label();
@@ -90,15 +94,31 @@ impl Import<'_, '_> {
         if self.run().tool == WORKLOAD_TOOL {
             self.shared.passes.join.timing = Timing::Median;
         }
-        let take = |pass, mut counters| match pass {
-            None => self.add_counters(counters),
-            Some(number) => {
-                self.prepare(&mut counters);
-                let label = format!("pass {number} of {}", self.pass_label());
-                self.shared.passes.hold(label, counters);
-            }
+        let (has_groups, file) = (readings.has_groups, self.file.given.path.display().to_string());
+        let passes = match readings.into_passes() {
+            Ok(passes) => passes,
+            Err(error) => return self.shared.passes.failure = Some(error),
         };
-        if let Err(error) = readings.into_passes().and_then(|passes| passes.read(take)) {
+        let findings = passes.rotation.as_ref().map(|it| it.findings(&file, &self.builder.catalog));
+        findings.into_iter().flatten().for_each(|finding| self.report(finding));
+        let take = |pass, mut counters| {
+            if has_groups
+                && let Some(replays) = undo_summed_waves(&mut counters, &self.builder.catalog)
+            {
+                let message = format!(
+                    "In {file}, SQ_WAVES is {replays} times the waves of each grid, as when kernels \
+                     are replayed and the counter is in {replays} groups. It was divided by that. \
+                     Any other counter that is in several groups may be too high as well."
+                );
+                self.report(Finding::new(Severity::Warning, "counters_summed", message));
+            }
+            let Some(number) = pass else { return self.add_counters(counters) };
+            self.leave_out_repeated(&mut counters);
+            self.prepare(&mut counters);
+            let label = format!("pass {number} of {}", self.pass_label());
+            self.shared.passes.hold(label, counters);
+        };
+        if let Err(error) = passes.read(take) {
             self.shared.passes.failure = Some(error);
         }
     }
@@ -116,6 +136,27 @@ impl Import<'_, '_> {
     pub(super) fn note_times(&mut self, row: &Dispatch) {
         if let Some(times) = &mut self.counting.times {
             times.extend(row.correlation.map(|id| (row.lane.process, id)).zip(row.span()));
+        }
+    }
+
+    /// Drops the rows of a copy of a file whose counters have been read. If only its kernels have
+    /// been, the rows go to their process.
+    fn leave_out_repeated(&mut self, counters: &mut Counters) {
+        let original = |process| {
+            Some(self.originals.get(&process)?.first()?.process).filter(|it| *it != process)
+        };
+        if !self.originals.is_empty() {
+            counters.retain(|row| {
+                original(row.dispatch.lane.process)
+                    .is_none_or(|it| !self.shared.with_counters.contains(&it))
+            });
+        }
+        for lane in counters.dispatches.iter_mut().map(|row| &mut row.dispatch.lane) {
+            match original(lane.process) {
+                Some(process) => lane.process = process,
+                None => _ = self.with_events.insert(lane.process),
+            }
+            self.counting.processes.insert(lane.process);
         }
     }
 

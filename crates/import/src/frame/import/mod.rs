@@ -1,28 +1,36 @@
 //! What a format writes to.
 
 mod counting;
+mod events;
+mod processes;
+mod traced;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use wavetap_profile::units::counted;
 use wavetap_profile::{
-    Aliases, Builder, Call, CallKind, Catalog, Collective, Dispatch, Event, Finding, GpuId,
-    InstructionTrace, NameId, Process, ProcessId, Range, Run, Severity, Span, Total, TotalOf,
-    Transfer, Window, readable_kernel_name,
+    Aliases, Builder, CallKind, Catalog, Finding, GpuId, InstructionTrace, NameId, ProcessId, Run,
+    Severity, Span, Total, TotalOf, Window, readable_kernel_name,
 };
 use wavetap_topology::{CudaOrdinal, Gpu, HipOrdinal, Machine, Vendor};
 
 pub(super) use counting::{Passes, Role};
+pub use processes::FirstEvent;
+pub(super) use traced::Tables;
 
 use super::checks::Checks;
 use super::collectives::CollectiveKernels;
-use super::given::{Given, Kind, Owner, Samples};
+use super::given::{Given, Kind, Samples, Source};
+use super::lanes::Lanes;
+use super::launches::Launches;
 use super::resolver::{Origin, Resolver, Topology};
-use super::{Claim, DeviceId, Holds, Richness, agree};
+use super::{Claim, DeviceId, Holds, Input, Richness};
 use crate::formats::att::HeldStream;
+use crate::formats::common::disguises::Disguise;
 
 /// One run, as its files are read.
 ///
@@ -43,15 +51,31 @@ pub struct Import<'a, 'sink> {
     /// The names by which files tell processes apart, where that is not a pid.
     process_names: FxHashMap<ProcessId, String>,
     windows: FxHashMap<ProcessId, Span>,
+    /// What is added to the times of a process that an earlier run had on another clock.
+    shifts: FxHashMap<ProcessId, i64>,
+    with_events: FxHashSet<ProcessId>,
+    /// The GPUs that a process knows by a number which only counts those that it sees.
+    private_numbers: BTreeSet<(GpuId, ProcessId)>,
     checks: Checks,
+    lanes: Lanes,
+    launches: Launches,
+    transfer_functions: FxHashSet<NameId>,
+    /// For each GPU, the process, dispatch id, correlation id and name of its latest kernel.
+    last_dispatches: FxHashMap<GpuId, (ProcessId, u64, u64, NameId)>,
+    replayed_kernels: u64,
     counting: counting::Counting,
-    earlier_files: Vec<Rc<Given>>,
+    /// What the files of this run have given.
+    earlier_files: Vec<Given>,
+    /// From the earliest start of an event in them to the latest.
+    earlier_starts: Option<Span>,
+    /// What other runs have given of a process that this run repeats.
+    originals: FxHashMap<ProcessId, Vec<Rc<Source>>>,
     file: File,
     is_complete: bool,
     /// Raw thread traces, which are decoded together once all files of the run are known.
     pub(crate) streams: Vec<HeldStream>,
-    /// In a run with such traces, the GPU of each dispatch, by its number.
-    pub(crate) gpus_of_dispatches: Option<FxHashMap<u64, GpuId>>,
+    /// Kept only if thread traces are among the inputs.
+    pub(super) tables: Option<Tables>,
 }
 
 /// What is kept from run to run.
@@ -59,6 +83,11 @@ pub struct Import<'a, 'sink> {
 pub(super) struct Shared {
     samples: Samples,
     collective_kernels: CollectiveKernels,
+    disguises: FxHashMap<NameId, Option<Disguise>>,
+    /// The processes whose counters have been added.
+    with_counters: FxHashSet<ProcessId>,
+    tables: Vec<Tables>,
+    pub recorded: processes::Recorded,
     pub passes: Passes,
     /// The files with events that had been counted.
     pub repeats: BTreeSet<PathBuf>,
@@ -70,8 +99,7 @@ pub(super) struct Shared {
 #[derive(Default)]
 struct File {
     given: Given,
-    /// How many events of each kind have been compared with those of other runs.
-    sampled: [usize; 4],
+    parts: FxHashMap<ProcessId, events::Part>,
     role: Role,
     /// Whether its counters would be the first of the run, or of another pass.
     may_count: bool,
@@ -112,7 +140,17 @@ impl<'a, 'sink> Import<'a, 'sink> {
             file,
             is_complete: false,
             streams: Vec::new(),
-            gpus_of_dispatches: None,
+            tables: None,
+            shifts: FxHashMap::default(),
+            with_events: FxHashSet::default(),
+            private_numbers: BTreeSet::new(),
+            lanes: Lanes::default(),
+            launches: Launches::default(),
+            transfer_functions: FxHashSet::default(),
+            last_dispatches: FxHashMap::default(),
+            replayed_kernels: 0,
+            earlier_starts: None,
+            originals: FxHashMap::default(),
         }
     }
 
@@ -124,44 +162,6 @@ impl<'a, 'sink> Import<'a, 'sink> {
     /// The run, to add the tool's version or the command to.
     pub fn run(&mut self) -> &mut Run {
         &mut self.builder.catalog.runs[self.run]
-    }
-
-    /// The process of this run with that `pid`, `host` and `rank`, added if it is new. What is
-    /// `None` matches anything, and is filled in when it becomes known. `key` and `run` are set
-    /// here.
-    pub fn process(&mut self, described: Process) -> ProcessId {
-        self.process_called(None, described)
-    }
-
-    /// The same, for files that tell processes apart by a `name` of their own.
-    pub fn process_called(&mut self, name: Option<String>, described: Process) -> ProcessId {
-        let (name, described) = match self.file.role {
-            Role::Replay => (None, Process { pid: None, ..described }),
-            _ => (name, described),
-        };
-        let catalog = &mut self.builder.catalog;
-        let same = self.processes.iter().find(|id| {
-            let Process { pid, host, rank, .. } = &catalog[**id];
-            agree(&self.process_names.get(id), &name.as_ref())
-                && agree(pid, &described.pid)
-                && agree(host, &described.host)
-                && agree(rank, &described.rank)
-        });
-        if let Some(&id) = same {
-            let known = &mut catalog[id];
-            macro_rules! fill {
-                ($($field:ident)*) => { $(known.$field = known.$field.take().or(described.$field);)* };
-            }
-            fill!(pid host rank world_size parent_pid command clock runtimes);
-            return id;
-        }
-        let run = catalog.runs[self.run].key.clone();
-        let key = format!("{run}#{}", self.processes.len());
-        let host = described.host.or_else(|| self.host.clone());
-        let id = catalog.add_process(Process { key, host, run: Some(run), ..described });
-        self.processes.push(id);
-        self.process_names.extend(name.map(|name| (id, name)));
-        id
     }
 
     /// The machine of this run, as a side file or `--topology` describes it.
@@ -226,76 +226,6 @@ impl<'a, 'sink> Import<'a, 'sink> {
         self.name(&wavetap_profile::in_gnu_spelling(&readable_kernel_name(symbol.trim())))
     }
 
-    /// Adds a kernel execution. Times that are 0 or run backwards are taken away and reported.
-    pub fn add_dispatch(&mut self, row: Dispatch) {
-        self.add_submitted_dispatch(row, None);
-    }
-
-    /// The same, from a file that also says when the host submitted it.
-    pub fn add_submitted_dispatch(&mut self, row: Dispatch, submitted_ns: Option<i64>) {
-        self.add_kernel(row, submitted_ns, None);
-    }
-
-    /// The same, from a file that says in which call of NCCL or RCCL it was launched.
-    pub fn add_dispatch_of(&mut self, row: Dispatch, call: Option<&Collective>) {
-        self.add_kernel(row, None, call);
-    }
-
-    #[inline]
-    fn add_kernel(
-        &mut self,
-        mut row: Dispatch,
-        submitted_ns: Option<i64>,
-        call: Option<&Collective>,
-    ) {
-        if self.is_new(Kind::Kernel, &row, Some(row.lane.gpu), None) {
-            self.checks.check_times(row.lane.gpu, &mut row.start_ns, &mut row.end_ns);
-            self.checks.add_dispatch(&row);
-            self.checks.check_start(&row, submitted_ns);
-            self.note(Kind::Kernel, &row);
-            self.note_times(&row);
-            let names = &self.builder.catalog.names;
-            row.collective = self.shared.collective_kernels.operation(row.kernel, names);
-            if row.collective.is_some() {
-                let collective = call.copied().unwrap_or_default().carried_out_by(&row);
-                row.collective = Some(collective.operation);
-                self.builder.add_collective(collective);
-            }
-            self.builder.add_dispatch(row);
-        }
-    }
-
-    /// Adds a copy or a fill, with its times checked like a kernel's.
-    pub fn add_transfer(&mut self, mut row: Transfer) {
-        if self.is_new(Kind::Transfer, &row, Some(row.lane.gpu), None) {
-            self.checks.check_times(row.lane.gpu, &mut row.start_ns, &mut row.end_ns);
-            self.note(Kind::Transfer, &row);
-            self.builder.add_transfer(row);
-        }
-    }
-
-    /// Adds a call. [`call_kind`](super::call_kind) gives its kind.
-    pub fn add_call(&mut self, row: Call) {
-        if self.is_new(Kind::Call, &row, None, Some(row.name)) {
-            self.note_function(row.name);
-            self.checks.add_call(&row);
-            if self.checks.check_host_times(row.start_ns, row.end_ns) {
-                self.note(Kind::Call, &row);
-                self.builder.add_call(row);
-            }
-        }
-    }
-
-    /// Adds a marker, an annotation or an operator.
-    pub fn add_range(&mut self, row: Range) {
-        if self.is_new(Kind::Range, &row, None, None)
-            && self.checks.check_host_times(row.start_ns, row.end_ns)
-        {
-            self.note(Kind::Range, &row);
-            self.builder.add_range(row);
-        }
-    }
-
     /// Adds the sum of events that the file does not list, unless another file of the run did.
     /// `gpu` is asked only then.
     pub fn add_total(&mut self, row: Total, gpu: impl FnOnce(&mut Self) -> Option<GpuId>) -> bool {
@@ -355,61 +285,23 @@ impl<'a, 'sink> Import<'a, 'sink> {
         self.report(Finding::new(Severity::Info, "not_imported", message));
     }
 
-    /// Whether no earlier file has given this event.
-    fn is_new(
-        &mut self,
-        kind: Kind,
-        event: &impl Event,
-        gpu: Option<GpuId>,
-        function: Option<NameId>,
-    ) -> bool {
-        if self.file.role != Role::Events {
-            return false;
-        }
-        let span = event.span();
-        if self.file.sampled[kind as usize] < Samples::KEPT {
-            self.sample(kind, span, event.process(), gpu);
-        }
-        let repeats = self.earlier_files.iter().any(|given| given.covers(kind, function, span));
-        self.file.repeats |= repeats;
-        !repeats
+    /// Says that this file holds GPU work which cannot be read, such as `12 render stage events`.
+    pub fn report_unread_work(&mut self, what: &str) {
+        let path = self.file.given.path.display();
+        let message = format!(
+            "{path} holds {what}, which wavetap does not read, so the GPU was busier than shown."
+        );
+        self.report(Finding::new(Severity::Warning, "not_traced", message));
     }
 
-    /// A file whose first event another file has too is of that run, whatever its name.
-    #[cold]
-    fn sample(&mut self, kind: Kind, span: Option<Span>, process: ProcessId, gpu: Option<GpuId>) {
-        if let Some(gpu) = gpu
-            && self.ids.get(&(process, gpu)).is_some_and(|id| id.counts_from_zero())
-        {
-            self.shared.users_by_private_number.entry(gpu).or_default().insert(process);
-        }
-        let sampled = &mut self.file.sampled[kind as usize];
-        *sampled += 1;
-        let Some(span) = span.filter(|span| 0 < span.start && span.start < span.end) else {
-            return;
-        };
-        let Process { pid, rank, .. } = self.builder.catalog[process];
-        let device = gpu.and_then(|gpu| self.ids.get(&(process, gpu))?.number());
-        let owner = Owner { pid, rank, device };
-        if *sampled == 1 {
-            self.earlier_files.extend(self.shared.samples.file_with(kind, span, owner));
-        }
-        self.shared.samples.add(kind, span, owner);
-    }
-
-    fn note(&mut self, kind: Kind, event: &impl Event) {
-        self.file.given.add(kind, event.span());
-        if let Some(span) = event.span() {
-            let window = self.windows.entry(event.process()).or_insert(span);
-            *window = window.hull(span);
-        }
-    }
-
-    fn note_function(&mut self, name: NameId) {
-        if self.file.given.add_function(name) {
-            self.checks.captures_streams |=
-                self.builder.catalog.names[name].contains("BeginCapture");
-        }
+    /// Says that this file holds `what`, of which it is not known whether it is GPU work.
+    pub fn report_unknown(&mut self, what: &str) {
+        let path = self.file.given.path.display();
+        let message = format!(
+            "{path} holds {what}, which wavetap does not know and left out. If that is GPU work, \
+             the GPU was busier than shown."
+        );
+        self.report(Finding::new(Severity::Warning, "unknown_events", message));
     }
 
     /// Makes this run stand for the first pass of the program, which it replays.
@@ -433,16 +325,37 @@ impl<'a, 'sink> Import<'a, 'sink> {
         self.wants_counters()
     }
 
+    /// Whether a file would be taken for a repeat of those before it, but is of another time.
+    /// Profilers use one name for every run, and overwrite only the kinds of file that they write.
+    pub(super) fn is_of_another_run(&self, input: &Input, claim: &Claim) -> bool {
+        /// A file may begin with a kind of event that the others do not have.
+        const SLACK_NS: i64 = 1_000_000_000;
+        let would_repeat = match claim.holds {
+            Holds::Everything | Holds::Kernels => {
+                self.earlier_files.iter().any(|it| it.has_all(Kind::Kernel))
+            }
+            Holds::HostEvents | Holds::Transfers => self.is_complete,
+            Holds::Work | Holds::ThreadTrace | Holds::Other => false,
+        };
+        let is_apart = |(known, own): (Span, Span)| {
+            own.end.saturating_add(SLACK_NS) < known.start
+                || known.end.saturating_add(SLACK_NS) < own.start
+        };
+        would_repeat
+            && claim.richness >= Richness::Timeline
+            && self.earlier_starts.zip(crate::formats::first_times(input)).is_some_and(is_apart)
+    }
+
     /// Whether the file may add anything to those before it.
     pub(super) fn start_file(&mut self, path: &Path, claim: &Claim) -> bool {
         self.start_file_for(Role::Events, path);
         // A damaged file is filled in only from one that has the same times.
-        let is_timeline = claim.richness >= Richness::Timeline;
+        let is_timeline = claim.richness >= Richness::Merged;
         let has = |kind| {
             self.earlier_files.iter().any(|it| it.has_all(kind) || (it.has(kind) && !is_timeline))
         };
         let repeats = match claim.holds {
-            Holds::Other => false,
+            Holds::Other | Holds::ThreadTrace => false,
             _ if self.is_complete => true,
             Holds::Kernels => has(Kind::Kernel),
             Holds::Transfers => has(Kind::Transfer),
@@ -459,20 +372,36 @@ impl<'a, 'sink> Import<'a, 'sink> {
         if self.file.role != Role::Events {
             return false;
         }
-        let File { given, repeats, is_damaged, has_traces, .. } = mem::take(&mut self.file);
+        let File { given, parts, repeats, is_damaged, has_traces, .. } = mem::take(&mut self.file);
         if repeats {
             self.shared.repeats.insert(given.path.clone());
         }
         let had_events = repeats || has_traces || !given.is_empty();
         self.is_complete |=
             claim.holds == Holds::Everything && !is_damaged && given.has(Kind::Kernel);
-        self.shared.samples.end_file(given.clone());
-        self.earlier_files.push(Rc::new(if is_damaged { given } else { given.whole() }));
+        self.keep_parts(parts, &given);
+        self.earlier_starts =
+            self.earlier_starts.into_iter().chain(given.starts()).reduce(Span::hull);
+        self.earlier_files.push(if is_damaged { given } else { given.whole() });
         had_events
     }
 
     /// Whether the run had kernels.
     pub(super) fn finish(mut self) -> bool {
+        self.release_work(true);
+        let repeats_kernels =
+            self.originals.values().flatten().any(|it| it.of_process.has(Kind::Kernel));
+        self.remove_repeated_processes();
+        self.shared.with_counters.extend(&self.counting.processes);
+        for &(gpu, process) in
+            self.private_numbers.iter().filter(|it| self.with_events.contains(&it.1))
+        {
+            self.shared.users_by_private_number.entry(gpu).or_default().insert(process);
+        }
+        let is_whole = |id: &ProcessId| self.processes.contains(id);
+        self.shared
+            .tables
+            .extend(self.tables.take().filter(|_| self.originals.keys().all(is_whole)));
         let (_, known) = self.shared.passes.first.get_or_insert((self.run, Vec::new()));
         let new: Vec<_> = self.processes.iter().filter(|id| !known.contains(id)).collect();
         known.extend(new);
@@ -481,14 +410,27 @@ impl<'a, 'sink> Import<'a, 'sink> {
         self.resolver.finish(catalog, &host);
         let windows: BTreeMap<_, _> = self.windows.into_iter().collect();
         for (process, span) in windows {
+            self.shared.recorded.add_window(process, span);
             catalog.windows.push(Window { process, start_ns: span.start, end_ns: span.end });
         }
-        let has_kernels = self.earlier_files.iter().any(|given| given.has(Kind::Kernel));
+        let has_kernels =
+            repeats_kernels || self.earlier_files.iter().any(|given| given.has(Kind::Kernel));
         if has_kernels && self.checks.kernels == 0 {
             // They were counted with another run's.
             (self.checks.launches, self.checks.graph_launches) = (0, 0);
+            self.launches = Launches::default();
         }
-        let findings = self.checks.findings(&catalog.runs[self.run].key);
+        let run = &catalog.runs[self.run].key;
+        let mut findings = self.checks.findings(run, &self.launches, catalog);
+        findings.extend(self.lanes.findings(run, catalog));
+        if self.replayed_kernels > 0 {
+            let message = format!(
+                "In {run}, the profiler ran kernels again for each group of counters. Each launch \
+                 counts once, and {} left out but for the counters.",
+                counted(self.replayed_kernels, "replay was", "replays were"),
+            );
+            findings.push(Finding::new(Severity::Info, "replay_passes", message));
+        }
         catalog.findings.extend(findings);
         has_kernels
     }

@@ -47,10 +47,18 @@ impl Resolver {
 
     /// The GPU called `id`, of which the file also says `known`.
     pub fn resolve(&mut self, catalog: &mut Catalog, id: DeviceId, known: &Gpu) -> GpuId {
-        self.list_gpus(catalog, &known.host);
         // Node 0 is a CPU, or the first GPU either way.
         let has_ordinals = self.ambiguous.iter().any(|(number, _)| *number == 0);
         let found = self.topology.as_ref().and_then(|it| it.find(id, known, has_ordinals));
+        if found.is_none() && matches!(id, DeviceId::AgentHandle(_)) {
+            // It is one of the machine's GPUs, and would look like one more beside them.
+            self.listed.insert(known.host.clone());
+        }
+        if let Some(topology) = &self.topology
+            && self.listed.insert(known.host.clone())
+        {
+            list_gpus(topology, catalog, &known.host);
+        }
         let Some(found) = found else { return add_apart(catalog, self.unlisted(id, known)) };
         let mut gpu = Gpu { host: known.host.clone(), ..found.device.gpu.clone() };
         fill_in(&mut gpu, known);
@@ -67,22 +75,10 @@ impl Resolver {
         add_apart(catalog, entry)
     }
 
-    /// Adds the topology's GPUs, so that idle ones show too.
-    fn list_gpus(&mut self, catalog: &mut Catalog, host: &Option<String>) {
-        if let Some(topology) = &self.topology
-            && self.listed.insert(host.clone())
-        {
-            catalog.add_machine(&topology.machine, |catalog, gpu| {
-                let gpu = Gpu { host: host.clone(), ..gpu.clone() };
-                Some(add_apart(catalog, listed_entry(gpu, None)))
-            });
-        }
-    }
-
     /// At the end of a run on `host`, which may have had no GPU work.
     pub fn finish(&mut self, catalog: &mut Catalog, host: &Option<String>) {
-        if self.listed.is_empty() {
-            self.list_gpus(catalog, host);
+        if let Some(topology) = self.topology.as_ref().filter(|_| self.listed.is_empty()) {
+            list_gpus(topology, catalog, host);
         }
     }
 
@@ -121,6 +117,14 @@ impl Resolver {
         let key = on_host(&gpu, &id.to_string());
         GpuEntry { key, gpu, identity: Identity::Unresolved, reason: Some(reason) }
     }
+}
+
+/// Adds the topology's GPUs, so that idle ones show too.
+fn list_gpus(topology: &Topology, catalog: &mut Catalog, host: &Option<String>) {
+    catalog.add_machine(&topology.machine, |catalog, gpu| {
+        let gpu = Gpu { host: host.clone(), ..gpu.clone() };
+        Some(add_apart(catalog, listed_entry(gpu, None)))
+    });
 }
 
 fn listed_entry(gpu: Gpu, assumption: Option<&str>) -> GpuEntry {

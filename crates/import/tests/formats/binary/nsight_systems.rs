@@ -120,3 +120,46 @@ fn what_the_profiler_left_out_is_reported() {
     );
     assert!(profile.message("kernels_missing").contains("2 graph launches"));
 }
+
+#[test]
+fn a_device_number_is_cudas_and_not_the_profilers() {
+    let gpus = "
+        CREATE TABLE TARGET_INFO_GPU (id, busLocation, cuDevice);
+        INSERT INTO TARGET_INFO_GPU VALUES (0, '0000:c1:00.0', 1), (1, '0000:03:00.0', 0);";
+    let profile = Profile::of_sql(&[KERNELS, gpus].concat());
+    assert_eq!((&*profile.gpu_of(0).key, profile.catalog.gpus().len()), ("0000:03:00.0", 2));
+}
+
+#[test]
+fn warnings_and_unknown_work_are_reported() {
+    let more = "
+        CREATE TABLE DIAGNOSTIC_EVENT (severity, text);
+        INSERT INTO DIAGNOSTIC_EVENT VALUES (1, 'Profiling has started.'),
+            (3, 'Injection failed.'), (2, 'CPU IP sampling is not supported.');
+        CREATE TABLE CUPTI_ACTIVITY_KIND_MEM_DECOMPRESS (start, end, streamId);
+        INSERT INTO CUPTI_ACTIVITY_KIND_MEM_DECOMPRESS VALUES (1, 2, 7);";
+    let profile = Profile::of_sql(&[KERNELS, more].concat());
+    assert_eq!(profile.problems(), ["tool_warning", "unknown_events"]);
+    assert!(profile.message("tool_warning").contains("Injection failed."));
+    assert!(profile.mentions("IP sampling") && !profile.mentions("has started"));
+}
+
+#[test]
+fn each_capture_range_is_a_window_of_the_same_process() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, start) in [("report.1.sqlite", 1_000_000), ("report.2.sqlite", 9_000_000)] {
+        let session = format!(
+            "CREATE TABLE TARGET_INFO_SESSION_START_TIME (utcEpochNs);
+             INSERT INTO TARGET_INFO_SESSION_START_TIME VALUES ({start});"
+        );
+        super::support::database(folder.path(), name, &[KERNELS, GPUS, NUMBERS, &session].concat());
+    }
+    let profile = Profile::read(folder.path());
+    let starts: Vec<_> = profile.kernels.iter().filter_map(|row| row.start_ns).collect();
+    assert_eq!(
+        (starts, profile.catalog.processes().len()),
+        (vec![50, 55, 8_000_050, 8_000_055], 2)
+    );
+    let pauses: Vec<_> = profile.catalog.pauses.iter().map(|it| it.start_ns..it.end_ns).collect();
+    assert_eq!(pauses, [60..8_000_050, 75..8_000_055]);
+}

@@ -252,3 +252,24 @@ fn text_that_starts_with_a_line_break_is_no_trace() {
         ));
     }
 }
+
+#[test]
+fn packets_that_are_not_read_are_reported() {
+    let kernel = [
+        process(5),
+        track(9, 5, "COMPUTE AGENT [4] QUEUE [0] (GPU)"),
+        slice(9, (10, 20), ("kernel_dispatch", "k"), ""),
+    ]
+    .concat();
+    let with = |field| {
+        Profile::of_bytes(
+            &[kernel.clone(), packet(2, &[number(8, 30), nested(field, &[number(1, 1)])])].concat(),
+        )
+    };
+    assert_eq!(with(53).problems(), ["not_traced"]);
+    assert!(with(53).message("not_traced").contains("1 kernel or copy"));
+    assert!(with(900).message("unknown_events").contains("field 900"));
+    assert!(with(45).problems().is_empty());
+    let foreign = Profile::of_bytes(&[process(5), slice(5, (10, 20), ("app", "f"), "")].concat());
+    assert_eq!((foreign.ranges.len(), foreign.problems()), (1, vec!["not_traced"]));
+}

@@ -6,6 +6,8 @@ use wavetap_topology::Vendor;
 
 use super::super::event::{Event, Writer};
 use super::header;
+use super::merged::{Origin, RankLabel};
+use crate::formats::common::copies::transfer_kind;
 use crate::json::{Cursor, Parsed, Place, Value, members};
 
 pub struct Kineto;
@@ -29,6 +31,8 @@ pub enum Record {
     },
     /// Something that the model has no place for.
     NotTaken(&'static str),
+    /// Something that may be GPU work, and is not understood.
+    Unknown(&'static str),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,9 +45,7 @@ pub enum RangeKind {
 }
 
 pub struct HostEvent {
-    /// Only merged traces give a rank for each event.
-    pub rank: Option<u32>,
-    pub pid: Option<u32>,
+    pub origin: Origin,
     pub thread: u32,
     pub name: Place,
     pub span: Span,
@@ -59,7 +61,7 @@ pub struct Request {
 
 /// A kernel, a copy or a fill.
 pub struct Work {
-    pub rank: Option<u32>,
+    pub label: Option<RankLabel>,
     pub name: Place,
     /// `None` for a kernel.
     pub transfer: Option<TransferKind>,
@@ -123,18 +125,20 @@ impl Writer for Kineto {
         cursor: &Cursor<'a>,
     ) -> Option<Parsed<Record>> {
         let name = cursor.place(event.name.unquoted());
-        // TraceLens adds a multiple of the rank to each `pid`, and keeps the true one.
-        let pid = arguments.pid_raw.or(event.pid);
-        let rank = arguments.pid_raw.is_present().then(|| arguments.rank.number()).flatten();
-        let host = |span| HostEvent { rank, pid: pid.number(), thread: event.thread(), name, span };
+        // TraceLens keeps the true pid and the rank among the arguments.
+        let origin = match arguments.pid_raw.is_present() {
+            true => Origin::in_rank(arguments.rank.number(), arguments.pid_raw.number()),
+            false => Origin::of(event.pid),
+        };
+        let host = |span| HostEvent { origin, thread: event.thread(), name, span };
         let range = |span, kind| {
             let shapes = arguments.shapes.is_present().then(|| cursor.place(arguments.shapes.0));
             let shapes = shapes.unwrap_or_default();
             Record::Range { host: host(span), kind, arguments: event.arguments, shapes }
         };
         let work = |transfer| {
-            let work = arguments.work(event, pid)?;
-            Some(Record::Work(Box::new(Work { rank, name, transfer, ..work })))
+            let work = arguments.work(event, origin)?;
+            Some(Record::Work(Box::new(Work { name, transfer, ..work })))
         };
         let record = match (event.phase.unquoted(), event.category.unquoted()) {
             (b"X", b"cpu_op" | b"Operator") => range(event.span()?, RangeKind::Operator),
@@ -146,7 +150,11 @@ impl Writer for Kineto {
                 request: (arguments.grid.or(arguments.bytes).is_present())
                     .then(|| Box::new(arguments.request())),
             },
-            (b"X", b"kernel" | b"Kernel") => work(None)?,
+            // With rocprofiler-sdk on ROCm 7.1, copies have the category of kernels.
+            (b"X", b"kernel" | b"Kernel") => {
+                let name = event.name.unquoted();
+                work(name.starts_with(b"MEMORY_COPY_").then(|| direction(name)))?
+            }
             (b"X", b"gpu_memcpy" | b"Memcpy") => work(Some(direction(event.name.unquoted())))?,
             (b"X", b"gpu_memset" | b"Memset") => work(Some(TransferKind::Fill))?,
             // The profiler's own time, and copies of the host's annotations on the GPU's lanes.
@@ -156,23 +164,29 @@ impl Writer for Kineto {
             (b"X", b"cuda_sync" | b"cuda_event") => Record::NotTaken("waits of streams"),
             (b"X", b"cuda_profiler_range") | (b"C", _) => Record::NotTaken("counters"),
             (b"X", _) if arguments.device.is_present() && arguments.stream.is_present() => {
-                Record::NotTaken("GPU events of unknown categories")
+                Record::Unknown("events on GPU streams in other categories")
             }
             (b"X", _) => range(event.span()?, RangeKind::Foreign),
             (b"i" | b"I", _) if event.name.0 == br#""[memory]""# => {
                 Record::NotTaken("memory allocations")
             }
             // The marks at the ends of the trace belong to no process.
-            (b"i" | b"I", _) if pid.number::<u32>().is_some() => {
+            (b"i" | b"I", _) if origin.pid.is_some() => {
                 let start = event.start.microseconds()?;
                 range(Span { start, end: start }, RangeKind::Foreign)
             }
-            (b"B" | b"b", _) => Record::NotTaken("events that are split into a begin and an end"),
-            (b"M", _) if event.name.0 == br#""process_name""# => match event.pid.number() {
-                Some(pid) => {
+            (b"B" | b"b" | b"S", b"kernel" | b"Kernel" | b"gpu_memcpy" | b"gpu_memset") => {
+                Record::Unknown("kernels or copies that are split into a begin and an end")
+            }
+            (b"B" | b"b" | b"S", _) => {
+                Record::NotTaken("events that are split into a begin and an end")
+            }
+            (b"M", _) if event.name.0 == br#""process_name""# => match origin.pid {
+                // TraceLens replaces the names of the processes.
+                Some(pid) if !arguments.name.unquoted().starts_with(b"RANK ") => {
                     Record::ProcessName { pid, name: cursor.place(arguments.name.unquoted()) }
                 }
-                None => return Some(Parsed::Ignored),
+                _ => return Some(Parsed::Ignored),
             },
             _ => return Some(Parsed::Ignored),
         };
@@ -181,14 +195,14 @@ impl Writer for Kineto {
 }
 
 impl Arguments<'_> {
-    fn work(&self, event: &Event<'_>, pid: Value<'_>) -> Option<Work> {
+    fn work(&self, event: &Event<'_>, origin: Origin) -> Option<Work> {
         let amd = self.kind.is_present().then_some(Vendor::Amd);
         Some(Work {
-            rank: None,
+            label: origin.label,
             name: Place::default(),
             transfer: None,
             span: event.span(),
-            device: self.device.number().or_else(|| pid.number())?,
+            device: self.device.number().or(origin.pid)?,
             peers: self.from_device.number().zip(self.to_device.number()).map(Into::into),
             vendor: amd.or(self.context.is_present().then_some(Vendor::Nvidia)),
             stream: self.stream.or(event.tid).number(),
@@ -214,12 +228,11 @@ impl Arguments<'_> {
 /// From a name such as `Memcpy HtoD (Pageable -> Device)`, in which A stands for a CUDA array.
 fn direction(name: &[u8]) -> TransferKind {
     match name.strip_prefix(b"Memcpy ").unwrap_or(name) {
-        [b'H', b't', b'o', b'H', ..] | b"CopyHostToHost" => TransferKind::HostToHost,
-        [b'H', b't', b'o', ..] | b"CopyHostToDevice" => TransferKind::HostToDevice,
-        [_, b't', b'o', b'H', ..] | b"CopyDeviceToHost" => TransferKind::DeviceToHost,
+        [b'H', b't', b'o', b'H', ..] => TransferKind::HostToHost,
+        [b'H', b't', b'o', ..] => TransferKind::HostToDevice,
+        [_, b't', b'o', b'H', ..] => TransferKind::DeviceToHost,
         [b'P', b't', b'o', ..] => TransferKind::PeerToPeer,
-        [_, b't', b'o', ..] | b"CopyDeviceToDevice" => TransferKind::DeviceToDevice,
-        b"FillBuffer" => TransferKind::Fill,
-        _ => TransferKind::Copy,
+        [_, b't', b'o', ..] => TransferKind::DeviceToDevice,
+        other => transfer_kind(&String::from_utf8_lossy(other)).unwrap_or_default(),
     }
 }

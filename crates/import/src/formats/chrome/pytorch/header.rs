@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use wavetap_profile::{Clock, TransferKind};
 use wavetap_topology::{Gpu, RuntimeNode, Vendor};
 
+use crate::formats::common::warnings::ToolWarnings;
 use crate::frame::DeviceId;
 use crate::json::Value;
 
@@ -18,6 +19,8 @@ pub const KEYS: &[&str] = &[
     "hip_runtime_version",
     "roctracer_version",
     "rocprofiler-sdk_version",
+    "WARNING",
+    "ERROR",
 ];
 
 #[derive(Default)]
@@ -30,6 +33,7 @@ pub struct Header {
     pub host: Option<String>,
     /// With its version: `HIP 6.4`.
     pub runtime: Option<String>,
+    pub warnings: ToolWarnings,
     vendor: Option<Vendor>,
     amd_tracer: Option<AmdTracer>,
     base_time_ns: Option<i64>,
@@ -69,6 +73,9 @@ impl Header {
             }
             b"roctracer_version" => self.amd_tracer = Some(AmdTracer::Roctracer),
             b"rocprofiler-sdk_version" => self.amd_tracer = Some(AmdTracer::RocprofilerSdk),
+            // Kineto's log, which it writes into the traces that are asked for from outside.
+            b"WARNING" => messages(value).for_each(|text| self.warnings.add_warning(&text)),
+            b"ERROR" => messages(value).for_each(|text| self.warnings.add_error(&text)),
             _ => {}
         }
     }
@@ -123,6 +130,12 @@ impl Header {
         };
         (id, Gpu { vendor, ..described.cloned().unwrap_or_default() })
     }
+}
+
+fn messages(value: Value<'_>) -> impl Iterator<Item = String> {
+    let is_list = value.0.starts_with(b"[");
+    let listed = value.elements().filter(move |_| is_list);
+    listed.chain((!is_list).then_some(value)).filter_map(Value::text)
 }
 
 /// A row of `deviceProperties`. On AMD its `computeMajor` and `computeMinor` lack the stepping, so

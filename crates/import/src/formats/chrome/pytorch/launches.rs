@@ -1,12 +1,9 @@
 //! Ties GPU work to the call that asked for it, which may hold its size and says what it means.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use wavetap_profile::units::counted;
-use wavetap_profile::{
-    Call, CallKind, Caller, Collective, Dispatch, Finding, ProcessId, Severity, Transfer,
-};
+use rustc_hash::FxHashMap;
+use wavetap_profile::{Call, CallKind, Caller, Collective, Dispatch, ProcessId, Transfer};
 
 use super::callers::Callers;
 use super::events::Request;
@@ -72,13 +69,8 @@ pub struct Launches {
     /// The calls whose work has not been seen.
     open: FxHashMap<Correlation, Cause>,
     graph_launches: FxHashMap<Correlation, Caller>,
-    /// The kernels whose call had not been seen.
-    without_call: FxHashSet<Correlation>,
     captures: FxHashMap<ProcessId, u32>,
     waiting: VecDeque<Waiting>,
-    launches: u64,
-    kernels: u64,
-    has_captures: bool,
 }
 
 /// On ROCm the calls come before all work. CUPTI gives a call just after its work, or after the
@@ -109,7 +101,7 @@ impl Launches {
             Function::GraphLaunch => CallKind::GraphLaunch,
             Function::BeginCapture | Function::EndCapture => {
                 let step = if function == Function::BeginCapture { 1 } else { -1 };
-                self.has_captures = true;
+
                 *captures = captures.saturating_add_signed(step);
                 CallKind::Other
             }
@@ -132,7 +124,7 @@ impl Launches {
             }
             _ => {}
         }
-        self.launches += u64::from(kind == CallKind::Launch);
+
         import.add_call(Call { kind, ..call });
     }
 
@@ -151,14 +143,12 @@ impl Launches {
                 let unit = if let Function::Launch(unit) = function { Some(unit) } else { unit };
                 (row.grid, row.workgroup) =
                     shape(if own.grid.is_some() { own } else { request }, unit);
-                if function == Function::Other {
-                    self.without_call.extend(row.correlation.map(|id| (row.lane.process, id)));
-                }
-                self.kernels += 1;
                 let called_ns = collective.as_ref().and_then(|call| call.called_ns);
-                let call = described.or(collective).map(|call| Collective { called_ns, ..*call });
+                let call = described
+                    .or(collective)
+                    .map(|call| Box::new(Collective { called_ns, ..*call }));
                 let graph = row.graph || function == Function::GraphLaunch;
-                import.add_dispatch_of(Dispatch { graph, caller, ..row }, call.as_ref());
+                import.add_dispatch_of(Dispatch { graph, caller, ..row }, call);
             }
             Some(Waiting::Transfer(row)) => {
                 let Cause { function, request, caller, .. } =
@@ -190,28 +180,10 @@ impl Launches {
             .unwrap_or_default()
     }
 
-    /// Adds the last work, and reports the launches that have no kernel.
-    pub fn finish(mut self, file: &str, import: &mut Import<'_, '_>) {
+    /// Adds the last work.
+    pub fn finish(mut self, import: &mut Import<'_, '_>) {
         while !self.waiting.is_empty() {
             self.complete_oldest(import);
-        }
-        let mut missing = BTreeMap::<ProcessId, u64>::new();
-        for (key, Cause { function, .. }) in &self.open {
-            if matches!(function, Function::Launch(_)) && !self.without_call.contains(key) {
-                *missing.entry(key.0).or_default() += 1;
-            }
-        }
-        // The frame compares the two counts for every format, but graphs and captures defeat that.
-        let is_unnoticed = self.kernels > 0 && (self.has_captures || self.launches <= self.kernels);
-        for (process, count) in missing.into_iter().filter(|_| is_unnoticed) {
-            let message = format!(
-                "In {file}, {} of {} no kernel. The profiler dropped them, or stopped before they \
-                 ran: call torch.cuda.synchronize() before it stops.",
-                counted(count, "launch", "launches"),
-                import.catalog()[process].label() + if count == 1 { " has" } else { " have" },
-            );
-            let finding = Finding::new(Severity::Warning, "kernels_missing", message);
-            import.report(Finding { process: Some(process), ..finding });
         }
     }
 }

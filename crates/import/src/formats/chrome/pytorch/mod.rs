@@ -1,5 +1,5 @@
-//! The traces of PyTorch's profiler, which its library Kineto writes, and those that TraceLens has
-//! merged. A trace of a writer that is not known is read here too, for its ranges.
+//! The traces of PyTorch's profiler, which its library Kineto writes, and those that were merged
+//! from several. A trace of a writer that is not known is read here too, for its ranges.
 //!
 //! What `device` means depends on the tracer under Kineto: see [`Header::device`].
 
@@ -8,19 +8,23 @@ mod collectives;
 mod events;
 mod header;
 mod launches;
+mod merged;
+mod processes;
 
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 use wavetap_profile::{
-    Call, Caller, Collective, Dispatch, Finding, GpuId, Lane, NameId, Process, ProcessId, Range,
-    Severity, Span, Transfer, TransferKind,
+    Call, Caller, Collective, Dispatch, Finding, GpuId, Lane, NameId, ProcessId, Range, Severity,
+    Span, Transfer, TransferKind,
 };
 use wavetap_topology::{HipOrdinal, Vendor};
 
 use self::events::{HostEvent, Kineto, RangeKind, Record, Work};
 use self::header::Header;
 use self::launches::{Function, GridUnit, Launches, Waiting};
+use self::merged::Origin;
+use self::processes::Processes;
 use super::event::Trace;
 use super::threads::Threads;
 use crate::frame::{Claim, DeviceId, Format, Import, Input, Richness, Stop};
@@ -33,13 +37,14 @@ fn recognise(input: &Input) -> Option<Claim> {
     let has_all = |keys: &[&str]| keys.iter().all(|key| has_key(head, key));
     let signs: [&[&str]; 4] =
         [&["traceEvents"], &["deviceProperties"], &["distributedInfo"], &["ph", "pid"]];
-    signs.into_iter().any(has_all).then(|| Claim::whole_run("PyTorch", input, Richness::Timeline))
+    let richness = || if merged::is_merged(head) { Richness::Merged } else { Richness::Timeline };
+    signs.into_iter().any(has_all).then(|| Claim::whole_run("PyTorch", input, richness()))
 }
 
 fn read(input: &Input, import: &mut Import<'_, '_>) -> Result<(), Stop> {
     let mut reader = Reader { input, import, state: State::default() };
     let integrity = json::read(input, &mut reader)?;
-    let had_events = reader.state.has_events;
+    let had_events = !reader.state.processes.is_empty();
     reader.finish(integrity.is_complete());
     integrity.report(input, import, had_events)
 }
@@ -53,14 +58,10 @@ struct Reader<'a, 'run, 'sink> {
 #[derive(Default)]
 struct State {
     header: Header,
-    has_events: bool,
     has_gpu_events: bool,
     /// Whether the events so far have times far from 0.
     is_far_from_zero: bool,
-    /// The time of the first event, which tells what the times count from.
-    first_time: i64,
-    /// By the rank and the pid that an event gives.
-    processes: FxHashMap<(Option<u32>, Option<u32>), ProcessId>,
+    processes: Processes,
     programs: FxHashMap<u32, String>,
     gpus: FxHashMap<(ProcessId, u32), GpuId>,
     /// Whose runtime the calls are to.
@@ -76,6 +77,7 @@ struct State {
     /// The process, the stream and the device of all other work, where there can be such copies.
     lanes: BTreeSet<(ProcessId, Option<u32>, u32)>,
     not_taken: BTreeSet<&'static str>,
+    unknown: BTreeSet<&'static str>,
 }
 
 /// Stands for the device of work that names no GPU.
@@ -107,7 +109,7 @@ impl Consumer for Reader<'_, '_, '_> {
                 self.add_range(&host, kind, [arguments, shapes], bytes);
             }
             Record::Call { host, correlation, request } => {
-                let process = self.process(host.rank, host.pid, Some(host.span));
+                let process = self.process(host.origin, Some(host.span));
                 let Span { start: start_ns, end: end_ns } = self.state.checked(Some(host.span));
                 let State { functions, called_vendor, launches, has_gpu_events, .. } =
                     &mut self.state;
@@ -138,6 +140,7 @@ impl Consumer for Reader<'_, '_, '_> {
             Record::ProcessName { pid, name } => {
                 self.state.programs.insert(pid, json::decode(name.of(bytes)).into_owned());
             }
+            Record::Unknown(what) => _ = self.state.unknown.insert(what),
             Record::NotTaken(what) => _ = self.state.not_taken.insert(what),
         }
     }
@@ -152,7 +155,7 @@ impl Reader<'_, '_, '_> {
     fn add_range(&mut self, host: &HostEvent, kind: RangeKind, places: [Place; 2], bytes: &[u8]) {
         let [arguments, shapes] = places;
         let HostEvent { thread, span, .. } = *host;
-        let process = self.process(host.rank, host.pid, Some(span));
+        let process = self.process(host.origin, Some(span));
         let name = self.state.ranges.get(host.name.of(bytes), |name| self.import.name(name));
         let depth = Some(self.state.threads.depth(process, thread, span));
         let Span { start: start_ns, end: end_ns } = self.state.checked(Some(span));
@@ -184,7 +187,7 @@ impl Reader<'_, '_, '_> {
 
     fn add_work(&mut self, work: &Work, bytes: &[u8]) {
         let Work { stream, queue, correlation, graph, request, .. } = *work;
-        let process = self.process(work.rank, None, work.span);
+        let process = self.process(Origin { label: work.label, pid: None }, work.span);
         let vendor = self.state.header.vendor().or(work.vendor).or(self.state.called_vendor);
         let lane = Lane { gpu: self.gpu(process, work.device, vendor), process, stream, queue };
         if self.state.header.is_from_sdk() {
@@ -237,34 +240,14 @@ impl Reader<'_, '_, '_> {
         self.state.launches.add_work(waiting, self.import);
     }
 
-    /// The process of an event. GPU work gives no pid, and goes to the first process of its rank.
     #[inline]
-    fn process(&mut self, rank: Option<u32>, pid: Option<u32>, span: Option<Span>) -> ProcessId {
+    fn process(&mut self, origin: Origin, span: Option<Span>) -> ProcessId {
+        let State { header, processes, is_far_from_zero, .. } = &mut self.state;
         let time = span.map_or(0, |span| span.start);
-        self.state.is_far_from_zero |= time > FAR_FROM_ZERO_NS;
-        let known = self.state.processes.get(&(rank, pid)).copied();
-        known.unwrap_or_else(|| self.add_process(rank, pid, time))
-    }
-
-    fn add_process(&mut self, rank: Option<u32>, pid: Option<u32>, time: i64) -> ProcessId {
-        let State { header, has_events, first_time, processes, .. } = &mut self.state;
-        if !std::mem::replace(has_events, true) {
-            if !header.is_sufficient() {
-                json::trailing_members::<Trace<Kineto>>(self.input, |key, it| header.add(key, it));
-            }
-            *first_time = time;
-        }
-        let clock = header.clock(rank.or(header.rank), *first_time);
-        let key = clock.as_ref().map(|clock| clock.key.clone());
-        clock.into_iter().for_each(|clock| self.import.catalog().add_clock(clock));
-        let process = self.import.process(Process {
-            pid,
-            rank: rank.or(header.rank),
-            host: header.host.clone(),
-            clock: key,
-            ..Process::default()
-        });
-        *processes.entry((rank, pid)).or_insert(process)
+        *is_far_from_zero |= time > FAR_FROM_ZERO_NS;
+        processes
+            .find(origin)
+            .unwrap_or_else(|| processes.add(origin, time, header, self.input, self.import))
     }
 
     fn gpu(&mut self, process: ProcessId, number: u32, vendor: Option<Vendor>) -> GpuId {
@@ -279,7 +262,7 @@ impl Reader<'_, '_, '_> {
     fn add_copies_to_host(&mut self) {
         let lanes = std::mem::take(&mut self.state.lanes);
         for work in std::mem::take(&mut self.state.to_host) {
-            let process = self.process(work.rank, None, work.span);
+            let process = self.process(Origin { label: work.label, pid: None }, work.span);
             let only = |is_like: &dyn Fn(Option<u32>) -> bool| {
                 let like = lanes.iter().filter(|it| it.0 == process && is_like(it.1));
                 let mut devices = like.map(|it| it.2);
@@ -292,24 +275,28 @@ impl Reader<'_, '_, '_> {
 
     fn finish(mut self, is_complete: bool) {
         self.add_copies_to_host();
-        let had_events = self.state.has_events;
+        let had_events = !self.state.processes.is_empty();
         let file = self.input.path().display().to_string();
         if had_events || !self.state.header.devices.is_empty() {
             self.list_devices(&file);
         }
-        let Self { import, state, .. } = self;
-        let State { header, processes, programs, launches, not_taken, has_gpu_events, .. } = state;
-        for ((rank, _), id) in processes {
-            let process = &mut import.catalog()[id];
-            process.rank = process.rank.or(header.rank);
-            process.world_size = header.world_size;
-            process.host = process.host.take().or_else(|| header.host.clone());
-            process.runtimes.clone_from(&header.runtime);
-            // Merging replaces the names of the processes.
-            let program = process.pid.filter(|_| rank.is_none()).and_then(|pid| programs.get(&pid));
-            process.command = program.cloned();
+        let Self { input, import, state } = self;
+        let State {
+            mut header,
+            processes,
+            programs,
+            launches,
+            not_taken,
+            unknown,
+            has_gpu_events,
+            ..
+        } = state;
+        processes.finish(&header, &programs, import);
+        launches.finish(import);
+        std::mem::take(&mut header.warnings).report("PyTorch's profiler", input, import);
+        if !unknown.is_empty() {
+            import.report_unknown(&Vec::from_iter(unknown).join(" and "));
         }
-        launches.finish(&file, import);
         if !not_taken.is_empty() {
             import.report_not_taken(&Vec::from_iter(not_taken).join(" and "));
         }
@@ -318,6 +305,13 @@ impl Reader<'_, '_, '_> {
                 format!(
                     "{file} has no GPU work and no calls to HIP or CUDA. If the program used a \
                      GPU, add ProfilerActivity.CUDA to the profiler's activities."
+                )
+            } else if programs.values().any(|name| name.starts_with("/device:GPU:")) {
+                import.run().tool = "XLA".to_owned();
+                format!(
+                    "{file} is a trace of JAX or TensorFlow, whose kernels and copies wavetap does \
+                     not read yet. Its events were read as ranges, so no GPU shows any work. \
+                     Record the program with `wavetap record` to see its kernels."
                 )
             } else {
                 import.run().tool = "unknown writer of Chrome traces".to_owned();
@@ -336,7 +330,7 @@ impl Reader<'_, '_, '_> {
         let used: Vec<_> = self.state.gpus.iter().map(|(key, gpu)| (key.0, *gpu)).collect();
         if used.is_empty() || self.state.header.vendor() == Some(Vendor::Nvidia) {
             for number in numbers {
-                let process = self.process(None, None, None);
+                let process = self.process(Origin::in_rank(None, None), None);
                 let (_, known) = self.state.header.device(number, None);
                 let id = DeviceId::Visible(number);
                 self.import.gpu(process, id, &number.to_string(), &known);

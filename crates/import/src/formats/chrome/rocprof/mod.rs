@@ -120,7 +120,7 @@ impl Reader<'_, '_, '_> {
         let kernel = self.state.kernels.get(name, |name| self.import.kernel_name(name));
         let (start_ns, end_ns) = times(row);
         let dispatch = Dispatch { lane, kernel, start_ns, end_ns, ..sizes };
-        self.import.add_submitted_dispatch(dispatch, row.submitted_ns);
+        self.import.add_numbered_dispatch(dispatch, None, row.submitted_ns);
     }
 
     fn add_transfer(&mut self, row: &Row, process: ProcessId, name: &[u8]) {

@@ -1,5 +1,7 @@
 //! The row that names a table's columns.
 
+use std::sync::Arc;
+
 use super::cells::{self, Lines};
 
 /// The columns of a table, and where its rows start.
@@ -14,6 +16,8 @@ pub struct Header {
     pub(super) is_quoted: bool,
     /// The bytes and the lines up to its end.
     pub(super) length: (usize, u64),
+    /// The text after it, where that is not among the first bytes of the file.
+    pub(super) following: Option<Arc<[u8]>>,
 }
 
 /// A column that a table may lack.
@@ -51,6 +55,7 @@ impl Header {
                     decimal_mark: if separator == b';' { ',' } else { '.' },
                     is_quoted: line.starts_with(b"\""),
                     length: (next, number),
+                    following: None,
                 };
                 if let Some(accepted) = accept(&header) {
                     return Some((header, accepted));
@@ -59,6 +64,16 @@ impl Header {
             start = Some(next).filter(|next| *next < text.len())?;
         }
         None
+    }
+
+    /// The same header, if the `text` in which it was found comes after so many bytes and lines.
+    pub fn below(self, bytes: usize, lines: u64, text: &[u8]) -> Self {
+        let following = text.get(self.length.0..).map(Arc::from);
+        Self { length: (self.length.0 + bytes, self.length.1 + lines), following, ..self }
+    }
+
+    pub fn is_first_line(&self) -> bool {
+        self.length.1 == 1
     }
 
     /// The column with the first of `names` that the table has.

@@ -6,6 +6,7 @@
 mod cells;
 mod chunks;
 mod header;
+mod locale;
 mod number;
 mod parser;
 mod row;
@@ -118,24 +119,13 @@ impl Table<'_> {
         read: impl Fn(&mut Row<'_, '_>) -> Option<T>,
     ) -> Vec<T> {
         let (head, texts) = (self.input.text_head(), Texts::default());
-        let rows = head.get(self.header.length.0..).unwrap_or_default();
+        let rows = self
+            .header
+            .following
+            .as_deref()
+            .or(head.get(self.header.length.0..))
+            .unwrap_or_default();
         Parser::new(&self.header, shape, Interner::new(&texts)).parse(rows, &read).rows
-    }
-
-    /// For a tool that writes numbers as the locale has them, whatever parts its cells.
-    pub fn in_its_locale(&self, shape: Shape) -> Self {
-        // A host's address looks like such a number.
-        let host = self.header.column(&["hostname"]);
-        let columns = (0..self.header.names().len()).filter(|column| Some(*column) != host);
-        let has_comma = |row: &mut Row<'_, '_>| {
-            let mut cells = columns.clone().map(|column| row.str(Some(column)));
-            cells.any(|cell| number::shows_decimal_comma(&cell)).then_some(())
-        };
-        let mut header = self.header.clone();
-        if !self.first_rows(shape, has_comma).is_empty() {
-            header.decimal_mark = ',';
-        }
-        Self { header, ..*self }
     }
 
     fn report_digits(&self, digits: &Digits, import: &mut Import<'_, '_>) {

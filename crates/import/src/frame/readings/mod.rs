@@ -1,6 +1,9 @@
 //! Counters that a file lists one by one, in any order. The values wait in a temporary file, so
 //! memory grows only with the executions.
 
+mod replays;
+mod rotation;
+
 use std::collections::BTreeSet;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::mem;
@@ -9,6 +12,9 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tempfile::SpooledTempFile;
 use wavetap_profile::{CountedDispatch, CounterColumn, Counters, GpuId, NameId, ProcessId};
+
+pub(super) use self::replays::undo_summed_waves;
+pub(super) use self::rotation::Rotation;
 
 /// The values of one file, by the execution that they are of.
 pub struct Readings {
@@ -22,6 +28,8 @@ pub struct Readings {
     lists: FxHashSet<Rc<[NameId]>>,
     spool: io::Result<BufWriter<SpooledTempFile>>,
     spooled_bytes: u64,
+    /// Whether the tool can replay a kernel, or rotate groups of counters over its launches.
+    pub(super) has_groups: bool,
 }
 
 struct Execution {
@@ -33,6 +41,11 @@ struct Execution {
 /// The executions of each pass of a file.
 pub(super) struct Passes {
     passes: Vec<Vec<Execution>>,
+    /// If the only pass is a run in which groups of counters took turns.
+    pub rotation: Option<Rotation>,
+    has_groups: bool,
+    /// The counters of the latest execution, and which of those values replays repeated.
+    repeats: (Vec<NameId>, Vec<bool>),
     spool: SpooledTempFile,
 }
 
@@ -47,11 +60,26 @@ impl Default for Readings {
         const IN_MEMORY_BYTES: usize = 64 << 20;
         let (executions, by_start, names, values, lists) = Default::default();
         let spool = Ok(BufWriter::with_capacity(64 << 10, SpooledTempFile::new(IN_MEMORY_BYTES)));
-        Self { executions, by_start, latest: 0, names, values, lists, spool, spooled_bytes: 0 }
+        Self {
+            executions,
+            by_start,
+            latest: 0,
+            names,
+            values,
+            lists,
+            spool,
+            spooled_bytes: 0,
+            has_groups: false,
+        }
     }
 }
 
 impl Readings {
+    /// For the tools over rocprofiler-sdk, which can measure several groups of counters in one run.
+    pub fn of_rocprofiler_sdk() -> Self {
+        Self { has_groups: true, ..Self::default() }
+    }
+
     /// Adds a value. Those of one counter and execution are of its instances, and are summed.
     pub fn add(&mut self, row: &CountedDispatch, name: NameId, value: f64) {
         let start = row.dispatch.start_ns.filter(|start| *start > 0);
@@ -95,9 +123,17 @@ impl Readings {
     pub(super) fn into_passes(mut self) -> io::Result<Passes> {
         self.end_piece();
         let spool = self.spool?.into_inner()?;
+        let has_groups = self.has_groups;
         let ids: FxHashSet<_> = self.executions.iter().map(|it| id(&it.row)).collect();
         if ids.len() == self.executions.len() {
-            return Ok(Passes { passes: vec![self.executions], spool });
+            let rotation = has_groups.then(|| Rotation::of(&self.executions)).flatten();
+            return Ok(Passes {
+                passes: vec![self.executions],
+                rotation,
+                has_groups,
+                repeats: Default::default(),
+                spool,
+            });
         }
         let mut passes = Vec::<(BTreeSet<NameId>, FxHashSet<Id>, Vec<Execution>)>::new();
         for execution in self.executions {
@@ -116,7 +152,13 @@ impl Readings {
             ids.insert(id);
             executions.push(execution);
         }
-        Ok(Passes { passes: passes.into_iter().map(|(.., all)| all).collect(), spool })
+        Ok(Passes {
+            passes: passes.into_iter().map(|(.., all)| all).collect(),
+            rotation: None,
+            has_groups,
+            repeats: Default::default(),
+            spool,
+        })
     }
 }
 
@@ -130,44 +172,70 @@ impl Passes {
     /// Gives `take` each pass in batches with the same columns, and the pass's number from 1 if
     /// there are several.
     pub fn read(mut self, mut take: impl FnMut(Option<usize>, Counters)) -> io::Result<()> {
-        let are_several = self.passes.len() > 1;
+        let (are_several, rotation) = (self.passes.len() > 1, self.rotation.take());
         for (executions, number) in mem::take(&mut self.passes).into_iter().zip(1..) {
-            let (mut names, mut places) = (Vec::new(), FxHashMap::default());
-            for name in executions.iter().flat_map(Execution::names) {
-                places.entry(name).or_insert_with(|| {
-                    names.push(name);
-                    names.len() - 1
-                });
+            let group = |index: usize| rotation.as_ref().map(|it| it.groups[index]);
+            let mut places = FxHashMap::default();
+            let mut columns = Vec::new();
+            for (index, execution) in executions.iter().enumerate() {
+                for name in execution.names() {
+                    places.entry((name, group(index))).or_insert_with(|| {
+                        columns.push(CounterColumn {
+                            name,
+                            pass: group(index),
+                            values: Vec::new(),
+                        });
+                        columns.len() - 1
+                    });
+                }
             }
-            for executions in executions.chunks(Counters::VALUES.div_ceil(names.len().max(16))) {
-                take(are_several.then_some(number), self.batch(executions, &names, &places)?);
+            let rows = rotation.as_ref().map_or(executions.len(), |it| it.rounds.len());
+            let batch_rows = Counters::VALUES.div_ceil(columns.len().max(16));
+            for first in (0..rows).step_by(batch_rows) {
+                let rows = first..rows.min(first + batch_rows);
+                let mut counters = Counters { dispatches: Vec::new(), columns: columns.clone() };
+                counters.columns.iter_mut().for_each(|it| it.values = vec![f64::NAN; rows.len()]);
+                for row in rows {
+                    let alone = [row];
+                    let members = rotation.as_ref().map_or(&alone[..], |it| &it.rounds[row]);
+                    for &index in members {
+                        self.read_values(&executions[index], |name, value| {
+                            let cell = &mut counters.columns[places[&(name, group(index))]].values
+                                [row - first];
+                            *cell = if cell.is_nan() { value } else { *cell + value };
+                        })?;
+                    }
+                    counters.dispatches.push(rotation::row_of(members, &executions));
+                }
+                take(are_several.then_some(number), counters);
             }
         }
         Ok(())
     }
 
-    fn batch(
+    /// Gives `add` the value of each instance of each counter.
+    fn read_values(
         &mut self,
-        executions: &[Execution],
-        names: &[NameId],
-        places: &FxHashMap<NameId, usize>,
-    ) -> io::Result<Counters> {
-        let column =
-            |&name| CounterColumn { name, pass: None, values: vec![f64::NAN; executions.len()] };
-        let (mut columns, mut values) = (Vec::from_iter(names.iter().map(column)), Vec::new());
-        for (row, execution) in executions.iter().enumerate() {
-            for (names, offset) in &execution.pieces {
-                values.resize(names.len(), [0; 8]);
-                self.spool.seek(SeekFrom::Start(*offset))?;
-                self.spool.read_exact(values.as_flattened_mut())?;
-                for (name, value) in
-                    names.iter().zip(values.iter().copied().map(f64::from_ne_bytes))
-                {
-                    let cell = &mut columns[places[name]].values[row];
-                    *cell = if cell.is_nan() { value } else { *cell + value };
-                }
+        execution: &Execution,
+        mut add: impl FnMut(NameId, f64),
+    ) -> io::Result<()> {
+        let names: Vec<_> = execution.names().collect();
+        let mut values = vec![[0; 8]; names.len()];
+        let mut rest = &mut values[..];
+        for (names, offset) in &execution.pieces {
+            let piece;
+            (piece, rest) = rest.split_at_mut(names.len());
+            self.spool.seek(SeekFrom::Start(*offset))?;
+            self.spool.read_exact(piece.as_flattened_mut())?;
+        }
+        if self.has_groups && self.repeats.0 != names {
+            self.repeats = (names.clone(), replays::repeated(&names));
+        }
+        for (index, (name, value)) in names.into_iter().zip(values).enumerate() {
+            if self.repeats.1.get(index) != Some(&true) {
+                add(name, f64::from_ne_bytes(value));
             }
         }
-        Ok(Counters { dispatches: executions.iter().map(|it| it.row).collect(), columns })
+        Ok(())
     }
 }

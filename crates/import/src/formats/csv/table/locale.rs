@@ -1,0 +1,93 @@
+//! The decimal mark of a table whose tool writes numbers as the locale has them.
+
+use wavetap_profile::{Finding, Severity};
+
+use super::number::{self, Decimal};
+use super::{Row, Shape, Table};
+use crate::frame::Import;
+
+/// What the numbers of a table show.
+#[derive(Default)]
+struct Evidence {
+    has_decimal_comma: bool,
+    has_decimal_point: bool,
+    /// The first number such as `262.144`, and its column.
+    ambiguous: Option<(String, usize)>,
+    /// Whether any such number is in a unit that has fractions.
+    may_have_fraction: bool,
+}
+
+impl Table<'_> {
+    /// The same table with its decimal mark, whatever parts its cells. `counts_whole` says
+    /// whether the unit of a cell has only whole numbers, such as bytes or instructions.
+    pub fn in_its_locale(
+        &self,
+        shape: Shape,
+        import: &mut Import<'_, '_>,
+        counts_whole: impl Fn(&Row<'_, '_>, usize) -> bool + Sync,
+    ) -> Self {
+        // An address and a version only look like numbers.
+        let texts = ["hostname", "cc"].map(|name| self.header.column(&[name]));
+        let columns =
+            (0..self.header.names().len()).filter(|column| !texts.contains(&Some(*column)));
+        let of_row = |row: &mut Row<'_, '_>| {
+            let mut evidence = Evidence::default();
+            for column in columns.clone() {
+                evidence.add_cell(&row.str(Some(column)), column, || counts_whole(row, column));
+            }
+            Some(evidence)
+        };
+        let mut evidence = Evidence::default();
+        self.first_rows(shape, of_row).into_iter().for_each(|row| evidence.merge(row));
+        if !evidence.has_decimal_comma && !evidence.has_decimal_point {
+            // Damage is reported when the rows are read for their values.
+            let _ = self.read(import, shape, of_row, |_, _, row| evidence.merge(row));
+        }
+
+        let mut header = self.header.clone();
+        if evidence.has_decimal_comma {
+            header.decimal_mark = ',';
+        } else if evidence.has_decimal_point {
+            header.decimal_mark = '.';
+        } else if let Some((cell, column)) = &evidence.ambiguous {
+            let (mark, meaning) = match evidence.may_have_fraction {
+                true => ('.', "a decimal point"),
+                false => (',', "separating thousands, since its unit has no fractions"),
+            };
+            header.decimal_mark = mark;
+            let message = format!(
+                "In {}, {} is {cell:?}, and no other number shows whether the locale has a \
+                 decimal point or a decimal comma. The point was taken as {meaning}. If that is \
+                 wrong, such values are off by a factor of 1000: export the file again with \
+                 LC_ALL=C.",
+                self.input.path().display(),
+                self.header.written(*column),
+            );
+            import.report(Finding::new(Severity::Warning, "number_ambiguous", message));
+        }
+        Self { header, ..*self }
+    }
+}
+
+impl Evidence {
+    fn add_cell(&mut self, cell: &str, column: usize, counts_whole: impl Fn() -> bool) {
+        if number::shows_decimal_comma(cell) {
+            self.has_decimal_comma = true;
+        } else if cell.contains(['.', ',']) {
+            let [with_point, with_comma] = ['.', ','].map(|mark| Decimal::parse(cell, mark));
+            if with_point == with_comma {
+                self.has_decimal_point |= with_point.is_some();
+            } else if cell.contains('.') {
+                self.ambiguous.get_or_insert_with(|| (cell.to_owned(), column));
+                self.may_have_fraction |= !counts_whole();
+            }
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.has_decimal_comma |= other.has_decimal_comma;
+        self.has_decimal_point |= other.has_decimal_point;
+        self.ambiguous = self.ambiguous.take().or(other.ambiguous);
+        self.may_have_fraction |= other.may_have_fraction;
+    }
+}

@@ -1,0 +1,230 @@
+//! An import or an export that is named beside the files it was made from. Nothing in it says where
+//! it came from, so it is known by what it recorded.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use wavetap_profile::store::Store;
+use wavetap_profile::{
+    Batch, Builder, Catalog, Discard, Event, Finding, Severity, Sink, Span, Window,
+};
+use wavetap_topology::Machine;
+
+use super::progress::Progress;
+use super::walk::Found;
+use super::{agree, runs};
+use crate::{Error, formats, profile_folder};
+
+/// What identifies a part of a profile, in the files of its tool and in an import of them alike.
+enum Mark {
+    Window(Recorded),
+    /// A run without any times, by its tool and the path of its files.
+    Untimed(String, PathBuf),
+}
+
+/// A stretch in which a process was recorded.
+struct Recorded {
+    pid: Option<u32>,
+    rank: Option<u32>,
+    /// What the files call its GPUs, sorted.
+    gpu_labels: Vec<String>,
+    /// As its own host had it.
+    start_ns: i64,
+    duration_ns: u64,
+    /// How far both can be off, if collectives have corrected its clock.
+    tolerance_ns: u64,
+}
+
+/// Takes out of `found` what other inputs hold too, and returns the findings about that.
+pub fn leave_out_repeats(
+    found: &mut Found,
+    paths: &[PathBuf],
+    machine: Option<&Machine>,
+) -> Result<Vec<Finding>, Error> {
+    let mut findings = leave_out_exports(found)?;
+    findings.extend(leave_out_imports(found, paths, machine)?);
+    Ok(findings)
+}
+
+fn left_out(path: &Path) -> Finding {
+    let message =
+        format!("{} was left out, since another input holds the same events.", path.display());
+    Finding::new(Severity::Info, "counted_once", message)
+}
+
+/// An export counts its times from 0 and has no processes for GPU work, so only sums can be compared.
+fn leave_out_exports(found: &mut Found) -> Result<Vec<Finding>, Error> {
+    let files = found.files.iter().map(|file| (file.claim.tool, file.input.path().to_owned()));
+    let (exports, others): (Vec<_>, Vec<_>) =
+        files.partition(|(tool, _)| *tool == formats::EXPORT_TOOL);
+    let others = others.into_iter().map(|(_, path)| path);
+    let others: Vec<_> = others.chain(found.stores.clone()).chain(found.logs.clone()).collect();
+    if exports.is_empty() || others.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (original, mut findings) = (KernelSums::of(&others)?, Vec::new());
+    for (_, path) in exports {
+        if original.count > 0 && KernelSums::of(std::slice::from_ref(&path))? == original {
+            found.files.retain(|file| file.input.path() != path);
+            findings.push(left_out(&path));
+        }
+    }
+    Ok(findings)
+}
+
+/// Of the kernels that have times.
+#[derive(Default, PartialEq)]
+struct KernelSums {
+    count: u64,
+    total_ns: u64,
+}
+
+impl KernelSums {
+    fn of(paths: &[PathBuf]) -> Result<Self, Error> {
+        let mut sums = Self::default();
+        crate::read(paths, None, &mut sums).map(|_| sums)
+    }
+}
+
+impl Sink for KernelSums {
+    fn accept(&mut self, _: &Catalog, batch: Batch) -> io::Result<()> {
+        let Batch::Dispatches(rows) = batch else { return Ok(()) };
+        for duration in rows.iter().filter_map(Event::span).map(Span::duration) {
+            (self.count, self.total_ns) = (self.count + 1, self.total_ns.wrapping_add(duration));
+        }
+        Ok(())
+    }
+}
+
+fn leave_out_imports(
+    found: &mut Found,
+    paths: &[PathBuf],
+    machine: Option<&Machine>,
+) -> Result<Vec<Finding>, Error> {
+    let has_company = found.stores.len() > 1 || !found.files.is_empty();
+    if !has_company || !found.stores.iter().any(|path| profile_folder::is_imported(path)) {
+        return Ok(Vec::new());
+    }
+    let runs = marks_of_runs(paths, machine)?;
+    let mut stores = Vec::new();
+    for path in &found.stores {
+        stores.push((profile_folder::is_imported(path), marks_of_store(path)?, path.clone()));
+    }
+    // Recordings come first, and then the imports that hold most.
+    stores.sort_by_key(|(is_imported, marks, _)| (*is_imported, std::cmp::Reverse(marks.len())));
+
+    let (mut findings, mut kept) = (Vec::new(), Vec::<&Mark>::new());
+    for (is_imported, marks, path) in &stores {
+        let is_in_stores = |mark: &Mark| kept.iter().any(|other| mark.is(other));
+        let is_in_files =
+            |mark: &Mark| runs.iter().flat_map(|run| &run.marks).any(|it| mark.is(it));
+        if *is_imported
+            && !marks.is_empty()
+            && marks.iter().all(|it| is_in_stores(it) || is_in_files(it))
+        {
+            found.stores.retain(|store| store != path);
+            findings.push(left_out(path));
+            continue;
+        }
+        if *is_imported && marks.iter().any(is_in_stores) {
+            let message = format!(
+                "{} shares some of its processes with another profile that was named, so those \
+                 count twice. Name the files that they were imported from instead.",
+                path.display()
+            );
+            findings.push(Finding::new(Severity::Warning, "counted_twice", message));
+        }
+        kept.extend(marks);
+    }
+    let is_stored =
+        |run: &&Run| run.marks.iter().all(|mark| kept.iter().any(|other| mark.is(other)));
+    // A run without marks only repeats another, and would count in its place.
+    if runs.iter().filter(is_stored).any(|run| !run.marks.is_empty()) {
+        for Run { files, .. } in runs.iter().filter(is_stored) {
+            found.files.retain(|file| !files.iter().any(|path| path == file.input.path()));
+            findings.push(left_out(&files[0]));
+        }
+    }
+    Ok(findings)
+}
+
+struct Run {
+    files: Vec<PathBuf>,
+    marks: Vec<Mark>,
+}
+
+/// Reads the files of other tools once, for their catalog alone.
+fn marks_of_runs(paths: &[PathBuf], machine: Option<&Machine>) -> Result<Vec<Run>, Error> {
+    let (files, mut all) = (Found::under(paths, &Progress::default())?.files, Vec::new());
+    let mut discard = Discard;
+    let mut builder = Builder::new(Catalog::default(), &mut discard);
+    runs::read(files, machine, &mut builder, |files, catalog, first_window| {
+        let mut marks: Vec<_> =
+            catalog.windows[first_window..].iter().map(|it| Mark::of_window(it, catalog)).collect();
+        if marks.is_empty() {
+            let last_process = catalog.processes().last().and_then(|(_, it)| it.run.as_ref());
+            let run = catalog.runs.last().filter(|run| Some(&run.key) == last_process);
+            marks.extend(run.map(Mark::of_untimed));
+        }
+        all.push(Run { files, marks });
+    })?;
+    Ok(all)
+}
+
+fn marks_of_store(path: &Path) -> Result<Vec<Mark>, Error> {
+    let mut discard = Discard;
+    let mut builder = Builder::new(Catalog::default(), &mut discard);
+    profile_folder::read(&Store::open(path)?, &mut builder, &mut HashSet::new());
+    let catalog = &builder.catalog;
+    let run_of = |window: &Window| catalog[window.process].run.as_ref();
+    let timed: HashSet<_> = catalog.windows.iter().filter_map(run_of).collect();
+    let with_process: HashSet<_> =
+        catalog.processes().filter_map(|(_, it)| it.run.as_ref()).collect();
+    let untimed =
+        catalog.runs.iter().filter(|it| with_process.contains(&it.key) && !timed.contains(&it.key));
+    let windows = catalog.windows.iter().map(|window| Mark::of_window(window, catalog));
+    Ok(windows.chain(untimed.map(Mark::of_untimed)).collect())
+}
+
+impl Mark {
+    fn of_window(window: &Window, catalog: &Catalog) -> Self {
+        let (process, clock) = (&catalog[window.process], catalog.clock_of(window.process));
+        let aliases = catalog.aliases.iter().filter(|it| it.process == window.process);
+        let mut gpu_labels: Vec<_> = aliases.filter_map(|it| it.label.clone()).collect();
+        gpu_labels.sort();
+        let correction = clock.and_then(|clock| clock.correction_ns);
+        let base = clock.and_then(|clock| clock.unix_offset_ns).unwrap_or(0);
+        let duration_ns = window.end_ns.abs_diff(window.start_ns);
+        Self::Window(Recorded {
+            pid: process.pid,
+            rank: process.rank,
+            gpu_labels,
+            start_ns: window.start_ns.saturating_add(base).saturating_sub(correction.unwrap_or(0)),
+            duration_ns,
+            // No clock drifts by a thousandth.
+            tolerance_ns: correction.map_or(0, |_| duration_ns / 1000),
+        })
+    }
+
+    fn of_untimed(run: &wavetap_profile::Run) -> Self {
+        Self::Untimed(run.tool.clone(), Path::new(".").join(&run.key).components().collect())
+    }
+
+    fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Untimed(tool, name), Self::Untimed(other_tool, other_name)) => {
+                (tool, name) == (other_tool, other_name)
+            }
+            (Self::Window(one), Self::Window(other)) => {
+                let tolerance = one.tolerance_ns.max(other.tolerance_ns);
+                agree(&one.pid, &other.pid)
+                    && agree(&one.rank, &other.rank)
+                    && one.start_ns.abs_diff(other.start_ns) <= tolerance
+                    && one.duration_ns.abs_diff(other.duration_ns) <= tolerance
+                    && one.gpu_labels == other.gpu_labels
+            }
+            _ => false,
+        }
+    }
+}
