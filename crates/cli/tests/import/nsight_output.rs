@@ -49,6 +49,8 @@ fn a_number_that_each_locale_reads_its_own_way_is_settled_or_named() {
         let report = read("us", &durations);
         assert_eq!((report.totals().1, report.problems()), (Some(total), vec![]));
     }
+    let mostly_points = read("us", &["1,000", "1.5", "2.5", "0,0"]);
+    assert_eq!(mostly_points.totals().1, Some(1_004_000));
     let after_many = [vec!["0"; 9000], vec!["262.144"]].concat();
     for (unit, durations) in [("ns", &["262.144"][..]), ("us", &["262.144"]), ("ns", &after_many)] {
         let report = read(unit, durations);

@@ -189,7 +189,7 @@ impl Columns {
             agprs: column(&["accumvgprcount", "accumvgpr"]),
             sgprs: column(&["sgprcount", "sgpr"]),
             repeated_for: counter
-                .or(column(&["xccindex"]))
+                .or(column(&["countervalue", "xccindex"]))
                 .and(column(&["dispatchid", "correlationid"])),
             counter,
             numbering,

@@ -9,8 +9,9 @@ use crate::frame::Import;
 /// What the numbers of a table show.
 #[derive(Default)]
 struct Evidence {
-    has_decimal_comma: bool,
-    has_decimal_point: bool,
+    /// How many can only be read with each mark. A spreadsheet may have converted some columns.
+    decimal_commas: u64,
+    decimal_points: u64,
     /// The first number such as `262.144`, and its column.
     ambiguous: Option<(String, usize)>,
     /// Whether any such number is in a unit that has fractions.
@@ -39,15 +40,15 @@ impl Table<'_> {
         };
         let mut evidence = Evidence::default();
         self.first_rows(shape, of_row).into_iter().for_each(|row| evidence.merge(row));
-        if !evidence.has_decimal_comma && !evidence.has_decimal_point {
+        if evidence.decimal_commas + evidence.decimal_points == 0 {
             // Damage is reported when the rows are read for their values.
             let _ = self.read(import, shape, of_row, |_, _, row| evidence.merge(row));
         }
 
         let mut header = self.header.clone();
-        if evidence.has_decimal_comma {
+        if evidence.decimal_commas > evidence.decimal_points {
             header.decimal_mark = ',';
-        } else if evidence.has_decimal_point {
+        } else if evidence.decimal_points > 0 {
             header.decimal_mark = '.';
         } else if let Some((cell, column)) = &evidence.ambiguous {
             let (mark, meaning) = match evidence.may_have_fraction {
@@ -72,11 +73,11 @@ impl Table<'_> {
 impl Evidence {
     fn add_cell(&mut self, cell: &str, column: usize, counts_whole: impl Fn() -> bool) {
         if number::shows_decimal_comma(cell) {
-            self.has_decimal_comma = true;
+            self.decimal_commas += 1;
         } else if cell.contains(['.', ',']) {
             let [with_point, with_comma] = ['.', ','].map(|mark| Decimal::parse(cell, mark));
             if with_point == with_comma {
-                self.has_decimal_point |= with_point.is_some();
+                self.decimal_points += u64::from(with_point.is_some());
             } else if cell.contains('.') {
                 self.ambiguous.get_or_insert_with(|| (cell.to_owned(), column));
                 self.may_have_fraction |= !counts_whole();
@@ -85,8 +86,8 @@ impl Evidence {
     }
 
     fn merge(&mut self, other: Self) {
-        self.has_decimal_comma |= other.has_decimal_comma;
-        self.has_decimal_point |= other.has_decimal_point;
+        self.decimal_commas += other.decimal_commas;
+        self.decimal_points += other.decimal_points;
         self.ambiguous = self.ambiguous.take().or(other.ambiguous);
         self.may_have_fraction |= other.may_have_fraction;
     }
