@@ -9,6 +9,7 @@
 
 pub mod aqlprofile;
 pub mod c;
+pub mod hip;
 pub mod hsa;
 pub mod library;
 pub mod nccl;

@@ -120,10 +120,21 @@ macro_rules! functions {
 
         impl $name {
             pub fn load(library: $crate::library::Library) -> Result<Self, String> {
+                // SAFETY: a library gives the address of the function that is named.
+                unsafe { Self::find(|symbol| library.function(symbol)) }
+            }
+
+            /// # Safety
+            /// `address_of` gives the address of the function with that name.
+            #[allow(clippy::useless_transmute, reason = "some are only wanted as addresses")]
+            pub unsafe fn find(
+                address_of: impl Fn(&std::ffi::CStr) -> Option<usize>,
+            ) -> Result<Self, String> {
                 Ok(Self {
                     // SAFETY: each type is written beside its symbol, from the vendor's header.
-                    $($field: unsafe { library.function($symbol) }
-                        .ok_or_else(|| $symbol.to_string_lossy().into_owned())?,)*
+                    $($field: unsafe { std::mem::transmute::<usize, $type>(
+                        address_of($symbol).ok_or_else(|| $symbol.to_string_lossy().into_owned())?,
+                    ) },)*
                 })
             }
         }

@@ -13,11 +13,8 @@ pub fn traced(program: &[OsString], tracer: &Path, settings: &Settings) -> Comma
         .env(Settings::VARIABLE, settings.encode())
         // The user's own libraries stay ahead of ours.
         .env("LD_PRELOAD", appended("LD_PRELOAD", ":", tracer))
-        // The last tool to be loaded is the one that gets the queues.
         .env("HSA_TOOLS_LIB", appended("HSA_TOOLS_LIB", " ", tracer))
-        // AMD's builds skip HSA_TOOLS_LIB when the process has a rocprofiler-sdk tool, as PyTorch
-        // does. The first keeps that tool off the queues; the second is for a build that ignores it.
-        .env("HSA_TOOLS_DISABLE_REGISTER", "1")
+        // AMD's builds skip HSA_TOOLS_LIB when the process has a rocprofiler-sdk tool, as PyTorch does.
         .env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1")
         .env("CUDA_INJECTION64_PATH", tracer)
         .env("NVTX_INJECTION64_PATH", tracer)

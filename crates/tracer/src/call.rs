@@ -82,12 +82,12 @@ impl Captures {
     }
 }
 
-/// A recorded call that may give a GPU work has been entered. [`end_submitting`] must follow.
+/// A recorded or captured call that may give a GPU work has been entered. [`end_submitting`] must follow.
 #[inline]
-pub fn begin_submitting(session: &'static Session, correlation: u64, time: u64) {
+pub fn begin_submitting(session: &'static Session, correlation: u64, time: u64, is_captured: bool) {
     session.submitting.fetch_add(1, Relaxed);
     if session.wants_operators() {
-        crate::torch::log_caller(session, correlation, time);
+        crate::torch::log_caller(session, correlation, time, is_captured);
     }
 }
 

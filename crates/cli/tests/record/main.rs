@@ -20,6 +20,7 @@ mod memory_checker;
 mod options;
 mod other_tools;
 mod processes;
+mod queues;
 mod rocprof_habits;
 mod server;
 mod tracks;

@@ -5,12 +5,15 @@
 pub mod loader;
 mod names;
 pub mod packet;
+mod queue;
 pub mod table;
 
 use std::ffi::{c_char, c_void};
+use std::sync::atomic::AtomicI64;
 
 use crate::aqlprofile::Hsa;
 use packet::Packet;
+pub use queue::{QueueDescriptor, RawQueue};
 use table::{Slot, Table};
 
 pub type Status = u32;
@@ -27,6 +30,26 @@ pub struct AgentHandle(pub u64);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub struct Signal(pub u64);
+
+/// The fields of `amd_signal_t` (`amd_hsa_signal.h`).
+impl Signal {
+    /// `HSA_AMD_SIGNAL_AMD_GPU_ONLY`.
+    pub const NO_INTERRUPT: u64 = 1;
+    pub const VALUE_OFFSET: u64 = 8;
+    pub const TIMES_OFFSET: u64 = 32;
+
+    /// # Safety
+    /// The signal outlives the result.
+    pub unsafe fn value<'signal>(self) -> &'signal AtomicI64 {
+        // SAFETY: the caller's promise.
+        unsafe { AtomicI64::from_ptr((self.0 + Self::VALUE_OFFSET) as *mut i64) }
+    }
+
+    /// Where the GPU writes the start and the end of a packet, in its own ticks.
+    pub fn times(self) -> *mut Ticks {
+        (self.0 + Self::TIMES_OFFSET) as *mut Ticks
+    }
+}
 
 /// The address of an `hsa_queue_t`.
 pub type QueueHandle = usize;
@@ -47,15 +70,21 @@ pub type QueueCreate = unsafe extern "C" fn(
     u32,
     *mut QueueHandle,
 ) -> Status;
-pub type QueueCreateFromDescriptors = unsafe extern "C" fn(AgentHandle, *mut c_void, u32) -> Status;
+pub type QueueCreateFromDescriptors =
+    unsafe extern "C" fn(AgentHandle, *mut QueueDescriptor, u32) -> Status;
 pub type QueueDestroy = unsafe extern "C" fn(QueueHandle) -> Status;
-pub type AddWriteIndex = unsafe extern "C" fn(QueueHandle, u64) -> u64;
+pub type LoadIndex = unsafe extern "C" fn(QueueHandle) -> u64;
+pub type StoreIndex = unsafe extern "C" fn(QueueHandle, u64);
+pub type ChangeIndex = unsafe extern "C" fn(QueueHandle, u64) -> u64;
+pub type CasIndex = unsafe extern "C" fn(QueueHandle, u64, u64) -> u64;
+pub type InterceptRegister =
+    unsafe extern "C" fn(QueueHandle, PacketHandler, *mut c_void) -> Status;
 pub type SetProfilerEnabled = unsafe extern "C" fn(QueueHandle, i32) -> Status;
 pub type SignalDestroy = unsafe extern "C" fn(Signal) -> Status;
-pub type SignalLoad = unsafe extern "C" fn(Signal) -> i64;
-pub type SignalHandler = unsafe extern "C" fn(i64, *mut c_void) -> bool;
-pub type SignalAsyncHandler =
-    unsafe extern "C" fn(Signal, u32, i64, SignalHandler, *mut c_void) -> Status;
+pub type SignalStore = unsafe extern "C" fn(Signal, i64);
+pub type SignalCreate = unsafe extern "C" fn(i64, u32, *const AgentHandle, *mut Signal) -> Status;
+pub type SignalCreateWithAttributes =
+    unsafe extern "C" fn(i64, u32, *const AgentHandle, u64, *mut Signal) -> Status;
 pub type ExecutableDestroy = unsafe extern "C" fn(u64) -> Status;
 pub type ExecutableFreeze = unsafe extern "C" fn(u64, *const c_char) -> Status;
 pub type AsyncCopyProfiling = extern "C" fn(bool) -> Status;
@@ -87,7 +116,7 @@ pub type AsyncCopyRect = unsafe extern "C" fn(
     usize,
     Signal,
 ) -> Status;
-pub type AsyncBatchCopy = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> Status;
+pub type AsyncBatchCopy = unsafe extern "C" fn(*const CopyOperation, u32, u32, usize) -> Status;
 pub type MemoryCopy = unsafe extern "C" fn(*mut u8, *const u8, usize) -> Status;
 pub type IterateAgents = unsafe extern "C" fn(AgentVisitor, *mut c_void) -> Status;
 pub type IteratePools = extern "C" fn(AgentHandle, PoolVisitor, &mut Vec<u64>) -> Status;
@@ -106,11 +135,10 @@ type EventHandler = unsafe extern "C" fn(*const c_void, *mut c_void) -> Status;
 pub type GetInfo = unsafe extern "C" fn(u64, u32, *mut c_void) -> Status;
 
 macro_rules! functions {
-    (always { $($name:ident = $slot:ident: $type:ty,)* } newer { $($new:ident = $new_slot:ident: $new_type:ty,)* }) => {
+    (always { $($name:ident = $slot:ident$(($order:literal))?: $type:ty,)* } newer { $($new:ident = $new_slot:ident: $new_type:ty,)* }) => {
         pub struct Functions {
             $(pub $name: $type,)*
             $(pub $new: Option<$new_type>,)*
-            pub add_write_index: [AddWriteIndex; 4],
         }
 
         impl Functions {
@@ -119,10 +147,8 @@ macro_rules! functions {
                 // SAFETY: each type is written beside its slot.
                 unsafe {
                     Self {
-                        $($name: table.get(Slot::$slot).expect(missing),)*
+                        $($name: table.get(Slot::$slot$(($order))?).expect(missing),)*
                         $($new: table.get(Slot::$new_slot),)*
-                        add_write_index: [0, 1, 2, 3]
-                            .map(|order| table.get(Slot::QueueAddWriteIndex(order)).expect(missing)),
                     }
                 }
             }
@@ -138,11 +164,15 @@ functions! {
         agent_get_info = AgentGetInfo: GetInfo,
         queue_create = QueueCreate: QueueCreate,
         queue_destroy = QueueDestroy: QueueDestroy,
-        queue_read_index = QueueReadIndex: unsafe extern "C" fn(QueueHandle) -> u64,
-        signal_store = SignalStore: unsafe extern "C" fn(Signal, i64),
+        queue_read_index = QueueReadIndex: LoadIndex,
+        load_write_index = LoadWriteIndex(0): LoadIndex,
+        store_write_index = StoreWriteIndex(1): StoreIndex,
+        cas_write_index = CasWriteIndex(0): CasIndex,
+        add_write_index = AddWriteIndex(0): ChangeIndex,
+        signal_create = SignalCreate: SignalCreate,
+        signal_store = SignalStore(1): SignalStore,
+        signal_silent_store = SignalSilentStore(1): SignalStore,
         signal_destroy = SignalDestroy: SignalDestroy,
-        signal_load = SignalLoad: SignalLoad,
-        signal_async_handler = SignalAsyncHandler: SignalAsyncHandler,
         signal_subtract = SignalSubtract: unsafe extern "C" fn(Signal, i64),
         executable_destroy = ExecutableDestroy: ExecutableDestroy,
         executable_freeze = ExecutableFreeze: ExecutableFreeze,
@@ -154,7 +184,6 @@ functions! {
         async_copy_profiling = AsyncCopyProfiling: AsyncCopyProfiling,
         get_dispatch_time = GetDispatchTime: GetDispatchTime,
         get_async_copy_time = GetAsyncCopyTime: GetAsyncCopyTime,
-        queue_set_cu_mask = QueueSetCuMask: unsafe extern "C" fn(QueueHandle, u32, *const u32) -> Status,
         memory_copy = MemoryCopy: MemoryCopy,
         pool_get_info = PoolGetInfo: GetInfo,
         pool_access = PoolAccess: PoolAccess,
@@ -164,11 +193,9 @@ functions! {
         allow_access = AllowAccess: AllowAccess,
         async_copy = AsyncCopy: AsyncCopy,
         pointer_info = PointerInfo: extern "C" fn(usize, &mut PointerInfo, usize, usize, usize) -> Status,
-        signal_create = SignalCreate: extern "C" fn(i64, u32, usize, u64, &mut Signal) -> Status,
+        signal_create_with_attributes = SignalCreateWithAttributes: SignalCreateWithAttributes,
         register_event_handler = RegisterEventHandler: extern "C" fn(EventHandler, usize) -> Status,
         intercept_create = InterceptCreate: QueueCreate,
-        intercept_register = InterceptRegister: unsafe extern "C" fn(QueueHandle, PacketHandler, *mut c_void) -> Status,
-        queue_set_priority = QueueSetPriority: unsafe extern "C" fn(QueueHandle, u32) -> Status,
         async_copy_rect = AsyncCopyRect: AsyncCopyRect,
     }
     newer {
@@ -220,6 +247,33 @@ pub fn pools(iterate: IteratePools, agent: AgentHandle) -> Vec<u64> {
     let mut all = Vec::new();
     iterate(agent, add, &mut all);
     all
+}
+
+/// `hsa_amd_memory_copy_op_t`: one operation of a batch, with its own signal.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct CopyOperation {
+    pub version: u16,
+    pub kind: u16,
+    /// If not 0, the addresses, the destination's agent and the size are pointers to that many.
+    /// A broadcast has one source and one size all the same.
+    pub entries: u16,
+    pub traffic_class: u16,
+    pub completion: Signal,
+    pub source: usize,
+    pub source_agent: AgentHandle,
+    pub destination_agent: u64,
+    pub destination: usize,
+    pub bytes: usize,
+    pub rest: [u64; 9],
+}
+
+impl CopyOperation {
+    pub const VERSION: u16 = 1;
+    // `hsa_amd_memory_copy_op_type_t`.
+    pub const LINEAR: u16 = 0;
+    pub const BROADCAST: u16 = 1;
+    pub const SWAP: u16 = 2;
 }
 
 /// The start of `hsa_amd_pointer_info_t`. The runtime fills in as much as `size` says.

@@ -31,6 +31,13 @@ pub struct Packet {
 }
 
 impl Packet {
+    /// A barrier that waits for nothing, to fill a slot.
+    pub const NOTHING: Self = {
+        // SAFETY: a packet is integers.
+        let zeros: Self = unsafe { std::mem::zeroed() };
+        Self { kind: BARRIER_AND, ..zeros }
+    };
+
     pub fn is_dispatch(&self) -> bool {
         self.kind == KERNEL_DISPATCH || self.is_extended_dispatch()
     }

@@ -15,12 +15,17 @@ pub enum Slot {
     QueueCreate,
     QueueDestroy,
     /// One for each of the four memory orders.
-    QueueAddWriteIndex(usize),
+    AddWriteIndex(usize),
+    CasWriteIndex(usize),
+    /// One for each of two. The second is the stronger, but for the load.
+    LoadWriteIndex(usize),
+    StoreWriteIndex(usize),
+    SignalStore(usize),
+    SignalSilentStore(usize),
     QueueReadIndex,
     MemoryCopy,
     SignalDestroy,
-    SignalLoad,
-    SignalStore,
+    SignalCreate,
     SignalSubtract,
     ExecutableDestroy,
     ExecutableFreeze,
@@ -33,8 +38,6 @@ pub enum Slot {
     AsyncCopyProfiling,
     GetDispatchTime,
     GetAsyncCopyTime,
-    SignalAsyncHandler,
-    QueueSetCuMask,
     PoolGetInfo,
     PoolAccess,
     IteratePools,
@@ -46,11 +49,10 @@ pub enum Slot {
     AsyncCopy,
     AsyncCopyOnEngine,
     PointerInfo,
-    SignalCreate,
+    SignalCreateWithAttributes,
     RegisterEventHandler,
     InterceptCreate,
     InterceptRegister,
-    QueueSetPriority,
     AsyncCopyRect,
     AsyncBatchCopy,
     QueueCreateFromDescriptors,
@@ -118,8 +120,9 @@ impl Table {
         }
     }
 
-    pub fn is_before_rocm_5_6(&self) -> bool {
-        !self.has_copy_engines
+    /// How many functions at the end of the table are newer than this code.
+    pub fn unknown_functions(&self) -> usize {
+        self.extension_count.saturating_sub(names::EXTENSIONS.split(' ').count())
     }
 
     fn entry(&self, slot: Slot) -> Option<*mut usize> {
@@ -134,12 +137,16 @@ impl Table {
             Slot::AgentGetInfo => core(6),
             Slot::QueueCreate => core(7),
             Slot::QueueDestroy => core(9),
-            Slot::QueueAddWriteIndex(order) => core(21 + order % 4),
+            Slot::LoadWriteIndex(order) => core(13 + order % 2),
+            Slot::StoreWriteIndex(order) => core(15 + order % 2),
+            Slot::CasWriteIndex(order) => core(17 + order % 4),
+            Slot::AddWriteIndex(order) => core(21 + order % 4),
             Slot::QueueReadIndex => core(11),
             Slot::MemoryCopy => core(35),
             Slot::SignalDestroy => core(38),
-            Slot::SignalLoad => core(39),
-            Slot::SignalStore => core(42),
+            Slot::SignalCreate => core(37),
+            Slot::SignalStore(order) => core(41 + order % 2),
+            Slot::SignalSilentStore(order) => core(102 + order % 2),
             Slot::SignalSubtract => core(67),
             Slot::ExecutableDestroy => core(84),
             Slot::ExecutableFreeze => core(86),
@@ -152,8 +159,6 @@ impl Table {
             Slot::AsyncCopyProfiling => extension(3),
             Slot::GetDispatchTime => extension(4),
             Slot::GetAsyncCopyTime => extension(5),
-            Slot::SignalAsyncHandler => extension(7),
-            Slot::QueueSetCuMask => extension(10),
             Slot::PoolGetInfo => extension(11),
             Slot::IteratePools => extension(12),
             Slot::PoolAllocate => extension(13),
@@ -165,11 +170,10 @@ impl Table {
             Slot::AsyncCopy => extension(15),
             Slot::AsyncCopyOnEngine => extension(16).filter(|_| self.has_copy_engines),
             Slot::PointerInfo => moved(26),
-            Slot::SignalCreate => moved(31),
+            Slot::SignalCreateWithAttributes => moved(31),
             Slot::RegisterEventHandler => moved(34),
             Slot::InterceptCreate => moved(35),
             Slot::InterceptRegister => moved(36),
-            Slot::QueueSetPriority => moved(37),
             Slot::AsyncCopyRect => moved(38),
             Slot::AsyncBatchCopy => extension(78),
             Slot::QueueCreateFromDescriptors => extension(86),
@@ -203,6 +207,12 @@ impl Table {
         const { assert!(size_of::<Option<F>>() == size_of::<usize>()) };
         // SAFETY: `entry` stays within the table, and null is `None`.
         unsafe { self.entry(slot)?.cast::<Option<F>>().read() }
+    }
+
+    /// The address of the function in a slot, if this version has it.
+    pub fn address(&self, slot: Slot) -> Option<usize> {
+        // SAFETY: only the address is taken.
+        unsafe { self.get::<extern "C" fn()>(slot) }.map(|function| function as usize)
     }
 
     /// Puts `hook`, a function pointer of the slot's type, in place of the function that is there.

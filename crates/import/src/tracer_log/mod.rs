@@ -89,7 +89,7 @@ pub fn empty(path: &Path) -> Finding {
 
 fn finding_of(log::Notice { code, message }: log::Notice) -> Finding {
     let severity = match code.as_str() {
-        "other_tool_displaced" => Severity::Info,
+        "other_tool_displaced" | "newer_runtime" => Severity::Info,
         "tracer_failed" | "runtime_failed" => Severity::Error,
         _ => Severity::Warning,
     };
@@ -260,6 +260,7 @@ impl<'a, 'sink> Recording<'a, 'sink> {
             Record::Call(call) => self.add_call(&call)?,
             Record::Work(work) => self.add_work(work)?,
             Record::Finished(finished) => self.finish_work(&finished),
+            Record::Withdrawn(withdrawn) => self.work.withdraw(withdrawn.id),
             Record::Collective(collective) => self.add_collective(&collective)?,
             Record::RangeOpened(opened) => self.open_range(&opened),
             Record::RangeClosed(closed) => self.close_range(closed.id, time(closed.time)),

@@ -25,6 +25,17 @@ impl InFlight {
     pub fn is_empty(&self) -> bool {
         self.submitted.is_empty()
     }
+
+    pub fn withdraw(&mut self, id: u64) {
+        let Some(Submitted { row: Row::Piece(key), .. }) = self.submitted.remove(&id) else {
+            return;
+        };
+        let Some(copy) = self.copies.get_mut(&key) else { return };
+        copy.pieces_in_flight -= 1;
+        if copy.pieces_in_flight == 0 && copy.transfer.span().is_none() {
+            self.copies.remove(&key);
+        }
+    }
 }
 
 struct Submitted {

@@ -9,6 +9,13 @@ use crate::log::{self, Device, Memory};
 use crate::session::Session;
 use crate::system::text_in;
 
+/// Who has allocated memory of the host.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum HostMemory {
+    Programs,
+    Runtimes,
+}
+
 pub struct Agent {
     pub handle: AgentHandle,
     pub device: Device,
@@ -57,15 +64,15 @@ impl Runtime {
     }
 
     /// Whose memory an address is in.
-    pub(super) fn memory_at(&self, address: usize) -> Memory {
+    pub(super) fn memory_at(&self, address: usize) -> (Memory, HostMemory) {
         // `hsa_amd_pointer_type_t`: memory that the runtime does not know, or has only pinned.
         const UNKNOWN: u32 = 0;
         const LOCKED: u32 = 2;
         let mut info = PointerInfo { size: size_of::<PointerInfo>() as u32, ..Default::default() };
         match ((self.hsa.pointer_info)(address, &mut info, 0, 0, 0), info.kind) {
-            (SUCCESS, UNKNOWN | LOCKED) => Memory::Host,
-            (SUCCESS, _) if info.owner.0 != 0 => self.memory_of(info.owner),
-            _ => Memory::Unknown,
+            (SUCCESS, UNKNOWN | LOCKED) => (Memory::Host, HostMemory::Programs),
+            (SUCCESS, _) if info.owner.0 != 0 => (self.memory_of(info.owner), HostMemory::Runtimes),
+            _ => (Memory::Unknown, HostMemory::Runtimes),
         }
     }
 }

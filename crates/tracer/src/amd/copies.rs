@@ -1,11 +1,12 @@
 //! Copies that go to a DMA engine, and so through no queue of the program's.
 
-use super::hsa::{self, AgentHandle, SUCCESS, Signal, Status};
-use super::relay::InFlight;
+use super::hsa::{self, AgentHandle, CopyOperation, SUCCESS, Signal, Status};
+use super::origin::Origin;
+use super::signals::{Engine, Timed};
 use super::table::{Slot, Table};
-use super::{Runtime, hip, runtime};
+use super::{Runtime, runtime};
 use crate::lifecycle;
-use crate::log::{Memory, Transfer, Work};
+use crate::log::{Memory, Transfer, Withdrawn, Work};
 
 pub fn install(table: &Table, runtime: &Runtime) {
     (runtime.hsa.async_copy_profiling)(true);
@@ -25,57 +26,104 @@ struct Request {
     completion: Signal,
 }
 
+/// A recorded copy that is about to be submitted.
+struct Prepared {
+    work: u64,
+    /// The signal that it is to complete.
+    signal: Signal,
+}
+
 impl Request {
     /// Calls `submit` with the signal that the copy is to complete.
     fn record(self, submit: impl FnOnce(Signal) -> Status) -> Status {
-        let runtime = runtime();
-        let theirs = self.completion;
-        runtime.forget_times(theirs);
-        let prepare = || {
-            let agent = self.agents.iter().find_map(|agent| runtime.gpu(*agent))?;
-            let work = self.describe(runtime, agent.device.id)?;
-            let ours = runtime.relay.take_signal(runtime);
-            if ours.is_none() {
-                let message =
-                    "The tracer ran out of signals or threads, so some copies are not recorded.";
-                runtime.session.notice("copies_not_recorded", message);
-            }
-            Some((
-                InFlight { ours: ours?, theirs, work: work.id, launched: work.submitted?, agent },
-                work,
-            ))
-        };
-        let Some((copy, work)) = runtime.session.guard(prepare).flatten() else {
-            return submit(theirs);
-        };
-        let status = submit(copy.ours.handle());
-        if status == SUCCESS {
-            lifecycle::expect_work_at_exit();
-            runtime.session.guard(|| runtime.session.log(work));
-            runtime.stand_ins.begin(theirs, copy.ours);
-            runtime.relay.watch(copy);
-        } else {
-            runtime.relay.give_back(copy.ours);
-        }
+        let prepared = self.prepare();
+        let status = submit(prepared.as_ref().map_or(self.completion, |it| it.signal));
+        prepared.into_iter().for_each(|it| it.conclude(status));
         status
     }
 
-    fn describe(&self, runtime: &Runtime, device: u32) -> Option<Work> {
+    fn prepare(&self) -> Option<Prepared> {
+        let runtime = runtime();
+        runtime.session.guard(|| {
+            let Some((work, timed)) = self.describe(runtime) else {
+                runtime.signal_is_used_untimed(self.completion);
+                return None;
+            };
+            lifecycle::expect_work_at_exit();
+            runtime.session.log(work).then_some(())?;
+            Some(Prepared {
+                work: timed.work,
+                signal: runtime.time_with_signal_of_program(timed, self.completion),
+            })
+        })?
+    }
+
+    fn describe(&self, runtime: &'static Runtime) -> Option<(Work, Timed)> {
         // A copy of nothing never completes its signal, and one without a signal is refused.
         (self.bytes != 0 && self.completion != Signal::default()).then_some(())?;
-        let origin = hip::submitting(runtime.session, device).or_in_hsa_call();
-        origin.is_recorded.then_some(())?;
+        let agent = self.agents.iter().find_map(|agent| runtime.gpu(*agent))?;
+        let origin = Origin::of_work_on(runtime.session, agent.device.id)?;
         let memory = |end: usize| match runtime.memory_at(self.addresses[end]) {
-            Memory::Unknown => runtime.memory_of(self.agents[end]),
-            memory => memory,
+            (Memory::Unknown, _) => runtime.memory_of(self.agents[end]),
+            (memory, _) => memory,
         };
-        let transfer = origin.transfer.unwrap_or_else(|| Transfer {
+        let seen = Transfer {
             bytes: Some(self.bytes),
             source: memory(0),
             destination: memory(1),
             ..Transfer::default()
-        });
-        Some(Work { transfer: Some(transfer), ..origin.work(runtime.session, device, None) })
+        };
+        let work = origin.as_transfer(origin.work(runtime.session, agent.device.id, None), seen);
+        let timed = Timed { work: work.id, launched: origin.time, agent, engine: Engine::Copy };
+        Some((work, timed))
+    }
+
+    /// An operation of a batch as one copy, from its first source to its first destination.
+    ///
+    /// # Safety
+    /// Its lists have as many entries as it says.
+    unsafe fn of_operation(operation: &CopyOperation) -> Option<Self> {
+        let CopyOperation { kind, entries, source, destination, destination_agent, bytes, .. } =
+            *operation;
+        (operation.version == CopyOperation::VERSION && kind <= CopyOperation::SWAP)
+            .then_some(())?;
+        let (entries, is_broadcast) = (usize::from(entries), kind == CopyOperation::BROADCAST);
+        let list = |address: usize| {
+            let start = Some(address as *const usize).filter(|it| !it.is_null())?;
+            // SAFETY: the caller's promise.
+            Some(unsafe { std::slice::from_raw_parts(start, entries) })
+        };
+        let first = |value: usize| if entries == 0 { Some(value) } else { Some(list(value)?[0]) };
+        let (source, bytes) = match entries {
+            0 => (source, bytes),
+            _ if is_broadcast => (source, bytes.saturating_mul(entries)),
+            _ => (
+                first(source)?,
+                list(bytes)?.iter().fold(0, |sum: usize, it| sum.saturating_add(*it)),
+            ),
+        };
+        Some(Self {
+            agents: [
+                operation.source_agent,
+                AgentHandle(first(destination_agent as usize)? as u64),
+            ],
+            addresses: [source, first(destination)?],
+            bytes: (bytes as u64).saturating_mul(if kind == CopyOperation::SWAP { 2 } else { 1 }),
+            completion: operation.completion,
+        })
+    }
+}
+
+impl Prepared {
+    fn conclude(self, status: Status) {
+        let runtime = runtime();
+        if status != SUCCESS {
+            runtime.session.guard(|| {
+                runtime.borrowed.give_back(self.signal, self.work);
+                runtime.relay.give_back(self.signal);
+                runtime.session.log(Withdrawn { id: self.work });
+            });
+        }
     }
 }
 
@@ -158,22 +206,38 @@ unsafe extern "C" fn copy_rectangle(
 }
 
 unsafe extern "C" fn copy_batch(
-    a: usize,
-    b: usize,
-    c: usize,
-    d: usize,
-    e: usize,
-    f: usize,
+    operations: *const CopyOperation,
+    count: u32,
+    waits: u32,
+    wait_list: usize,
 ) -> Status {
     let runtime = runtime();
-    let message =
-        "It made batched copies (hsa_amd_memory_async_batch_copy), which are not recorded.";
-    runtime.session.notice("copies_not_recorded", message);
-    // SAFETY: all its arguments are passed in registers, and go on unchanged.
-    runtime
-        .hsa
-        .async_batch_copy
-        .map_or(hsa::ERROR, |original| unsafe { original(a, b, c, d, e, f) })
+    let Some(original) = runtime.hsa.async_batch_copy else { return hsa::ERROR };
+    // SAFETY: the program's arguments. The version of an operation gives its size and layout.
+    unsafe {
+        let report = || {
+            let message = "It made batched copies of a kind that this wavetap does not know. Those are missing.";
+            runtime.session.guard(|| runtime.session.notice("copies_not_recorded", message));
+        };
+        let is_known = |index| (*operations.add(index)).version == CopyOperation::VERSION;
+        if operations.is_null() || !(0..count as usize).all(is_known) {
+            report();
+            return original(operations, count, waits, wait_list);
+        }
+        let mut ours = std::slice::from_raw_parts(operations, count as usize).to_vec();
+        let prepare = |operation: &mut CopyOperation| {
+            let Some(request) = Request::of_operation(operation) else {
+                runtime.session.guard(|| runtime.signal_is_used_untimed(operation.completion));
+                report();
+                return None;
+            };
+            request.prepare().inspect(|prepared| operation.completion = prepared.signal)
+        };
+        let prepared: Vec<_> = ours.iter_mut().filter_map(prepare).collect();
+        let status = original(ours.as_ptr(), count, waits, wait_list);
+        prepared.into_iter().for_each(|it| it.conclude(status));
+        status
+    }
 }
 
 extern "C" fn keep_profiling(_enable: bool) -> Status {

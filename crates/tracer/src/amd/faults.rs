@@ -3,8 +3,8 @@
 
 use std::ffi::c_void;
 
-use super::hsa::{self, AgentHandle, QueueHandle, Status};
-use super::queue::Queue;
+use super::agents::Agent;
+use super::hsa::{self, AgentHandle, QueueErrorCallback, QueueHandle, Status};
 use super::{Runtime, runtime};
 use crate::log::Fault;
 use crate::system::{self, field, now};
@@ -44,23 +44,35 @@ unsafe extern "C" fn system_event(event: *const c_void, _: *mut c_void) -> Statu
     hsa::ERROR
 }
 
-/// Takes the place of the program's handler of a queue's errors, and then calls that.
-///
-/// # Safety
-/// `queue` is the `Queue` that it was registered with.
-pub unsafe extern "C" fn queue_failed(status: Status, source: QueueHandle, queue: *mut c_void) {
+/// The program's handler of a queue's errors.
+pub struct ErrorHandler {
+    pub agent: &'static Agent,
+    pub queue: u32,
+    pub on_error: QueueErrorCallback,
+    pub data: usize,
+}
+
+impl ErrorHandler {
+    /// What to give the runtime in its place. Where the program has none, the runtime's must stay.
+    pub fn callback(&'static self) -> (QueueErrorCallback, *mut c_void) {
+        (self.on_error.map(|_| queue_failed as _), std::ptr::from_ref(self).cast_mut().cast())
+    }
+}
+
+/// `own` is an [`ErrorHandler`].
+unsafe extern "C" fn queue_failed(status: Status, source: QueueHandle, own: *mut c_void) {
     /// `HSA_STATUS_INFO_BREAK`, which like success is no error.
     const BREAK: Status = 1;
     // SAFETY: the caller's promise, the runtime's own text, and the program's handler and argument.
     unsafe {
-        let queue = &*queue.cast::<Queue>();
+        let ErrorHandler { agent, queue, on_error, data } = *own.cast();
         if status > BREAK {
             let mut text = std::ptr::null();
             (runtime().hsa.status_string)(status, &mut text);
             let description = system::text(text).unwrap_or_else(|| format!("status {status:#x}"));
-            report(Some(queue.agent.device.id), Some(queue.number), description);
+            report(Some(agent.device.id), Some(queue), description);
         }
-        if let (Some(handler), data) = queue.on_error {
+        if let Some(handler) = on_error {
             handler(status, source, std::ptr::with_exposed_provenance_mut(data));
         }
     }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ffi::{c_char, c_void};
 use std::sync::Mutex;
 
+use super::hip::graphs::Symbol;
 use super::hsa::loader::Loader;
 use super::hsa::{self, Functions, SUCCESS, Status};
 use super::table::{Slot, Table};
@@ -29,6 +30,7 @@ pub struct Kernels {
 #[derive(Clone, Copy)]
 pub struct KernelInfo {
     pub name: u32,
+    pub symbol: Symbol,
     pub code_object: Option<u32>,
     pub registers: Registers,
     pub purpose: Purpose,
@@ -55,6 +57,7 @@ impl Kernels {
         let code_object = lock(&self.loaded).get(&object).and_then(|(_, code_object)| *code_object);
         let info = KernelInfo {
             name: runtime.session.name(name.as_bytes()),
+            symbol: Symbol::new(name.split(" #").next().unwrap_or_default()),
             code_object: code_object.map(|it| runtime.session.code_object_name(it)),
             registers: self
                 .descriptor(object)

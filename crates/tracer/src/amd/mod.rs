@@ -1,31 +1,30 @@
 //! Recording on ROCm.
 //!
 //! GPU work is seen where it enters the hardware: the HSA runtime hands us its table of functions,
-//! and we intercept each queue's packets and each DMA copy. That holds for any program on ROCm.
-//! HIP's callbacks add the calls, and tell which call a packet came from.
+//! and we see each queue's packets and each DMA copy. That holds for any program on ROCm.
+//! HIP's functions add the calls, and tell which call a packet came from.
 
 pub mod agents;
 mod allocations;
+mod borrowed;
 mod clock;
 mod copies;
 mod faults;
-mod hip;
+pub mod hip;
 mod hsa_calls;
 mod kernels;
 mod measuring;
+mod origin;
 mod queue;
-mod queue_hooks;
 mod relay;
-mod ring;
 mod signals;
 mod stand_ins;
 pub mod startup;
 
-use std::collections::HashMap;
 use std::ffi::c_void;
-use std::sync::atomic::AtomicPtr;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::{ptr, thread};
 
 pub use hip::stream_number;
@@ -50,10 +49,13 @@ pub(crate) struct Runtime {
     relay: relay::Relay,
     /// Present if this run is to count or trace.
     measuring: Option<measuring::Measuring>,
-    /// By the address of their `hsa_queue_t`.
-    queues: RwLock<HashMap<usize, Arc<queue::Queue>>>,
-    /// Held while the writer thread calls the runtime, and cleared when that shuts down.
-    open: Mutex<bool>,
+    queues: queue::Registry,
+    borrowed: borrowed::Borrowed,
+    mistimed: queue::other_tools::Mistimed,
+    /// Cleared when the runtime shuts down.
+    is_open: AtomicBool,
+    /// Held while the writer thread calls the runtime, so that it does not shut down meanwhile.
+    collecting: Mutex<()>,
 }
 
 static RUNTIME: AtomicPtr<Runtime> = AtomicPtr::new(ptr::null_mut());
@@ -76,7 +78,7 @@ pub unsafe fn attach(table: *const c_void) -> bool {
     startup::note_offer();
     let Some(session) = lifecycle::session() else { return false };
     let attach = || {
-        if attached().is_some_and(|runtime| runtime.session.is_healthy() && *lock(&runtime.open)) {
+        if attached().is_some_and(|runtime| runtime.session.is_healthy() && runtime.is_open()) {
             return Err("a second copy of the HSA runtime has started in the process".to_owned());
         }
         // SAFETY: the caller's promise.
@@ -103,20 +105,30 @@ pub fn detach() {
         }
     });
     if !runtime.session.is_abandoned() {
-        *lock(&runtime.open) = false;
+        runtime.session.guard(|| runtime.collect());
+        let _collecting = lock(&runtime.collecting);
+        runtime.is_open.store(false, Release);
         runtime.relay.close(runtime);
         runtime.measuring.iter().for_each(|measuring| measuring.close(runtime));
-        runtime.all_queues().iter().for_each(|queue| queue.destroy_spare_signals());
+        runtime.queues.each(queue::Queue::close);
     }
 }
 
-/// Looks for the libraries on top of HSA, which a program may load at any time.
+/// rocprofiler-sdk is about to get the runtime's table, which it does before any other tool.
+///
+/// # Safety
+/// `table` is an `HsaApiTable`.
+pub unsafe fn watch_other_tools(table: *const c_void) {
+    // SAFETY: the caller's promise.
+    if let Ok(table) = unsafe { Table::new(table) } {
+        queue::other_tools::watch(&table);
+    }
+}
+
+/// Looks for PyTorch, which a program may load at any time.
 fn attach_companions() {
     let session = runtime().session;
-    session.guard(|| {
-        hip::attach_if_loaded(session);
-        crate::torch::attach_if_loaded(session);
-    });
+    session.guard(|| crate::torch::attach_if_loaded(session));
 }
 
 impl Runtime {
@@ -131,8 +143,11 @@ impl Runtime {
             kernels: kernels::Kernels::new(&hsa),
             stand_ins: stand_ins::StandIns::default(),
             relay: relay::Relay::default(),
-            queues: RwLock::default(),
-            open: Mutex::new(true),
+            queues: queue::Registry::default(),
+            borrowed: borrowed::Borrowed::default(),
+            mistimed: queue::other_tools::Mistimed::default(),
+            is_open: AtomicBool::new(true),
+            collecting: Mutex::default(),
             hsa,
         }));
         RUNTIME.store(ptr::from_ref(runtime).cast_mut(), Release);
@@ -143,12 +158,21 @@ impl Runtime {
             (self::runtime().hsa.init)()
         }
         table.replace(Slot::Init, init_again as hsa::Init);
-        queue_hooks::install(table, session);
+        if table.unknown_functions() > 0 {
+            let message = format!(
+                "This wavetap does not know {} of its HSA runtime's functions. If it copies \
+                 with one of those, as with hsa_amd_memory_async_batch_copy_rect, the copy is missing.",
+                table.unknown_functions()
+            );
+            session.notice("newer_runtime", message);
+        }
+        queue::other_tools::watch_later(table, session);
+        queue::hooks::install(table);
+        borrowed::install(table);
         kernels::install(table);
         stand_ins::install(table);
         copies::install(table, runtime);
         faults::install(runtime);
-        hip::host_functions::install(table);
         allocations::install(table);
         attach_companions();
         hsa_calls::install(table, session);
@@ -161,34 +185,32 @@ impl Runtime {
         faulted.for_each(|agent| agent.has_faulted.store(true, Release));
     }
 
-    fn all_queues(&self) -> Vec<Arc<queue::Queue>> {
-        self.queues.read().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+    fn is_open(&self) -> bool {
+        self.is_open.load(Acquire)
     }
 }
 
 impl Source for Runtime {
     fn collect(&self) -> u64 {
-        let (started, open) = (now(), lock(&self.open));
-        if *open {
-            for queue in self.all_queues() {
-                if !queue.collect() {
-                    queue.ring_again();
-                }
-            }
+        let (started, _collecting) = (now(), lock(&self.collecting));
+        if self.is_open() {
+            self.queues.each(queue::Queue::collect);
+            self.collect_borrowed();
         }
         started
     }
 
     fn is_busy(&self, time: u64) -> bool {
         let is_busy = |agent: &agents::Agent| {
-            self.relay.is_busy(agent, time)
+            // The queues come first, since work moves from them to the others.
+            let mut is_busy = false;
+            self.queues.each(|queue| is_busy |= ptr::eq(queue.agent, agent) && queue.is_busy(time));
+            is_busy
+                || self.borrowed.is_busy(agent, time)
+                || self.relay.is_busy(agent, time)
                 || self.measuring.as_ref().is_some_and(|it| it.is_busy(agent, time))
-                || self
-                    .all_queues()
-                    .iter()
-                    .any(|queue| ptr::eq(queue.agent, agent) && queue.is_busy(time))
         };
-        *lock(&self.open)
+        self.is_open()
             && self.agents.iter().any(|agent| !agent.has_faulted.load(Acquire) && is_busy(agent))
     }
 }

@@ -1,4 +1,5 @@
-//! Passes the completion of each DMA copy on from our signal to the program's.
+//! Passes a completion on from our signal to the program's. This is for work that shares its signal
+//! with other work, which HIP's never does.
 //!
 //! A thread of its own does that, whatever has become of the recording, and never touches the disk.
 
@@ -9,7 +10,7 @@ use std::time::Duration;
 use super::Runtime;
 use super::agents::Agent;
 use super::hsa::Signal;
-use super::signals::OwnSignal;
+use super::signals::{OwnSignal, Timed};
 use crate::system::{self, Bell, lock, now};
 
 #[derive(Default)]
@@ -23,44 +24,49 @@ pub struct Relay {
 struct State {
     in_flight: Vec<InFlight>,
     spare_signals: Vec<OwnSignal>,
-    /// When a copy was last added or completed.
+    /// When work was last added or completed.
     last_change: u64,
 }
 
-pub struct InFlight {
-    pub ours: OwnSignal,
-    pub theirs: Signal,
-    pub work: u64,
-    pub launched: u64,
-    pub agent: &'static Agent,
+struct InFlight {
+    ours: OwnSignal,
+    theirs: Signal,
+    timed: Timed,
 }
 
 impl Relay {
-    /// A signal for a copy. It must then go to [`watch`](Self::watch) or [`give_back`](Self::give_back).
-    pub fn take_signal(&self, runtime: &'static Runtime) -> Option<OwnSignal> {
+    /// Gives the signal to submit the work with, unless signals or threads have run out.
+    pub fn watch(&self, runtime: &'static Runtime, timed: Timed, theirs: Signal) -> Option<Signal> {
         self.has_thread
             .get_or_init(|| system::spawn(|| runtime.relay.run(runtime)).is_ok())
             .then_some(())?;
-        let spare = lock(&self.state).spare_signals.pop();
-        spare.map(OwnSignal::rearmed).or_else(|| runtime.new_signal())
-    }
-
-    pub fn give_back(&self, signal: OwnSignal) {
-        lock(&self.state).spare_signals.push(signal);
-    }
-
-    pub fn watch(&self, copy: InFlight) {
         let state = &mut *lock(&self.state);
-        state.in_flight.push(copy);
+        let ours =
+            state.spare_signals.pop().map(OwnSignal::rearmed).or_else(|| runtime.new_signal())?;
+        runtime.stand_ins.begin(theirs, ours);
+        state.in_flight.push(InFlight { ours, theirs, timed });
         state.last_change = now();
         self.bell.ring();
+        Some(ours.handle())
+    }
+
+    /// The work with this signal of ours was refused, and will not run.
+    pub fn give_back(&self, signal: Signal) {
+        let State { in_flight, spare_signals, .. } = &mut *lock(&self.state);
+        spare_signals
+            .extend(in_flight.extract_if(.., |it| it.ours.handle() == signal).map(|it| it.ours));
+    }
+
+    /// The program is destroying a signal. It may have learnt by later work that this has ended.
+    pub fn forget(&self, runtime: &Runtime, theirs: Signal) {
+        if self.has_thread.get().is_some() {
+            self.pass_on_completed(runtime);
+            lock(&self.state).in_flight.retain(|it| it.theirs != theirs);
+        }
     }
 
     pub fn is_busy(&self, agent: &Agent, time: u64) -> bool {
-        lock(&self.state)
-            .in_flight
-            .iter()
-            .any(|copy| std::ptr::eq(copy.agent, agent) && copy.launched <= time)
+        lock(&self.state).in_flight.iter().any(|it| it.timed.is_on_by(agent, time))
     }
 
     /// The runtime is shutting down, and its signals with it.
@@ -83,17 +89,17 @@ impl Relay {
         }
     }
 
-    /// Gives the time of the last change, if copies are still in flight.
+    /// Gives the time of the last change, if work is still in flight.
     fn pass_on_completed(&self, runtime: &Runtime) -> Option<u64> {
         let State { in_flight, spare_signals, last_change } = &mut *lock(&self.state);
-        for InFlight { ours, theirs, work, .. } in
+        for InFlight { ours, theirs, timed } in
             in_flight.extract_if(.., |copy| copy.ours.is_complete())
         {
-            let ticks = runtime.copy_ticks(ours);
+            let ticks = runtime.ticks(&timed, ours.handle());
             // Logged first: the program may end as soon as it sees the completion.
-            runtime.session.guard(|| runtime.log_finished(work, ticks));
+            runtime.session.guard(|| runtime.log_finished(timed.work, ticks));
             runtime.stand_ins.end(theirs, ours, ticks);
-            // SAFETY: the program keeps its signal until this completes the copy for it.
+            // SAFETY: the program keeps its signal until this completes the work for it.
             unsafe { (runtime.hsa.signal_subtract)(theirs, 1) };
             spare_signals.push(ours);
             *last_change = now();

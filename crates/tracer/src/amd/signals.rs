@@ -1,4 +1,7 @@
-//! Completion signals of our own. The GPU writes the times of a packet or a copy into its signal.
+//! Timing work by its completion signal, into which the hardware writes its start and end.
+//!
+//! Work that has no signal gets one of ours. Otherwise the program's is [borrowed](super::borrowed),
+//! or if that is shared, [relayed](super::relay).
 //!
 //! Ours raise no interrupt and are polled. Nothing here may depend on the runtime's thread for
 //! signal handlers: HIP's own handlers block it while they wait for the program's signals.
@@ -7,14 +10,33 @@ use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::Runtime;
-use super::hsa::{AgentHandle, SUCCESS, Signal, Ticks};
+use super::agents::Agent;
+use super::borrowed::Offer;
+use super::hsa::{SUCCESS, Signal, Ticks};
 use crate::log::Finished;
 
-// Offsets in `amd_signal_t` (`amd_hsa_signal.h`).
-const VALUE: u64 = 8;
-const TIMES: u64 = 32;
-/// `HSA_AMD_SIGNAL_AMD_GPU_ONLY`.
-const NO_INTERRUPT: u64 = 1;
+/// Work that has been submitted, and whose times are awaited.
+#[derive(Clone, Copy)]
+pub struct Timed {
+    pub work: u64,
+    pub launched: u64,
+    /// Each GPU has its own clock.
+    pub agent: &'static Agent,
+    pub engine: Engine,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Engine {
+    Compute,
+    Copy,
+}
+
+impl Timed {
+    /// Whether it was launched on that GPU by that time.
+    pub fn is_on_by(&self, agent: &Agent, time: u64) -> bool {
+        std::ptr::eq(self.agent, agent) && self.launched <= time
+    }
+}
 
 /// A signal that the tracer has created and not destroyed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,11 +49,7 @@ impl OwnSignal {
 
     fn value(&self) -> &AtomicI64 {
         // SAFETY: the handle is the address of a live `amd_signal_t`.
-        unsafe { AtomicI64::from_ptr((self.0.0 + VALUE) as *mut i64) }
-    }
-
-    fn times(self) -> *mut Ticks {
-        (self.0.0 + TIMES) as *mut Ticks
+        unsafe { self.0.value() }
     }
 
     pub fn is_complete(self) -> bool {
@@ -49,7 +67,7 @@ impl OwnSignal {
     /// Makes a completed signal ready for its next use.
     pub fn rearmed(self) -> Self {
         // SAFETY: it is live, and the GPU is done with it.
-        unsafe { self.times().write([0, 0]) };
+        unsafe { self.0.times().write([0, 0]) };
         self.value().store(1, Release);
         self
     }
@@ -58,8 +76,10 @@ impl OwnSignal {
 impl Runtime {
     pub(super) fn new_signal(&self) -> Option<OwnSignal> {
         let mut signal = Signal::default();
-        ((self.hsa.signal_create)(1, 0, 0, NO_INTERRUPT, &mut signal) == SUCCESS)
-            .then_some(OwnSignal(signal))
+        let create = self.hsa.signal_create_with_attributes;
+        // SAFETY: it only writes the handle.
+        let status = unsafe { create(1, 0, std::ptr::null(), Signal::NO_INTERRUPT, &mut signal) };
+        (status == SUCCESS).then_some(OwnSignal(signal))
     }
 
     /// The runtime counts the signals that are left at its shutdown, and warns the user.
@@ -68,26 +88,44 @@ impl Runtime {
         spare.into_iter().for_each(|signal| _ = unsafe { (self.hsa.signal_destroy)(signal.0) });
     }
 
-    /// The times in a completed signal. Each GPU has its own clock, so `agent` must be the queue's.
-    pub(super) fn dispatch_ticks(&self, agent: AgentHandle, signal: OwnSignal) -> Option<Ticks> {
-        let mut ticks = [0, 0];
-        // SAFETY: the signal is live. The runtime would turn times that were never written into
-        // plausible ones, so those are looked at first.
-        unsafe {
-            let is_timed = !signal.times().read().contains(&0);
-            (is_timed && (self.hsa.get_dispatch_time)(agent, signal.0, &mut ticks) == SUCCESS)
-                .then_some(ticks)
-        }
+    /// Sees to the times of work that has the signal `theirs`, and gives the one to submit it with.
+    pub(super) fn time_with_signal_of_program(
+        &'static self,
+        timed: Timed,
+        theirs: Signal,
+    ) -> Signal {
+        self.stand_ins.forget(theirs);
+        let signal = match self.borrow(timed, theirs) {
+            Offer::Borrowed => Some(theirs),
+            Offer::Shared => self.relay.watch(self, timed, theirs),
+            Offer::Foreign => None,
+        };
+        signal.unwrap_or_else(|| {
+            self.signal_is_used_untimed(theirs);
+            self.log_finished(timed.work, None);
+            theirs
+        })
     }
 
-    pub(super) fn copy_ticks(&self, signal: OwnSignal) -> Option<Ticks> {
+    /// The times in the signal of work that has completed. The signal must be live.
+    pub(super) fn ticks(&self, timed: &Timed, signal: Signal) -> Option<Ticks> {
         let mut ticks = [0, 0];
         // SAFETY: the signal is live.
-        (unsafe { (self.hsa.get_async_copy_time)(signal.0, &mut ticks) } == SUCCESS)
-            .then_some(ticks)
+        let status = unsafe {
+            match timed.engine {
+                // The runtime would turn times that were never written into plausible ones.
+                Engine::Compute if signal.times().read_volatile().contains(&0) => return None,
+                Engine::Compute => {
+                    (self.hsa.get_dispatch_time)(timed.agent.handle, signal, &mut ticks)
+                }
+                Engine::Copy => (self.hsa.get_async_copy_time)(signal, &mut ticks),
+            }
+        };
+        (status == SUCCESS).then_some(ticks)
     }
 
     pub(super) fn log_finished(&self, work: u64, ticks: Option<Ticks>) {
+        let ticks = ticks.filter(|_| !self.mistimed.contains(work));
         let [start, end] =
             ticks.map_or([0, 0], |ticks| ticks.map(|tick| self.clock.nanoseconds(tick)));
         self.session.log(Finished { id: work, start, end });

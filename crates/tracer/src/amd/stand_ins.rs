@@ -3,6 +3,8 @@
 
 use std::collections::HashMap;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::hsa::{self, AgentHandle, SUCCESS, Signal, Status, Ticks};
 use super::signals::OwnSignal;
@@ -12,7 +14,11 @@ use crate::system::lock;
 
 /// By the program's signal, for its last use, until it is used otherwise or destroyed.
 #[derive(Default)]
-pub struct StandIns(Mutex<HashMap<Signal, Times>>);
+pub struct StandIns {
+    all: Mutex<HashMap<Signal, Times>>,
+    /// Most programs never have one.
+    is_used: AtomicBool,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Times {
@@ -22,27 +28,28 @@ enum Times {
 
 impl StandIns {
     pub fn begin(&self, theirs: Signal, ours: OwnSignal) {
-        lock(&self.0).insert(theirs, Times::In(ours));
+        self.is_used.store(true, Release);
+        lock(&self.all).insert(theirs, Times::In(ours));
     }
 
     /// Must come before `ours` is used again.
     pub fn end(&self, theirs: Signal, ours: OwnSignal, ticks: Option<Ticks>) {
         if let Some(times) =
-            lock(&self.0).get_mut(&theirs).filter(|times| **times == Times::In(ours))
+            lock(&self.all).get_mut(&theirs).filter(|times| **times == Times::In(ours))
         {
             *times = Times::Read(ticks);
+        }
+    }
+
+    /// The program is giving `theirs` to the hardware anew, or destroying it.
+    pub fn forget(&self, theirs: Signal) {
+        if self.is_used.load(Acquire) {
+            lock(&self.all).remove(&theirs);
         }
     }
 }
 
 impl Runtime {
-    /// The program is giving `theirs` to the hardware anew, or destroying it.
-    pub(super) fn forget_times(&self, theirs: Signal) {
-        if theirs != Signal::default() && !self.session.is_abandoned() {
-            lock(&self.stand_ins.0).remove(&theirs);
-        }
-    }
-
     /// Writes the times that `theirs` would have had. `read` takes them from a signal of ours.
     ///
     /// # Safety
@@ -51,12 +58,12 @@ impl Runtime {
         &self,
         theirs: Signal,
         result: *mut Ticks,
-        read: impl FnOnce(OwnSignal) -> Option<Ticks>,
+        read: impl FnOnce(Signal, *mut Ticks) -> Status,
     ) -> Option<Status> {
-        (!self.session.is_abandoned()).then_some(())?;
-        let known = lock(&self.stand_ins.0);
+        (self.stand_ins.is_used.load(Acquire) && !self.session.is_abandoned()).then_some(())?;
+        let known = lock(&self.stand_ins.all);
         let ticks = match *known.get(&theirs)? {
-            Times::In(ours) => read(ours),
+            Times::In(ours) => return Some(read(ours.handle(), result)),
             Times::Read(ticks) => ticks,
         };
         // SAFETY: the caller's promise.
@@ -68,7 +75,6 @@ impl Runtime {
 pub fn install(table: &Table) {
     table.replace(Slot::GetDispatchTime, dispatch_time as hsa::GetDispatchTime);
     table.replace(Slot::GetAsyncCopyTime, copy_time as hsa::GetAsyncCopyTime);
-    table.replace(Slot::SignalDestroy, destroy as hsa::SignalDestroy);
 }
 
 unsafe extern "C" fn dispatch_time(
@@ -79,8 +85,8 @@ unsafe extern "C" fn dispatch_time(
     let runtime = runtime();
     // SAFETY: the program's arguments.
     unsafe {
-        let answered = runtime.answer(signal, result, |ours| runtime.dispatch_ticks(agent, ours));
-        answered.unwrap_or_else(|| (runtime.hsa.get_dispatch_time)(agent, signal, result))
+        let read = |signal, result| (runtime.hsa.get_dispatch_time)(agent, signal, result);
+        runtime.answer(signal, result, read).unwrap_or_else(|| read(signal, result))
     }
 }
 
@@ -88,14 +94,7 @@ unsafe extern "C" fn copy_time(signal: Signal, result: *mut Ticks) -> Status {
     let runtime = runtime();
     // SAFETY: the program's arguments.
     unsafe {
-        let answered = runtime.answer(signal, result, |ours| runtime.copy_ticks(ours));
-        answered.unwrap_or_else(|| (runtime.hsa.get_async_copy_time)(signal, result))
+        let read = |signal, result| (runtime.hsa.get_async_copy_time)(signal, result);
+        runtime.answer(signal, result, read).unwrap_or_else(|| read(signal, result))
     }
-}
-
-unsafe extern "C" fn destroy(signal: Signal) -> Status {
-    let runtime = runtime();
-    runtime.forget_times(signal);
-    // SAFETY: the program's argument, passed on.
-    unsafe { (runtime.hsa.signal_destroy)(signal) }
 }

@@ -11,6 +11,7 @@ use crate::{amd, collectives};
 
 const TARGETS: &[Target] = &[
     (c"hsa_init", amd::startup::attach),
+    (amd::hip::MARKER, amd::hip::attach),
     (c"roctxRangePushA", roctx::attach),
     (c"ncclCommInitAll", collectives::attach),
     (REGISTER_TABLES, attach_register),
@@ -27,19 +28,26 @@ fn attach_register(library: &Object) {
     library.redirect(|name, original| {
         (name.as_bytes() == REGISTER_TABLES.to_bytes()).then_some(())?;
         wrap(name, original, |call| {
-            // Other tools come first, so that a call is timed as the program sees it.
-            let status = call.pass_on();
             let (name, tables) =
                 (call.word(0) as *const c_char, call.word(3) as *const *mut c_void);
-            if !name.is_null() && !tables.is_null() && call.word(4) > 0 {
-                // SAFETY: the library's name, and its tables, which it does not use until this returns.
-                unsafe {
-                    if CStr::from_ptr(name) == c"rccl" {
-                        collectives::attach_table(DispatchTable::at(*tables));
-                    }
-                }
+            if name.is_null() || tables.is_null() || call.word(4) == 0 {
+                return call.pass_on();
             }
-            status
+            // SAFETY: the library's name, and its tables, which it does not use until this returns.
+            unsafe {
+                let (name, table) = (CStr::from_ptr(name).to_bytes(), *tables);
+                if name == b"hsa" {
+                    amd::watch_other_tools(table);
+                }
+                // Other tools come first, so that a call is timed as the program sees it.
+                let status = call.pass_on();
+                match name {
+                    b"hip" => amd::hip::attach_table(DispatchTable::at(table)),
+                    b"rccl" => collectives::attach_table(DispatchTable::at(table)),
+                    _ => {}
+                }
+                status
+            }
         })
     });
 }

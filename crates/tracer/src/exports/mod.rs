@@ -13,7 +13,8 @@ use crate::{amd, interpose, library, lifecycle, nvidia, system};
 #[cfg_attr(not(test), used, unsafe(link_section = ".init_array"))]
 pub static CONSTRUCTOR: extern "C" fn() = lifecycle::loaded;
 
-/// From ROCm 5.4, this makes the HSA runtime take a loaded library for a tool.
+/// From ROCm 5.4, this makes the HSA runtime take a loaded library for a tool, also if it is not
+/// in `HSA_TOOLS_LIB`. The number only counts then: a listed tool keeps its place in the list.
 #[cfg_attr(not(test), unsafe(no_mangle))]
 pub static HSA_AMD_TOOL_PRIORITY: u32 = 1000;
 

@@ -309,7 +309,7 @@ impl Cuda {
         let correlation = self.calls.widen(data.correlation);
         lock(&self.calls.windows).add(epoch, correlation);
         if api.role.gives_work() {
-            call::begin_submitting(self.session, correlation, start);
+            call::begin_submitting(self.session, correlation, start, false);
         }
         Some(start)
     }

@@ -95,7 +95,7 @@ pub fn follow(session: &Session) {
 }
 
 /// The calling thread has entered a call that may give a GPU work.
-pub fn log_caller(session: &'static Session, correlation: u64, time: u64) {
+pub fn log_caller(session: &'static Session, correlation: u64, time: u64, is_captured: bool) {
     static NEXT_LOOK: AtomicU64 = AtomicU64::new(0);
     if TORCH.get().is_none() && time > NEXT_LOOK.load(Relaxed) {
         NEXT_LOOK.store(time + LOOK_PERIOD_NS, Relaxed);
@@ -110,7 +110,7 @@ pub fn log_caller(session: &'static Session, correlation: u64, time: u64) {
         });
         // SAFETY: a function is on the stack from its start to its end.
         let operator = session.name(unsafe { torch.interface.name(frames[place].function) });
-        session.log(Caller { correlation, operator, shapes, is_captured: false });
+        session.log(Caller { correlation, operator, shapes, is_captured });
     });
 }
 

@@ -68,6 +68,7 @@ records! {
     26 => Operator,
     27 => Allocated,
     28 => Sensed,
+    29 => Withdrawn,
     60 => Continued,
     61 => Converted,
 }
@@ -266,6 +267,12 @@ structures! {
         start: u64,
         /// When the GPU ended it.
         end: u64,
+    }
+
+    /// The runtime has refused a [`Work`] that was logged, so it never ran.
+    Withdrawn {
+        /// The work.
+        id: u64,
     }
 
     /// NCCL or RCCL has taken a call that communicates.

@@ -6,5 +6,5 @@ int hsa_init(void) { return 0; }
 
 int start(void) {
   hsa_init();
-  return getenv("HSA_TOOLS_DISABLE_REGISTER") && getenv("HSA_TOOLS_ROCPROFILER_V1_TOOLS") ? 0 : 1;
+  return !getenv("HSA_TOOLS_DISABLE_REGISTER") && getenv("HSA_TOOLS_ROCPROFILER_V1_TOOLS") ? 0 : 1;
 }

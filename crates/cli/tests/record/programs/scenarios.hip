@@ -50,7 +50,7 @@ static void details() {
   float unused[1] = {};
   first<<<1, 1>>>();
   hungry<<<dim3(4, 3, 2), dim3(32, 2), 1024, streams[0]>>>(unused, 0);
-  // These events are timed by the kernel's own signal, which the tracer stands in for.
+  // These events are timed by the kernel's own signal.
   void *no_arguments[1] = {};
   hipExtLaunchKernel((void *)second, 1, 1, no_arguments, 0, streams[1], events[0], events[1], 0);
   hipDeviceSynchronize();
@@ -172,11 +172,44 @@ static int storm(int launches) {
   return puts("done"), 5;
 }
 
-static void take_hips_callback() {
+// Of 30 launches, ten from number `from` on are watched as roctracer does. It prints how many of
+// them HIP offered to its callback.
+static void own_profiler(int from) {
   using Callback = int (*)(unsigned, unsigned, void *);
-  if (auto set = (void (*)(Callback))dlsym(RTLD_DEFAULT, "hipRegisterTracerCallback")) set(nullptr);
-  if (auto remove = (int (*)(unsigned))dlsym(RTLD_DEFAULT, "hipRemoveActivityCallback"))
-    for (unsigned id = 1; id < 1000; id++) remove(id);
+  static auto *name_of = (const char *(*)(unsigned))dlsym(RTLD_DEFAULT, "hipApiName");
+  static int seen;
+  auto set = (void (*)(Callback))dlsym(RTLD_DEFAULT, "hipRegisterTracerCallback");
+  for (int i = 0; i < 30; i++) {
+    if (i == from)
+      set([](unsigned domain, unsigned id, void *) { return seen += domain == 3 && name_of(id) == std::string("hipLaunchKernel"), -1; });
+    if (i == from + 10) set(nullptr);
+    first<<<1, 1>>>();
+  }
+  printf("%d\n", seen);
+}
+
+// The second stream waits for the first, and the host for an event and then a stream.
+static void waits() {
+  hipStream_t streams[2];
+  hipEvent_t events[2];
+  for (int i = 0; i < 2; i++) hipStreamCreate(&streams[i]), hipEventCreate(&events[i]);
+  first<<<1, 1, 0, streams[0]>>>(), hipEventRecord(events[0], streams[0]);
+  hipStreamWaitEvent(streams[1], events[0], 0);
+  second<<<1, 1, 0, streams[1]>>>(), hipEventRecord(events[1], streams[1]);
+  hipEventSynchronize(events[1]), hipStreamSynchronize(streams[0]);
+  // The next event is likely to get the same address.
+  hipEventDestroy(events[1]), hipEventCreate(&events[1]), hipEventRecord(events[1], nullptr);
+}
+
+// Copies of 1, 2, 3 and 4 MiB: twice from pageable memory, from pinned and from registered memory.
+static void host_memories() {
+  std::vector<char> pageable(4 << 20), registered(4 << 20);
+  char *pinned, *device;
+  hipMalloc(&device, 4 << 20), hipHostMalloc(&pinned, 4 << 20), hipHostRegister(registered.data(), 4 << 20, 0);
+  int mebibytes = 0;
+  for (char *host : {pageable.data(), pageable.data(), pinned, registered.data()})
+    hipMemcpyAsync(device, host, ++mebibytes << 20, hipMemcpyHostToDevice, nullptr);
+  hipDeviceSynchronize(), hipHostUnregister(registered.data());
 }
 
 extern "C" int scenario(int argc, char **argv) {
@@ -234,7 +267,10 @@ extern "C" int scenario(int argc, char **argv) {
     _exit(0);
   }
   if (name == "overwrite-tools") setenv("HSA_TOOLS_LIB", "libanother.so", 1), first<<<1, 1>>>();
-  if (name == "take-callback") first<<<1, 1>>>(), take_hips_callback(), second<<<1, 1>>>();
+  if (name == "callback") own_profiler(number);
+  if (name == "waits") waits();
+  if (name == "host-memories") host_memories();
+  for (int blocks = 1; name == "three" && blocks <= 3; blocks++) first<<<blocks, 1>>>(), hipDeviceSynchronize();
   if (name == "crash") steady(300), *(volatile int *)8 = 0;
   if (name == "fill-disk") {
     steady(100);

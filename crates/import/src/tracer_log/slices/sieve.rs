@@ -136,6 +136,10 @@ impl Sieve {
                 let group = self.by_work.remove(&finished.id);
                 self.close(group, work::span_of(finished).is_none())
             }
+            Record::Withdrawn(withdrawn) => {
+                let group = self.by_work.remove(&withdrawn.id);
+                self.close(group, true)
+            }
             Record::RangeOpened(opened) => {
                 let group = self.new_group();
                 self.groups[group as usize].open = 1;

@@ -1,52 +1,25 @@
-//! The arguments of HIP's calls, as `hip_api_data_t` holds them (`hip_prof_str.h`).
+//! What a call of HIP asks for, read from its arguments (`hip_runtime_api.h`).
 //!
-//! Only functions whose offsets are the same from HIP 5.2 to 7.2 are listed. The work of any other
-//! is recorded without a stream, and a copy that a kernel does for it without a size.
+//! The work of a function that is not listed is recorded without a stream, and a copy that a kernel
+//! does for it without a size.
 
-use std::ffi::c_void;
-
-use super::super::Runtime;
-use crate::log::{Memory, Transfer};
+use crate::interpose::Invocation;
 use crate::system::field;
 
-/// Where the arguments start, after the correlation id and the phase.
-const START: usize = 16;
-
-/// The offsets of the arguments that matter, for one function.
-#[derive(Clone, Copy, Default)]
-pub struct Layout {
-    stream: Stream,
-    kernel: Option<fn(usize) -> Kernel>,
-    transfer: Option<TransferLayout>,
-}
-
-#[derive(Clone, Copy, Default)]
-enum Stream {
-    #[default]
-    Unknown,
-    /// The function has no such argument, and uses the null stream.
-    Null,
-    At(usize),
-    DestroyedAt(usize),
+#[derive(Default)]
+pub struct Arguments {
+    pub stream: Option<usize>,
+    pub event: Option<usize>,
+    pub launch: Option<Launch>,
+    pub transfer: Option<AskedTransfer>,
 }
 
 #[derive(Clone, Copy)]
-struct TransferLayout {
-    is_fill: bool,
-    /// `None` for a symbol, which is in the memory of the GPU that does the copy.
-    source: Option<usize>,
-    destination: Option<usize>,
-    width: usize,
-    height: Option<usize>,
-    element_bytes: u64,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Arguments {
-    pub stream: Option<usize>,
-    pub destroys_stream: bool,
-    pub kernel: Option<Kernel>,
-    pub transfer: Option<AskedTransfer>,
+pub struct Launch {
+    pub kernel: Kernel,
+    /// In work-items.
+    pub grid: [u64; 3],
+    pub workgroup: [u32; 3],
 }
 
 #[derive(Clone, Copy)]
@@ -59,85 +32,145 @@ pub enum Kernel {
 
 #[derive(Clone, Copy)]
 pub struct AskedTransfer {
+    pub is_fill: bool,
+    /// `None` for a symbol, which is in the memory of the GPU that does the copy.
+    pub source: Option<usize>,
+    pub destination: Option<usize>,
+    pub bytes: u64,
+}
+
+/// The positions of the arguments that matter, as [`Invocation::word`] counts on x86-64.
+#[derive(Clone, Copy, Default)]
+pub struct Layout {
+    stream: Stream,
+    event: Option<usize>,
+    launch: Option<fn(&Invocation) -> Option<Launch>>,
+    transfer: Option<TransferLayout>,
+    /// The `_spt` variant of a function takes the null stream for the thread's own.
+    is_per_thread: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Stream {
+    #[default]
+    Unknown,
+    /// The function has no such argument, and uses the null stream.
+    Null,
+    At(usize),
+    /// In the `hipLaunchConfig_t` or `HIP_LAUNCH_CONFIG` that is the first argument.
+    InConfig,
+}
+
+#[derive(Clone, Copy)]
+struct TransferLayout {
     is_fill: bool,
     source: Option<usize>,
     destination: Option<usize>,
-    bytes: u64,
+    width: usize,
+    height: Option<usize>,
+    element_bytes: u64,
 }
 
+/// `hipStreamPerThread`.
+pub const PER_THREAD: usize = 2;
+
 impl Layout {
-    pub fn of(function: &str) -> Option<Self> {
-        use Stream::{At, Null};
-        let on = |stream| Self { stream, ..Self::default() };
-        let launch = |kernel: fn(_) -> _, stream| Self { kernel: Some(kernel), ..on(stream) };
+    /// `function` is the name after `hip`, without `_spt`.
+    pub fn of(function: &str, is_per_thread: bool) -> Self {
+        use Stream::{At, InConfig, Null};
+        let on = |stream| Self { stream, is_per_thread, ..Self::default() };
+        let launch = |read: fn(&Invocation) -> _, stream| Self { launch: Some(read), ..on(stream) };
         let transfer = |layout, stream| Self { transfer: Some(layout), ..on(stream) };
+        let event = |position, stream| Self { event: Some(position), ..on(stream) };
         let copy = TransferLayout {
             is_fill: false,
-            source: Some(8),
+            source: Some(1),
             destination: Some(0),
-            width: 16,
+            width: 2,
             height: None,
             element_bytes: 1,
         };
-        let peer = TransferLayout { source: Some(16), width: 32, ..copy };
-        let rectangle = TransferLayout { height: Some(40), ..peer };
+        let peer = TransferLayout { source: Some(2), width: 4, ..copy };
+        let rectangle = TransferLayout { height: Some(5), ..peer };
         let fill =
             |element_bytes| TransferLayout { is_fill: true, source: None, element_bytes, ..copy };
-        let filled_rectangle = TransferLayout { width: 24, height: Some(32), ..fill(1) };
+        let fill_2d =
+            |element_bytes| TransferLayout { width: 3, height: Some(4), ..fill(element_bytes) };
+        // Most functions have a twin that takes a stream after its other arguments.
+        let (stem, is_async) =
+            function.strip_suffix("Async").map_or((function, false), |it| (it, true));
+        let last = |position| if is_async { At(position) } else { Null };
 
-        Some(match function.strip_prefix("hip")? {
+        match stem {
+            _ if !cfg!(target_arch = "x86_64") => Self::default(),
             "LaunchKernel" | "ExtLaunchKernel" | "LaunchCooperativeKernel" => {
-                launch(Kernel::Host, At(56))
+                launch(of_host_function, At(7))
             }
-            "LaunchByPtr" => launch(Kernel::Host, Stream::Unknown),
-            "ModuleLaunchKernel"
-            | "ExtModuleLaunchKernel"
-            | "HccModuleLaunchKernel"
-            | "ModuleLaunchCooperativeKernel" => launch(Kernel::Module, At(40)),
-            "GraphLaunch" => on(At(8)),
-            "StreamDestroy" => on(Stream::DestroyedAt(0)),
+            "ModuleLaunchKernel" | "ModuleLaunchCooperativeKernel" => {
+                launch(of_module::<false>, At(8))
+            }
+            "ExtModuleLaunchKernel" | "HccModuleLaunchKernel" => launch(of_module::<true>, At(8)),
+            "LaunchKernelExC" => launch(|call| of_config(call, Kernel::Host), InConfig),
+            "DrvLaunchKernelEx" => launch(|call| of_config(call, Kernel::Module), InConfig),
+            "GraphLaunch" => on(At(1)),
 
-            "Memcpy" | "MemcpyHtoD" | "MemcpyDtoH" | "MemcpyDtoD" => transfer(copy, Null),
-            "MemcpyAsync" | "MemcpyWithStream" => transfer(copy, At(32)),
-            "MemcpyHtoDAsync" | "MemcpyDtoHAsync" | "MemcpyDtoDAsync" => transfer(copy, At(24)),
-            "MemcpyPeer" => transfer(peer, Null),
-            "MemcpyPeerAsync" => transfer(peer, At(40)),
-            "Memcpy2D" => transfer(rectangle, Null),
-            "Memcpy2DAsync" => transfer(rectangle, At(56)),
-            "MemcpyToSymbol" => transfer(TransferLayout { destination: None, ..copy }, Null),
-            "MemcpyToSymbolAsync" => transfer(TransferLayout { destination: None, ..copy }, At(40)),
-            "MemcpyFromSymbol" => transfer(TransferLayout { source: None, ..copy }, Null),
-            "MemcpyFromSymbolAsync" => transfer(TransferLayout { source: None, ..copy }, At(40)),
-            "Memcpy3D" | "MemcpyParam2D" | "Memset3D" => on(Null),
-            "Memcpy3DAsync" => on(At(168)),
-            "MemcpyParam2DAsync" => on(At(136)),
+            "StreamWaitEvent" => event(1, At(0)),
+            "EventRecord" | "EventRecordWithFlags" => event(0, At(1)),
+            "EventSynchronize" | "EventQuery" | "EventDestroy" => event(0, Stream::Unknown),
+            "StreamSynchronize"
+            | "StreamQuery"
+            | "StreamDestroy"
+            | "StreamAddCallback"
+            | "LaunchHostFunc"
+            | "StreamBeginCapture"
+            | "StreamBeginCaptureToGraph"
+            | "StreamEndCapture"
+            | "StreamWaitValue32"
+            | "StreamWaitValue64"
+            | "StreamWriteValue32"
+            | "StreamWriteValue64"
+            | "StreamBatchMemOp" => on(At(0)),
+            "Free" if is_async => on(At(1)),
+            "Malloc" if is_async => on(At(2)),
+            "MallocFromPool" | "MemPrefetch" => on(At(3)),
 
-            "Memset" | "MemsetD8" => transfer(fill(1), Null),
-            "MemsetAsync" | "MemsetD8Async" => transfer(fill(1), At(24)),
-            "MemsetD16" => transfer(fill(2), Null),
-            "MemsetD16Async" => transfer(fill(2), At(24)),
-            "MemsetD32" => transfer(fill(4), Null),
-            "MemsetD32Async" => transfer(fill(4), At(24)),
-            "Memset2D" => transfer(filled_rectangle, Null),
-            "Memset2DAsync" => transfer(filled_rectangle, At(40)),
-            "Memset3DAsync" => on(At(64)),
-            _ => return None,
-        })
+            "Memcpy" => transfer(copy, last(4)),
+            "MemcpyWithStream" => transfer(copy, At(4)),
+            "MemcpyHtoD" | "MemcpyDtoH" | "MemcpyDtoD" => transfer(copy, last(3)),
+            "MemcpyPeer" => transfer(peer, last(5)),
+            "Memcpy2D" => transfer(rectangle, last(7)),
+            "MemcpyToSymbol" => transfer(TransferLayout { destination: None, ..copy }, last(5)),
+            "MemcpyFromSymbol" => transfer(TransferLayout { source: None, ..copy }, last(5)),
+            "Memcpy3D" | "DrvMemcpy3D" | "Memcpy3DPeer" | "MemcpyParam2D" | "Memset3D" => {
+                on(last(1))
+            }
+            "MemcpyAtoH" | "MemcpyHtoA" | "Memcpy3DBatch" => on(last(4)),
+            "Memcpy2DToArray" | "Memcpy2DFromArray" | "MemcpyBatch" => on(last(8)),
+
+            "Memset" | "MemsetD8" => transfer(fill(1), last(3)),
+            "MemsetD16" => transfer(fill(2), last(3)),
+            "MemsetD32" => transfer(fill(4), last(3)),
+            "Memset2D" | "MemsetD2D8" => transfer(fill_2d(1), last(5)),
+            "MemsetD2D16" => transfer(fill_2d(2), last(5)),
+            "MemsetD2D32" => transfer(fill_2d(4), last(5)),
+            _ => Self::default(),
+        }
     }
 
-    /// # Safety
-    /// `data` is the `hip_api_data_t` of a call of this layout's function.
-    pub unsafe fn read(self, data: *const c_void) -> Arguments {
-        // SAFETY: the caller's promise. Every argument in a layout is a pointer or a size.
-        let at = |offset| unsafe { field::<usize>(data, START + offset) };
+    /// `call` is one of this layout's function.
+    pub fn read(&self, call: &Invocation) -> Arguments {
+        let at = |position| call.word(position);
+        let stream = match self.stream {
+            Stream::Unknown => None,
+            Stream::Null => Some(0),
+            Stream::At(position) => Some(at(position)),
+            // SAFETY: both structures have the stream there.
+            Stream::InConfig => (at(0) != 0).then(|| unsafe { field(at(0) as _, 32) }),
+        };
         Arguments {
-            stream: match self.stream {
-                Stream::Unknown => None,
-                Stream::Null => Some(0),
-                Stream::At(offset) | Stream::DestroyedAt(offset) => Some(at(offset)),
-            },
-            destroys_stream: matches!(self.stream, Stream::DestroyedAt(_)),
-            kernel: self.kernel.filter(|_| at(0) != 0).map(|kernel| kernel(at(0))),
+            stream: stream.map(|it| if it == 0 && self.is_per_thread { PER_THREAD } else { it }),
+            event: self.event.map(at).filter(|event| *event != 0),
+            launch: self.launch.and_then(|read| read(call)),
             transfer: self.transfer.map(|layout| AskedTransfer {
                 is_fill: layout.is_fill,
                 source: layout.source.map(at),
@@ -150,17 +183,34 @@ impl Layout {
     }
 }
 
-impl AskedTransfer {
-    /// The direction is taken from where the memory is: `hipMemcpyDefault` does not give one.
-    pub fn locate(self, runtime: &Runtime) -> Transfer {
-        let memory =
-            |address: Option<usize>| address.map_or(Memory::Own, |at| runtime.memory_at(at));
-        Transfer {
-            fill: self.is_fill,
-            bytes: Some(self.bytes),
-            source: if self.is_fill { Memory::Unknown } else { memory(self.source) },
-            destination: memory(self.destination),
-            whole_call: true,
-        }
-    }
+fn launch(
+    kernel: fn(usize) -> Kernel,
+    address: usize,
+    blocks: [u32; 3],
+    workgroup: [u32; 3],
+) -> Option<Launch> {
+    let grid = [0, 1, 2].map(|axis| u64::from(blocks[axis]) * u64::from(workgroup[axis]));
+    (address != 0).then(|| Launch { kernel: kernel(address), grid, workgroup })
+}
+
+/// A `dim3` takes two positions.
+fn of_host_function(call: &Invocation) -> Option<Launch> {
+    let dim3 = |at| [call.word(at), call.word(at) >> 32, call.word(at + 1)].map(|it| it as u32);
+    launch(Kernel::Host, call.word(0), dim3(1), dim3(3))
+}
+
+fn of_module<const GRID_IS_IN_WORK_ITEMS: bool>(call: &Invocation) -> Option<Launch> {
+    let sizes = |first: usize| [0, 1, 2].map(|axis| call.word(first + axis) as u32);
+    let launch = launch(Kernel::Module, call.word(0), sizes(1), sizes(4))?;
+    Some(if GRID_IS_IN_WORK_ITEMS {
+        Launch { grid: sizes(1).map(u64::from), ..launch }
+    } else {
+        launch
+    })
+}
+
+fn of_config(call: &Invocation, kernel: fn(usize) -> Kernel) -> Option<Launch> {
+    // SAFETY: both structures start with the grid and the workgroup.
+    let [blocks, workgroup] = unsafe { (call.word(0) as *const [[u32; 3]; 2]).as_ref() }?;
+    launch(kernel, call.word(1), *blocks, *workgroup)
 }

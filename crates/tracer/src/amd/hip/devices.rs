@@ -4,10 +4,10 @@ use std::env;
 
 use super::super::Runtime;
 use super::Functions;
-use crate::log::{Device, Ordinal};
+use crate::log::Device;
 use crate::system::text_in;
 
-/// Logs the ordinal of each device that HIP has, and gives the device of each ordinal.
+/// The device of each ordinal.
 pub fn describe(hip: &Functions, runtime: &Runtime) -> Vec<Option<u32>> {
     let devices: Vec<_> = runtime.agents.iter().map(|agent| &agent.device).collect();
     let mask = env::var("HIP_VISIBLE_DEVICES").or_else(|_| env::var("CUDA_VISIBLE_DEVICES")).ok();
@@ -17,11 +17,13 @@ pub fn describe(hip: &Functions, runtime: &Runtime) -> Vec<Option<u32>> {
         let (mut bus_id, mut uuid) = ([0; 32], [0; 16]);
         (hip.bus_id)(&mut bus_id, 32, ordinal);
         (hip.uuid)(&mut uuid, ordinal);
-        let ordinal = ordinal.cast_unsigned();
-        let device =
-            identify(&devices, &text_in(&bus_id), &text_in(&uuid), mask.as_deref(), ordinal)?;
-        runtime.session.log(Ordinal { device, ordinal });
-        Some(device)
+        identify(
+            &devices,
+            &text_in(&bus_id),
+            &text_in(&uuid),
+            mask.as_deref(),
+            ordinal.cast_unsigned(),
+        )
     };
     (0..count).map(describe).collect()
 }

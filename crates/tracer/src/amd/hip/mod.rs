@@ -1,377 +1,313 @@
-//! HIP's calls, and which of them each packet and copy comes from.
+//! HIP's calls.
+//!
+//! They are taken from HIP's dispatch table where rocprofiler-register is offered that, and from
+//! its exported functions on every build. HIP's one callback for tools is left to others.
 
 mod arguments;
-mod callbacks;
 mod devices;
-pub mod host_functions;
+mod effects;
+pub mod graphs;
+mod handles;
 
 use std::cell::Cell;
-use std::collections::HashMap;
-use std::ffi::{c_char, c_int, c_void};
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, OnceLock};
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{LazyLock, OnceLock};
 
-use super::runtime;
-use crate::call::{self, Captures, Role};
+use wavetap_gpu_sys::hip::{DISPATCH_TABLE, Functions};
+use wavetap_gpu_sys::rocprofiler::DispatchTable;
+
+use super::origin::{self, Current, Origin};
+use crate::call::{self, Role};
 use crate::clock::quick_now;
-use crate::library::{Library, functions};
-use crate::log::{Call, Transfer, Work};
+use crate::interpose::{Invocation, Object, wrap};
+use crate::lifecycle;
+use crate::log::Call;
 use crate::session::Session;
-use crate::system::{self, lock, now, thread_id};
-use arguments::{Arguments, Layout};
+use crate::system::{self, thread_id};
+use arguments::{Arguments, Kernel, Layout};
+use effects::{Effect, Named};
+use graphs::{Graphs, Node, Symbol};
 
-functions! {
-    /// None of these fails, so none leaves an error for the program to find.
-    Functions {
-        api_name = c"hipApiName": extern "C" fn(u32) -> *const c_char,
-        version = c"hipRuntimeGetVersion": extern "C" fn(&mut c_int) -> c_int,
-        peek_at_last_error = c"hipPeekAtLastError": extern "C" fn() -> c_int,
-        error_name = c"hipGetErrorName": extern "C" fn(c_int) -> *const c_char,
-        device_count = c"hipGetDeviceCount": extern "C" fn(&mut c_int) -> c_int,
-        bus_id = c"hipDeviceGetPCIBusId": extern "C" fn(&mut [u8; 32], c_int, c_int) -> c_int,
-        uuid = c"hipDeviceGetUuid": extern "C" fn(&mut [u8; 16], c_int) -> c_int,
-        stream_device = c"hipGetStreamDeviceId": unsafe extern "C" fn(usize) -> c_int,
-        host_function_name = c"hipKernelNameRefByPtr": unsafe extern "C" fn(usize, usize) -> *const c_char,
-        module_function_name = c"hipKernelNameRef": unsafe extern "C" fn(usize) -> *const c_char,
-    }
-}
+/// A function that only HIP itself exports, and no library that stands in front of it.
+pub const MARKER: &CStr = c"hipExtStreamGetCUMask";
 
+/// One copy of HIP.
 struct Hip {
-    session: &'static Session,
     functions: Functions,
-    /// HIP cannot be asked anything while it starts the HSA runtime, so this waits for its first call.
-    started: OnceLock<Started>,
-    apis: Vec<OnceLock<Api>>,
-    captures: Captures,
-    streams: Mutex<Streams>,
-    next_look_for_libraries: AtomicU64,
+    /// That of its first call. A forked child cannot use a HIP that has started, and records nothing.
+    session: OnceLock<Option<&'static Session>>,
+    /// The device of each ordinal. HIP can only be asked once a call has started it.
+    devices: OnceLock<Vec<Option<u32>>>,
 }
 
-struct Started {
-    /// `None` if this version's callbacks are not understood.
-    protocol: Option<callbacks::Protocol>,
-    /// The device of each ordinal.
-    devices: Vec<Option<u32>>,
-    /// From HIP 7 an error stays until it is read, so it may be an earlier call's.
-    errors_are_sticky: bool,
-    /// With `AMD_DIRECT_DISPATCH=0`, packets are written by a thread of HIP's after the call.
-    submits_in_call: bool,
-}
-
+/// One of its functions.
 struct Api {
-    name: u32,
+    hip: &'static Hip,
+    name: String,
+    /// The id of the name in the log, once it has one.
+    name_id: AtomicU32,
     role: Role,
-    layout: Option<Layout>,
+    layout: Layout,
+    effect: Option<Effect>,
+    /// Whether it is followed while recording is paused and nothing is being captured.
+    is_always_followed: bool,
 }
 
-#[derive(Default)]
-struct Streams {
-    numbers: HashMap<usize, u32>,
-    last_number: u32,
-}
-
-static HIP: OnceLock<Option<Hip>> = OnceLock::new();
-
-/// An id for a call, of HIP or of HSA.
-pub fn new_correlation() -> u64 {
-    static LAST: AtomicU64 = AtomicU64::new(0);
-    LAST.fetch_add(1, Relaxed) + 1
-}
+static IS_LOADED: AtomicBool = AtomicBool::new(false);
+static GRAPHS: LazyLock<Graphs> = LazyLock::new(Graphs::default);
 
 /// Whether the process has loaded HIP.
 pub fn is_present() -> bool {
-    HIP.get().is_some()
-}
-
-fn hip() -> Option<&'static Hip> {
-    HIP.get()?.as_ref()
-}
-
-/// Where a piece of GPU work comes from.
-#[derive(Clone, Copy, Default)]
-pub struct Origin {
-    /// Decided once for a call and its work, so that a window holds both or neither.
-    pub is_recorded: bool,
-    pub time: u64,
-    correlation: Option<u64>,
-    stream: Option<u32>,
-    is_graph: bool,
-    /// What the call asked to be copied or filled.
-    pub transfer: Option<Transfer>,
-}
-
-impl Origin {
-    pub fn outside_any_call(session: &Session, time: u64) -> Self {
-        Self { is_recorded: session.records_at(time), time, ..Self::default() }
-    }
-
-    /// Ties work that comes from no call of HIP to the HSA call that the thread is in, if any.
-    pub fn or_in_hsa_call(self) -> Self {
-        Self { correlation: self.correlation.or_else(super::hsa_calls::giving_work), ..self }
-    }
-
-    /// A record of work from here, with neither a kernel nor a transfer yet.
-    pub fn work(&self, session: &Session, device: u32, queue: Option<u32>) -> Work {
-        Work {
-            id: session.new_id(),
-            device,
-            // A graph's branches run side by side on streams of HIP's own, so its lanes are queues.
-            stream: self.stream.filter(|_| !self.is_graph),
-            queue,
-            correlation: self.correlation,
-            graph: self.is_graph,
-            submitted: Some(self.time),
-            ..Work::default()
-        }
-    }
-}
-
-/// The outermost HIP call that a thread is in.
-#[derive(Clone, Copy)]
-struct Current {
-    api: &'static Api,
-    origin: Origin,
-    arguments: Arguments,
-    /// The device that the call last submitted anything to.
-    submitted_to: Option<u32>,
-    earlier_error: c_int,
-}
-
-thread_local! {
-    /// Set during a call and during our own questions. HIP calls itself, and reports those too.
-    static INSIDE: Cell<bool> = const { Cell::new(false) };
-    static CURRENT: Cell<Option<Current>> = const { Cell::new(None) };
+    IS_LOADED.load(Acquire)
 }
 
 /// The number of a `hipStream_t`, in a process with HIP.
 pub fn stream_number(stream: usize) -> Option<u32> {
-    Some(hip()?.stream_number(stream, false))
+    is_present().then(|| handles::stream_number(stream))
 }
 
-/// The calling thread is about to submit work to `device`.
-pub fn submitting(session: &Session, device: u32) -> Origin {
-    let Some(mut current) = CURRENT.get() else { return Origin::outside_any_call(session, now()) };
-    current.submitted_to = Some(device);
-    CURRENT.set(Some(current));
-    current.origin
+pub fn attach(library: &Object) {
+    let Some(hip) = Hip::new(|name| library.function(name)) else { return };
+    library.redirect(|symbol, original| hip.wrapper(function_name(symbol)?, original));
 }
 
-/// Registers with HIP, if the process has loaded it by now.
-pub fn attach_if_loaded(session: &'static Session) {
-    if HIP.get().is_some() {
-        return;
-    }
-    let Some(library) = Library::loaded("libamdhip64") else { return };
-    let mut outcome = None;
-    HIP.get_or_init(|| {
-        let functions =
-            Functions::load(library).map_err(|missing| outcome = Some(Err(missing))).ok()?;
-        outcome = Some(Ok(()));
-        Some(Hip {
-            session,
-            functions,
-            started: OnceLock::new(),
-            apis: (0..callbacks::MOST_APIS).map(|_| OnceLock::new()).collect(),
-            captures: Captures::default(),
-            streams: Mutex::default(),
-            next_look_for_libraries: AtomicU64::new(0),
-        })
-    });
-    if let Some(Err(missing)) =
-        outcome.map(|loaded| loaded.and_then(|()| callbacks::register(library)))
-    {
-        report_unknown(session, &format!("this HIP has no {missing}"));
+pub fn attach_table(mut table: DispatchTable) {
+    let known: Vec<_> =
+        table.named(DISPATCH_TABLE).map(|(name, function)| (name, *function)).collect();
+    let find =
+        |wanted: &CStr| known.iter().find(|it| it.0.as_bytes() == wanted.to_bytes()).map(|it| it.1);
+    let Some(hip) = Hip::new(find) else { return };
+    for (name, function) in table.named(DISPATCH_TABLE) {
+        *function = hip.wrapper(name, *function).unwrap_or(*function);
     }
 }
 
-fn report_unknown(session: &Session, reason: &str) {
-    let message = format!(
-        "Its HIP calls and streams are not recorded, and its launches are not counted against \
-         its kernels: {reason}. Kernels and copies are recorded; --backend rocprofv3 may give the rest."
-    );
-    session.notice("calls_not_recorded", message);
+/// The function of HIP's interface that a symbol stands for. Two of those are C++.
+fn function_name(symbol: &str) -> Option<&str> {
+    const CPP: [&str; 2] = ["hipExtModuleLaunchKernel", "hipHccModuleLaunchKernel"];
+    match symbol.strip_prefix("_Z24") {
+        Some(rest) => CPP.into_iter().find(|name| rest.starts_with(name)),
+        None => symbol.starts_with("hip").then_some(symbol),
+    }
 }
 
 impl Hip {
-    /// A thread enters a HIP function. If it is to be followed, `leave` must come after.
-    fn enter(&'static self, id: u32) -> Option<(callbacks::Protocol, &'static Api)> {
-        if INSIDE.replace(true) {
-            return None;
-        }
-        let entered = self.session.guard(|| {
-            let started = self.start_once()?;
-            let (protocol, api) =
-                (started.protocol?, self.api(id).filter(|api| api.role != Role::Ignored)?);
-            api.role.obey(self.session);
-            let time = quick_now();
-            if time > self.next_look_for_libraries.load(Relaxed) {
-                self.next_look_for_libraries.store(time + 100_000_000, Relaxed);
-                crate::torch::attach_if_loaded(self.session);
-            }
-            let correlation = new_correlation();
-            let origin = Origin {
-                correlation: Some(correlation),
-                is_graph: api.role == Role::LaunchGraph,
-                ..Origin::outside_any_call(self.session, time)
-            };
-            if origin.is_recorded && api.role.gives_work() {
-                call::begin_submitting(self.session, correlation, time);
-            }
-            let may_submit_nothing = self.captures.any() || !started.submits_in_call;
-            let asks = api.role.launches() && started.errors_are_sticky && may_submit_nothing;
-            let earlier_error = if asks { (self.functions.peek_at_last_error)() } else { 0 };
-            let arguments = Arguments::default();
-            CURRENT.set(Some(Current {
-                api,
-                origin,
-                arguments,
-                submitted_to: None,
-                earlier_error,
-            }));
-            Some((protocol, api))
-        });
-        INSIDE.set(matches!(entered, Some(Some(_))));
-        entered?
+    fn new(find: impl Fn(&CStr) -> Option<usize>) -> Option<&'static Self> {
+        // SAFETY: each address is that of the function with the name.
+        let functions = unsafe { Functions::find(find) }.ok()?;
+        IS_LOADED.store(true, Release);
+        Some(Box::leak(Box::new(Self {
+            functions,
+            session: OnceLock::new(),
+            devices: OnceLock::new(),
+        })))
     }
 
-    fn start_once(&self) -> Option<&Started> {
-        // Up to HIP 6 each call overwrites the last error, so ours wait until there is none.
-        if self.started.get().is_none() && (self.functions.peek_at_last_error)() != 0 {
-            return None;
-        }
-        Some(self.started.get_or_init(|| {
+    fn wrapper(&'static self, name: &str, original: usize) -> Option<usize> {
+        let (name, is_per_thread) =
+            name.strip_suffix("_spt").map_or((name, false), |it| (it, true));
+        let (role, stem) = (Role::of(name), name.strip_prefix("hip")?);
+        (role != Role::Ignored && wavetap_gpu_sys::hip::returns_status(stem)).then_some(())?;
+        let effect = effects::of(stem);
+        let api = Api {
+            hip: self,
+            name: name.to_owned(),
+            name_id: AtomicU32::new(0),
+            role,
+            layout: Layout::of(stem, is_per_thread),
+            effect,
+            is_always_followed: matches!(role, Role::LaunchGraph | Role::Resume | Role::Pause)
+                || effect.is_some_and(Effect::is_needed_while_paused),
+        };
+        wrap(name, original, move |call| api.called(call))
+    }
+
+    /// Logs HIP's version and devices. It must follow a call that succeeded: up to HIP 6 each call
+    /// overwrites the last error, which the program may yet ask for.
+    fn describe_once(&self, session: &Session) {
+        /// A table and the exports may both lead to one copy.
+        static IS_LOGGED: AtomicBool = AtomicBool::new(false);
+        let Some(runtime) = super::attached().filter(|runtime| runtime.is_open()) else { return };
+        self.devices.get_or_init(|| {
             let mut number = 0;
             (self.functions.version)(&mut number);
-            let version = (number / 10_000_000, number / 100_000 % 100);
-            let description = format!("HIP {}.{}", version.0, version.1);
-            let protocol = callbacks::Protocol::of(version);
-            if protocol.is_none() {
-                report_unknown(
-                    self.session,
-                    &format!("this wavetap does not know the callbacks of {description}"),
-                );
+            let (major, minor) = (number / 10_000_000, number / 100_000 % 100);
+            let devices = devices::describe(&self.functions, runtime);
+            if !IS_LOGGED.swap(true, Relaxed) {
+                session.log(crate::log::Runtime { description: format!("HIP {major}.{minor}") });
+                let numbered =
+                    devices.iter().zip(0..).filter_map(|(it, ordinal)| Some((ordinal, (*it)?)));
+                numbered.for_each(|(ordinal, device)| {
+                    _ = session.log(crate::log::Ordinal { device, ordinal })
+                });
             }
-            self.session.log(crate::log::Runtime { description });
-            Started {
-                protocol,
-                devices: devices::describe(&self.functions, runtime()),
-                errors_are_sticky: version.0 >= 7,
-                submits_in_call: std::env::var_os("AMD_DIRECT_DISPATCH")
-                    .is_none_or(|value| value != "0"),
-            }
-        }))
-    }
-
-    fn api(&self, id: u32) -> Option<&Api> {
-        Some(self.apis.get(id as usize)?.get_or_init(|| {
-            // SAFETY: HIP returns a string constant.
-            let name = unsafe { system::text((self.functions.api_name)(id)) }.unwrap_or_default();
-            Api {
-                name: self.session.name(name.as_bytes()),
-                role: Role::of(&name),
-                layout: Layout::of(&name),
-            }
-        }))
+            devices
+        });
     }
 
     /// # Safety
-    /// `data` is the `hip_api_data_t` of the call that was entered, with its arguments filled in.
-    unsafe fn read_arguments(&self, data: *const c_void) {
-        self.session.guard(|| {
-            let mut current = CURRENT.get()?;
-            // SAFETY: the caller's promise.
-            current.arguments = unsafe { current.api.layout?.read(data) };
-            let Arguments { stream, destroys_stream, transfer, .. } = current.arguments;
-            current.origin.stream =
-                stream.map(|stream| self.stream_number(stream, destroys_stream));
-            if current.origin.is_recorded {
-                current.origin.transfer = transfer.map(|transfer| transfer.locate(runtime()));
+    /// HIP has just been asked to launch the kernel.
+    unsafe fn kernel_name(&self, kernel: Kernel, stream: Option<usize>) -> *const c_char {
+        // SAFETY: HIP checks a host function against its own list, and has read a module's.
+        unsafe {
+            match kernel {
+                Kernel::Host(address) => {
+                    (self.functions.host_function_name)(address, stream.unwrap_or(0))
+                }
+                Kernel::Module(handle) => (self.functions.module_function_name)(handle),
             }
-            CURRENT.set(Some(current));
-            Some(())
-        });
+        }
+    }
+}
+
+/// A call between its entry and its return.
+struct Entered {
+    current: Current,
+    arguments: Arguments,
+    event: Option<u64>,
+    /// Whether it only adds a node to a graph.
+    is_captured: bool,
+}
+
+impl Api {
+    #[inline]
+    fn called(&self, call: &Invocation) -> usize {
+        let session = self.hip.session.get_or_init(lifecycle::session);
+        let Some(session) = session.filter(|_| !origin::is_in_call()) else {
+            return call.pass_on();
+        };
+        let is_needed =
+            self.is_always_followed || GRAPHS.is_capturing() || self.hip.devices.get().is_none();
+        if !is_needed && (session.is_paused() || !session.records_at(quick_now())) {
+            return origin::within(None, || call.pass_on());
+        }
+        self.follow(session, call)
     }
 
-    /// The null stream is 0. Others count from 1, and one made at a freed address is a new one.
-    fn stream_number(&self, stream: usize, is_destroyed: bool) -> u32 {
-        const LEGACY: usize = 1;
-        const PER_THREAD: usize = 2;
-        let key = match stream {
-            0 | LEGACY => return 0,
-            // Odd, and so no stream's address.
-            PER_THREAD => (thread_id() as usize) << 1 | 1,
-            address => address,
-        };
-        let Streams { numbers, last_number } = &mut *lock(&self.streams);
-        if is_destroyed {
-            return numbers.remove(&key).unwrap_or(0);
-        }
-        *numbers.entry(key).or_insert_with(|| {
-            *last_number += 1;
-            *last_number
+    #[inline(never)]
+    fn follow(&self, session: &'static Session, call: &Invocation) -> usize {
+        // Our own questions to HIP are no calls of the program's either.
+        origin::within(None, || {
+            let entered = session.guard(|| self.enter(session, call));
+            let result = origin::within(entered.as_ref().map(|it| &it.current), || call.pass_on());
+            entered.and_then(|entered| {
+                session.guard(|| self.leave(session, call, entered, result as c_int))
+            });
+            result
         })
     }
 
-    fn leave(&self) {
-        let current = CURRENT.take();
-        self.session.guard(|| {
-            let (current, end) = (current?, quick_now());
-            self.captures.observe(current.api.role);
-            current.origin.is_recorded.then_some(())?;
-            let call = self.describe(&current, end);
-            crate::collectives::observe(self.session, &call, false);
-            self.session.log(call);
-            if current.api.role.gives_work() {
-                call::end_submitting(self.session);
-            }
-            (current.api.role == Role::Wait).then(|| self.session.write_soon())
-        });
-        INSIDE.set(false);
+    fn enter(&self, session: &'static Session, call: &Invocation) -> Entered {
+        self.role.obey(session);
+        let (time, correlation, arguments) =
+            (quick_now(), origin::new_correlation(), self.layout.read(call));
+        let (is_recorded, is_graph) = (session.records_at(time), self.role == Role::LaunchGraph);
+        let stream = arguments.stream.map(handles::stream_number);
+        let event = arguments.event.map(handles::event_number);
+        let is_captured = self.role.gives_work() && stream.is_some_and(|it| GRAPHS.captures(it));
+        self.effect.inspect(|effect| effect.before(&GRAPHS, call));
+        if self.role.gives_work() && (is_recorded || is_captured) {
+            call::begin_submitting(session, correlation, time, is_captured);
+        }
+        let origin = Origin {
+            is_recorded,
+            time,
+            correlation: Some(correlation),
+            stream,
+            is_graph,
+            replay: (is_graph && !is_captured)
+                .then(|| GRAPHS.launch(call.word(0), is_recorded))
+                .flatten(),
+            copy: arguments.transfer.filter(|_| is_recorded || is_captured).map(|it| it.locate()),
+        };
+        Entered {
+            current: Current { origin, submitted_to: Cell::new(None) },
+            arguments,
+            event,
+            is_captured,
+        }
     }
 
-    fn describe(&self, current: &Current, end: u64) -> Call {
-        let Current { api, origin, submitted_to, .. } = *current;
-        let is_unexplained = api.role.launches() && submitted_to.is_none();
-        let mut call = Call {
-            name: api.name,
-            launches: call::launches(api.role, is_unexplained && self.captures.any()),
+    fn leave(&self, session: &Session, call: &Invocation, entered: Entered, status: c_int) {
+        let Entered { current: Current { origin, submitted_to }, arguments, event, is_captured } =
+            entered;
+        let (end, stream) = (quick_now(), origin.stream);
+        if status == 0 && self.hip.devices.get().is_none() {
+            self.hip.describe_once(session);
+        }
+        self.effect
+            .inspect(|effect| effect.after(&GRAPHS, call, Named { stream, event }, status == 0));
+        if !origin.is_recorded && !is_captured {
+            return;
+        }
+        if is_captured && status == 0 {
+            self.add_node(&origin, &arguments);
+        }
+        // Where the stream is not known, a launch that submits nothing may have been captured.
+        let may_be_captured = is_captured
+            || stream.is_none() && submitted_to.get().is_none() && GRAPHS.is_capturing();
+        let mut logged = Call {
+            name: self.name_id(session),
+            launches: call::launches(self.role, may_be_captured),
             thread: thread_id(),
             correlation: origin.correlation,
             start: origin.time,
             duration: end.saturating_sub(origin.time),
-            device: submitted_to.filter(|_| api.role.launches()),
+            device: self
+                .role
+                .launches()
+                .then(|| submitted_to.get().or_else(|| self.device_of(arguments.stream)))
+                .flatten(),
+            stream,
+            event,
             ..Call::default()
         };
-        if is_unexplained {
-            self.explain(current, &mut call);
-        }
-        call
-    }
-
-    /// For a launch that submitted nothing. The callbacks do not give a call's result, but HIP
-    /// has stored it for the program to ask for.
-    fn explain(&self, current: &Current, call: &mut Call) {
-        let (functions, Arguments { stream, kernel, .. }) = (&self.functions, current.arguments);
-        let error = (functions.peek_at_last_error)();
-        // SAFETY: HIP checks streams and host functions against its own lists, and a module
-        // function is one that the launch itself has just read. It returns C strings or null.
-        unsafe {
-            let ordinal = usize::try_from((functions.stream_device)(stream.unwrap_or(0))).ok();
-            call.device = ordinal.and_then(|ordinal| *self.started.get()?.devices.get(ordinal)?);
-            if error != 0 && error != current.earlier_error {
-                call.error = self.session.c_name((functions.error_name)(error));
-                call.kernel = kernel.and_then(|kernel| {
-                    self.session.c_name(match kernel {
-                        arguments::Kernel::Host(address) => {
-                            (functions.host_function_name)(address, stream.unwrap_or(0))
-                        }
-                        arguments::Kernel::Module(handle) => {
-                            (functions.module_function_name)(handle)
-                        }
-                    })
+        if status != 0 {
+            // SAFETY: HIP returns C strings or null.
+            unsafe {
+                logged.error = session.c_name((self.hip.functions.error_name)(status));
+                logged.kernel = arguments.launch.and_then(|it| {
+                    session.c_name(self.hip.kernel_name(it.kernel, arguments.stream))
                 });
             }
         }
+        crate::collectives::observe(session, &logged, is_captured);
+        if origin.is_recorded {
+            session.log(logged);
+        }
+        if self.role.gives_work() {
+            call::end_submitting(session);
+        } else if self.role == Role::Wait {
+            session.write_soon();
+        }
+    }
+
+    fn name_id(&self, session: &Session) -> u32 {
+        if self.name_id.load(Acquire) == 0 {
+            self.name_id.store(session.name(self.name.as_bytes()), Release);
+        }
+        self.name_id.load(Acquire)
+    }
+
+    fn device_of(&self, stream: Option<usize>) -> Option<u32> {
+        // SAFETY: HIP checks a stream against its own list.
+        let ordinal = unsafe { (self.hip.functions.stream_device)(stream.unwrap_or(0)) };
+        *self.hip.devices.get()?.get(usize::try_from(ordinal).ok()?)?
+    }
+
+    fn add_node(&self, origin: &Origin, arguments: &Arguments) -> Option<()> {
+        let node = match arguments.launch {
+            Some(launch) => {
+                // SAFETY: HIP has accepted the launch, and returns a C string or null.
+                let name =
+                    unsafe { system::text(self.hip.kernel_name(launch.kernel, arguments.stream)) }?;
+                Node::Kernel((Symbol::new(&name), launch.grid, launch.workgroup))
+            }
+            None => Node::Transfer(origin.copy?),
+        };
+        GRAPHS.add(origin.stream?, origin.correlation?, node);
+        Some(())
     }
 }

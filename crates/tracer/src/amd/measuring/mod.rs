@@ -18,6 +18,7 @@ mod code_objects;
 mod thread_trace;
 mod turns;
 
+use std::collections::VecDeque;
 use std::sync::OnceLock;
 
 use super::Runtime;
@@ -63,7 +64,20 @@ pub struct Subject {
     pass: usize,
 }
 
+/// A dispatch that is to take a turn.
+pub struct Chosen {
+    turns: &'static Turns,
+    instrument: &'static Instrument,
+    symbol: String,
+    /// `None` for a kernel that only has to keep out of the way.
+    measured: Option<Measured>,
+    launched: u64,
+}
+
 impl Measuring {
+    /// The most packets that [`surround`](Self::surround) adds to a dispatch.
+    pub const EXTRA_PACKETS: u64 = 6;
+
     pub fn new(assignment: &'static Assignment, agents: &[Agent]) -> Self {
         let gpu = |agent: &Agent| {
             let task = assignment.task(&agent.device)?;
@@ -82,8 +96,9 @@ impl Measuring {
     }
 
     /// The GPU is getting a queue. Libraries cannot be loaded later, while a queue is locked.
-    pub fn prepare(&'static self, runtime: &'static Runtime, agent: &'static Agent) {
-        let Some(gpu) = self.gpu(agent.handle) else { return };
+    /// False if nothing is measured on it.
+    pub fn prepare(&'static self, runtime: &'static Runtime, agent: &'static Agent) -> bool {
+        let Some(gpu) = self.gpu(agent.handle) else { return false };
         let build = || {
             let hsa = runtime.hsa.for_aqlprofile();
             let found = Vec::from_iter(self.assignment.library.iter().map(Into::into));
@@ -123,7 +138,51 @@ impl Measuring {
             let message = format!("Nothing was measured on its {}: {reason}.", agent.device.arch);
             runtime.session.notice("not_measured", message);
         };
-        gpu.instrument.get_or_init(|| build().inspect_err(report).ok());
+        gpu.instrument.get_or_init(|| build().inspect_err(report).ok()).is_some()
+    }
+
+    /// Must see every recorded dispatch. `None` if it is to run as it is.
+    pub fn choose(
+        &'static self,
+        runtime: &Runtime,
+        queue: &Queue,
+        dispatch: &Packet,
+        work: &Work,
+        has_room: bool,
+    ) -> Option<Chosen> {
+        let symbol =
+            runtime.kernels.symbol(runtime, dispatch.kernel_object, &queue.agent.device.arch);
+        let Work { id, device, correlation, submitted, .. } = *work;
+        let chosen = work
+            .kernel
+            .as_ref()
+            .and_then(|kernel| Some((kernel.clone(), runtime.session.choose(device, &symbol)?)));
+        let ready = self.gpu(queue.agent.handle).and_then(|gpu| {
+            Some((&gpu.turns, gpu.instrument.get()?.as_ref()?)).filter(|_| !is_collective(&symbol))
+        });
+        // Any kernel would add to another's counters, but a trace tells kernels apart.
+        let takes_turn = |(_, instrument): &(_, &Instrument)| {
+            chosen.is_some() || matches!(instrument, Instrument::Counters(_))
+        };
+        let (turns, instrument) = ready.filter(takes_turn)?;
+        if !has_room {
+            runtime.session.notice(
+                "not_serialised",
+                "Some of its kernels were not measured and ran beside others, because their queue \
+                 had no room for the packets that measure them. For HIP, raise ROC_AQL_QUEUE_SIZE.",
+            );
+            return None;
+        }
+        let launched = submitted.unwrap_or_default();
+        let measured = chosen.map(|(kernel, occurrence)| Measured {
+            id,
+            device,
+            kernel,
+            occurrence,
+            correlation,
+            time: launched,
+        });
+        Some(Chosen { turns, instrument, symbol, measured, launched })
     }
 
     /// Appends a dispatch to `packets`, with what is needed to measure it or keep it out of the way.
@@ -132,29 +191,12 @@ impl Measuring {
         runtime: &'static Runtime,
         queue: &Queue,
         dispatch: Packet,
-        work: Work,
-        packets: &mut Vec<Packet>,
+        chosen: Chosen,
+        packets: &mut VecDeque<Packet>,
     ) {
-        let symbol =
-            runtime.kernels.symbol(runtime, dispatch.kernel_object, &queue.agent.device.arch);
-        let Work { id, device, correlation, kernel, submitted, .. } = work;
-        let chosen =
-            kernel.and_then(|kernel| Some((kernel, runtime.session.choose(device, &symbol)?)));
-        let ready = self.gpu(queue.agent.handle).and_then(|gpu| {
-            Some((&gpu.turns, gpu.instrument.get()?.as_ref()?)).filter(|_| !is_collective(&symbol))
-        });
-        // Any kernel would add to another's counters, but a trace tells kernels apart.
-        let takes_turn = |(_, instrument): &(_, &Instrument)| {
-            chosen.is_some() || matches!(instrument, Instrument::Counters(_))
-        };
-        let Some((turns, instrument)) = ready.filter(takes_turn) else {
-            return packets.push(dispatch);
-        };
-
-        let launched = submitted.unwrap_or_default();
-        let mut subject = chosen.map(|(kernel, occurrence)| {
-            let mut measured =
-                Measured { id, device, kernel, occurrence, correlation, time: launched };
+        let Chosen { turns, instrument, symbol, measured, launched } = chosen;
+        let mut subject = measured.map(|mut measured| {
+            let id = measured.id;
             let mut pass = 0;
             if let (true, Instrument::Counters(passes)) = (self.assignment.rotates, instrument) {
                 measured.occurrence = runtime.session.count_alike(measured.likeness());
@@ -178,12 +220,12 @@ impl Measuring {
         let Some(signal) =
             turns.add(runtime, Turn { queue: queue.number, symbol, subject, launched })
         else {
-            return packets.push(dispatch);
+            return packets.push_back(dispatch);
         };
         let none = Signal::default();
         packets.extend([Packet::fence(none, signal), Packet::fence(signal, none)]);
         packets.extend(before.into_iter().chain([dispatch.after_earlier()]).chain(after));
-        packets.push(Packet::fence(none, signal));
+        packets.push_back(Packet::fence(none, signal));
     }
 
     /// Whether a dispatch that was launched up to `time` has yet to be read.

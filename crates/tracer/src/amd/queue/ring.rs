@@ -1,0 +1,245 @@
+//! The ring of a hardware queue, and the write index that keeps the GPU off its packets until the
+//! tracer has seen them.
+//!
+//! The program has the real queue, and writes its packets into the real ring. Only the write index
+//! that it counts up is ours. When it rings the doorbell, we edit the new packets where they are,
+//! and then move the real index past them.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use crate::amd::packet::Packet;
+use crate::system::lock;
+
+/// The queue as the runtime has it.
+pub trait Hardware {
+    fn size(&self) -> u64;
+    fn read_index(&self) -> u64;
+    fn write_index(&self) -> u64;
+    /// Moves the write index up to `end`, unless it is past that.
+    fn publish(&self, end: u64);
+    fn ring_doorbell(&self, last: u64);
+    /// The packet in a slot, unless that is marked as empty.
+    fn packet(&self, slot: u64) -> Option<Packet>;
+    fn write(&self, slot: u64, packet: &Packet);
+}
+
+/// What a program does to the write index.
+#[derive(Clone, Copy)]
+pub enum Advance {
+    Add(u64),
+    Store(u64),
+    CompareAndSwap { expected: u64, new: u64 },
+}
+
+/// That the packets of some slots are to be edited.
+#[derive(Clone, Copy)]
+pub struct Hold<Tag> {
+    pub tag: Tag,
+    /// How many more packets each one may become.
+    pub extra_packets: u64,
+}
+
+/// Appends what a packet is to become: itself, and at most this many more.
+pub type Edit<'a, Tag> = &'a mut dyn FnMut(&Tag, Packet, u64, &mut VecDeque<Packet>);
+
+pub struct Ring<H, Tag> {
+    pub hardware: H,
+    /// The write index as the program sees it.
+    reserved: AtomicU64,
+    /// The number of reservations. It goes up before `reserved` does.
+    held: AtomicU64,
+    /// A program that never loads the index counts by itself, and would not follow a jump.
+    is_index_loaded: AtomicBool,
+    state: Mutex<State<Tag>>,
+}
+
+struct State<Tag> {
+    reservations: VecDeque<Reservation<Tag>>,
+    /// The slots before this may run: the program has rung for them.
+    rung: u64,
+    /// The packets of the first reservation that have been edited and not yet written.
+    outgoing: VecDeque<Packet>,
+    /// The real write index, if slots were waiting behind it when the ring was last tended.
+    stalled_at: Option<u64>,
+}
+
+/// Slots that the program has taken. Each range shrinks from its start as it is dealt with.
+struct Reservation<Tag> {
+    /// Where the program writes.
+    input: Range<u64>,
+    /// Where the edited packets go: the same slots, and any that we added before or after them.
+    output: Range<u64>,
+    tag: Tag,
+}
+
+impl<H: Hardware, Tag> Ring<H, Tag> {
+    pub fn new(hardware: H) -> Self {
+        let (reservations, outgoing) = Default::default();
+        Self {
+            reserved: hardware.write_index().into(),
+            hardware,
+            held: 0.into(),
+            is_index_loaded: false.into(),
+            state: Mutex::new(State { reservations, rung: 0, outgoing, stalled_at: None }),
+        }
+    }
+
+    /// The write index, for the program.
+    pub fn load_index(&self) -> u64 {
+        self.is_index_loaded.store(true, Relaxed);
+        self.catch_up();
+        self.reserved.load(SeqCst)
+    }
+
+    /// Follows code that counts the real index up by itself, as a GPU does. True if it has.
+    pub fn catch_up(&self) -> bool {
+        let real = self.hardware.write_index();
+        real > self.reserved.load(SeqCst) && real > self.reserved.fetch_max(real, SeqCst)
+    }
+
+    /// Gives the index that the program is to take for the earlier one.
+    #[inline]
+    pub fn advance(&self, advance: Advance, hold: Option<Hold<Tag>>) -> u64 {
+        match hold {
+            None => self.take(advance, 0).0,
+            Some(hold) => self.advance_and_hold(advance, hold),
+        }
+    }
+
+    fn advance_and_hold(&self, advance: Advance, Hold { tag, extra_packets }: Hold<Tag>) -> u64 {
+        let state = &mut *lock(&self.state);
+        self.held.fetch_add(1, SeqCst);
+        let (earlier, input, output) = self.take(advance, extra_packets);
+        if input.is_empty() {
+            self.held.fetch_sub(1, SeqCst);
+        } else {
+            state.reservations.push_back(Reservation { input, output, tag });
+        }
+        earlier
+    }
+
+    /// Gives the program's answer, its new slots, and those together with the ones added for us.
+    #[inline]
+    fn take(&self, advance: Advance, extra_packets: u64) -> (u64, Range<u64>, Range<u64>) {
+        // A packet that is already written cannot move, so there the added slots go behind. More
+        // than one such packet would be in the way of the first, which the program may wait for.
+        let behind =
+            |earlier: u64, new: u64| if new.wrapping_sub(earlier) == 1 { extra_packets } else { 0 };
+        match advance {
+            Advance::Add(count) => {
+                // The program waits until its last slot is free, so all must fit into the ring.
+                let before = match extra_packets {
+                    0 => 0,
+                    _ => count
+                        .saturating_mul(extra_packets)
+                        .min(self.hardware.size().saturating_sub(count.saturating_add(4))),
+                };
+                let start = self.reserved.fetch_add(before + count, SeqCst);
+                (
+                    start + before,
+                    start + before..start + before + count,
+                    start..start + before + count,
+                )
+            }
+            Advance::Store(new) => {
+                let earlier = self.reserved.load(SeqCst);
+                let follows = self.is_index_loaded.swap(false, Relaxed);
+                let end = new + if follows { behind(earlier, new) } else { 0 };
+                self.reserved.store(end, SeqCst);
+                (earlier, earlier..new, earlier..end)
+            }
+            Advance::CompareAndSwap { expected, new } => {
+                let end = new + behind(expected, new);
+                match self.reserved.compare_exchange(expected, end, SeqCst, SeqCst) {
+                    Ok(_) => (expected, expected..new, expected..end),
+                    Err(found) => (found, 0..0, 0..0),
+                }
+            }
+        }
+    }
+
+    /// The program says that its packets up to the slot `last` are written.
+    #[inline]
+    pub fn doorbell(&self, last: u64, edit: Edit<Tag>) {
+        let end = self.reserved.load(SeqCst);
+        if self.held.load(SeqCst) == 0 {
+            self.hardware.publish(end);
+            self.hardware.ring_doorbell(last);
+        } else {
+            self.submit(&mut lock(&self.state), last.saturating_add(1), edit);
+        }
+    }
+
+    /// Submits what a doorbell has left behind: our own packets for which the ring was too full,
+    /// and those of a program that rings without the runtime. To be called now and then.
+    pub fn tend(&self, edit: Edit<Tag>) {
+        let Ok(mut state) = self.state.try_lock() else { return };
+        let (published, reserved) = (self.hardware.write_index(), self.reserved.load(SeqCst));
+        let stalled_at = (published < reserved).then_some(published);
+        if std::mem::replace(&mut state.stalled_at, stalled_at) == stalled_at
+            && stalled_at.is_some()
+        {
+            let first = state.reservations.front().filter(|it| it.output.start == published);
+            let (first, free_end) = (first.map_or(published, |it| it.input.start), self.free_end());
+            let written = (first..reserved.min(free_end))
+                .take_while(|it| self.hardware.packet(*it).is_some());
+            let rung = first + written.count() as u64;
+            self.submit(&mut state, rung, edit);
+        } else if !state.reservations.is_empty() {
+            self.submit(&mut state, 0, edit);
+        }
+    }
+
+    /// From this slot on, the ring still has packets of the lap before.
+    fn free_end(&self) -> u64 {
+        self.hardware.read_index() + self.hardware.size()
+    }
+
+    fn submit(&self, state: &mut State<Tag>, rung: u64, edit: Edit<Tag>) {
+        let State { reservations, outgoing, .. } = state;
+        let (mut rung, free_end) = (state.rung.max(rung), self.free_end());
+        let (reserved, mut done) = (self.reserved.load(SeqCst), 0);
+        while let Some(Reservation { input, output, tag }) = reservations.front_mut() {
+            while !output.is_empty() && output.start < free_end {
+                if input.is_empty() || !outgoing.is_empty() && output.start < input.start {
+                    self.hardware
+                        .write(output.start, &outgoing.pop_front().unwrap_or(Packet::NOTHING));
+                    output.start += 1;
+                    rung = rung.max(output.start);
+                } else if input.start < rung.min(free_end)
+                    && let Some(packet) = self.hardware.packet(input.start)
+                {
+                    let spare = (output.end - output.start) - (input.end - input.start);
+                    edit(tag, packet, spare - outgoing.len() as u64, outgoing);
+                    input.start += 1;
+                } else {
+                    break;
+                }
+            }
+            if !output.is_empty() {
+                break;
+            }
+            reservations.pop_front();
+            done += 1;
+        }
+        let end = reservations.front().map_or(reserved, |first| first.output.start);
+        state.rung = rung.min(reserved);
+        self.hardware.publish(end);
+        if let Some(last) = state.rung.min(end).checked_sub(1) {
+            self.hardware.ring_doorbell(last);
+        }
+        self.held.fetch_sub(done, SeqCst);
+    }
+
+    /// Whether a packet that is still to be edited has such a tag.
+    pub fn holds(&self, is_wanted: impl Fn(&Tag) -> bool) -> bool {
+        lock(&self.state).reservations.iter().any(|it| is_wanted(&it.tag))
+    }
+}
+
+#[cfg(test)]
+mod tests;
