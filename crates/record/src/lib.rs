@@ -36,7 +36,7 @@ use measuring::{Measuring, Series};
 use parts::Parts;
 use runner::Runner;
 use sampler::Sampler;
-pub use signals::{Signals, exit_like};
+pub use signals::{Signals, exit_like, inherit_signals};
 
 /// What to record.
 pub struct Request {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use wavetap_import::profile_folder::{files_in, is_in_use};
 use wavetap_wire::{log, now};
 
-use crate::signals::{self, Signals};
+use crate::signals::{self, Relay, Signals};
 use crate::untraced::{Untraced, Watch};
 
 /// How often descendants are looked at.
@@ -44,27 +44,22 @@ pub fn run(
 ) -> io::Result<Ended> {
     // SAFETY: it takes no pointers. Orphaned descendants now become our children.
     unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1) };
-    signals.restore_in(&mut command);
+    signals::inherit_signals(&mut command);
     let program = command.spawn()?.id().cast_signed();
     // It holds the pipe of the program's input open.
     drop(command);
-    let mut was_asked_to_end = false;
 
+    let mut relay = Relay::new(signals, program);
     let status = loop {
         if let (Some(status), _) = reap(program) {
             break status;
         }
-        match signals.wait(PERIOD) {
-            Some(signal) if signal.number != libc::SIGCHLD => {
-                was_asked_to_end |= signal.asks_to_end();
-                if signal.is_from_a_process {
-                    // SAFETY: it takes no pointers. The pid is the program's until we reap it.
-                    unsafe { libc::kill(program, signal.number) };
-                }
-            }
-            _ => watch.iter_mut().for_each(Watch::look),
-        }
+        relay.run_for(PERIOD);
+        watch.iter_mut().for_each(Watch::look);
     };
+    let mut was_asked_to_end = relay.was_asked_to_end;
+    // It has a child, which would pass for one that the program left behind.
+    drop(relay);
 
     let (time, ended_at, mut has_said) = (now(), Instant::now(), false);
     let left_processes = loop {
@@ -82,7 +77,7 @@ pub fn run(
                 );
             }
         }
-        if signals.wait(PERIOD).is_some_and(|signal| signal.asks_to_end()) {
+        if signals.were_asked_to_end(PERIOD) {
             was_asked_to_end = true;
             break true;
         }

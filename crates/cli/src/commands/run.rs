@@ -67,6 +67,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let (program, arguments) = options.program.split_first().context("name a program to run")?;
     let mut command = Command::new(program);
     selection.changes.iter().for_each(|change| change.apply(&mut command));
+    wavetap_record::inherit_signals(&mut command);
     // The program takes this process's place, so signals and its exit status need no relay.
     let error = command.args(arguments).exec();
     Err(error).with_context(|| format!("cannot start {}", program.display()))

@@ -23,5 +23,6 @@ mod processes;
 mod queues;
 mod rocprof_habits;
 mod server;
+mod signals;
 mod tracks;
 mod work;

@@ -146,7 +146,10 @@ impl<'a> Series<'a> {
         let mut stop = first.was_interrupted().then(|| "it was interrupted".to_owned());
         for (pass, number) in all.iter().zip(2..) {
             if let Some(reason) = stop.take().or_else(|| {
-                runner.signals.were_asked_to_end().then(|| "it was interrupted".to_owned())
+                runner
+                    .signals
+                    .were_asked_to_end(Duration::ZERO)
+                    .then(|| "it was interrupted".to_owned())
             }) {
                 let message = format!(
                     "The recording stopped before pass {number} of {last}, because {reason}. What the passes from there on measure is missing."

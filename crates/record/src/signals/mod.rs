@@ -1,0 +1,163 @@
+//! Signals: those meant for the program are passed on, and the one that ended it ends us too.
+
+mod inherited;
+mod relay;
+
+use std::ops::RangeInclusive;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitCode, ExitStatus};
+use std::time::Duration;
+use std::{mem, ptr};
+
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ, c_int, sigset_t};
+
+pub use inherited::inherit_signals;
+pub(crate) use relay::Relay;
+
+const ALL: RangeInclusive<c_int> = 1..=64;
+/// These report a fault of wavetap's own, and are not held back.
+const FAULTS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
+
+/// Holds back the signals that the recorder waits for. Make it before any thread is started.
+pub struct Signals {
+    held: sigset_t,
+}
+
+/// A signal that arrived.
+struct Signal {
+    number: c_int,
+    /// As those of a terminal are.
+    is_from_the_kernel: bool,
+}
+
+pub fn asks_to_end(signal: c_int) -> bool {
+    [SIGINT, SIGTERM, SIGHUP, SIGQUIT].contains(&signal)
+}
+
+/// Under `nohup` SIGHUP is none, nor is SIGINT in a script's background job.
+fn is_request_to_end(signal: c_int) -> bool {
+    asks_to_end(signal) && !inherited::is_shielded_from(signal)
+}
+
+/// The signal's place in the kernel's masks.
+fn bit(signal: c_int) -> u64 {
+    1 << (signal - 1)
+}
+
+fn set_of(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
+    // SAFETY: a zeroed set is an empty one. The C library refuses the signals that it uses itself.
+    unsafe {
+        let mut set = mem::zeroed();
+        signals.into_iter().for_each(|signal| _ = libc::sigaddset(&mut set, signal));
+        set
+    }
+}
+
+fn change_mask(how: c_int, signals: impl IntoIterator<Item = c_int>) {
+    // SAFETY: the set is valid.
+    unsafe { libc::pthread_sigmask(how, &set_of(signals), ptr::null_mut()) };
+}
+
+/// Lets a held signal stop wavetap, and returns when it is continued.
+fn stop_with(signal: c_int) {
+    // SAFETY: it takes no pointers.
+    unsafe { libc::raise(signal) };
+    change_mask(libc::SIG_UNBLOCK, [signal]);
+    change_mask(libc::SIG_BLOCK, [signal]);
+}
+
+impl Signals {
+    /// Starts holding them.
+    pub fn hold() -> Self {
+        let held = ALL.filter(|signal| !FAULTS.contains(signal));
+        change_mask(libc::SIG_BLOCK, held.clone());
+        // SAFETY: no handler is installed. Were it ignored, the program's status would be lost.
+        unsafe { libc::signal(SIGCHLD, libc::SIG_DFL) };
+        Self { held: set_of(held) }
+    }
+
+    /// The next one from elsewhere. A failed write of our own raises SIGPIPE or SIGXFSZ too.
+    fn next(&self, timeout: Duration) -> Option<Signal> {
+        let timeout = libc::timespec {
+            tv_sec: timeout.as_secs() as _,
+            tv_nsec: timeout.subsec_nanos().into(),
+        };
+        loop {
+            // SAFETY: the information is plain integers, and all three pointers are valid.
+            let (number, code, sender) = unsafe {
+                let mut info: libc::siginfo_t = mem::zeroed();
+                (libc::sigtimedwait(&self.held, &mut info, &timeout), info.si_code, info.si_pid())
+            };
+            if code != libc::SI_USER || sender.cast_unsigned() != std::process::id() {
+                return (number > 0).then_some(Signal { number, is_from_the_kernel: code > 0 });
+            }
+        }
+    }
+
+    /// While no program runs: takes the signals that arrive first within `timeout`, and stops
+    /// wavetap for those that say so.
+    pub(crate) fn were_asked_to_end(&self, timeout: Duration) -> bool {
+        let arrived = std::iter::successors(self.next(timeout), |_| self.next(Duration::ZERO));
+        let mut is_asked = false;
+        for Signal { number, .. } in arrived {
+            is_asked |= is_request_to_end(number);
+            if relay::STOPPING.contains(&number) {
+                stop_with(number);
+            }
+        }
+        is_asked
+    }
+
+    /// The program has ended. What was sent to it is dropped, and from now on a signal ends us.
+    pub(crate) fn release(self) {
+        while self.next(Duration::ZERO).is_some() {}
+        // SIGXFSZ stays blocked, so that a write past a file size limit fails as on a full disk.
+        let released = ALL.filter(|it| *it != SIGXFSZ && !inherited::is_shielded_from(*it));
+        change_mask(libc::SIG_UNBLOCK, released);
+    }
+}
+
+/// The exit code for a program's status. If a signal ended the program, it ends this process now.
+pub fn exit_like(status: ExitStatus) -> ExitCode {
+    let Some(signal) = status.signal() else {
+        return ExitCode::from(status.code().unwrap_or(1) as u8);
+    };
+    // SAFETY: these calls take no pointers.
+    unsafe {
+        // A core file of ours would replace the program's.
+        libc::prctl(libc::PR_SET_DUMPABLE, 0);
+        libc::signal(signal, libc::SIG_DFL);
+        change_mask(libc::SIG_UNBLOCK, [signal]);
+        libc::raise(signal);
+    }
+    // The first process of a container cannot be ended by its own signals.
+    ExitCode::from(128 + signal as u8)
+}
+
+/// What a program did: `exited with status 1`, `was ended by SIGSEGV`.
+pub fn ending(status: ExitStatus) -> String {
+    match status.signal() {
+        Some(signal) => format!("was ended by {}", name(signal)),
+        None => format!("exited with status {}", status.code().unwrap_or(1)),
+    }
+}
+
+/// `SIGKILL` for 9.
+pub fn name(signal: c_int) -> String {
+    let names = [
+        (SIGHUP, "SIGHUP"),
+        (SIGINT, "SIGINT"),
+        (SIGQUIT, "SIGQUIT"),
+        (libc::SIGILL, "SIGILL"),
+        (libc::SIGABRT, "SIGABRT"),
+        (libc::SIGBUS, "SIGBUS"),
+        (libc::SIGFPE, "SIGFPE"),
+        (libc::SIGKILL, "SIGKILL"),
+        (libc::SIGSEGV, "SIGSEGV"),
+        (libc::SIGPIPE, "SIGPIPE"),
+        (SIGTERM, "SIGTERM"),
+        (SIGXFSZ, "SIGXFSZ"),
+    ];
+    let known = names.into_iter().find(|(number, _)| *number == signal);
+    known.map_or_else(|| format!("signal {signal}"), |(_, name)| name.to_owned())
+}
