@@ -131,7 +131,9 @@ impl ListedGpu {
             drm_card: device.drm_card,
             nvidia_minor: device.nvidia_minor,
             hip_uuid: uuid.and_then(|uuid| uuid.hip_spelling()),
-            amd_smi_uuid: uuid.zip(whole_model).and_then(|(uuid, id)| uuid.amd_smi_spelling(id)),
+            amd_smi_uuid: uuid.zip(whole_model).and_then(|(uuid, id)| {
+                uuid.amd_smi_spelling(id, device.amd_smi_numbers_partitions)
+            }),
             target: view.target(),
             features: view.features,
             numa_node: device.numa_node,

@@ -106,3 +106,18 @@ fn the_text_has_nothing_private() {
     assert!(!text.contains("secret") && !text.contains("c0ffee"), "{text}");
     assert!(text.split(|c: char| c.is_whitespace() || c == '/').all(|word| word != host), "{text}");
 }
+
+#[test]
+fn the_rocm_of_the_active_python_environment_is_tried() {
+    let Some(rocm) = Rocm::under_test().into_iter().find(|it| *it == Rocm::V6_3_3) else { return };
+    let (node, venv) = (Node::with_gpus([Arch::Gfx90a]), tempfile::tempdir().unwrap());
+    let [bin, packages] = ["bin", "lib/python3.12/site-packages"].map(|it| venv.path().join(it));
+    [&bin, &packages].into_iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
+    fs::write(venv.path().join("pyvenv.cfg"), "").unwrap();
+    fs::write(bin.join("python3"), "").unwrap();
+    symlink(rocm.library_folder().parent().unwrap(), packages.join("_rocm_sdk_core")).unwrap();
+
+    let path = format!("{}:{}", bin.display(), std::env::var("PATH").unwrap());
+    let checkup = doctor(node.command(WAVETAP).env("PATH", path), &[]);
+    assert!(detail(&checkup["gpus"][0], 1).contains("HIP 6.3"));
+}

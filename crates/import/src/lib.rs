@@ -22,6 +22,9 @@ use wavetap_profile::{Builder, Catalog, Clock, Sink};
 use wavetap_topology::Machine;
 
 pub use frame::progress::Progress;
+
+/// `record` puts this before a counter's name to give rocprofv3 a formula in place of its own.
+pub const OWN_FORMULA_PREFIX: &str = "wavetap_";
 use frame::walk::Found;
 
 /// Why an input gives nothing.

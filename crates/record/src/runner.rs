@@ -11,7 +11,7 @@ use wavetap_wire::{HostClock, Settings};
 
 use crate::measuring::Pass;
 use crate::supervisor::{self, Ended};
-use crate::{Request, Signals, environment, nanoseconds, rocprofv3, untraced};
+use crate::{Request, Signals, environment, nanoseconds, rocprofv3, tracer_file, untraced};
 
 pub struct Runner<'a> {
     pub request: &'a Request,
@@ -43,6 +43,11 @@ impl Runner<'_> {
             Some(rocprofv3) => rocprofv3::command(rocprofv3, request, store, number, pass)?,
             None => environment::traced(&request.command, tracer, &settings),
         };
+        let traces = request.rocprofv3.is_none() && pass.is_some_and(Pass::traces_instructions);
+        let aqlprofile = request.measuring.aqlprofile.as_ref().filter(|_| traces);
+        if let Some(path) = aqlprofile.and_then(|it| tracer_file::library_path_for(it, tracer)) {
+            command.env("LD_LIBRARY_PATH", path);
+        }
         command.stdin(input);
         request.selection.iter().for_each(|change| change.apply(&mut command));
         let watch =

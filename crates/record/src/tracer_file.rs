@@ -1,12 +1,14 @@
-//! The embedded tracer as a file that the loader can map.
+//! The embedded tracer as a file that the loader can map, and a link to aqlprofile beside it.
 
-use std::ffi::CString;
+use std::ffi::{CString, OsString};
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{env, mem};
+
+use wavetap_topology::HsaRuntime;
 
 static LIBRARY: &[u8] = include_bytes!(env!("TRACER_LIBRARY"));
 
@@ -57,6 +59,24 @@ fn unpack_in(folder: &Path, user: u32) -> io::Result<PathBuf> {
         file.persist(&path)?;
     }
     Ok(path)
+}
+
+/// The `LD_LIBRARY_PATH` with which the HSA runtime finds `aqlprofile`, unless it does anyway.
+///
+/// For thread traces it loads that library by its name without a version, which Debian has only in
+/// the package of the headers.
+pub fn library_path_for(aqlprofile: &Path, tracer: &Path) -> Option<OsString> {
+    const NAME: &str = "libhsa-amd-aqlprofile64.so";
+    if aqlprofile.with_file_name(NAME).exists() && HsaRuntime::beside(aqlprofile).is_some() {
+        return None;
+    }
+    let hash = crc32fast::hash(aqlprofile.as_os_str().as_bytes());
+    let folder = tracer.with_file_name(format!("aqlprofile-{hash:08x}"));
+    // An earlier recording may have made both. If neither did, the tracer says what is missing.
+    let _ = fs::create_dir(&folder);
+    let _ = symlink(aqlprofile, folder.join(NAME));
+    let listed = env::var_os("LD_LIBRARY_PATH").filter(|list| !list.is_empty());
+    env::join_paths(listed.iter().flat_map(env::split_paths).chain([folder])).ok()
 }
 
 fn forbids_execution(folder: &Path) -> io::Result<bool> {

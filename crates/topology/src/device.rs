@@ -23,6 +23,8 @@ pub struct Device {
     pub location_id: Option<u32>,
     /// The PCI device id, the same for every GPU of a model.
     pub pci_device_id: Option<u16>,
+    /// Whether this host's amd-smi has the partition in its UUID, where older ones have `ff`.
+    pub amd_smi_numbers_partitions: bool,
     /// How it is built.
     pub shape: Shape,
     /// Its features in a process that asks for none.

@@ -19,6 +19,7 @@ mod machine;
 mod numbering;
 mod nvidia;
 mod pci;
+mod rocm;
 mod selection;
 mod selector;
 pub mod sensors;
@@ -39,10 +40,13 @@ pub use numbering::{
     RuntimeNode, SmiIndex,
 };
 pub use pci::{InvalidPciAddress, PciAddress};
+pub use rocm::{
+    HsaRuntime, Python, rocm_libraries, rocm_library_folders, rocm_release, rocm_roots,
+};
 pub use selection::{Confinement, Selection};
 pub use selector::{Candidate, InvalidSelector, SelectError, Selector};
 pub use shape::Shape;
-pub use system::{host_name, rocm_roots};
+pub use system::host_name;
 pub use text_file::read_text;
 pub use uuid::GpuUuid;
 pub use visibility::{DeviceView, Entry, Outcome, Problem, Severity, Step, Visibility};

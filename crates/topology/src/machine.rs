@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::{Access, Device, Gpu, KfdNode, amd, host_name, nvidia};
+use crate::{Access, Device, Gpu, KfdNode, Vendor, amd, host_name, nvidia, rocm};
 
 /// The GPUs of one host, before any visibility variable is applied.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -33,7 +33,10 @@ impl Machine {
         let mut machine = amd::discover(Path::new("/"));
         nvidia::discover(&mut machine);
         machine.host = host_name();
+        let has_amd = machine.devices.iter().any(|device| device.is_from(Vendor::Amd));
+        let numbers_partitions = has_amd && rocm::amd_smi_numbers_partitions();
         for device in &mut machine.devices {
+            device.amd_smi_numbers_partitions = numbers_partitions;
             device.gpu.host.clone_from(&machine.host);
         }
         machine

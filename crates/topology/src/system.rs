@@ -1,9 +1,9 @@
-//! What the system says of itself: its name, its device files and where ROCm is.
+//! What the system says of itself: its name and its device files.
 
 use std::ffi::{CStr, CString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::Access;
 
@@ -14,12 +14,6 @@ pub fn host_name() -> Option<String> {
     let status = unsafe { libc::gethostname(buffer.as_mut_ptr().cast(), buffer.len()) };
     let name = CStr::from_bytes_until_nul(&buffer).ok()?.to_string_lossy();
     (status == 0 && !name.is_empty()).then(|| name.into_owned())
-}
-
-/// Where ROCm may be installed, the user's choice first: `ROCM_PATH` and `/opt/rocm`.
-pub fn rocm_roots() -> impl Iterator<Item = PathBuf> {
-    let chosen = std::env::var_os("ROCM_PATH").filter(|path| !path.is_empty());
-    chosen.map(PathBuf::from).into_iter().chain(["/opt/rocm".into()])
 }
 
 /// What opening a device file would do.

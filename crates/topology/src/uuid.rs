@@ -43,11 +43,13 @@ impl GpuUuid {
         Some([&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
     }
 
-    /// What amd-smi prints for a whole GPU, by its `amd_smi_uuid.cc`. AMD only.
-    pub fn amd_smi_spelling(&self, pci_device_id: u16) -> Option<String> {
+    /// What amd-smi prints for a whole GPU, by its `amd_smi_uuid.cc`. From ROCm 7.12 on it numbers
+    /// partitions, and a whole GPU is partition 0. AMD only.
+    pub fn amd_smi_spelling(&self, pci_device_id: u16, numbers_partitions: bool) -> Option<String> {
+        let partition = if numbers_partitions { "00" } else { "ff" };
         let digits = self.amd_digits()?;
         let (first, second, rest) = (&digits[..2], &digits[2..4], &digits[4..]);
-        Some(format!("{first}ff{pci_device_id:04x}-0000-1000-80{second}-{rest}"))
+        Some(format!("{first}{partition}{pci_device_id:04x}-0000-1000-80{second}-{rest}"))
     }
 
     fn amd_digits(&self) -> Option<&str> {
@@ -76,7 +78,10 @@ mod tests {
     fn hip_and_amd_smi_spell_it_their_own_way() {
         let uuid = GpuUuid::from_amd(0x0953_86f5_4b01_6a9b).unwrap();
         assert_eq!(uuid.hip_spelling().unwrap(), "30393533-3836-6635-3462-303136613962");
-        assert_eq!(uuid.amd_smi_spelling(0x740f).unwrap(), "09ff740f-0000-1000-8053-86f54b016a9b");
+        assert_eq!(
+            uuid.amd_smi_spelling(0x740f, false).unwrap(),
+            "09ff740f-0000-1000-8053-86f54b016a9b"
+        );
     }
 
     #[test]

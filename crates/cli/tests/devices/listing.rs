@@ -112,3 +112,15 @@ fn what_is_no_topology_is_refused() {
         assert!(message.contains(says), "{message}");
     }
 }
+
+#[test]
+fn the_amd_smi_uuid_is_that_of_the_installed_amd_smi() {
+    let node = Node::four_mi210().build();
+    for (library, partition) in [("libamd_smi.so.26", "ff"), ("libamd_smi.so.27", "00")] {
+        node.write_file(format!("{partition}/lib/{library}"), "");
+        let mut command = node.command(env!("CARGO_BIN_EXE_wavetap"));
+        command.env("ROCM_PATH", node.host_path(partition)).args(["devices", "--json"]);
+        let listing = String::from_utf8(command.output().unwrap().stdout).unwrap();
+        assert!(listing.contains(&format!("1d{partition}740f-0000-1000-8006-6510e8fbfe06")));
+    }
+}

@@ -137,19 +137,3 @@ fn a_rocprofv3_that_writes_nothing_is_a_finding() {
         with_stand_in(&two_gpus()).options(&["--backend", "rocprofv3"]).program("true", &[]).run();
     recording.assert_finding("nothing_recorded", &["rocprofv3 wrote none"]);
 }
-
-#[test]
-fn rocprofv3_is_chosen_only_for_a_hip_that_the_tracer_does_not_know() {
-    let Some(rocm) = any_rocm() else { return };
-    let node = two_gpus();
-    let future_hip = source("cuda.c", rocm).flag("-Wl,-soname,libamdhip64.so.99").shared_library();
-    let future = source("load_privately.c", rocm).link_file(future_hip).executable();
-    for (program, is_chosen) in [(future, true), (scenarios(rocm), false)] {
-        let recording = with_stand_in(&node).program(program, &["blocks"]).run();
-        assert_eq!(recording.folder.path().join("rocprofv3-arguments").exists(), is_chosen);
-        assert_eq!(
-            String::from_utf8_lossy(&recording.output.stderr).contains("does not know HIP 99"),
-            is_chosen
-        );
-    }
-}

@@ -9,7 +9,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::path::PathBuf;
 
 use libloading::Library;
-use wavetap_topology::{Vendor, rocm_roots};
+use wavetap_topology::{Vendor, rocm_library_folders};
 
 use crate::Error;
 pub use device::{Buffer, Device, Launch};
@@ -138,12 +138,9 @@ impl Runtime {
     }
 }
 
-/// An empty folder leaves the search to the loader, which comes before the usual place.
 fn hip_paths() -> Vec<PathBuf> {
-    let mut folders: Vec<_> = rocm_roots().map(|root| root.join("lib")).collect();
-    folders.insert(folders.len() - 1, PathBuf::new());
     let names = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"];
-    folders.iter().flat_map(|folder| names.map(|name| folder.join(name))).collect()
+    rocm_library_folders().iter().flat_map(|folder| names.map(|name| folder.join(name))).collect()
 }
 
 /// The first that loads, or why not: a file that is there explains more than one that is not.

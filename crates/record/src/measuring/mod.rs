@@ -7,6 +7,7 @@ mod counterparts;
 mod input_file;
 mod job;
 mod plan;
+mod program_rocm;
 mod replay;
 mod rotation;
 mod target;
@@ -21,7 +22,7 @@ use std::time::Duration;
 use wavetap_import::tracer_log::passes;
 use wavetap_profile::units::{counted, listed};
 use wavetap_profile::{Finding, Severity, readable_kernel_name};
-use wavetap_topology::Visibility;
+use wavetap_topology::{HsaRuntime, Visibility};
 use wavetap_wire::assignment::{Assignment, is_collective};
 
 use crate::runner::Runner;
@@ -41,7 +42,7 @@ pub use tools::Tools;
 pub struct Measuring {
     /// None in a plain recording.
     pub jobs: Vec<Job>,
-    /// The aqlprofile library, for a process that does not find one itself.
+    /// The aqlprofile library that goes with the program, as far as that shows before it runs.
     pub aqlprofile: Option<std::path::PathBuf>,
     /// How long a kernel that runs alone may keep others waiting.
     pub patience: Duration,
@@ -221,7 +222,9 @@ impl<'a> Series<'a> {
             kernels: (job.scope.names_kernels() && !rotates).then(|| symbols.into_iter().collect()),
             occurrences: ranges(&job.scope.launches),
             sequence: ranges(&job.scope.dispatches),
-            library: aqlprofile.as_ref().map(|path| path.to_string_lossy().into_owned()),
+            // A process finds the one beside its runtime itself, and must not get another ROCm's.
+            library: (aqlprofile.as_ref().filter(|path| HsaRuntime::beside(path).is_none()))
+                .map(|path| path.to_string_lossy().into_owned()),
             patience_ms: patience.as_millis().try_into().unwrap_or(u64::MAX),
             rotates: *rotates,
             words: words(&job.scope.include),
@@ -252,10 +255,13 @@ impl<'a> Series<'a> {
             collectives.extend(wanted.into_iter().filter(|kernel| is_collective(kernel)));
         }
         if !collectives.is_empty() {
-            let message = format!(
+            let mut message = format!(
                 "Collectives are not measured, since they wait for other kernels and would never end if they ran alone: {}.",
                 listed(&names(collectives), 3)
             );
+            if self.request.rocprofv3.is_some() {
+                message += " rocprofv3 still runs each GPU's kernels one at a time, so two communicators on one GPU can deadlock. With --backend tracer they cannot.";
+            }
             say(&message);
             self.findings.push(Finding::new(Severity::Info, "collectives_skipped", message));
         }
@@ -266,10 +272,10 @@ impl<'a> Series<'a> {
         for refusal in &plan.refusals {
             self.warn("not_measured", format!("Not all was measured: {refusal}."));
         }
-        if self.request.rocprofv3.as_ref().is_some_and(|it| !rocprofv3::takes_definitions(it)) {
-            let tasks = plan.passes.iter().flat_map(|pass| &pass.tasks);
-            let own = tasks.flat_map(|(target, task)| rocprofv3::own_formulas(target, task));
-            let own = Vec::from_iter(own.map(|(name, _)| name).collect::<BTreeSet<_>>());
+        if let Some(tool) =
+            self.request.rocprofv3.as_ref().filter(|it| !rocprofv3::takes_definitions(it))
+        {
+            let own = rocprofv3::needing_definitions(tool, &plan.passes);
             if !own.is_empty() {
                 let message = format!(
                     "These need the rocprofv3 of ROCm 7.0 or later, and were left out: {}.",
@@ -293,6 +299,10 @@ impl<'a> Series<'a> {
 }
 
 impl Pass<'_> {
+    pub(crate) fn traces_instructions(&self) -> bool {
+        matches!(self.job.measure, Measure::Instructions(_))
+    }
+
     fn summary(&self) -> String {
         let describe =
             |(target, task): &(Target, wavetap_wire::assignment::Task)| match task.instructions {

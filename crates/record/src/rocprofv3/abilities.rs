@@ -3,6 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use wavetap_topology::rocm_release;
+
+use crate::Request;
 use crate::measuring::{Job, Measure};
 
 /// It keeps each number of a range in memory.
@@ -33,12 +36,49 @@ pub fn refusal(rocprofv3: &Path, job: &Job) -> Option<String> {
     Some(format!("{} cannot {what}, or try --backend tracer", rocprofv3.display()))
 }
 
+/// Refuses `--delay` and `--duration` if it cannot keep to them.
+pub fn check_period(rocprofv3: &Path, request: &Request) -> Result<(), String> {
+    let has_period = !request.delay.is_zero() || request.duration.is_some();
+    match has_period && lacks_option(rocprofv3, "--collection-period") {
+        true => Err(format!(
+            "{} cannot keep to --delay or --duration; install that of ROCm 6.4 or later, or try \
+             --backend tracer",
+            rocprofv3.display()
+        )),
+        false => Ok(()),
+    }
+}
+
 /// Whether `--extra-counters` takes what we write, which has the layout of its own definitions.
 pub fn takes_definitions(rocprofv3: &Path) -> bool {
-    let own = in_its_rocm(rocprofv3, "share/rocprofiler-sdk/counter_defs.yaml");
-    let own = own.and_then(|path| fs::read_to_string(path).ok());
-    !lacks_option(rocprofv3, "--extra-counters")
-        && own.is_none_or(|text| text.contains("counters-schema-version"))
+    !lacks_option(rocprofv3, "--extra-counters") && !has_old_definitions(rocprofv3)
+}
+
+/// False if nothing tells.
+pub fn is_before_rocm_7(rocprofv3: &Path) -> bool {
+    let release = in_its_rocm(rocprofv3, "").and_then(|root| rocm_release(&root));
+    release.map_or_else(|| has_old_definitions(rocprofv3), |release| release < (7, 0))
+}
+
+pub(super) fn writes_rocpd(rocprofv3: &Path) -> bool {
+    fs::read_to_string(rocprofv3).is_ok_and(|script| script.contains("rocpd"))
+}
+
+/// The file of its own counters.
+pub(super) fn definitions_of(rocprofv3: &Path) -> Option<PathBuf> {
+    let folder = in_its_rocm(rocprofv3, "share/rocprofiler-sdk")?;
+    ["counter_defs.yaml", "config.yaml"]
+        .map(|it| folder.join(it))
+        .into_iter()
+        .find(|it| it.is_file())
+}
+
+/// ROCm 7.0 gave that file a new layout.
+fn has_old_definitions(rocprofv3: &Path) -> bool {
+    let own = definitions_of(rocprofv3).and_then(|path| fs::read_to_string(path).ok());
+    own.is_some_and(|text| {
+        !text.contains("rocprofiler-sdk:") && !text.contains("counters-schema-version")
+    })
 }
 
 /// A wrapper around the script shows no options at all, and is trusted to have them.
@@ -56,7 +96,8 @@ fn has_flags(pattern: &str) -> bool {
 
 /// `--att` stops without that library. `get_att_paths` looks in these places.
 fn finds_decoder(rocprofv3: &Path) -> bool {
-    let folders = super::library_path().into_iter().chain(in_its_rocm(rocprofv3, "lib"));
+    let listed = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let folders = env::split_paths(&listed).chain(in_its_rocm(rocprofv3, "lib"));
     let mut entries = folders.flat_map(fs::read_dir).flatten().flatten();
     env::var_os("ROCPROF_ATT_LIBRARY_PATH").is_some()
         || entries.any(|entry| {

@@ -1,47 +1,54 @@
-//! Recording through an installed rocprofv3, for counters, instructions, and runtimes that the
-//! tracer does not know.
+//! Recording through an installed rocprofv3, for counters, instructions and PC samples.
 //!
 //! Its flags are those of `source/bin/rocprofv3.py` in rocprofiler-sdk, from ROCm 6.2 on.
 
 mod abilities;
+mod definitions;
 mod pass;
 mod sampling;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs, io};
+use std::{fs, io};
 
 use wavetap_import::profile_folder::files_in;
 use wavetap_profile::Catalog;
 use wavetap_profile::store::{Store, file_stem};
-use wavetap_topology::{Device, rocm_roots};
+use wavetap_topology::{Device, Python, rocm_roots};
 
 use crate::Request;
-use crate::measuring::Pass;
+use crate::measuring::{Measure, Pass};
 use crate::parts::{Counter, Stored};
-pub(crate) use abilities::{refusal, takes_definitions};
-pub(crate) use pass::own_formulas;
+pub use abilities::check_period;
+pub(crate) use abilities::{is_before_rocm_7, refusal, takes_definitions};
+pub(crate) use pass::needing_definitions;
 pub use sampling::{Sampling, SamplingMethod};
 
-/// The installed rocprofv3: on `PATH`, or else in `ROCM_PATH` or `/opt/rocm`.
-pub fn find() -> Option<PathBuf> {
-    let on_path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-    let folders = on_path.into_iter().chain(rocm_roots().map(|root| root.join("bin")));
-    which::which_in("rocprofv3", env::join_paths(folders).ok(), ".").ok()
+/// Each rocprofv3 on `PATH`, and then those of the installed ROCms.
+pub(crate) fn installed() -> impl Iterator<Item = PathBuf> {
+    let on_path = which::which_all("rocprofv3").into_iter().flatten();
+    let in_roots = rocm_roots().filter_map(|root| which::which(root.join("bin/rocprofv3")).ok());
+    on_path.map(behind_pips_script).chain(in_roots)
 }
 
-pub(crate) fn library_path() -> Vec<PathBuf> {
-    env::split_paths(&env::var_os("LD_LIBRARY_PATH").unwrap_or_default()).collect()
+/// What pip puts on `PATH` only starts the real one, which is in its package.
+fn behind_pips_script(program: PathBuf) -> PathBuf {
+    let real = || {
+        fs::read_to_string(&program).ok().filter(|script| script.contains("rocm_sdk_core"))?;
+        let python = Python::behind(&program, |name| which::which(name).ok())?;
+        Some(python.rocm_root()?.join("bin/rocprofv3")).filter(|real| real.is_file())
+    };
+    real().unwrap_or(program)
 }
 
 /// The counters that it is to know beside its own.
 fn definitions_file(store: &Store) -> PathBuf {
-    store.logs().join("counters.yaml")
+    store.logs().join("wavetap-rocprofv3-counters.yaml")
 }
 
 /// Where it writes, until that has been stored.
 pub(crate) fn output_folder(store: &Store) -> PathBuf {
-    store.logs().join("rocprofv3")
+    store.logs().join("wavetap-rocprofv3-output")
 }
 
 /// For the run with this number. All but the first record only what their pass needs.
@@ -61,7 +68,7 @@ pub(crate) fn command(
     }
     if let Some(pass) = pass {
         let definitions = takes_definitions(rocprofv3).then(|| definitions_file(store));
-        pass::add_options(&mut command, pass, definitions.as_deref())?;
+        pass::add_options(&mut command, rocprofv3, pass, definitions.as_deref())?;
     }
     let mut output = output_folder(store);
     // As it does itself with several jobs, so that the passes are read as those of one program.
@@ -73,10 +80,22 @@ pub(crate) fn command(
         let period = format!("{}:{duration}:1", request.delay.as_millis());
         command.args(["--collection-period", &period, "--collection-period-unit", "msec"]);
     }
-    command.args(["--output-format", "csv", "-d"]).arg(output).arg("--").args(&request.command);
+    command.args(["--output-format", output_format(rocprofv3, request), "-d"]).arg(output);
+    command.arg("--").args(&request.command);
     // Its default gives each process files of its own. One name for all would keep only the last.
     command.env_remove("ROCPROF_OUTPUT_FILE_NAME");
     Ok(command)
+}
+
+/// AMD has deprecated CSV for rocpd, which came with ROCm 7.0 and alone has the sizes of copies and
+/// the graphs. PC samples and thread traces are read only together with CSV.
+fn output_format(rocprofv3: &Path, request: &Request) -> &'static str {
+    let mut jobs = request.measuring.jobs.iter();
+    let mut arguments = request.rocprofv3_arguments.iter().map(|it| it.to_string_lossy());
+    let flags = ["--pc-sampling", "--att", "--advanced-thread-trace"];
+    let has_instructions = jobs.any(|job| matches!(job.measure, Measure::Instructions(_)))
+        || arguments.any(|argument| flags.iter().any(|flag| argument.starts_with(flag)));
+    if abilities::writes_rocpd(rocprofv3) && !has_instructions { "rocpd" } else { "csv" }
 }
 
 /// Stores what it wrote as one part. `machine` has this host's GPUs, and is left with the part's.

@@ -6,20 +6,22 @@ use std::process::Command;
 use std::{fs, io};
 
 use serde_json::json;
-use wavetap_counters::Catalogue;
-use wavetap_wire::assignment::{COLLECTIVES, Instructions, Task};
+use wavetap_import::OWN_FORMULA_PREFIX;
+use wavetap_wire::assignment::{COLLECTIVES, Instructions};
 
-use crate::measuring::{Pass, Target};
+use super::definitions::Definitions;
+use crate::measuring::Pass;
 
 /// `definitions` is a file that may be written, if this rocprofv3 takes one.
 pub fn add_options(
     command: &mut Command,
+    rocprofv3: &Path,
     pass: &Pass<'_>,
     definitions: Option<&Path>,
 ) -> io::Result<()> {
     match pass.tasks.iter().find_map(|(_, task)| task.instructions) {
         Some(settings) => add_trace(command, settings),
-        None => add_counters(command, pass, definitions)?,
+        None => add_counters(command, pass, &Definitions::of(rocprofv3), definitions)?,
     }
     let scope = &pass.job.scope;
     // With `=`, since a pattern may start with a dash.
@@ -47,33 +49,35 @@ fn add_trace(command: &mut Command, settings: Instructions) {
 fn add_counters(
     command: &mut Command,
     Pass { job, tasks }: &Pass<'_>,
+    own: &Definitions,
     file: Option<&Path>,
 ) -> io::Result<()> {
     let is_for_all = job.scope.gpus.is_none()
         && tasks.iter().all(|(target, task)| {
             !target.has_unlike_neighbours && task.values == tasks[0].1.values
         });
-    let (mut names, mut formulas) = (BTreeSet::new(), BTreeMap::<_, BTreeMap<_, _>>::new());
+    let (mut names, mut defined) = (BTreeSet::new(), BTreeMap::<_, BTreeMap<_, _>>::new());
     for (target, task) in tasks {
+        let asking = own.asking(target, task);
         let device =
             target.amd_index.filter(|_| !is_for_all).map(|index| format!(":device={index}"));
-        let own = own_formulas(target, task);
-        let wanted = task.values.iter().filter(|name| file.is_some() || !own.contains_key(name));
         let device = device.unwrap_or_default();
+        let wanted = asking.known.iter().chain(asking.defined.iter().filter(|_| file.is_some()));
         names.extend(wanted.map(|name| format!("{name}{device}")));
-        for (name, formula) in own {
-            formulas.entry(name).or_default().insert(&target.arch, formula);
+        for (name, definition) in asking.definitions {
+            defined.entry(name).or_default().insert(&target.arch, definition);
         }
     }
-    command.arg("--pmc").args(names);
-    if let Some(file) = file.filter(|_| !formulas.is_empty()) {
+    // With no name, the flag is an error that would keep the program from running.
+    if !names.is_empty() {
+        command.arg("--pmc").args(names);
+    }
+    if let Some(file) = file.filter(|_| !defined.is_empty()) {
         let counter = |(name, by_arch): (_, BTreeMap<_, _>)| {
-            let definition =
-                |(arch, formula)| json!({"architectures": [arch], "expression": formula});
-            let definitions: Vec<_> = by_arch.into_iter().map(definition).collect();
+            let definitions: Vec<_> = by_arch.into_values().collect();
             json!({"name": name, "description": name, "properties": [], "definitions": definitions})
         };
-        let counters: Vec<_> = formulas.into_iter().map(counter).collect();
+        let counters: Vec<_> = defined.into_iter().map(counter).collect();
         let all = json!({"rocprofiler-sdk": {"counters-schema-version": 1, "counters": counters}});
         fs::write(file, serde_yaml_ng::to_string(&all).map_err(io::Error::other)?)?;
         command.arg("--extra-counters").arg(file);
@@ -81,10 +85,11 @@ fn add_counters(
     Ok(())
 }
 
-/// Single channels and integrated levels, which are not among ROCm's definitions.
-pub fn own_formulas<'a>(target: &Target, task: &'a Task) -> BTreeMap<&'a String, String> {
-    let Ok(catalogue) = Catalogue::for_arch(&target.arch) else { return BTreeMap::new() };
-    let catalogue = catalogue.with_shape(target.shape);
-    let unlisted = task.values.iter().filter(|name| catalogue.get(name).is_none());
-    unlisted.filter_map(|name| Some((name, catalogue.formula(name)?.to_string()))).collect()
+/// The values of these passes that this rocprofv3 can give only with a definition.
+pub fn needing_definitions(rocprofv3: &Path, passes: &[Pass<'_>]) -> Vec<String> {
+    let own = Definitions::of(rocprofv3);
+    let tasks = passes.iter().flat_map(|pass| &pass.tasks);
+    let names = tasks.flat_map(|(target, task)| own.asking(target, task).defined);
+    let plain = names.map(|name| name.trim_start_matches(OWN_FORMULA_PREFIX).to_owned());
+    plain.collect::<BTreeSet<_>>().into_iter().collect()
 }

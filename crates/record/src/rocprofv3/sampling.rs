@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use super::abilities::lacks_option;
+use super::abilities::{is_before_rocm_7, lacks_option};
+
+/// In cycles. rocprof-compute refuses shorter ones too.
+const SHORTEST_STOCHASTIC_INTERVAL: u64 = 1 << 16;
 
 /// How an AMD GPU takes samples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,18 +33,28 @@ impl Sampling {
             return Err(format!("{path} cannot sample; install that of ROCm 6.4 or later"));
         }
         let has_hardware = |arch: &&str| arch.starts_with("gfx94") || arch.starts_with("gfx95");
+        let is_too_old = is_before_rocm_7(rocprofv3);
         let is_stochastic = self.method.map_or_else(
-            || !archs.is_empty() && archs.iter().all(has_hardware),
+            || !is_too_old && !archs.is_empty() && archs.iter().all(has_hardware),
             |method| method == SamplingMethod::Stochastic,
         );
         let (method, unit, interval) = match is_stochastic {
             true => ("stochastic", "cycles", self.interval.unwrap_or(1 << 20)),
             false => ("host_trap", "time", self.interval.unwrap_or(1000)),
         };
-        if is_stochastic && !interval.is_power_of_two() {
-            return Err(
-                "stochastic samples need an interval in cycles that is a power of two".into()
-            );
+        if is_stochastic && is_too_old {
+            return Err(format!(
+                "{} takes no stochastic samples; install that of ROCm 7.0 or later, or use \
+                 --pc-sampling-method host_trap",
+                rocprofv3.display()
+            ));
+        }
+        if is_stochastic && (!interval.is_power_of_two() || interval < SHORTEST_STOCHASTIC_INTERVAL)
+        {
+            return Err(format!(
+                "stochastic samples need an interval in cycles that is a power of two, from \
+                 {SHORTEST_STOCHASTIC_INTERVAL} on"
+            ));
         }
         let all = format!(
             "--pc-sampling-beta-enabled --pc-sampling-method {method} --pc-sampling-unit {unit} \

@@ -199,5 +199,5 @@ fn is_spelling_of(uuid: &GpuUuid, digits: &str) -> bool {
     let serial = |text: &str| Some(format!("{}{}", text.get(..2)?, text.get(8..)?));
     plain(uuid.digits()).starts_with(digits)
         || uuid.hip_spelling().is_some_and(|hip| plain(&hip) == digits)
-        || uuid.amd_smi_spelling(0).is_some_and(|smi| serial(&plain(&smi)) == serial(digits))
+        || uuid.amd_smi_spelling(0, false).is_some_and(|smi| serial(&plain(&smi)) == serial(digits))
 }

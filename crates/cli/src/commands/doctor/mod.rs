@@ -52,7 +52,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
         fs::create_dir(folder).with_context(|| format!("cannot make {}", folder.display()))?;
     }
     let wavetap = env::current_exe().context("cannot find wavetap's own file")?;
-    let tools = Tools::find(&wavetap);
+    let tools = Tools::find(&[wavetap.clone().into()]);
     let folder = options.keep.as_deref().unwrap_or(scratch.path());
     let (wavetap, has_rocprofv3) = (&*wavetap, tools.rocprofv3.is_some());
     let gpus = thread::scope(|scope| {
@@ -93,6 +93,7 @@ fn versions(machine: &Machine, tools: &Tools) -> Vec<(&'static str, Option<Strin
         // Only AMD's own package of the driver has a version.
         let driver = line("/sys/module/amdgpu/version").unwrap_or("that of Linux".to_owned());
         versions.push(("amdgpu", Some(driver)));
+        versions.push(("rocm", tools.rocm().map(|folder| folder.display().to_string())));
         versions.push(("aqlprofile", place(&tools.aqlprofile)));
         versions.push(("rocprofv3", place(&tools.rocprofv3)));
     }

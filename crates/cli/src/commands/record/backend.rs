@@ -1,20 +1,19 @@
 //! The options of `wavetap record` that decide between the tracer and rocprofv3.
 
 use std::ffi::OsString;
-use std::path::Path;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use wavetap_record::Request;
 use wavetap_record::measuring::Tools;
-use wavetap_record::rocprofv3::{Sampling, SamplingMethod};
+use wavetap_record::rocprofv3::{Sampling, SamplingMethod, check_period};
 use wavetap_topology::Visibility;
 
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Recording through rocprofv3")]
 pub struct Options {
-    /// What records [default: the tracer; an installed rocprofv3 for counters and instructions,
-    /// and for a HIP that the tracer does not know]
+    /// What records [default: the tracer; for counters and instructions, the rocprofv3 of the
+    /// program's ROCm]
     #[arg(long)]
     backend: Option<Backend>,
     /// Sample the program counters of all kernels on AMD GPUs
@@ -55,13 +54,8 @@ const OUR_FLAGS: [&str; 7] =
     ["--", "-d", "--output-directory", "-o", "--output-file", "-f", "--output-format"];
 
 impl Options {
-    /// Sets who records `request`, whose program is the file `program`.
-    pub fn settle(
-        self,
-        request: &mut Request,
-        program: &Path,
-        visibility: &Visibility<'_>,
-    ) -> anyhow::Result<()> {
+    /// Sets who records `request`.
+    pub fn settle(self, request: &mut Request, visibility: &Visibility<'_>) -> anyhow::Result<()> {
         let sampling = self.sampling();
         let for_tracer = first_set([
             (request.paused, "--paused"),
@@ -76,11 +70,10 @@ impl Options {
             (self.backend == Some(Backend::Rocprofv3), "--backend rocprofv3"),
         ]);
         let jobs = &request.measuring.jobs;
-        // Only counters and instructions need aqlprofile, and looking for it reads the program.
-        let tools = match jobs.is_empty() {
-            true => Tools { rocprofv3: wavetap_record::rocprofv3::find(), aqlprofile: None },
-            false => Tools::find(program),
-        };
+        // Looking for the tools reads the program and its libraries.
+        if jobs.is_empty() && for_rocprofv3.is_none() {
+            return Ok(());
+        }
         ensure!(
             sampling.is_none() || jobs.is_empty(),
             "a GPU cannot sample while it counts or traces; make a recording for each"
@@ -89,15 +82,19 @@ impl Options {
             sampling.is_none() || !visibility.hip.is_empty() || visibility.cuda.is_empty(),
             "--pc-sampling is for AMD GPUs; on NVIDIA, --instructions takes samples"
         );
-        request.rocprofv3 = match (for_tracer, for_rocprofv3) {
-            (Some(one), Some(other)) => bail!("{one} needs wavetap's tracer, and {other} needs rocprofv3"),
-            (Some(_), None) => None,
-            (None, Some(_)) => Some(tools.rocprofv3.clone().context(
-                "rocprofv3 is not on PATH, in ROCM_PATH or in /opt/rocm; it comes with AMD's rocprofiler-sdk package",
-            )?),
-            (None, None) if jobs.is_empty() => None,
-            (None, None) => tools.choose(jobs, visibility).map_err(anyhow::Error::msg)?,
+        let tools = Tools::find(&request.command);
+        let chosen = match (for_tracer, for_rocprofv3) {
+            (Some(one), Some(other)) => {
+                bail!("{one} needs wavetap's tracer, and {other} needs rocprofv3")
+            }
+            (Some(_), None) => Ok(None),
+            (None, Some(_)) => tools.require_rocprofv3().map(Some),
+            (None, None) => tools.choose(jobs, visibility),
         };
+        request.rocprofv3 = chosen.map_err(anyhow::Error::msg)?;
+        if let Some(rocprofv3) = &request.rocprofv3 {
+            check_period(rocprofv3, request).map_err(anyhow::Error::msg)?;
+        }
         request.measuring.aqlprofile = tools.aqlprofile;
 
         if let Some((sampling, rocprofv3)) = sampling.zip(request.rocprofv3.as_ref()) {

@@ -91,7 +91,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let variables = |name: &str| env::var_os(name);
     let program = options.program.first().context("name a program to record")?;
     // Checked before --force deletes a profile.
-    let path = find_program(program, &variables)
+    find_program(program, &variables)
         .filter(|path| path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0))
         .with_context(|| format!("cannot start {}: there is no such program", program.display()))?;
     let measuring = options.measure.resolve()?;
@@ -140,7 +140,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
         rocprofv3_arguments: Vec::new(),
         measuring,
     };
-    options.backend.settle(&mut request, &path, &visibility)?;
+    options.backend.settle(&mut request, &visibility)?;
     let outcome =
         wavetap_record::record(&request, &visibility, signals, &|text| output::note(text))?;
     if options.rocprof.stats && outcome.is_last {

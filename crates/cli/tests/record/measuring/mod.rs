@@ -1,6 +1,7 @@
 //! Counters and instructions on AMD GPUs. The real aqlprofile builds the commands, and the virtual
 //! GPUs answer them with planted counts and with streams.
 
+mod choice_of_rocm;
 mod counters;
 mod instructions;
 mod passes;

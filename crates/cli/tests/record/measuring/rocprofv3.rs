@@ -71,7 +71,7 @@ fn an_installed_rocprofv3_is_given_the_passes_and_the_filters() {
     for option in ["--kernel-include-regex=gemm", "(nccl|", "--kernel-iteration-range [2-3]"] {
         assert!(passes.iter().all(|pass| pass.contains(option)), "{option} in {passes:?}");
     }
-    recording.assert_finding("collectives_skipped", &["ncclKernel_gemm"]);
+    recording.assert_finding("collectives_skipped", &["ncclKernel_gemm", "can deadlock"]);
     assert_eq!(
         (recording.problems(), &recording.report["totals"]["dispatches"]),
         (vec![], &4.into())
@@ -205,4 +205,16 @@ fn other_flags_are_passed_on_and_what_they_write_is_kept() {
     let mut refused = with_stand_in(&node).options(&["--rocprofv3-arg=-d=x"]).program("true", &[]);
     let errors = refused.command.output().unwrap().stderr;
     assert!(String::from_utf8_lossy(&errors).contains("-d cannot be passed on"));
+}
+
+#[test]
+fn fetch_size_is_computed_by_our_formula_where_rocms_was_wrong() {
+    for (arch, asked) in [(Arch::Gfx950, "wavetap_FETCH_SIZE"), (Arch::Gfx942, "FETCH_SIZE")] {
+        let node = Node::with_gpus([arch]);
+        let recording = replaying(&node, output(&node, &[("gemm", 0, asked)]), "--pmc FETCH_SIZE");
+        assert!(runs(&recording)[0].contains(&format!("--pmc {asked} ")));
+        let definitions = recording.folder.path().join("rocprofv3-definitions");
+        assert_eq!(definitions.exists(), arch == Arch::Gfx950);
+        assert_eq!(recording.measured().values("FETCH_SIZE"), [Some(10.0)]);
+    }
 }

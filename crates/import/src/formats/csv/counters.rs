@@ -49,6 +49,7 @@ fn hardware_name(written: &str) -> Option<String> {
 }
 
 fn counter_name(written: &str) -> String {
+    let written = written.trim_start_matches(crate::OWN_FORMULA_PREFIX);
     hardware_name(written).unwrap_or_else(|| written.to_owned())
 }
 

@@ -230,7 +230,9 @@ impl<'a, 'import, 'sink> TableSet<'a, 'import, 'sink> {
         self.database.scan(&self.table("pmc_event"), columns, |[event, counter, value]| {
             match event.id().and_then(|event| counted.get(&event)) {
                 Some(row) => {
-                    let name = names.name(counter.id(), self.import);
+                    let name = names.meaning(counter.id(), |name| {
+                        self.import.name(name.trim_start_matches(crate::OWN_FORMULA_PREFIX))
+                    });
                     readings.add(row, name, value.real().unwrap_or(f64::NAN));
                 }
                 None => has_others = true,
