@@ -104,9 +104,17 @@ impl<W: Write> Sink for Writer<'_, W> {
 impl<W: Write> Writer<'_, W> {
     fn header(&mut self) -> io::Result<()> {
         let columns: &[&str] = match self.table {
-            Table::Dispatches => {
-                &[LANE, "kernel", TIMES, "correlation graph", GEOMETRY, RESOURCES, DEVICE, CALLER]
-            }
+            Table::Dispatches => &[
+                LANE,
+                "kernel",
+                TIMES,
+                "correlation graph",
+                GEOMETRY,
+                RESOURCES,
+                DEVICE,
+                CALLER,
+                "code_object",
+            ],
             Table::Transfers => &[
                 LANE,
                 "kind",
@@ -114,8 +122,9 @@ impl<W: Write> Writer<'_, W> {
                 "correlation graph bytes source_gpu destination_gpu",
                 DEVICE,
                 CALLER,
+                "pageable",
             ],
-            Table::Calls => &["process thread name kind", TIMES, "correlation error"],
+            Table::Calls => &["process thread name kind", TIMES, "correlation error stream event"],
             Table::Ranges => &["process thread name", TIMES, "depth"],
             Table::Unfinished => &[LANE, "name submitted_ns correlation", DEVICE],
             Table::Samples => &["gpu process quantity", TIMES, "value cause"],
@@ -145,7 +154,7 @@ impl<W: Write> Writer<'_, W> {
         self.values(row.workgroup)?;
         self.values([row.lds_bytes, row.scratch_bytes, row.vgprs, row.agprs, row.sgprs])?;
         self.device(row.lane)?;
-        self.names([row.caller.operator, row.caller.shapes])
+        self.names([row.caller.operator, row.caller.shapes, row.code_object])
     }
 
     fn transfer(&mut self, row: &Transfer) -> io::Result<()> {
@@ -159,7 +168,8 @@ impl<W: Write> Writer<'_, W> {
             self.text(gpu.map_or("", |gpu| &self.catalog[gpu].key))?;
         }
         self.device(row.lane)?;
-        self.names([row.caller.operator, row.caller.shapes])
+        self.names([row.caller.operator, row.caller.shapes])?;
+        self.values([row.pageable])
     }
 
     fn call(&mut self, row: &Call) -> io::Result<()> {
@@ -169,7 +179,9 @@ impl<W: Write> Writer<'_, W> {
         self.text(row.kind.word())?;
         self.values([Some(row.start_ns), Some(row.end_ns)])?;
         self.values([row.span().map(Span::duration), row.correlation])?;
-        self.names([row.error])
+        self.names([row.error])?;
+        self.values([row.stream])?;
+        self.values([row.event])
     }
 
     fn range(&mut self, row: &Range) -> io::Result<()> {

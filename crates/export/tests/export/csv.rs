@@ -19,10 +19,10 @@ fn a_dispatch_has_exact_times_and_its_gpu() {
         grid_x,grid_y,grid_z,workgroup_x,workgroup_y,workgroup_z,\
         lds_bytes,scratch_bytes,vgprs,agprs,sgprs";
     let row = "n1/0000:c0:00.0,n1/70,1,,scale,1700000000000000161,1700000000000000362,201,1,false,\
-        1000,1,1,256,1,1,4096,0,24,,16,n1,0000:c0:00.0,GPU-00000000000000a0,gfx90a,2,1,,exact,,";
+        1000,1,1,256,1,1,4096,0,24,,16,n1,0000:c0:00.0,GPU-00000000000000a0,gfx90a,2,1,,exact,,,";
     assert_eq!(
         (lines.len(), &lines[0], &*lines[1]),
-        (5, &format!("{header},{DEVICE},operator,shapes"), row)
+        (5, &format!("{header},{DEVICE},operator,shapes,code_object"), row)
     );
 }
 
@@ -33,14 +33,17 @@ fn each_other_table_has_its_own_columns() {
         bytes,source_gpu,destination_gpu";
     assert_eq!(
         (transfers.len(), &transfers[0]),
-        (3, &format!("{header},{DEVICE},operator,shapes"))
+        (3, &format!("{header},{DEVICE},operator,shapes,pageable"))
     );
     assert!(transfers[1].contains(",60,3,false,8589934592,,n1/0000:c0:00.0,n1,"));
 
     let calls = lines(tour, Table::Calls);
-    assert_eq!(calls[0], "process,thread,name,kind,start_ns,end_ns,duration_ns,correlation,error");
+    assert_eq!(
+        calls[0],
+        "process,thread,name,kind,start_ns,end_ns,duration_ns,correlation,error,stream,event"
+    );
     let refused = "n1/70,70,hipMemset,other,1700000000000000501,1700000000000000511,10,4,";
-    assert_eq!(calls[4], format!("{refused}hipErrorInvalidValue"));
+    assert_eq!(calls[4], format!("{refused}hipErrorInvalidValue,,"));
 
     let ranges = lines(tour, Table::Ranges);
     assert_eq!(ranges[0], "process,thread,name,start_ns,end_ns,duration_ns,depth");
