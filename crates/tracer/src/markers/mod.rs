@@ -75,9 +75,7 @@ pub fn push(domain: Domain, name: String) -> Option<u32> {
         if stack.untracked > 0 || !has_room(session, all.count) {
             stack.untracked += 1;
         } else {
-            // The ranges of two domains may overlap in any way, so only the usual ones nest.
-            let nests = matches!(domain, Domain::Roctx | Domain::Nvtx(0) | Domain::Torch);
-            stack.ranges.push(open(session, name, nests.then_some(depth)));
+            stack.ranges.push(open(session, name, Some(depth)));
             all.count += 1;
         }
         depth
