@@ -40,7 +40,7 @@ impl Watch {
             if maps.contains(&self.tracer_name) {
                 self.untraced.remove(&pid);
                 self.traced.insert(pid, program);
-            } else if RUNTIMES.iter().any(|runtime| maps.contains(runtime)) {
+            } else if lacks_tracer(&maps) {
                 self.untraced.insert(pid, program);
             }
         }
@@ -57,10 +57,26 @@ impl Watch {
     }
 }
 
+/// For maps that do not name the tracer. Those of a process that ends while they are read stop
+/// short, after its runtime and before the tracer, which was loaded earlier and so lies higher.
+fn lacks_tracer(maps: &str) -> bool {
+    maps.contains("[stack]") && RUNTIMES.iter().any(|runtime| maps.contains(runtime))
+}
+
 fn children_of(pid: u32) -> Vec<u32> {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let lists: String = threads
         .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
         .collect();
     lists.split_whitespace().filter_map(|pid| pid.parse().ok()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn maps_that_stop_short_show_nothing() {
+        let start = "7f00-7f10 r-xp 00000000 08:01 5 /usr/lib/libcuda.so.1\n";
+        assert!(!super::lacks_tracer(start));
+        assert!(super::lacks_tracer(&format!("{start}7ffc-7ffd rw-p 00000000 00:00 0 [stack]\n")));
+    }
 }
