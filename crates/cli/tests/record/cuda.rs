@@ -8,7 +8,7 @@ use std::process::Command;
 
 use serde_json::json;
 use tempfile::TempDir;
-use wavetap_virtual_node::test_tool;
+use wavetap_virtual_node::{Build, test_tool};
 
 use crate::harness::*;
 use crate::server::{BY_GRID, grids};
@@ -17,18 +17,20 @@ pub const SECOND_GPU: &str = "0001:3f:03.0";
 
 /// For each CUPTI, the program and the arguments that come before a scenario's name.
 pub fn stand_ins() -> Vec<(PathBuf, PathBuf)> {
-    let build = |version| {
-        let headers = test_tool(format!("cuda-{version}/targets/x86_64-linux/include"))?;
-        let rocm = any_rocm()?;
-        let cupti = source("cupti.cpp", rocm)
-            .flag(format!("-isystem{}", headers.display()))
-            .shared_library();
-        Some((
-            source("load_privately.c", rocm).executable(),
-            source("cuda.c", rocm).link_file(cupti).shared_library(),
-        ))
-    };
-    [12, 13].into_iter().filter_map(build).collect()
+    [12, 13].into_iter().filter_map(stand_in).collect()
+}
+
+pub fn stand_in(version: u32) -> Option<(PathBuf, PathBuf)> {
+    let cupti = with_headers("cupti.cpp", version)?.shared_library();
+    Some((
+        source("load_privately.c", any_rocm()?).executable(),
+        source("cuda.c", any_rocm()?).link_file(cupti).shared_library(),
+    ))
+}
+
+pub fn with_headers(name: &str, version: u32) -> Option<Build> {
+    let headers = test_tool(format!("cuda-{version}/targets/x86_64-linux/include"))?;
+    Some(source(name, any_rocm()?).flag(format!("-isystem{}", headers.display())))
 }
 
 /// With no virtual node, so that the stand-in's GPUs are the only ones on a machine without any.
@@ -101,7 +103,11 @@ fn kernels_and_transfers_land_on_the_gpu_of_their_context() {
 fn refusals_faults_and_missing_kernels_name_their_gpu() {
     let cases = [
         ("refused", "launch_refused", "launch of second()"),
-        ("fault", "gpu_fault", "CUDA_ERROR_ILLEGAL_ADDRESS. The kernel was second()."),
+        (
+            "fault",
+            "gpu_fault",
+            "CUDA_ERROR_ILLEGAL_ADDRESS. The kernel was one of third(); second()",
+        ),
         ("unreported", "kernels_missing", "1 launch"),
     ];
     for (scenario, code, words) in cases {
@@ -113,10 +119,20 @@ fn refusals_faults_and_missing_kernels_name_their_gpu() {
 }
 
 #[test]
+fn blocking_launches_single_out_the_kernel_at_fault() {
+    for (host, driver) in stand_ins() {
+        let arguments = [driver.to_str().unwrap(), "scenario", "fault"];
+        let recording = recorder().env("CUDA_LAUNCH_BLOCKING", "1").program(host, &arguments).run();
+        recording.assert_finding("gpu_fault", &["The kernel was second()."]);
+    }
+}
+
+#[test]
 fn another_subscriber_is_a_finding() {
-    for recording in recordings("taken") {
+    for (recording, name) in recordings("taken").zip([",", " (Nsight Systems),"]) {
         assert!(recording.output.status.success());
-        recording.assert_finding("other_profiler", &["another profiler uses CUPTI"]);
+        recording
+            .assert_finding("other_profiler", &[&format!("another profiler uses CUPTI{name}")]);
     }
 }
 
@@ -132,17 +148,6 @@ fn a_log_that_cannot_be_stored_stays_and_is_read() {
         assert_eq!(recording.kernels(), [("first()", 1), ("second()", 20_000)]);
         assert_eq!(recording.each("processes", "cut_short"), json!([false]));
         recording.assert_finding("cut_short", &["wavetap itself"]);
-    }
-}
-
-#[test]
-fn a_call_of_nccl_is_tied_to_its_kernel_and_a_kernel_without_one_is_noted() {
-    for recording in recordings("collective") {
-        let collectives = recording.report["job"]["collectives"].as_array().unwrap();
-        let tied = collectives.iter().find(|it| it["operation"] == "all_reduce").unwrap();
-        assert_eq!((collectives.len(), &tied["bytes"]), (2, &json!(80)));
-        assert!(tied["total_ns"].is_u64());
-        recording.assert_finding("collectives_untied", &["1 kernel"]);
     }
 }
 

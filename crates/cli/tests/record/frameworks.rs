@@ -56,7 +56,7 @@ fn a_range_of_the_script_chooses_what_is_recorded() {
 }
 
 #[test]
-fn pytorch_observes_its_views_unless_operators_are_recorded() {
+fn a_scripts_own_profiler_sees_every_operator() {
     let Some(python) = test_tool("pytorch/bin/python") else { return };
     let script = "import torch
 with torch.profiler.profile() as own:
@@ -68,8 +68,8 @@ print(*(event.name for event in own.events()), *x.shape)";
         String::from_utf8(recorder.run().output.stdout).unwrap()
     };
     let bare = Command::new(&python).args(["-c", script]).output().unwrap();
-    assert_eq!(observed(&[]).as_bytes(), bare.stdout);
-    assert_eq!(observed(&["--torch"]), "aten::ones aten::fill_ aten::neg 3 2\n");
+    assert!(String::from_utf8_lossy(&bare.stdout).contains("aten::transpose"));
+    assert_eq!(observed(&["--torch"]).as_bytes(), bare.stdout);
 }
 
 #[test]

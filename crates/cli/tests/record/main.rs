@@ -4,6 +4,7 @@
 mod capture;
 mod cluster;
 mod cuda;
+mod cuda_clients;
 mod cuda_measuring;
 mod faults;
 mod folder;

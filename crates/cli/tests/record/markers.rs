@@ -63,7 +63,7 @@ fn nvtx_ranges_are_recorded_in_each_spelling() {
     let Some(program) = nvtx_program() else { return };
     let recording = Recorder::on(&two_gpus()).program(program, &[]).run();
     assert!(recording.output.status.success());
-    assert_eq!(ranges(&recording), ["outer|0", "wide é|", "library: registered|", "mark|"]);
+    assert_eq!(ranges(&recording), ["outer|0", "wide é|", "library: registered|0", "mark|"]);
 }
 
 #[test]

@@ -42,6 +42,10 @@ pub struct Watches {
 }
 
 impl Watches {
+    pub fn any(&self) -> bool {
+        self.any.load(Acquire)
+    }
+
     /// The calling thread enters a call that may launch on these streams.
     pub fn begin(&self, session: &Session, streams: Vec<u32>) {
         let (thread, all) = (thread_id(), &mut *lock(&self.all));

@@ -14,7 +14,7 @@ use crate::interpose::{Invocation, Object, wrap};
 use crate::log::{self, Call, Launches};
 use crate::session::Session;
 use crate::system::{now, thread_id};
-use crate::{amd, lifecycle};
+use crate::{amd, lifecycle, nvidia};
 use launches::Asked;
 use requests::{Communication, Partner, Request};
 
@@ -45,6 +45,17 @@ thread_local! {
     static GROUP: ManuallyDrop<RefCell<Group>> = const {
         ManuallyDrop::new(RefCell::new(Group { depth: 0, asked: Vec::new(), created: Vec::new() }))
     };
+}
+
+impl Collectives {
+    /// Whether a launch may be that of a collective.
+    pub fn are_being_launched(&self) -> bool {
+        self.watches.any()
+    }
+}
+
+fn stream_number(stream: usize) -> Option<u32> {
+    amd::stream_number(stream).or_else(|| nvidia::stream_number(stream))
 }
 
 pub fn attach(library: &Object) {
@@ -124,7 +135,7 @@ impl Group {
         if let Request::Communicate(Communication { on, stream, .. }) = *request {
             // Afterwards, a communicator that does not block may be too busy to answer.
             communicators.describe(on, queries);
-            own_stream = amd::stream_number(stream);
+            own_stream = stream_number(stream);
         }
         if self.depth == u32::from(matches!(request, Request::EndGroup | Request::DropGroup)) {
             let streams = self.asked.iter().filter_map(|asked| asked.stream).chain(own_stream);
@@ -160,7 +171,7 @@ impl Group {
                 };
                 self.asked.push(Asked {
                     collective: log::Collective { function, time, bytes, peer, ..next },
-                    stream: amd::stream_number(stream),
+                    stream: stream_number(stream),
                     is_recorded: session.records_at(time),
                 });
             }

@@ -6,8 +6,7 @@ use wavetap_gpu_sys::rocprofiler::{DispatchTable, REGISTER_TABLES};
 
 use crate::interpose::{self, Object, Target, wrap};
 use crate::markers::roctx;
-use crate::torch::views;
-use crate::{amd, collectives};
+use crate::{amd, collectives, nvidia};
 
 const TARGETS: &[Target] = &[
     (c"hsa_init", amd::startup::attach),
@@ -15,7 +14,8 @@ const TARGETS: &[Target] = &[
     (c"roctxRangePushA", roctx::attach),
     (c"ncclCommInitAll", collectives::attach),
     (REGISTER_TABLES, attach_register),
-    (views::IS_OBSERVED, views::attach),
+    (c"cuInit", nvidia::hooks::attach),
+    (c"cuptiSubscribe", nvidia::own_profiler::attach),
 ];
 
 pub fn find() {

@@ -5,8 +5,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::ffi::c_void;
 
 use super::Cuda;
-use super::calls::CallbackData;
-use super::libraries::SUCCESS;
 use crate::session::{Allocation, Session};
 use crate::system::{field, lock};
 
@@ -63,16 +61,15 @@ impl Mappings {
 }
 
 impl Function {
-    /// By CUPTI's name. Those without `_v2` have 32-bit sizes, and no program has them.
+    /// By its name without a variant.
     pub fn named(name: &str) -> Option<Self> {
-        Some(match name.trim_end_matches("_ptsz") {
-            "cuMemAlloc_v2"
-            | "cuMemAllocManaged"
-            | "cuMemAllocAsync"
-            | "cuMemAllocFromPoolAsync" => Self::Allocate,
-            "cuMemAllocPitch_v2" => Self::AllocatePitched,
+        Some(match name {
+            "cuMemAlloc" | "cuMemAllocManaged" | "cuMemAllocAsync" | "cuMemAllocFromPoolAsync" => {
+                Self::Allocate
+            }
+            "cuMemAllocPitch" => Self::AllocatePitched,
             "cuMemCreate" => Self::CreateHandle,
-            "cuMemFree_v2" | "cuMemFreeAsync" => Self::Free,
+            "cuMemFree" | "cuMemFreeAsync" => Self::Free,
             "cuMemRelease" => Self::ReleaseHandle,
             "cuMemRetainAllocationHandle" => Self::RetainHandle,
             "cuMemMap" => Self::Map,
@@ -84,52 +81,54 @@ impl Function {
 
 impl Cuda {
     /// # Safety
-    /// `data` is what CUPTI passes at the entry or the exit of `function`.
-    pub(super) unsafe fn count_memory(&self, function: Function, data: &CallbackData) {
-        // SAFETY: the caller's promise, and a call that succeeded has filled in its places.
+    /// `function` is about to be called with `parameters`.
+    pub(super) unsafe fn count_freed(&self, function: Function, parameters: *const c_void) {
+        // SAFETY: the caller's promise.
+        let word = |index: usize| unsafe { field::<u64>(parameters, 8 * index) };
+        match function {
+            Function::Free => self.session.freed(Allocation::Address(word(0))),
+            Function::ReleaseHandle => lock(&self.mappings).release(word(0), self.session),
+            Function::Unmap => lock(&self.mappings).unmap(word(0), word(1), self.session),
+            _ => {}
+        }
+    }
+
+    /// # Safety
+    /// `function` has succeeded with `parameters`.
+    pub(super) unsafe fn count_allocated(&self, function: Function, parameters: *const c_void) {
+        // SAFETY: the caller's promise, and such a call has filled in its places.
         unsafe {
-            let word = |index: usize| field::<u64>(data.parameters, 8 * index);
-            let place = |index: usize| field::<*const c_void>(data.parameters, 8 * index);
-            let own = || self.device_of_current(data.context, data.context_id);
-            let has_succeeded = data.is_exit != 0 && data.result.as_ref() == Some(&SUCCESS);
+            let word = |index: usize| field::<u64>(parameters, 8 * index);
+            let place = |index: usize| field::<*const c_void>(parameters, 8 * index);
             let (allocation, device, bytes) = match function {
-                Function::Free if data.is_exit == 0 => {
-                    return self.session.freed(Allocation::Address(word(0)));
-                }
-                Function::ReleaseHandle if data.is_exit == 0 => {
-                    return lock(&self.mappings).release(word(0), self.session);
-                }
-                Function::Unmap if data.is_exit == 0 => {
-                    return lock(&self.mappings).unmap(word(0), word(1), self.session);
-                }
-                Function::RetainHandle if has_succeeded => {
+                Function::RetainHandle => {
                     lock(&self.mappings).refer(field(place(0), 0));
                     return;
                 }
-                Function::Map if has_succeeded => {
+                Function::Map => {
                     let mappings = &mut *lock(&self.mappings);
                     if mappings.refer(word(3)) {
                         mappings.mapped.insert(word(0), word(3));
                     }
                     return;
                 }
-                Function::Allocate if has_succeeded => {
-                    (Allocation::Address(field(place(0), 0)), own(), word(1))
+                Function::Allocate => {
+                    (Allocation::Address(field(place(0), 0)), self.current_device(), word(1))
                 }
-                Function::AllocatePitched if has_succeeded => {
+                Function::AllocatePitched => {
                     let bytes = field::<u64>(place(1), 0).saturating_mul(word(3));
-                    (Allocation::Address(field(place(0), 0)), own(), bytes)
+                    (Allocation::Address(field(place(0), 0)), self.current_device(), bytes)
                 }
-                Function::CreateHandle if has_succeeded => {
+                Function::CreateHandle => {
                     let [kind, ordinal]: [u32; 2] = field(place(2), 8);
-                    let known = self.known_devices().get(ordinal as usize);
-                    let device = known.filter(|_| kind == ON_DEVICE).map(|it| it.description.id);
+                    let device = self.known_devices().get(ordinal as usize);
                     lock(&self.mappings).references.insert(field(place(0), 0), 1);
+                    let device = device.filter(|_| kind == ON_DEVICE);
                     (Allocation::Handle(field(place(0), 0)), device, word(1))
                 }
-                _ => return,
+                Function::Free | Function::ReleaseHandle | Function::Unmap => return,
             };
-            device.inspect(|device| self.session.allocated(allocation, *device, bytes));
+            device.inspect(|it| self.session.allocated(allocation, it.description.id, bytes));
         }
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 
 use super::activity::Reading;
 use super::libraries::{Context, SUCCESS};
-use super::{CUDA, with_cuda};
+use super::{CUDA, own_profiler, with_cuda};
 use crate::system::{lock, now};
 
 /// In words, since CUPTI wants them aligned to 8 bytes. A kernel's record has 27.
@@ -63,6 +63,18 @@ impl Buffers {
         Some(lent)
     }
 
+    /// Gives up on the buffers that a forced flush has not brought back.
+    pub fn write_off(&self) {
+        let state = &mut *lock(&self.0);
+        // CUPTI may yet write to them.
+        state.lent.drain(..).for_each(std::mem::forget);
+        (state.lent_bytes, state.spare) = (0, Vec::new());
+    }
+
+    fn is_lent(&self, address: *mut u8) -> bool {
+        lock(&self.0).lent.iter().any(|(buffer, _)| buffer.as_ptr().addr() == address.addr())
+    }
+
     /// False if the buffer is another client's.
     fn take_back(&self, address: *mut u8) -> bool {
         let state = &mut *lock(&self.0);
@@ -84,7 +96,7 @@ pub extern "C" fn requested(address: &mut *mut u8, bytes: &mut usize, most_recor
     /// That of CUDA 12.9, whose release notes fix a crash without a buffer.
     const SURVIVES_REFUSAL: u32 = 27;
     let cuda = CUDA.get().filter(|cuda| !cuda.session.is_abandoned());
-    let lent = cuda.and_then(|cuda| cuda.buffers.lend(cuda.cupti_version >= SURVIVES_REFUSAL));
+    let lent = cuda.and_then(|cuda| cuda.buffers.lend(cuda.cupti()?.version >= SURVIVES_REFUSAL));
     (*address, *bytes) = lent.unwrap_or((ptr::null_mut(), 0));
     *most_records = 0;
 }
@@ -95,14 +107,22 @@ pub unsafe extern "C" fn completed(
     context: Context,
     stream: u32,
     buffer: *mut u8,
-    _: usize,
+    bytes: usize,
     used: usize,
 ) {
+    let Some(cuda) = CUDA.get().filter(|cuda| !cuda.session.is_abandoned()) else { return };
+    if !cuda.buffers.is_lent(buffer) {
+        // SAFETY: the caller's promise.
+        own_profiler::buffer_handler()
+            .inspect(|it| unsafe { it(context, stream, buffer, bytes, used) });
+        return;
+    }
     with_cuda(|cuda| {
+        let Some(cupti) = cuda.cupti() else { return };
         let (mut record, mut reading) = (ptr::null(), Reading::default());
         // SAFETY: the caller's promise.
         unsafe {
-            while used > 0 && (cuda.cupti.next_record)(buffer, used, &mut record) == SUCCESS {
+            while used > 0 && (cupti.api.next_record)(buffer, used, &mut record) == SUCCESS {
                 cuda.read_activity(record, &mut reading);
                 if reading.records.len() >= RECORDS_AT_ONCE {
                     cuda.session.log_all(&mut reading.records);
@@ -110,16 +130,17 @@ pub unsafe extern "C" fn completed(
             }
         }
         cuda.session.log_all(&mut reading.records);
+        cuda.calls.storm.count(reading.launched_kernels);
         let mut dropped = 0;
-        if (cuda.cupti.dropped_records)(context, stream, &mut dropped) == SUCCESS && dropped > 0 {
+        if (cupti.api.dropped_records)(context, stream, &mut dropped) == SUCCESS && dropped > 0 {
             let message =
                 "CUPTI had no room for some kernels and copies, and dropped their records.";
             cuda.session.notice("records_dropped", message);
         }
     });
-    if let Some(cuda) = CUDA.get().filter(|cuda| !cuda.session.is_abandoned()) {
-        cuda.buffers.take_back(buffer);
-    }
+    // SAFETY: it is ours again. Another profiler may have told CUPTI that buffers come zeroed.
+    unsafe { buffer.write_bytes(0, used) };
+    cuda.buffers.take_back(buffer);
 }
 
 #[cfg(test)]

@@ -4,59 +4,24 @@ use std::cell::Cell;
 use std::ffi::{c_char, c_void};
 use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::sync::{Mutex, Once, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::{Mutex, OnceLock};
 
-use super::libraries::{Context, Cupti, SUCCESS, Status};
+use super::apis::{self, Api, Apis, DRIVER, RESOURCE, RUNTIME};
+use super::launch::{Launch, THREADS_STREAM};
+use super::launched::Details;
+use super::libraries::{Context, SUCCESS, Status};
+use super::storm::Storm;
 use super::windows::Windows;
-use super::{Cuda, allocations, measuring, with_cuda};
+use super::{CUDA, Cuda, hooks, measuring, with_cuda};
 use crate::call::{self, Captures, Role};
 use crate::clock::quick_now;
 use crate::lifecycle;
 use crate::log::Call;
-use crate::system::{self, field, lock, now, thread_id};
+use crate::system::{field, lock, now, thread_id};
 
-// `CUpti_CallbackDomain`.
-const DRIVER: u32 = 1;
-const RUNTIME: u32 = 2;
-const RESOURCE: u32 = 3;
-// `CUpti_CallbackIdResource`.
-const CONTEXT_CREATED: u32 = 1;
-const CONTEXT_DESTROYED: u32 = 2;
-const MODULE_LOADED: u32 = 6;
-/// Above every callback id.
-const MOST_IDS: u32 = 2048;
 /// `CUDA_ERROR_NOT_READY`, which is an answer and no error.
 const NOT_READY: Status = 600;
-
-/// The runtime calls the driver several times for each call of its own, and each callback costs.
-/// So only the driver functions that start GPU work or can take long are followed.
-const DRIVER_FUNCTIONS: [&str; 24] = [
-    "cuLaunch",
-    "cuGraphLaunch",
-    "cuGraphInstantiate",
-    "cuMemcpy",
-    "cuMemset",
-    "cuMemAlloc",
-    "cuMemFree",
-    "cuMemHostAlloc",
-    "cuMemHostRegister",
-    "cuMemCreate",
-    "cuMemMap",
-    "cuMemUnmap",
-    "cuMemRelease",
-    "cuMemRetainAllocationHandle",
-    "cuProfilerStart",
-    "cuProfilerStop",
-    "cuModuleLoad",
-    "cuLibraryLoad",
-    "cuCtxCreate",
-    "cuCtxSynchronize",
-    "cuStreamSynchronize",
-    "cuEventSynchronize",
-    "cuStreamBeginCapture",
-    "cuStreamEndCapture",
-];
 
 /// `CUpti_CallbackData`.
 #[repr(C)]
@@ -74,50 +39,50 @@ pub struct CallbackData {
 
 #[derive(Default)]
 pub struct Calls {
-    subscriber: usize,
-    /// The functions that are followed, by callback id: the driver's, then the runtime's.
-    apis: [Vec<Option<Api>>; 2],
+    pub apis: OnceLock<Apis>,
     pub captures: Captures,
+    pub storm: Storm,
+    /// Set for good by a launch that has not passed the [gate](super::gate).
+    pub bypass_gate: AtomicBool,
+    pub have_launched_graph: AtomicBool,
+    have_launched: AtomicBool,
     /// The highest correlation id so far, counted past the 32 bits that CUPTI gives.
     last_correlation: AtomicU64,
     windows: Mutex<Windows>,
-    /// Counts how often functions have ceased to be followed.
+    /// Counts how often the callbacks have ended.
     generation: AtomicU32,
-}
-
-struct Api {
-    name: String,
-    logged_name: OnceLock<u32>,
-    role: Role,
-    memory: Option<allocations::Function>,
-}
-
-impl Api {
-    /// Whether it must be seen while recording is off too.
-    fn is_always_followed(&self) -> bool {
-        use Role::{BeginCapture, EndCapture, Pause, Resume};
-        self.memory.is_some() || matches!(self.role, BeginCapture | EndCapture | Pause | Resume)
-    }
 }
 
 /// The followed calls that a thread is in. Only the outermost is logged.
 #[derive(Clone, Copy)]
 struct Nest {
     depth: u32,
-    /// That of the outermost, which those within it share.
-    correlation: u32,
     /// [`Calls::generation`] when that was entered.
     generation: u32,
     /// When that was, if it is to be logged.
     started: Option<u64>,
+    /// The callback id of the runtime's function that it is to be logged as.
+    logged_as: Option<u32>,
+}
+
+/// A kernel is launched through the runtime. The driver's launch within it is what is logged, under
+/// its name, so that its own callbacks can come and go with a [`Storm`].
+#[derive(Clone, Copy)]
+struct RuntimeLaunch {
+    id: u32,
+    correlation: u32,
+    start: u64,
 }
 
 /// The generation of a thread of ours.
 const IGNORED: u32 = u32::MAX;
 
 thread_local! {
-    static NEST: Cell<Nest> =
-        const { Cell::new(Nest { depth: 0, correlation: 0, generation: 0, started: None }) };
+    static NEST: Cell<Nest> = const {
+        Cell::new(Nest { depth: 0, generation: 0, started: None, logged_as: None })
+    };
+    /// Until the driver's launch has taken it.
+    static RUNTIME_LAUNCH: Cell<Option<RuntimeLaunch>> = const { Cell::new(None) };
 }
 
 /// For a thread of ours.
@@ -126,52 +91,19 @@ pub fn ignore_this_thread() {
 }
 
 impl Calls {
-    pub fn new(cupti: &Cupti, subscriber: usize) -> Self {
-        let api = |domain, id| {
-            let mut name = std::ptr::null();
-            ((cupti.callback_name)(domain, id, &mut name) == SUCCESS).then_some(())?;
-            // SAFETY: CUPTI gives a string constant.
-            let variant = unsafe { system::text(name) }?;
-            let name = without_variant(&variant).to_owned();
-            let role = Role::of(&name);
-            let matters =
-                domain == RUNTIME || DRIVER_FUNCTIONS.iter().any(|prefix| name.starts_with(prefix));
-            (matters && role != Role::Ignored).then(|| Api {
-                name,
-                logged_name: OnceLock::new(),
-                role,
-                memory: allocations::Function::named(&variant),
-            })
-        };
-        let apis =
-            [DRIVER, RUNTIME].map(|domain| (0..MOST_IDS).map(|id| api(domain, id)).collect());
-        Self { subscriber, apis, ..Self::default() }
+    pub fn generation(&self) -> u32 {
+        self.generation.load(Relaxed)
     }
 
-    /// What must be known whenever recording starts.
-    pub fn follow_always(&self, cupti: &Cupti) {
-        (cupti.enable_callback)(1, self.subscriber, RESOURCE, CONTEXT_DESTROYED);
-        self.follow(cupti, true, Api::is_always_followed);
-    }
-
-    /// What a run that measures kernels needs besides.
-    pub fn follow_for_measuring(&self, cupti: &Cupti) {
-        for resource in [CONTEXT_CREATED, MODULE_LOADED] {
-            (cupti.enable_callback)(1, self.subscriber, RESOURCE, resource);
-        }
-        self.follow_rest(cupti, true);
-    }
-
-    pub fn follow_rest(&self, cupti: &Cupti, enable: bool) {
-        self.follow(cupti, enable, |api| !api.is_always_followed());
-        self.generation.fetch_add((!enable).into(), Relaxed);
-    }
-
-    fn follow(&self, cupti: &Cupti, enable: bool, chosen: impl Fn(&Api) -> bool) {
-        for (domain, apis) in [DRIVER, RUNTIME].into_iter().zip(&self.apis) {
-            for (id, _) in (0..).zip(apis).filter(|(_, api)| api.as_ref().is_some_and(&chosen)) {
-                (cupti.enable_callback)(enable.into(), self.subscriber, domain, id);
-            }
+    /// The callbacks have ended. When they come back, CUPTI may count from 1 again.
+    pub fn start_afresh(&self) {
+        self.generation.fetch_add(1, Relaxed);
+        self.last_correlation
+            .store(((self.last_correlation.load(Relaxed) >> 32) + 2) << 32, Relaxed);
+        self.have_launched.store(false, Relaxed);
+        self.storm.end();
+        while self.captures.any() {
+            self.captures.observe(Role::EndCapture);
         }
     }
 
@@ -188,70 +120,29 @@ impl Calls {
     }
 }
 
-/// `cudaLaunchKernel` for `__cudaLaunchKernel_ptsz_v13000`, `cuMemAlloc` for `cuMemAlloc_v2`.
-fn without_variant(name: &str) -> &str {
-    let name =
-        name.strip_prefix("__").filter(|rest| rest.starts_with("cudaLaunchKernel")).unwrap_or(name);
-    let end = ["_v", "_pt"].iter().filter_map(|suffix| name.find(suffix)).min();
-    &name[..end.unwrap_or(name.len())]
-}
-
 /// # Safety
 /// `data` is what CUPTI passes for this domain.
 pub unsafe extern "C" fn called(_: usize, domain: u32, id: u32, data: *const c_void) {
-    // Half of all callbacks are of the driver's launch within the runtime's, and only to be counted.
-    if domain == DRIVER
-        && let Some(cuda) = super::CUDA.get().filter(|cuda| cuda.measuring.is_none())
-        && let Some(Some(Api { memory: None, .. })) = cuda.calls.apis[0].get(id as usize)
-        // SAFETY: the caller's promise.
-        && NEST.with(|nest| count_if_inner(nest, unsafe { &*data.cast() }))
-    {
-        return;
-    }
-    // SAFETY: the same.
-    unsafe { handle(domain, id, data) }
-}
-
-fn count_if_inner(cell: &Cell<Nest>, data: &CallbackData) -> bool {
-    let nest = cell.get();
-    let depth = match (data.is_exit, nest.depth) {
-        (0, depth @ 1..) if nest.correlation == data.correlation => depth + 1,
-        (1.., depth @ 2..) => depth - 1,
-        _ => return false,
-    };
-    cell.set(Nest { depth, ..nest });
-    true
-}
-
-/// # Safety
-/// As for [`called`].
-#[inline(never)]
-unsafe fn handle(domain: u32, id: u32, data: *const c_void) {
     // SAFETY: the caller's promise. `CUpti_ResourceData` has a context, a stream and a descriptor.
     let outcome = with_cuda(|cuda| unsafe {
-        match domain {
-            DRIVER | RUNTIME => {
-                if let Some(Some(api)) = cuda.calls.apis[domain as usize - 1].get(id as usize) {
-                    cuda.entered_or_left(api, &*data.cast());
-                    if let Some(function) = api.memory {
-                        cuda.count_memory(function, &*data.cast());
-                    }
-                    // A thread that only waits keeps nothing from being measured.
-                    if let Some(measuring) = &cuda.measuring
-                        && domain == DRIVER
-                        && !api.name.ends_with("Synchronize")
-                    {
-                        measuring.called(cuda, id, api.role, &*data.cast());
-                    }
-                }
-            }
-            RESOURCE => cuda.resource_changed(id, field(data, 0), field(data, 16)),
-            _ => {}
+        if (domain, id) == (RESOURCE, apis::DRIVER_STARTED) {
+            // It comes without data.
+            cuda.enable_hardware_trace();
+        } else if domain == RESOURCE {
+            cuda.resource_changed(id, field(data, 0), field(data, 16));
+        } else if let Some(api) = cuda.calls.apis.get().and_then(|apis| apis.get(domain, id)) {
+            cuda.function_called(api, &*data.cast());
         }
     });
     if outcome.is_none() {
         measuring::abandon_call();
     }
+}
+
+/// The number that CUPTI's records have for a stream, while there are such records.
+pub fn stream_number(stream: usize) -> Option<u32> {
+    let cuda = CUDA.get().filter(|cuda| cuda.is_recording.load(Acquire))?;
+    (stream > THREADS_STREAM).then(|| cuda.stream_number(0, stream, false))?
 }
 
 impl Cuda {
@@ -263,55 +154,157 @@ impl Cuda {
         context: Context,
         descriptor: *const c_void,
     ) {
-        match (id, &self.measuring) {
-            (CONTEXT_CREATED, Some(measuring)) => measuring.context_created(context),
+        match (id, self.measuring.get()) {
+            (apis::CONTEXT_CREATED, Some(measuring)) => measuring.context_created(context),
             // SAFETY: the caller's promise.
-            (MODULE_LOADED, Some(measuring)) => unsafe { measuring.module_loaded(descriptor) },
-            (CONTEXT_DESTROYED, measuring) => {
-                measuring.as_ref().inspect(|measuring| measuring.context_ending(self, context));
+            (apis::MODULE_LOADED, Some(measuring)) => unsafe {
+                measuring.module_loaded(descriptor)
+            },
+
+            (apis::CONTEXT_DESTROYED, measuring) => {
+                measuring.inspect(|measuring| measuring.context_ending(self, context));
+                self.functions.forget_handles();
                 self.devices.context_destroyed(context).inspect(|it| self.session.freed_all(*it));
             }
             _ => {}
         }
     }
 
-    fn entered_or_left(&self, api: &Api, data: &CallbackData) {
+    /// # Safety
+    /// `data` is what CUPTI passes for `api`, here and below.
+    unsafe fn function_called(&'static self, api: &Api, data: &CallbackData) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if api.is_runtime_launch() {
+                return self.runtime_launch(api, data);
+            }
+            if hooks::current().is_none() {
+                self.stand_in_for_hook(api, data);
+            }
+            self.entered_or_left(api, data);
+            // A thread that only waits keeps nothing from being measured.
+            if let Some(measuring) = self.measuring.get()
+                && api.domain == DRIVER
+                && !api.name.ends_with("Synchronize")
+                && api.stream.or(api.event).is_none()
+            {
+                measuring.called(self, api.id, api.role, data);
+            }
+        }
+    }
+
+    /// Does for a call that has gone round the [`hooks`] what cannot be left undone.
+    unsafe fn stand_in_for_hook(&self, api: &Api, data: &CallbackData) {
+        if api.domain == RUNTIME && hooks::are_in_place() {
+            return;
+        }
+        if data.is_exit == 0 {
+            api.role.obey(self.session);
+        }
+        if api.role.launches() && !self.calls.bypass_gate.load(Relaxed) {
+            self.calls.bypass_gate.store(true, Relaxed);
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match api.memory {
+                Some(function) if data.is_exit == 0 => self.count_freed(function, data.parameters),
+                Some(function) if data.result.as_ref() == Some(&SUCCESS) => {
+                    self.count_allocated(function, data.parameters);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    unsafe fn runtime_launch(&self, api: &Api, data: &CallbackData) {
+        let correlation = data.correlation;
+        if data.is_exit == 0 {
+            return RUNTIME_LAUNCH.set(Some(RuntimeLaunch {
+                id: api.id,
+                correlation,
+                start: quick_now(),
+            }));
+        }
+        // The runtime has answered without asking the driver.
+        if let Some(launch) = RUNTIME_LAUNCH.take().filter(|it| it.correlation == correlation) {
+            // SAFETY: the caller's promise.
+            unsafe { self.left(api, api, data, self.entered(api, data, launch.start)) };
+        }
+    }
+
+    unsafe fn entered_or_left(&self, api: &Api, data: &CallbackData) {
         NEST.with(|cell| {
-            let nest = cell.get();
+            let (nest, generation) = (cell.get(), self.calls.generation());
             if data.is_exit != 0 {
                 // The depth is kept while we work, since what we ask of the driver may be followed too.
-                if nest.depth == 1 && nest.generation != IGNORED {
-                    self.left(api, data, nest.started);
+                if nest.depth == 1 && nest.generation == generation {
+                    let logged_as = |id| self.calls.apis.get()?.get(RUNTIME, id);
+                    let logged_as = nest.logged_as.and_then(logged_as).unwrap_or(api);
+                    // SAFETY: the caller's promise.
+                    unsafe { self.left(api, logged_as, data, nest.started) };
                 }
-                // A call that was under way when callbacks were turned on has no entry.
-                let depth = nest.depth.saturating_sub(1);
-                return cell.set(Nest { depth, ..nest });
+                // A call that was under way when the callbacks began has no entry.
+                return cell.set(Nest { depth: nest.depth.saturating_sub(1), ..nest });
             }
-            // And one that was under way when they were turned off has no exit.
-            let generation = self.calls.generation.load(Relaxed);
-            let is_stale = ![generation, IGNORED].contains(&nest.generation)
-                && nest.correlation != data.correlation;
-            if nest.depth > 0 && !is_stale {
+            // And one that was under way when they ended has no exit.
+            if nest.depth > 0 && [generation, IGNORED].contains(&nest.generation) {
                 return cell.set(Nest { depth: nest.depth + 1, ..nest });
             }
-            let nest = Nest { depth: 1, correlation: data.correlation, generation, started: None };
+            let correlation = data.correlation;
+            let mut nest = Nest { depth: 1, generation, started: None, logged_as: None };
             cell.set(nest);
-            cell.set(Nest { started: self.entered(api, data), ..nest });
+            let outer = RUNTIME_LAUNCH.get().filter(|it| it.correlation == correlation);
+            if api.role == Role::LaunchKernel {
+                RUNTIME_LAUNCH.set(None);
+                nest.logged_as = self.calls.storm.runtime_function(outer.map(|it| it.id));
+            } else if outer.is_some() {
+                // The runtime is loading the kernel that it is to launch.
+                return;
+            }
+            // SAFETY: the caller's promise.
+            nest.started =
+                unsafe { self.entered(api, data, outer.map_or_else(quick_now, |it| it.start)) };
+            cell.set(nest);
         });
     }
 
-    /// Gives the time, if the call is to be logged.
-    fn entered(&self, api: &Api, data: &CallbackData) -> Option<u64> {
-        api.role.obey(self.session);
-        let (epoch, start) = (self.session.epoch(), quick_now());
+    /// Gives `start`, if the call is to be logged.
+    unsafe fn entered(&self, api: &Api, data: &CallbackData, start: u64) -> Option<u64> {
+        if api.role == Role::LaunchGraph {
+            self.calls.have_launched_graph.store(true, Relaxed);
+        }
+        let epoch = self.session.epoch();
         let is_on = !epoch.is_multiple_of(2) && self.is_recording.load(Acquire);
         (is_on && self.session.records_at(start)).then_some(())?;
         let correlation = self.calls.widen(data.correlation);
         lock(&self.calls.windows).add(epoch, correlation);
         if api.role.gives_work() {
             call::begin_submitting(self.session, correlation, start, false);
+            // SAFETY: the caller's promise.
+            if let Some(details) = unsafe { self.details_of(api, data) } {
+                self.launched.add(correlation, start, details);
+            }
         }
         Some(start)
+    }
+
+    /// What the records of a launch will not tell.
+    unsafe fn details_of(&self, api: &Api, data: &CallbackData) -> Option<Details> {
+        // SAFETY: the caller's promise. A kernel that CUPTI has named is a valid one.
+        unsafe {
+            match api.role {
+                Role::LaunchKernel if api.domain == DRIVER && !data.kernel.is_null() => {
+                    let handle = Launch::of(api.id, data.parameters)?.function;
+                    let function = self.function(handle, data.kernel)?;
+                    function.is_namesake.then_some(Details::Namesake(function))
+                }
+                Role::LaunchGraph if !data.parameters.is_null() => {
+                    let (nodes, replay) = self.graphs.nodes_of(field(data.parameters, 0))?;
+                    Some(Details::Graph(nodes, replay))
+                }
+                _ => None,
+            }
+        }
     }
 
     /// The recorded calls around the one with this correlation id, if it is among them.
@@ -320,7 +313,37 @@ impl Cuda {
         lock(&self.calls.windows).around(correlation, open)
     }
 
-    fn left(&self, api: &Api, data: &CallbackData, started: Option<u64>) {
+    fn stream_number(&self, context: Context, stream: usize, is_per_thread: bool) -> Option<u32> {
+        (!self.is_capturing()).then_some(())?;
+        // Only a default stream needs a context to tell which it is.
+        let (context, mut number) = (if stream <= THREADS_STREAM { context } else { 0 }, 0);
+        let status =
+            (self.cupti()?.api.stream_id)(context, stream, is_per_thread.into(), &mut number);
+        (status == SUCCESS).then_some(number)
+    }
+
+    /// The stream and the event of a call that has succeeded.
+    unsafe fn stream_and_event(
+        &self,
+        api: &Api,
+        data: &CallbackData,
+    ) -> (Option<u32>, Option<u64>) {
+        // SAFETY: the caller's promise, and all these parameters are handles.
+        unsafe {
+            let handle = |position: usize| {
+                (!data.parameters.is_null()).then(|| field::<usize>(data.parameters, 8 * position))
+            };
+            // A kernel's own record has its stream, but comes too late to find a collective by.
+            let is_wanted = api.domain == DRIVER && self.session.collectives.are_being_launched();
+            let of_launch = || Some(Launch::of(api.id, data.parameters)?.configuration.stream);
+            let stream = api.stream.and_then(handle).or_else(|| is_wanted.then(of_launch)?);
+            let stream =
+                stream.and_then(|it| self.stream_number(data.context, it, api.is_per_thread));
+            (stream, api.event.and_then(handle).map(|event| event as u64))
+        }
+    }
+
+    unsafe fn left(&self, api: &Api, logged_as: &Api, data: &CallbackData, started: Option<u64>) {
         let end = quick_now();
         // SAFETY: every function that is followed returns an error code.
         let status = unsafe { data.result.as_ref() }
@@ -334,14 +357,22 @@ impl Cuda {
         let launches = api.role.launches();
         if let Some(start) = started {
             if launches {
-                static FIRST_LAUNCH: Once = Once::new();
-                FIRST_LAUNCH.call_once(lifecycle::wait_first_at_exit);
+                if !self.calls.have_launched.load(Relaxed) {
+                    self.calls.have_launched.store(true, Relaxed);
+                    lifecycle::wait_first_at_exit();
+                }
                 lifecycle::expect_work_at_exit();
             }
             let names_kernel = status != SUCCESS && api.role == Role::LaunchKernel;
+            let (stream, event) = match status {
+                // SAFETY: the caller's promise.
+                SUCCESS => unsafe { self.stream_and_event(api, data) },
+                _ => (None, None),
+            };
+            let Api { name, logged_name, .. } = logged_as;
             let call = Call {
-                name: *api.logged_name.get_or_init(|| self.session.name(api.name.as_bytes())),
-                launches: call::launches(api.role, self.calls.captures.any()),
+                name: *logged_name.get_or_init(|| self.session.name(name.as_bytes())),
+                launches: call::launches(api.role, self.is_capturing()),
                 thread: thread_id(),
                 correlation: Some(self.calls.widen(data.correlation)),
                 start,
@@ -351,8 +382,8 @@ impl Cuda {
                     .then(|| self.session.name(self.error_name(status).as_bytes())),
                 // SAFETY: for a launch, CUPTI gives the kernel's name or null.
                 kernel: names_kernel.then(|| unsafe { self.session.c_name(data.kernel) }).flatten(),
-                stream: None,
-                event: None,
+                stream,
+                event,
             };
             crate::collectives::observe(self.session, &call, false);
             self.session.log(call);
@@ -371,20 +402,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn names_are_those_that_programs_write() {
-        let names = [
-            "__cudaLaunchKernel_ptsz_v13000",
-            "cuMemcpyHtoD_v2_ptds",
-            "cudaFree_v3020",
-            "__cudaGetKernel_v13000",
-        ];
-        assert_eq!(
-            names.map(without_variant),
-            ["cudaLaunchKernel", "cuMemcpyHtoD", "cudaFree", "__cudaGetKernel"]
-        );
-    }
-
-    #[test]
     fn correlation_ids_count_past_32_bits() {
         let calls = Calls::default();
         let ids =
@@ -393,5 +410,16 @@ mod tests {
             ids,
             [5, 1 << 30, 2 << 30, 3 << 30, (1 << 32) - 1, (1 << 32) + 7, (1 << 32) - 2]
         );
+    }
+
+    #[test]
+    fn correlation_ids_rise_whether_or_not_cupti_starts_again() {
+        for next in [1, 9, u32::MAX - 9] {
+            let calls = Calls::default();
+            let before = calls.widen(8);
+            calls.start_afresh();
+            let after = calls.widen(next);
+            assert!(before < after && calls.widen(next + 1) == after + 1);
+        }
     }
 }

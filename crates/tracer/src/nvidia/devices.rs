@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::sync::{Mutex, OnceLock};
 
 use super::Cuda;
@@ -22,6 +24,8 @@ pub struct Devices {
     /// By ordinal.
     known: OnceLock<Vec<Known>>,
     state: Mutex<State>,
+    /// How many contexts are being waited for.
+    waits: AtomicU32,
 }
 
 pub struct Known {
@@ -42,6 +46,15 @@ impl Devices {
     /// Each context that calls were made in, with its device.
     pub fn contexts(&self) -> Vec<(Context, u32)> {
         lock(&self.state).contexts.clone()
+    }
+
+    pub fn are_being_waited_for(&self) -> bool {
+        self.waits.load(Acquire) > 0
+    }
+
+    /// From now on nothing tells us that a context is destroyed.
+    pub fn forget_contexts(&self) {
+        lock(&self.state).contexts.clear();
     }
 
     /// Gives its device, if that has no other context.
@@ -101,19 +114,31 @@ impl Cuda {
         Known { handle, description }
     }
 
-    /// The device of the calling thread's context, whose id in CUPTI is `unique_id`.
+    /// The device of the calling thread's context.
+    pub(super) fn current_device(&self) -> Option<&Known> {
+        let (known, mut handle) = (self.known_devices(), 0);
+        ((self.driver.context_device)(&mut handle) == SUCCESS).then_some(())?;
+        known.iter().find(|known| known.handle == handle)
+    }
+
+    pub(super) fn device_was_reset(&self, handle: c_int) {
+        self.functions.forget_handles();
+        let known = self.known_devices().iter().find(|known| known.handle == handle);
+        known.inspect(|known| self.session.freed_all(known.description.id));
+    }
+
+    /// The same for a callback, which has that context and its id in CUPTI.
     pub(super) fn device_of_current(&self, context: Context, unique_id: u32) -> Option<u32> {
         thread_local! {
-            static LAST: Cell<Option<(u32, u32)>> = const { Cell::new(None) };
+            static LAST: Cell<Option<([u32; 2], u32)>> = const { Cell::new(None) };
         }
-        if let Some((_, device)) = LAST.get().filter(|(last, _)| *last == unique_id) {
+        let key = [self.calls.generation(), unique_id];
+        if let Some((_, device)) = LAST.get().filter(|(last, _)| *last == key) {
             return Some(device);
         }
-        let known = self.known_devices();
-        let (mut handle, mut cupti_id) = (0, 0);
-        (context != 0 && (self.driver.context_device)(&mut handle) == SUCCESS).then_some(())?;
-        let device = known.iter().find(|known| known.handle == handle)?.description.id;
-        let has_cupti_id = (self.cupti.device_id)(context, &mut cupti_id) == SUCCESS;
+        let device = (context != 0).then(|| self.current_device())??.description.id;
+        let mut cupti_id = 0;
+        let has_cupti_id = (self.cupti()?.api.device_id)(context, &mut cupti_id) == SUCCESS;
         let state = &mut *lock(&self.devices.state);
         if !state.contexts.contains(&(context, device)) {
             state.contexts.push((context, device));
@@ -121,7 +146,7 @@ impl Cuda {
         if has_cupti_id && !state.cupti_ids.contains(&(cupti_id, device)) {
             state.cupti_ids.push((cupti_id, device));
         }
-        LAST.set(Some((unique_id, device)));
+        LAST.set(Some((key, device)));
         Some(device)
     }
 
@@ -133,6 +158,28 @@ impl Cuda {
         observed
             .map(|(_, device)| device)
             .or_else(|| Some(self.known_devices().get(cupti_id as usize)?.description.id))
+    }
+
+    /// Waits, on threads that can be left behind, for the work of each context that calls were made
+    /// in. CUDA itself cannot wait with a time limit. `then` gets the context, its device and the outcome.
+    pub(super) fn start_waiting_for_contexts(
+        &'static self,
+        then: fn(&'static Self, Context, u32, Status),
+    ) {
+        for (context, device) in self.devices.contexts() {
+            self.devices.waits.fetch_add(1, AcqRel);
+            let wait = move || {
+                super::calls::ignore_this_thread();
+                if (self.driver.set_context)(context) == SUCCESS {
+                    let status = (self.driver.synchronize)();
+                    self.session.guard(|| then(self, context, device, status));
+                }
+                self.devices.waits.fetch_sub(1, AcqRel);
+            };
+            if system::spawn(wait).is_err() {
+                self.devices.waits.fetch_sub(1, AcqRel);
+            }
+        }
     }
 
     /// Logs the first sight of an error after which the context runs nothing more.
@@ -147,10 +194,10 @@ impl Cuda {
                 queue: None,
                 description,
                 time: now(),
-                earlier_work_is_logged: self.times_survive_faults,
+                earlier_work_is_logged: self.times_survive_faults(),
             });
             // The program is likely to abort, and CUPTI holds on to records that cannot complete.
-            self.flush(super::FORCED);
+            self.flush_by_force();
             self.session.flush();
         }
     }

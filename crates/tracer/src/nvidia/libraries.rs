@@ -13,8 +13,8 @@ pub const SUCCESS: Status = 0;
 /// A `CUcontext`.
 pub type Context = usize;
 pub type Callback = unsafe extern "C" fn(usize, u32, u32, *const c_void);
-type BufferRequested = extern "C" fn(&mut *mut u8, &mut usize, &mut usize);
-type BufferCompleted = unsafe extern "C" fn(Context, u32, *mut u8, usize, usize);
+pub type BufferRequested = extern "C" fn(&mut *mut u8, &mut usize, &mut usize);
+pub type BufferCompleted = unsafe extern "C" fn(Context, u32, *mut u8, usize, usize);
 
 functions! {
     Driver {
@@ -31,11 +31,73 @@ functions! {
     }
 }
 
+/// Declares a structure of functions that a library may lack.
+macro_rules! optional_functions {
+    ($(#[$doc:meta])* $name:ident { $($field:ident = $symbol:literal: $type:ty,)* }) => {
+        $(#[$doc])*
+        pub struct $name {
+            $(pub $field: Option<$type>,)*
+        }
+
+        impl $name {
+            pub fn load(library: Library) -> Self {
+                // SAFETY: each type is written beside its symbol, from the vendor's header.
+                Self { $($field: unsafe { library.function($symbol) },)* }
+            }
+        }
+    };
+}
+
+optional_functions! {
+    /// What tells more about kernels and graphs. Older drivers lack some of it.
+    NewerDriver {
+        kernel_function = c"cuKernelGetFunction": extern "C" fn(&mut usize, usize) -> Status,
+        kernel_library = c"cuKernelGetLibrary": extern "C" fn(&mut usize, usize) -> Status,
+        function_attribute = c"cuFuncGetAttribute": extern "C" fn(&mut u32, u32, usize) -> Status,
+        function_module = c"cuFuncGetModule": extern "C" fn(&mut usize, usize) -> Status,
+        function_name = c"cuFuncGetName": extern "C" fn(&mut *const c_char, usize) -> Status,
+        capture_info = c"cuStreamGetCaptureInfo_v2": extern "C" fn(usize, &mut u32, &mut u64, &mut usize, &mut *const usize, &mut usize) -> Status,
+        graph_nodes = c"cuGraphGetNodes": unsafe extern "C" fn(usize, *mut usize, &mut usize) -> Status,
+        node_type = c"cuGraphNodeGetType": extern "C" fn(usize, &mut u32) -> Status,
+        node_kernel = c"cuGraphKernelNodeGetParams_v2": extern "C" fn(usize, &mut KernelNode) -> Status,
+    }
+}
+
+/// `CUDA_KERNEL_NODE_PARAMS_v2`.
+#[repr(C)]
+#[derive(Default)]
+pub struct KernelNode {
+    pub function: usize,
+    launch: [u32; 7],
+    arguments: [usize; 2],
+    pub kernel: usize,
+    context: Context,
+}
+
+/// `CUpti_SubscriberParams`, as CUPTI 13.0 has it.
+#[repr(C)]
+pub struct SubscriberNames {
+    pub size: usize,
+    pub own: *const c_char,
+    pub holder: *mut u8,
+    pub holder_bytes: usize,
+}
+
+optional_functions! {
+    NewerCupti {
+        subscribe = c"cuptiSubscribe_v2": unsafe extern "C" fn(&mut usize, Callback, usize, &mut SubscriberNames) -> Status,
+        enable_hardware_trace = c"cuptiActivityEnableHWTrace": extern "C" fn(u8) -> Status,
+    }
+}
+
 functions! {
-    Cupti {
+    CuptiApi {
         version = c"cuptiGetVersion": extern "C" fn(&mut u32) -> Status,
         result_string = c"cuptiGetResultString": extern "C" fn(Status, &mut *const c_char) -> Status,
         subscribe = c"cuptiSubscribe": extern "C" fn(&mut usize, Callback, usize) -> Status,
+        unsubscribe = c"cuptiUnsubscribe": extern "C" fn(usize) -> Status,
+        finalize = c"cuptiFinalize": extern "C" fn() -> Status,
+        stream_id = c"cuptiGetStreamIdEx": extern "C" fn(Context, usize, u8, &mut u32) -> Status,
         enable_callback = c"cuptiEnableCallback": extern "C" fn(u32, usize, u32, u32) -> Status,
         callback_name = c"cuptiGetCallbackName": extern "C" fn(u32, u32, &mut *const c_char) -> Status,
         device_id = c"cuptiGetDeviceId": extern "C" fn(Context, &mut u32) -> Status,
@@ -50,26 +112,48 @@ functions! {
     }
 }
 
+/// The copy of CUPTI that the tracer uses.
+pub struct Cupti {
+    pub api: CuptiApi,
+    pub newer: NewerCupti,
+    pub library: Library,
+    /// `CUPTI_API_VERSION`.
+    pub version: u32,
+    /// With the driver's release.
+    pub description: String,
+}
+
 impl Cupti {
-    /// Has the GPU write its times into host memory. In device memory, those of the kernels that
-    /// ended just before a fault are lost with the context, and any of them could be the culprit.
-    /// False where that is not allowed, as in confidential computing.
-    pub fn keep_times_on_host(&self) -> bool {
-        // `CUpti_ActivityAttribute`.
-        const DEVICE_BUFFER_SIZE: u32 = 0;
-        const HOST_PINNED: u32 = 8;
-        // Each context starts with three, and gets more if it needs them. One holds 25,000 kernels.
-        let (bytes, yes) = (800_000_usize, 1_u8);
-        // SAFETY: each value has the type and the size of its attribute.
-        unsafe {
-            (self.set_attribute)(
-                DEVICE_BUFFER_SIZE,
-                &mut size_of_val(&bytes),
-                (&raw const bytes).cast(),
-            );
-            (self.set_attribute)(HOST_PINNED, &mut size_of_val(&yes), (&raw const yes).cast())
-                == SUCCESS
-        }
+    /// Finds the copy to use, or says what is wrong.
+    pub fn load(driver: &Driver) -> Result<Self, String> {
+        let mut driver_version = 0;
+        (driver.version)(&mut driver_version);
+        let library = find_cupti(driver_version / 1000).ok_or(
+            "libcupti.so.12 or .13 was not found. Install it with the CUDA toolkit or from pip \
+             (nvidia-cuda-cupti), and name the file in WAVETAP_CUPTI",
+        )?;
+        let api = CuptiApi::load(library).map_err(|it| format!("this CUPTI has no {it}"))?;
+        let mut version = 0;
+        (api.version)(&mut version);
+        // `CUPTI_API_VERSION` counted up until 12.9, and holds the toolkit's version from 13.0.
+        let major = match version {
+            18..=99 => 12,
+            130_000..=139_999 => 13,
+            _ => {
+                return Err(format!(
+                    "its CUPTI has API version {version}, and this wavetap knows CUPTI 12 and 13"
+                ));
+            }
+        };
+        let (driver_major, driver_minor) = (driver_version / 1000, driver_version % 1000 / 10);
+        let description = format!("CUDA {driver_major}.{driver_minor} with CUPTI {major}");
+        Ok(Self { api, newer: NewerCupti::load(library), library, version, description })
+    }
+
+    /// Sets a `CUpti_ActivityAttribute`. CUPTI checks that the value has the right size.
+    pub fn set_attribute(&self, attribute: u32, value: &[u8]) -> Status {
+        // SAFETY: it reads no more than the size that it is given.
+        unsafe { (self.api.set_attribute)(attribute, &mut value.len(), value.as_ptr().cast()) }
     }
 
     pub fn check(&self, function: &str, status: Status) -> Result<(), String> {
@@ -78,52 +162,19 @@ impl Cupti {
 
     pub fn failure(&self, function: &str, status: Status) -> String {
         let mut text = std::ptr::null();
-        (self.result_string)(status, &mut text);
+        (self.api.result_string)(status, &mut text);
         // SAFETY: CUPTI gives a string constant or nothing.
         let text = unsafe { system::text(text) }.unwrap_or_else(|| format!("error {status}"));
         format!("{function} gave {text}")
     }
 }
 
-pub struct Libraries {
-    pub driver: Driver,
-    pub cupti: Cupti,
-    /// For the functions that not every release has.
-    pub cupti_library: Library,
-    /// `CUPTI_API_VERSION`.
-    pub cupti_version: u32,
-    pub description: String,
-}
-
-/// The two libraries and their versions, or what is wrong.
-pub fn load() -> Result<Libraries, String> {
-    let lacks = |library: &'static str| move |function| format!("this {library} has no {function}");
-    let driver =
+/// The driver, or what is wrong with it.
+pub fn load_driver() -> Result<(Driver, NewerDriver), String> {
+    let library =
         Library::loaded("libcuda.so").ok_or("the CUDA driver is not among its libraries")?;
-    let driver = Driver::load(driver).map_err(lacks("CUDA driver"))?;
-    let mut driver_version = 0;
-    (driver.version)(&mut driver_version);
-
-    let cupti_library = find_cupti(driver_version / 1000).ok_or(
-        "libcupti.so.12 or .13 was not found. Install it with the CUDA toolkit or from pip \
-         (nvidia-cuda-cupti), and name the file in WAVETAP_CUPTI",
-    )?;
-    let cupti = Cupti::load(cupti_library).map_err(lacks("CUPTI"))?;
-    let mut api = 0;
-    (cupti.version)(&mut api);
-    // `CUPTI_API_VERSION` counted up until 12.9, and holds the toolkit's version from 13.0.
-    let major = match api {
-        18..=99 => 12,
-        130_000..=139_999 => 13,
-        _ => {
-            return Err(format!(
-                "its CUPTI has API version {api}, and this wavetap knows CUPTI 12 and 13"
-            ));
-        }
-    };
-    let (driver_major, driver_minor) = (driver_version / 1000, driver_version % 1000 / 10);
-    let description = format!("CUDA {driver_major}.{driver_minor} with CUPTI {major}");
-    Ok(Libraries { driver, cupti, cupti_library, cupti_version: api, description })
+    let driver = Driver::load(library).map_err(|it| format!("this CUDA driver has no {it}"))?;
+    Ok((driver, NewerDriver::load(library)))
 }
 
 /// CUPTI's profilers open two more libraries by name alone. In pip's package and in a toolkit
@@ -138,9 +189,10 @@ pub fn load_beside_cupti(cupti: Library) {
     }
 }
 
-/// The copy that the program has loaded comes first: two in one process get in each other's way.
+/// Only one copy ever works in a process, so one that the program has used or loaded comes first.
 fn find_cupti(driver_major: c_int) -> Option<Library> {
-    if let Some(loaded) = Library::loaded("libcupti") {
+    let used = super::own_profiler::copy_in_use().and_then(Library::with_code);
+    if let Some(loaded) = used.or_else(|| Library::loaded("libcupti")) {
         return Some(loaded);
     }
     if let Some(path) = env::var_os("WAVETAP_CUPTI") {

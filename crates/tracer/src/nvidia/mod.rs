@@ -2,60 +2,81 @@
 //!
 //! Calls come from CUPTI's callbacks, which unlike its activity records give the device and the
 //! kernel of a launch that fails, and are not held up behind a running kernel. Kernels, copies and
-//! fills come from activity buffers.
+//! fills come from activity buffers. The tracer has CUPTI only while it records: see [`attachment`].
+//! What it must know of the time before comes from wrappers of the driver's functions, in [`hooks`].
 
 mod activity;
 mod allocations;
+mod apis;
+mod attachment;
 mod buffers;
 mod calls;
 mod devices;
+mod functions;
+mod gate;
+mod graphs;
+pub mod hooks;
+mod launch;
+mod launched;
 mod libraries;
 mod measuring;
+pub mod own_profiler;
+mod storm;
 mod windows;
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 use std::thread;
 use std::time::Duration;
 
-use crate::clock::quick_now;
+pub use calls::stream_number;
+
 use crate::session::{Session, Source};
-use crate::system::{self, lock, now};
+use crate::system::{self, now};
 use crate::{library, lifecycle};
-use libraries::{Cupti, Driver, Libraries, SUCCESS};
+use attachment::Failure;
+use libraries::{Cupti, Driver, NewerDriver};
 use measuring::Measuring;
 
 /// A buffer is handed over only on request or when full, so this is about what a kill can cost.
 const FLUSH_PERIOD: Duration = Duration::from_millis(100);
-/// `CUPTI_ACTIVITY_FLAG_FLUSH_FORCED`: also the buffers that hold unfinished work.
-const FORCED: u32 = 1;
+/// A launch can wait for room in a queue, or for its kernel to be compiled, before it has a record.
+const LONGEST_LAUNCH_NS: u64 = 10_000_000_000;
 
 struct Cuda {
     session: &'static Session,
-    cupti: Cupti,
     driver: Driver,
+    newer_driver: NewerDriver,
+    /// Loaded when it is first needed.
+    cupti: OnceLock<Cupti>,
+    attachment: Mutex<attachment::Attachment>,
     calls: calls::Calls,
     devices: devices::Devices,
-    cupti_version: u32,
+    functions: functions::Functions,
+    graphs: graphs::Graphs,
+    launched: launched::Launched,
     buffers: buffers::Buffers,
     mappings: Mutex<allocations::Mappings>,
     /// In a run that measures kernels, which records no calls and no activity.
-    measuring: Option<Measuring>,
-    times_survive_faults: bool,
+    measuring: OnceLock<Measuring>,
+    /// Whether the driver is starting, and so has no context yet.
+    is_starting: AtomicBool,
+    /// Whether the tracer started a copy of CUPTI before the program did.
+    has_started_cupti: AtomicBool,
+    /// Whether CUPTI's callbacks come to the tracer.
+    has_cupti: AtomicBool,
+    /// Whether a tool that we cannot see at work had CUPTI when we last tried.
+    is_held_by_stranger: AtomicBool,
+    has_times_on_host: AtomicBool,
     /// Whether activity is being recorded. Calls are logged only then, so that each has its work.
     is_recording: AtomicBool,
-    /// When recording was last seen to be wanted. Held while CUPTI is turned on or off.
-    wanted_at: Mutex<u64>,
     is_exiting: AtomicBool,
+    /// The session's epoch in the last flush period.
+    last_epoch: AtomicU64,
     /// When the last flush that has returned began.
     flushed_at: AtomicU64,
-    contexts_being_waited_for: AtomicUsize,
 }
-
-/// CUPTI 13.1 Update 1. By its release notes, earlier ones can deadlock when kernels are no longer
-/// traced, and then give graphs wrong correlation ids. Their records are dropped on arrival instead.
-const CAN_BE_TURNED_OFF: u32 = 130_101;
 
 static CUDA: OnceLock<Cuda> = OnceLock::new();
 static WAS_OFFERED: AtomicBool = AtomicBool::new(false);
@@ -92,97 +113,50 @@ pub fn report_if_bypassed() {
 }
 
 impl Cuda {
-    /// On failure, gives the code and the reason for a finding.
-    fn install(session: &'static Session) -> Result<(), (&'static str, String)> {
-        /// `CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED`.
-        const TAKEN: u32 = 39;
-        let Libraries { driver, cupti, cupti_library, cupti_version, description } =
-            libraries::load().map_err(|reason| ("unknown_runtime", reason))?;
-        let mut subscriber = 0;
-        match (cupti.subscribe)(&mut subscriber, calls::called, 0) {
-            SUCCESS => {}
-            TAKEN => {
-                return Err((
-                    "other_profiler",
-                    "another profiler uses CUPTI, so run without it".into(),
-                ));
-            }
-            status => return Err(("runtime_failed", cupti.failure("cuptiSubscribe", status))),
-        }
-        session.log(crate::log::Runtime { description });
-        let measuring = (session.assignment())
-            .map(|assignment| Measuring::new(assignment, cupti_library, cupti_version));
+    fn install(session: &'static Session) -> Result<(), Failure> {
+        let (driver, newer_driver) =
+            libraries::load_driver().map_err(|reason| ("unknown_runtime", reason))?;
         let cuda = CUDA.get_or_init(|| Self {
             session,
-            calls: calls::Calls::new(&cupti, subscriber),
-            times_survive_faults: measuring.is_none() && cupti.keep_times_on_host(),
-            measuring,
-            cupti,
             driver,
+            newer_driver,
+            cupti: OnceLock::new(),
+            attachment: Mutex::default(),
+            calls: calls::Calls::default(),
             devices: devices::Devices::default(),
-            cupti_version,
+            functions: functions::Functions::default(),
+            graphs: graphs::Graphs::default(),
+            launched: launched::Launched::default(),
             buffers: buffers::Buffers::default(),
             mappings: Mutex::default(),
+            measuring: OnceLock::new(),
+            is_starting: AtomicBool::new(true),
+            has_started_cupti: AtomicBool::new(false),
+            has_cupti: AtomicBool::new(false),
+            is_held_by_stranger: AtomicBool::new(false),
+            has_times_on_host: AtomicBool::new(false),
             is_recording: AtomicBool::new(false),
-            wanted_at: Mutex::new(0),
             is_exiting: AtomicBool::new(false),
+            last_epoch: AtomicU64::new(session.epoch()),
             flushed_at: AtomicU64::new(now()),
-            contexts_being_waited_for: AtomicUsize::new(0),
         });
-        if cuda.measuring.is_some() {
-            cuda.calls.follow_always(&cuda.cupti);
-            cuda.calls.follow_for_measuring(&cuda.cupti);
-            session.add_source(cuda);
-            return Ok(());
-        }
-        extern "C" fn clock() -> u64 {
-            quick_now()
-        }
-        let failed = |reason| ("runtime_failed", reason);
-        let cupti = &cuda.cupti;
-        cupti
-            .check("cuptiActivityRegisterTimestampCallback", (cupti.register_clock)(clock))
-            .map_err(failed)?;
-        let status = (cupti.register_buffers)(buffers::requested, buffers::completed);
-        cupti.check("cuptiActivityRegisterCallbacks", status).map_err(failed)?;
-        cuda.calls.follow_always(cupti);
         session.add_source(cuda);
-        cuda.follow_session().map_err(failed)?;
-        crate::torch::attach_if_loaded(session);
-        system::spawn(|| cuda.keep_flushing()).map_err(|error| failed(error.to_string()))
+        cuda.follow_session();
+        cuda.is_starting.store(false, Relaxed);
+        cuda.follow_other_profilers();
+        if session.assignment().is_none() {
+            crate::torch::attach_if_loaded(session);
+        }
+        system::spawn(|| cuda.keep_flushing())
+            .map_err(|error| ("runtime_failed", error.to_string()))
     }
 
-    /// Turns CUPTI on as soon as the session records, and off once it has not for a while: for a
-    /// launch that was entered just before, and for a range that comes again at once.
-    fn follow_session(&self) -> Result<(), String> {
-        let (wanted_at, time) = (&mut *lock(&self.wanted_at), now());
-        if self.measuring.is_some() || self.is_exiting.load(Acquire) {
-            return Ok(());
-        }
-        if self.session.records_at(time) {
-            *wanted_at = time;
-            if !self.is_recording.load(Acquire) {
-                self.calls.follow_rest(&self.cupti, true);
-                for kind in activity::KINDS {
-                    self.cupti.check("cuptiActivityEnable", (self.cupti.enable_activity)(kind))?;
-                }
-                self.is_recording.store(true, Release);
-            }
-        } else if time > *wanted_at + 2 * FLUSH_PERIOD.as_nanos() as u64
-            && self.session.submitting.load(Acquire) == 0
-            && self.buffers.oldest().is_none_or(|oldest| oldest > *wanted_at)
-            && self.is_recording.swap(false, AcqRel)
-        {
-            if self.cupti_version >= CAN_BE_TURNED_OFF {
-                activity::KINDS.into_iter().for_each(|it| _ = (self.cupti.disable_activity)(it));
-            }
-            self.calls.follow_rest(&self.cupti, false);
-        }
-        Ok(())
+    fn cupti(&self) -> Option<&Cupti> {
+        self.cupti.get()
     }
 
     /// A thread of its own, because a flush can wait for the driver while calls are to be written.
-    fn keep_flushing(&self) {
+    fn keep_flushing(&'static self) {
         loop {
             let until_window =
                 self.session.window().start.checked_sub(now()).map(Duration::from_nanos);
@@ -190,75 +164,44 @@ impl Cuda {
             if self.is_exiting.load(Acquire) {
                 return;
             }
-            self.resume();
-            if !self.is_recording.load(Acquire) && self.buffers.oldest().is_none() {
-                self.flushed_at.store(now(), Release);
-            } else if self.buffers.are_piling_up() {
-                self.session.notice(
-                    "records_dropped",
-                    "A kernel ran so long that the records behind it had to be taken from CUPTI early. \
-                     What was running then has no times, and is listed as unfinished.",
-                );
-                self.flush(FORCED);
-            } else {
-                self.flush(0);
-            }
-        }
-    }
-
-    fn flush(&self, flags: u32) {
-        let started = now();
-        if self.measuring.is_none() && (self.cupti.flush)(flags) == SUCCESS {
-            self.flushed_at.fetch_max(started, AcqRel);
+            own_profiler::look_for_end();
+            self.follow_session();
+            self.follow_other_profilers();
+            self.tend_cupti();
+            self.launched.forget_before(self.collect().saturating_sub(LONGEST_LAUNCH_NS));
         }
     }
 }
 
 impl Source for Cuda {
     fn resume(&self) {
-        if let Err(reason) = self.follow_session() {
-            self.session.notice("runtime_failed", format!("Recording could not start: {reason}."));
-        }
+        self.follow_session();
     }
 
     fn collect(&self) -> u64 {
         let flushed_at =
-            if self.measuring.is_some() { now() } else { self.flushed_at.load(Acquire) };
+            if self.measuring.get().is_some() { now() } else { self.flushed_at.load(Acquire) };
         self.buffers.oldest().map_or(flushed_at, |oldest| oldest.min(flushed_at))
     }
 
     fn is_busy(&self, time: u64) -> bool {
         if self.is_exiting.load(Acquire) {
-            self.contexts_being_waited_for.load(Acquire) > 0
+            self.devices.are_being_waited_for()
         } else {
             self.collect() <= time
         }
     }
 
-    /// CUDA cannot wait with a time limit, so threads that can be left behind do the waiting. They
-    /// also find the fault of a kernel whose result the program never asked for.
+    /// The wait also finds the fault of a kernel whose result the program never asked for.
     fn begin_exit(&'static self) {
         self.is_exiting.store(true, Release);
-        for (context, device) in self.devices.contexts() {
-            self.contexts_being_waited_for.fetch_add(1, AcqRel);
-            let wait = move || {
-                calls::ignore_this_thread();
-                if (self.driver.set_context)(context) == SUCCESS {
-                    let status = (self.driver.synchronize)();
-                    self.session.guard(|| {
-                        self.note_if_fault(status, device);
-                        self.measuring.as_ref().inspect(|it| it.context_ending(self, context));
-                    });
-                }
-                self.contexts_being_waited_for.fetch_sub(1, AcqRel);
-            };
-            if system::spawn(wait).is_err() {
-                self.contexts_being_waited_for.fetch_sub(1, AcqRel);
-            }
-        }
+        self.start_waiting_for_contexts(|cuda, context, device, status| {
+            cuda.note_if_fault(status, device);
+            cuda.measuring.get().inspect(|it| it.context_ending(cuda, context));
+        });
     }
 
     fn end_exit(&self) {
-        self.flush(FORCED);
+        self.flush_by_force();
     }
 }

@@ -1,8 +1,8 @@
 //! Whether the process is recording: as the user, the program and its ranges have it.
 
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread;
 use std::time::Duration;
 
@@ -18,6 +18,8 @@ const LOOK_PERIOD: Duration = Duration::from_millis(100);
 pub struct Switch {
     /// Counts the changes, and is odd while recording is on.
     epoch: AtomicU64,
+    /// Whether it would be on, if no other profiler were in the way.
+    is_due: AtomicBool,
     state: Mutex<State>,
     /// The user's last request that has been applied, and when.
     applied: Mutex<Option<(Request, u64)>>,
@@ -29,6 +31,8 @@ struct State {
     is_wanted: bool,
     /// How many ranges are open that have the name in the settings.
     open_ranges: u32,
+    /// Whether another profiler has what the tracer records with.
+    is_displaced: bool,
 }
 
 impl Switch {
@@ -44,6 +48,7 @@ impl Session {
         let is_wanted = first.map_or(!self.settings.paused, |request| request.records);
         lock(&self.switch.state).is_wanted = is_wanted;
         if is_wanted && self.settings.range.is_none() {
+            self.switch.is_due.store(true, SeqCst);
             self.switch.epoch.store(1, Release);
         } else {
             self.log(Switched { time: opened_at, records: false });
@@ -76,6 +81,17 @@ impl Session {
         self.epoch().is_multiple_of(2)
     }
 
+    /// Whether the process would record at `time` if it were not displaced.
+    pub fn is_due_at(&self, time: u64) -> bool {
+        self.switch.is_due.load(SeqCst) && self.is_healthy() && self.window().contains(&time)
+    }
+
+    /// Pauses for another profiler, or resumes after it. `is_displaced` is asked while no other
+    /// thread can change the switch.
+    pub fn follow_displacement(&self, is_displaced: impl FnOnce() -> bool) {
+        self.change(|state| state.is_displaced = is_displaced());
+    }
+
     /// Resumes or pauses. What is launched once this has returned is recorded, or is not.
     pub fn set_recording(&self, is_wanted: bool) {
         self.change(|state| state.is_wanted = is_wanted);
@@ -93,7 +109,9 @@ impl Session {
     fn change(&self, change: impl FnOnce(&mut State)) {
         let state = &mut *lock(&self.switch.state);
         change(state);
-        let records = state.is_wanted && (self.settings.range.is_none() || state.open_ranges > 0);
+        let is_due = state.is_wanted && (self.settings.range.is_none() || state.open_ranges > 0);
+        self.switch.is_due.store(is_due, SeqCst);
+        let records = is_due && !state.is_displaced;
         if records != self.is_paused() {
             return;
         }

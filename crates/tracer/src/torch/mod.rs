@@ -4,12 +4,11 @@
 //! and logged when a launch or a copy comes from within it.
 
 mod interface;
-pub mod views;
 
 use std::cell::RefCell;
 use std::fmt::Write;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI32, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
 use crate::clock::quick_now;
@@ -33,6 +32,8 @@ struct Torch {
 }
 
 static TORCH: OnceLock<Option<Torch>> = OnceLock::new();
+/// How many streams are being captured into graphs.
+static CAPTURES: AtomicI32 = AtomicI32::new(0);
 
 #[derive(Default)]
 struct Stack {
@@ -83,18 +84,26 @@ pub fn attach_if_loaded(session: &'static Session) {
     follow(session);
 }
 
+/// A stream's capture has begun (1) or ended (-1). The graph may be replayed in a later recording,
+/// so the operators that make its nodes are followed even while recording is paused.
+pub fn count_capture(session: &'static Session, more: i32) {
+    CAPTURES.fetch_add(more, Relaxed);
+    attach_if_loaded(session);
+    follow(session);
+}
+
 /// Operators cost nothing while recording is paused.
 pub fn follow(session: &Session) {
     if let Some(Some(torch)) = TORCH.get() {
         let (handle, is_on) = &mut *lock(&torch.operators);
-        if *is_on == session.is_paused() {
+        if *is_on != (!session.is_paused() || CAPTURES.load(Relaxed) > 0) {
             *is_on = !*is_on;
             torch.interface.set_observing(*handle, *is_on);
         }
     }
 }
 
-/// The calling thread has entered a call that may give a GPU work.
+/// The calling thread has entered a call that may give a GPU work, or that is captured into a graph.
 pub fn log_caller(session: &'static Session, correlation: u64, time: u64, is_captured: bool) {
     static NEXT_LOOK: AtomicU64 = AtomicU64::new(0);
     if TORCH.get().is_none() && time > NEXT_LOOK.load(Relaxed) {
@@ -103,7 +112,7 @@ pub fn log_caller(session: &'static Session, correlation: u64, time: u64, is_cap
     }
     with_stack(|torch, Stack { frames, sizes, text }| {
         let Some(place) = frames.iter().rposition(|frame| frame.start.is_some()) else { return };
-        frames.iter_mut().for_each(|frame| frame.gave_work = true);
+        frames.iter_mut().for_each(|frame| frame.gave_work |= !is_captured);
         let shapes = torch.interface.knows_shapes().then(|| {
             write_shapes(&sizes[frames[place].first_size..], text);
             session.name(text.as_bytes())

@@ -37,8 +37,10 @@ static const auto &driver_functions = *new std::map<uint32_t, const char *>{
     DRIVER_FUNCTION(cuLaunchKernel),          DRIVER_FUNCTION(cuLaunchKernelEx_ptsz), DRIVER_FUNCTION(cuGraphLaunch),
     DRIVER_FUNCTION(cuStreamBeginCapture_v2), DRIVER_FUNCTION(cuStreamEndCapture),    DRIVER_FUNCTION(cuMemcpy),
     DRIVER_FUNCTION(cuMemAlloc_v2),           DRIVER_FUNCTION(cuMemFree_v2),          DRIVER_FUNCTION(cuMemCreate),
+    DRIVER_FUNCTION(cuEventRecord),           DRIVER_FUNCTION(cuStreamWaitEvent),     DRIVER_FUNCTION(cuStreamSynchronize),
     DRIVER_FUNCTION(cuMemMap),                DRIVER_FUNCTION(cuMemUnmap),            DRIVER_FUNCTION(cuMemRelease)};
 static CUpti_CallbackFunc callback;
+static void *subscribers_data;
 static CUpti_BuffersCallbackRequestFunc request;
 static CUpti_BuffersCallbackCompleteFunc complete;
 static CUpti_TimestampCallbackFunc now;
@@ -46,8 +48,10 @@ static thread_local int current;
 static thread_local uint32_t correlation;
 static std::atomic<uint32_t> correlations;
 static std::atomic<bool> is_followed[CUPTI_CB_DOMAIN_SIZE][2048];
-static std::atomic<bool> is_tracing;
-static bool has_faulted[2], reports_backwards;
+// CUPTI is started by the first subscription, and until it is finalized.
+static std::atomic<bool> is_started, is_tracing;
+static std::atomic<int> finalizations;
+static bool has_faulted[2], has_times_on_host, reports_backwards;
 static CUstream captured;
 static auto &guard = *new std::mutex;
 static auto &records = *new std::vector<Record>;
@@ -59,10 +63,10 @@ static void enter(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *
   CUpti_CallbackData data = {};
   data.functionParams = parameters, data.functionReturnValue = &result, data.symbolName = kernel;
   data.context = context_of(current), data.contextUid = current + 1, data.correlationId = correlation;
-  if (is_followed[domain][id]) callback(nullptr, domain, id, &data);
+  if (is_followed[domain][id]) callback(subscribers_data, domain, id, &data);
   work();
   data.callbackSite = CUPTI_API_EXIT;
-  if (is_followed[domain][id]) callback(nullptr, domain, id, &data);
+  if (is_followed[domain][id]) callback(subscribers_data, domain, id, &data);
 }
 
 // Gives a call its correlation id, and keeps the record that `work` fills in.
@@ -84,7 +88,7 @@ template <class Work> static void call(CUpti_CallbackId id, int result, const ch
 static void announce(CUpti_CallbackIdResource id, void *descriptor = nullptr) {
   CUpti_ResourceData data = {};
   data.context = context_of(current), data.resourceDescriptor = descriptor;
-  if (is_followed[CUPTI_CB_DOMAIN_RESOURCE][id]) callback(nullptr, CUPTI_CB_DOMAIN_RESOURCE, id, &data);
+  if (is_followed[CUPTI_CB_DOMAIN_RESOURCE][id]) callback(subscribers_data, CUPTI_CB_DOMAIN_RESOURCE, id, &data);
 }
 
 static void create_context() {
@@ -98,7 +102,7 @@ static void create_context() {
 
 template <class T> static void describe(T &record, CUpti_ActivityKind kind) {
   record.kind = kind, record.deviceId = 1 - current, record.streamId = 7, record.correlationId = correlation;
-  if (now && !has_faulted[current]) record.start = now(), record.end = record.start + 1000 * (current + 1);
+  if (now && !has_faulted[current]) record.start = now(), record.end = record.start + 1000 * (current + 1) + 190 * has_times_on_host;
 }
 
 static void run(Kernel &kernel, const char *name, unsigned blocks) {
@@ -207,10 +211,7 @@ static void memory() {
   recorded([&](Record &) { DRIVER(cuMemUnmap, &unmapping, 0, nullptr, [] {}); });
 }
 
-// As in a library that has NCCL linked in and exports it.
-extern "C" int ncclAllReduce(const void *, void *, size_t, int, int, void *, void *) {
-  return launch("ncclDevKernel_Generic"), 0;
-}
+#include "cuda_driver.h"
 
 extern "C" int scenario(int, char **argv) {
   std::string name = argv[1];
@@ -231,7 +232,6 @@ extern "C" int scenario(int, char **argv) {
   if (name == "refused") launch("_Z6secondv", cudaErrorInvalidConfiguration);
   if (name == "fault") has_faulted[1] = true, launch("_Z6secondv"), launch("_Z5thirdv");
   if (name == "unreported") launch("_Z6secondv", 0, false);
-  if (name == "collective") ncclAllReduce(nullptr, nullptr, 10, 8, 0, &name, nullptr), launch("ncclDevKernel_Generic");
   if (name == "many") for (int i = 0; i < 20000; i++) launch("_Z6secondv");
   return 0;
 }
@@ -271,12 +271,37 @@ CUptiResult cuptiGetVersion(uint32_t *version) { return *version = CUPTI_API_VER
 CUptiResult cuptiGetResultString(CUptiResult, const char **) { return CUPTI_ERROR_UNKNOWN; }
 CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t *id) { return *id = context == context_of(0), CUPTI_SUCCESS; }
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind) { return use_for(Use::Tracing), is_tracing = true, CUPTI_SUCCESS; }
-CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute, size_t *, void *) { return CUPTI_SUCCESS; }
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t *, void *) {
+  return has_times_on_host |= attribute == CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED, CUPTI_SUCCESS;
+}
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind) { return is_tracing = false, CUPTI_SUCCESS; }
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t *count) { return *count = 0, CUPTI_SUCCESS; }
 CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock) { return now = clock, CUPTI_SUCCESS; }
-CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *, CUpti_CallbackFunc function, void *) {
-  return callback ? CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED : (callback = function, CUPTI_SUCCESS);
+static CUptiResult subscribe(CUpti_CallbackFunc function, void *data) {
+  if (callback) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  return is_started = true, callback = function, subscribers_data = data, CUPTI_SUCCESS;
+}
+static CUptiResult unsubscribe() {
+  for (auto &domain : is_followed) std::fill(std::begin(domain), std::end(domain), false);
+  return callback = nullptr, CUPTI_SUCCESS;
+}
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *, CUpti_CallbackFunc function, void *data) { return subscribe(function, data); }
+#if CUPTI_API_VERSION >= 130000
+CUptiResult cuptiSubscribe_v2(CUpti_SubscriberHandle *, CUpti_CallbackFunc function, void *data, CUpti_SubscriberParams *names) {
+  REQUIRE(names->structSize == offsetof(CUpti_SubscriberParams, oldSubscriberSize) + sizeof(size_t));
+  if (callback) snprintf(names->oldSubscriberName, names->oldSubscriberSize, "Nsight Systems");
+  return subscribe(function, data);
+}
+#endif
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) { return unsubscribe(); }
+CUptiResult cuptiFinalize() {
+  require(launches_under_way == 0, "a launch at the same time as cuptiFinalize fails");
+  is_started = is_tracing = false, now = nullptr, request = nullptr, correlations = 0, finalizations++;
+  return unsubscribe();
+}
+CUptiResult cuptiGetStreamIdEx(CUcontext, CUstream stream, uint8_t, uint32_t *id) {
+  require(!captured, "asking for a stream's id ends its capture");
+  return *id = id_of(stream), CUPTI_SUCCESS;
 }
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char **name) {
   if (domain == CUPTI_CB_DOMAIN_DRIVER_API && driver_functions.count(id)) return *name = driver_functions.at(id), CUPTI_SUCCESS;
@@ -300,7 +325,7 @@ CUptiResult cuptiActivityFlushAll(uint32_t flags) {
   if (has_faulted[1] && flags != CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) return CUPTI_SUCCESS;
   // CUPTI promises no order.
   if (reports_backwards) std::reverse(records.begin(), records.end());
-  for (size_t done = 0, size, most; done < records.size();) {
+  for (size_t done = 0, size, most; request && done < records.size();) {
     uint8_t *buffer;
     request(&buffer, &size, &most);
     size_t count = std::min(records.size() - done, size / sizeof(Record));

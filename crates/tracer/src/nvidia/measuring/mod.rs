@@ -6,7 +6,6 @@
 
 mod counters;
 mod cubins;
-mod launch;
 mod parameters;
 mod range_api;
 mod refusal;
@@ -21,6 +20,7 @@ use std::sync::Once;
 
 use super::Cuda;
 use super::calls::CallbackData;
+use super::launch::Launch;
 use super::libraries::{Context, SUCCESS, Status};
 use crate::assignment::{Assignment, Task};
 use crate::call::{Captures, Role};
@@ -28,7 +28,6 @@ use crate::library::Library;
 use crate::lifecycle;
 use crate::log::{Kernel, Measured};
 use crate::system::{self, field, now};
-use launch::Launch;
 use refusal::Refusal;
 use turns::{Turn, Turns};
 
@@ -62,6 +61,8 @@ enum Measurement {
 struct Dispatch {
     device: u32,
     symbol: String,
+    /// The symbol, with a number if it is not the first kernel to have it.
+    name: String,
     /// If it is one of those to measure.
     chosen: Option<Measured>,
 }
@@ -194,7 +195,7 @@ impl Measuring {
     }
 
     fn is_capturing(&self, cuda: &Cuda) -> bool {
-        self.captures.any() || cuda.calls.captures.any()
+        self.captures.any() || cuda.is_capturing()
     }
 
     /// Counts a launch, unless it is only being captured into a graph.
@@ -204,30 +205,36 @@ impl Measuring {
         // `CU_STREAM_CAPTURE_STATUS_NONE` is 0.
         let mut capture = 0;
         if let Some(capture_status) = self.capture_status.filter(|_| self.is_capturing(cuda)) {
-            capture_status(launch.stream, &mut capture);
+            capture_status(launch.configuration.stream, &mut capture);
         }
         (capture == 0 && session.records_at(now())).then_some(())?;
         // SAFETY: for a launch, CUPTI gives the kernel's name or null.
         let symbol =
             unsafe { system::text(data.kernel) }.unwrap_or_else(|| "(unnamed kernel)".into());
-        let occurrence = session.choose(device, &symbol);
+        // SAFETY: the kernel that CUPTI has named is a valid one.
+        let function = (launch.function != 0 && !data.kernel.is_null())
+            .then(|| unsafe { cuda.function(launch.function, data.kernel) });
+        let name = cuda.logged_name(function.flatten(), &symbol);
+        let occurrence = session.choose(device, &name);
         let chosen =
             occurrence.filter(|_| self.task(cuda, device).is_some()).map(|occurrence| Measured {
                 id: session.new_id(),
                 device,
                 kernel: Kernel {
-                    name: session.name(symbol.as_bytes()),
-                    grid: [0, 1, 2]
-                        .map(|axis| u64::from(launch.blocks[axis]) * u64::from(launch.block[axis])),
-                    workgroup: launch.block,
-                    lds_bytes: launch.shared_bytes,
+                    name: session.name(name.as_bytes()),
+                    grid: [0, 1, 2].map(|axis| {
+                        u64::from(launch.configuration.blocks[axis])
+                            * u64::from(launch.configuration.block[axis])
+                    }),
+                    workgroup: launch.configuration.block,
+                    lds_bytes: launch.configuration.shared_bytes,
                     ..Kernel::default()
                 },
                 occurrence,
                 correlation: Some(cuda.calls.widen(data.correlation)),
                 time: now(),
             });
-        Some(Dispatch { device, symbol, chosen })
+        Some(Dispatch { device, symbol, name, chosen })
     }
 
     fn start(
@@ -259,10 +266,10 @@ impl Measuring {
         if status == SUCCESS || role == Role::EndCapture {
             self.captures.observe(role);
         }
-        let Some(Dispatch { device, symbol, chosen }) = call.dispatch.take() else { return };
+        let Some(Dispatch { device, symbol, name, chosen }) = call.dispatch.take() else { return };
         if status != SUCCESS {
             // It is no dispatch of the plain run either.
-            return cuda.session.retract(device, &symbol);
+            return cuda.session.retract(device, &name);
         }
         let Some(measured) = chosen else { return };
         let dispatch = measured.id;

@@ -45,7 +45,9 @@ impl Refusal {
     fn explain(&self, cuda: &Cuda) -> String {
         match self {
             Self::Cupti(function, status) => {
-                let failure = cuda.cupti.failure(&function.to_string_lossy(), *status);
+                let function = function.to_string_lossy();
+                let failure =
+                    cuda.cupti().map(|it| it.failure(&function, *status)).unwrap_or_default();
                 advice(*status).map_or(failure.clone(), |advice| format!("{failure}. {advice}"))
             }
             Self::OldCupti(release) => format!(

@@ -9,16 +9,23 @@ const KERNEL: [u32; 2] = [307, 442];
 const COOPERATIVE: [u32; 2] = [477, 478];
 const EXTENDED: [u32; 2] = [652, 653];
 /// `CU_STREAM_PER_THREAD`.
-const THREADS_STREAM: usize = 2;
+pub const THREADS_STREAM: usize = 2;
 
 /// The start of a `CUlaunchConfig`. The other launch functions take the same after their kernel.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
-pub struct Launch {
+pub struct Configuration {
     pub blocks: [u32; 3],
     pub block: [u32; 3],
     pub shared_bytes: u32,
     pub stream: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Launch {
+    /// A `CUfunction` or a `CUkernel`.
+    pub function: usize,
+    pub configuration: Configuration,
 }
 
 impl Launch {
@@ -28,17 +35,18 @@ impl Launch {
     /// `parameters` are those of the driver function with this callback id.
     pub unsafe fn of(id: u32, parameters: *const c_void) -> Option<Self> {
         let ids = [KERNEL, COOPERATIVE, EXTENDED].into_iter().find(|ids| ids.contains(&id))?;
+        (!parameters.is_null()).then_some(())?;
         // SAFETY: the caller's promise, and the pointer to a configuration is null or valid.
-        let mut launch: Self = unsafe {
+        let (function, mut configuration): (_, Configuration) = unsafe {
             if ids == EXTENDED {
-                *field::<*const Self>(parameters, 0).as_ref()?
+                (field(parameters, 8), *field::<*const Configuration>(parameters, 0).as_ref()?)
             } else {
-                field(parameters, 8)
+                (field(parameters, 0), field(parameters, 8))
             }
         };
-        if launch.stream == 0 && id == ids[1] {
-            launch.stream = THREADS_STREAM;
+        if configuration.stream == 0 && id == ids[1] {
+            configuration.stream = THREADS_STREAM;
         }
-        Some(launch)
+        Some(Self { function, configuration })
     }
 }
