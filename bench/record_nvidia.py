@@ -57,10 +57,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("wavetap", type=Path)
     parser.add_argument("workloads", type=Path)
-    parser.add_argument("--rounds", type=int, default=40, help="pairs with the do-nothing tracer")
-    parser.add_argument("--nsys-rounds", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=20)
     parser.add_argument("--launches", type=int, default=200_000)
-    parser.add_argument("--long-run", type=int, default=3_000_000, help="launches, for memory")
+    parser.add_argument(
+        "--long-run", type=int, default=3_000_000, help="launches, for memory; 0 for none"
+    )
     options = parser.parse_args()
     nsys = shutil.which("nsys") or next(Path("/opt/nvidia").rglob("nsys"), None)
 
@@ -78,13 +79,18 @@ def main() -> None:
             ),
             "Nsight Systems": lambda: figure("us_per_launch", *nsight, "-o", scratch / "n", *storm),
         }
-        peers = {"do-nothing tracer": options.rounds, "Nsight Systems": options.nsys_rounds}
-        print(f"bare: {statistics.median(runs['bare']() for _ in range(3)):.2f} us a launch")
-        for peer, rounds in peers.items():
-            if rounds and (nsys or peer != "Nsight Systems"):
-                times = interleaved({name: runs[name] for name in ("wavetap", peer)}, rounds)
-                medians = [f"{name} {statistics.median(times[name]):.2f} us" for name in times]
-                print(f"{', '.join(medians)}: {ratio(times['wavetap'], times[peer])}", flush=True)
+        if not nsys:
+            del runs["Nsight Systems"]
+        times = interleaved(runs, options.rounds)
+        bare = statistics.median(times["bare"])
+        print(f"bare: {bare:.2f} us a launch")
+        for name in list(runs)[1:]:
+            line = f"{name} adds {statistics.median(times[name]) - bare:.2f} us"
+            if name != "wavetap":
+                line += (
+                    f"; a launch under wavetap takes {ratio(times['wavetap'], times[name])} of that"
+                )
+            print(line, flush=True)
 
         report = json.loads(subprocess.check_output([record[0], "report", profile, "--json"]))
         assert report["totals"]["dispatches"] == options.launches + 1 and not report["findings"]
@@ -93,7 +99,7 @@ def main() -> None:
         for path in scratch.glob("n.*"):
             print(f"Nsight Systems' {path.suffix}: {path.stat().st_size / options.launches:.1f}")
 
-        for launches in (options.launches, options.long_run):
+        for launches in (options.launches, options.long_run) if options.long_run else ():
             measured = (sys.executable, "-c", PEAK_MEMORY, program, launches)
             bare = figure("peak_kb", *measured[:-1], options.launches)
             added = (figure("peak_kb", *record, *measured) - bare) * 1024 / 1e6

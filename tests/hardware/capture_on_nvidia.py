@@ -3,12 +3,13 @@
 
 Usage: tests/hardware/capture_on_nvidia.py WAVETAP WORKLOADS [CHECK...]
 
-WORKLOADS is the folder with storm.cu and train.py. It needs nvcc and PyTorch.
+WORKLOADS is the folder with storm.cu, train.py and programs/. It needs nvcc and PyTorch.
 """
 
 import json
 import subprocess
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,9 @@ def server(machine: Machine) -> None:
         capture("stop")
         assert (live := grids(machine, folder)) == [3, 3, 4, 4], live
         ask(5, 6, 5, 6)
+        # Long enough for CUPTI to be finalized. Graphs that it has traced must still run.
+        time.sleep(1.5)
+        ask(3, 4)
         capture("start")
         ask(7)
         capture("stop")
@@ -99,7 +103,7 @@ def operators(machine: Machine) -> object:
     recording = machine.record(*train, steps, options="--torch --range step")
     assert recording.problems() == {}
     ours = time_by_operator(machine, recording)
-    ratios = {name: round(ours[name] / time, 3) for name, time in theirs.most_common(10)}
+    ratios = {name: round(ours[name] / total, 3) for name, total in theirs.most_common(10)}
     kernels = sum(event.get("cat") == "kernel" for event in events)
     assert recording.report["totals"]["dispatches"] == kernels, (kernels, ratios)
     assert all(abs(ratio - 1) <= 0.05 for ratio in ratios.values()), ratios
@@ -110,6 +114,35 @@ def operators(machine: Machine) -> object:
     return ratios
 
 
+GRAPH = """
+import torch
+x = torch.ones(64, 64, device="cuda")
+(x @ x).sin()
+graph = torch.cuda.CUDAGraph()
+with torch.cuda.graph(graph):
+    (x @ x).sin().cos().sin()
+graph.replay()
+torch.cuda.profiler.start()
+for _ in range(5):
+    graph.replay()
+"""
+
+
+def operators_in_a_graph(machine: Machine) -> None:
+    recording = machine.record(sys.executable, "-c", GRAPH, options="--torch --paused")
+    groups = recording.groups("operator")
+    assert (groups["aten::sin"], groups["aten::cos"]) == (10, 5) and groups["aten::mm"] >= 5, groups
+    assert recording.problems() == {}
+
+
+def compile_workers(machine: Machine) -> None:
+    program = machine.workloads / "programs/mishaps.py"
+    cache = str(machine.scratch / "inductor")
+    recording = machine.record(sys.executable, program, "compile", TORCHINDUCTOR_CACHE_DIR=cache)
+    assert recording.done.returncode == 0 and recording.problems() == {}
+
+
 if __name__ == "__main__":
     checks = [server, start_and_stop, in_range, tracks, operators]
+    checks += [operators_in_a_graph, compile_workers]
     sys.exit(main({check.__name__: check for check in checks}))

@@ -26,6 +26,51 @@ torch.cuda.synchronize()
 """
 
 
+# Two ranks call NCCL through ctypes, as vLLM does. It takes them for two hosts, so one GPU will do.
+CAPTURED = """
+import ctypes, os, torch, torch.distributed as distributed
+rank = int(os.environ["RANK"])
+os.environ.update(NCCL_HOSTID=f"host{rank}", NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
+torch.cuda.set_device(rank % torch.cuda.device_count())
+values = torch.ones(1000, device="cuda")
+class Id(ctypes.Structure):
+    _fields_ = [("bytes", ctypes.c_ubyte * 128)]
+nccl, ids, handle = ctypes.CDLL("libnccl.so.2"), [Id()], ctypes.c_void_p()
+assert nccl.ncclGetUniqueId(ctypes.byref(ids[0])) == 0
+distributed.init_process_group("gloo")
+ids = [bytes(ids[0])]
+distributed.broadcast_object_list(ids)
+assert nccl.ncclCommInitRank(ctypes.byref(handle), 2, Id.from_buffer_copy(ids[0]), rank) == 0
+def all_reduce(count):
+    place = ctypes.c_void_p(values.data_ptr())
+    stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
+    assert nccl.ncclAllReduce(place, place, ctypes.c_size_t(count), 7, 0, handle, stream) == 0
+all_reduce(10)
+graph = torch.cuda.CUDAGraph()
+with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+    all_reduce(1000)
+graph.replay()
+torch.cuda.synchronize()
+torch.cuda.profiler.start()
+all_reduce(500)
+for _ in range(3):
+    graph.replay()
+torch.cuda.synchronize()
+"""
+
+
+def captured_collectives(wavetap: Path) -> list[tuple[int, int, bool]]:
+    """The bytes of each, the ranks that it was found in, and whether it has its kernel's time."""
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
+    launcher += ["--nproc-per-node", "2", "--no-python", sys.executable, "-c", CAPTURED]
+    recorder = [str(wavetap), "record", "--paused", "-o", "profile", "--"]
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(recorder + launcher, cwd=folder, check=True, timeout=120)
+        report = json.loads(subprocess.check_output([wavetap, "report", "--json"], cwd=folder))
+    found = report["job"]["collectives"]
+    return sorted((it["bytes"] or 0, it["found"], bool(it["total_ns"])) for it in found)
+
+
 def record(wavetap: Path, ranks: int, what: str, *, is_inside: bool) -> Any:
     launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
     launcher += ["--nproc-per-node", str(ranks), "--no-python"]
@@ -39,7 +84,8 @@ def record(wavetap: Path, ranks: int, what: str, *, is_inside: bool) -> Any:
 def main() -> int:
     wavetap = Path(sys.argv[1]).resolve()
     gpus = len(json.loads(subprocess.check_output([wavetap, "devices", "--json"]))["gpus"])
-    checks = {}
+    captured = captured_collectives(wavetap)
+    checks = {f"ctypes, a graph: {captured}": captured == [(2000, 2, True)] + [(4000, 2, True)] * 3}
     for where in ("outside", "inside"):
         job = record(wavetap, gpus, "nccl", is_inside=where == "inside")["job"]
         found = [it for it in job["collectives"] if it["bytes"] == 4 << 20]

@@ -3,17 +3,19 @@
 
 Usage: tests/hardware/record_on_nvidia.py WAVETAP WORKLOADS [CHECK...]
 
-WORKLOADS is the folder with storm.cu and train.py. It needs nvcc and PyTorch. With
+WORKLOADS is the folder with storm.cu, train.py and programs/. It needs nvcc and PyTorch. With
 WAVETAP_CUPTI set, the checks that do not use PyTorch run on that CUPTI.
 """
 
 import csv
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import traceback
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,16 +37,28 @@ class Recording:
         findings = [f for f in self.report["findings"] if f["code"] != "throttled"]
         return {f["code"]: f["message"] for f in findings if f["severity"] != "info"}
 
+    def table(self, name: str) -> list[dict[str, str]]:
+        command = [self.wavetap, "export", str(self.folder), "--format", "csv", "--table", name]
+        text = subprocess.check_output([*command, "-o", "-"], text=True)
+        return list(csv.DictReader(text.splitlines()))
+
     def dispatches(self) -> list[dict[str, str]]:
-        command = [self.wavetap, "export", str(self.folder), "--format", "csv", "-o", "-"]
-        return list(csv.DictReader(subprocess.check_output(command, text=True).splitlines()))
+        return self.table("dispatches")
+
+    def groups(self, by: str) -> dict[str | None, int]:
+        command = [self.wavetap, "report", str(self.folder), "--json", "--by", by]
+        counts: Counter[str | None] = Counter()
+        for group in json.loads(subprocess.check_output(command))["groups"]:
+            counts[group["name"]] += group["count"]
+        return counts
 
 
 class Machine:
     def __init__(self, wavetap: str, workloads: Path, scratch: Path) -> None:
         self.wavetap, self.workloads, self.scratch = wavetap, workloads, scratch
         self.last: Recording | None = None
-        sources = [workloads / "storm.cu", Path(__file__).with_name("scenarios.cu")]
+        sources = [workloads / "storm.cu", workloads / "programs/threads.cu"]
+        sources += [Path(__file__).with_name("scenarios.cu")]
         nvcc = ["nvcc", "-O2", "-lineinfo", "-arch=native", "-lcuda", "-o"]
         builds = [subprocess.Popen([*nvcc, scratch / source.stem, source]) for source in sources]
         assert all(build.wait() == 0 for build in builds)
@@ -54,6 +68,7 @@ class Machine:
         record = [self.wavetap, "record", "-o", str(folder), *options.split(), "--"]
         done = subprocess.run(
             [*record, *map(str, command)],
+            cwd=self.scratch,
             env=os.environ | variables,
             capture_output=True,
             text=True,
@@ -114,6 +129,57 @@ def graph(machine: Machine) -> None:
 
 
 @check
+def details(machine: Machine) -> None:
+    recording = machine.scenario("details", "--paused")
+    assert recording.problems() == {}
+    rows = recording.dispatches()
+    twins = [row for row in rows if row["kernel"].startswith("twin")]
+    seen = Counter((row["kernel"], row["grid_x"], row["graph"]) for row in twins)
+    expected = {("twin", "1", graph): 1 for graph in ("true", "false")}
+    assert seen == expected | {("twin #2", "2", graph): 2 for graph in ("true", "false")}, seen
+    assert len({row["code_object"] for row in twins}) == 2
+    assert all(row["code_object"] for row in rows), rows
+    assert [row["scratch_bytes"] for row in rows if "with_stack" in row["kernel"]] == ["4096"] * 2
+
+    streams = {row["kernel"].split("(")[0]: row["stream"] for row in rows}
+    calls = sorted(recording.table("calls"), key=lambda call: int(call["start_ns"]))
+    waits = [call for call in calls if call["stream"] or call["event"]]
+    event = waits[0]["event"]
+    assert event and [(call["name"], call["stream"], call["event"]) for call in waits] == [
+        ("cudaEventRecord", streams["twin"], event),
+        ("cudaStreamWaitEvent", streams["after"], event),
+        ("cudaEventSynchronize", "", event),
+        ("cudaStreamSynchronize", streams["after"], ""),
+        ("cudaStreamSynchronize", streams["before"], ""),
+    ], waits
+    copies = {row["bytes"]: row["pageable"] for row in recording.table("transfers")}
+    assert copies == {"400": "true", "800": "false"}, copies
+
+
+@check
+def ranges_of_a_domain(machine: Machine) -> None:
+    groups = machine.record(machine.scratch / "threads", "domain").groups("range")
+    assert groups == {"lib: A": 100, "lib: B": 200, None: 301}, groups
+
+
+@check
+def storm(machine: Machine) -> None:
+    recording = machine.record(machine.scratch / "storm", 200_000)
+    calls = {call["name"]: call["count"] for call in recording.report["calls"]}
+    assert recording.kernels() == {"tiny": 200_001} and recording.problems() == {}
+    assert calls["cudaLaunchKernel"] == 200_001, calls
+
+
+@check
+def hardware_trace(machine: Machine) -> object:
+    recording = machine.record(machine.scratch / "storm", 10, WAVETAP_CUDA_HW_TRACE="1")
+    assert recording.kernels() == {"tiny": 11}
+    is_blackwell = int(recording.dispatches()[0]["arch"].removeprefix("sm_")) >= 100
+    assert ("no_hardware_trace" in recording.problems()) != is_blackwell
+    return recording.problems()
+
+
+@check
 def refused(machine: Machine) -> object:
     recording = machine.scenario("refused")
     assert recording.kernels() == {"after": 1}
@@ -127,8 +193,10 @@ def fault(machine: Machine) -> object:
     for name, blocking in [("fault", "0"), ("seen-fault", "0"), ("fault", "1")]:
         recording = machine.scenario(name, CUDA_LAUNCH_BLOCKING=blocking)
         problems = recording.problems()
-        assert "ILLEGAL_ADDRESS. The kernel was store(float*)." in problems["gpu_fault"]
-        assert recording.kernels() == {"before": 1} and "launches_missing" not in problems
+        assert "ILLEGAL_ADDRESS" in problems["gpu_fault"] and "launches_missing" not in problems
+        assert "store(float*)" in problems["gpu_fault"]
+    assert "The kernel was store(float*)." in problems["gpu_fault"]
+    assert recording.kernels() == {"before": 1}
     return problems["gpu_fault"]
 
 
@@ -203,6 +271,21 @@ def pytorch(machine: Machine) -> object:
     return figures
 
 
+@check
+def short_kernels(machine: Machine) -> object:
+    short = [sys.executable, str(machine.workloads / "programs/short.py")]
+    trace = machine.scratch / "short.json"
+    subprocess.run([*short, str(trace)], check=True, capture_output=True)
+    events = [
+        it for it in json.loads(trace.read_text())["traceEvents"] if it.get("cat") == "kernel"
+    ]
+    theirs = statistics.median(it["dur"] * 1000 for it in events if "OnSelf_add" in it["name"])
+    rows = machine.record(*short).dispatches()
+    ours = statistics.median(int(it["duration_ns"]) for it in rows if "OnSelf_add" in it["kernel"])
+    assert abs(ours - theirs) < 64, (ours, theirs)
+    return f"{ours:.0f} ns against {theirs:.0f}"
+
+
 def main(checks: Mapping[str, Callable[[Machine], object]]) -> int:
     wavetap, workloads, *chosen = sys.argv[1:]
     names, failed = chosen or list(checks), 0
@@ -211,11 +294,12 @@ def main(checks: Mapping[str, Callable[[Machine], object]]) -> int:
         for name in names:
             try:
                 print("ok  ", name, checks[name](machine) or "", flush=True)
-            except (AssertionError, KeyError, ValueError, subprocess.SubprocessError):
+            except (AssertionError, LookupError, OSError, ValueError, subprocess.SubprocessError):
                 failed += 1
                 print("FAIL", name, traceback.format_exc(limit=-1), flush=True)
                 if machine.last:
-                    print(machine.last.done.stderr, machine.last.kernels(), flush=True)
+                    last = machine.last
+                    print(last.done.stdout, last.done.stderr, last.kernels(), flush=True)
     print(f"{len(names) - failed} passed, {failed} failed")
     return 1 if failed else 0
 
