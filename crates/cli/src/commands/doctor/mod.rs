@@ -13,6 +13,7 @@ use wavetap_record::measuring::Tools;
 use wavetap_terminal::checkup::Report;
 use wavetap_topology::{Environment, Machine, Selection, Selector, Vendor, Visibility};
 
+use crate::leftovers::Scratch;
 use crate::output;
 use crate::values::parse_time;
 use trial::Trial;
@@ -47,7 +48,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
         return trial::launch(&visibility.view(device), &code, options.timeout);
     }
 
-    let scratch = tempfile::tempdir().context("cannot make a temporary folder; set TMPDIR")?;
+    let scratch = Scratch::new()?;
     if let Some(folder) = &options.keep {
         fs::create_dir(folder).with_context(|| format!("cannot make {}", folder.display()))?;
     }
