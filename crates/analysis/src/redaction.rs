@@ -26,8 +26,10 @@ pub struct Redactor {
 pub enum Text {
     /// A command line.
     Command,
-    /// One path, perhaps with a line or the number of a process after it.
+    /// One path, perhaps with a line after it.
     Path,
+    /// The key of a process. That of an imported one is the path of its file, `#` and a number.
+    Process,
     /// Sentences of wavetap's.
     Message,
     /// The program's own name for something. `/encoder/MatMul` is no path here.
@@ -41,7 +43,8 @@ impl Text {
     pub fn under(key: &str) -> Self {
         match key {
             "command" => Self::Command,
-            "process" | "clock" | "file" | "source" | "program_source" | "inlined_at" => Self::Path,
+            "process" => Self::Process,
+            "clock" | "file" | "source" | "program_source" | "inlined_at" => Self::Path,
             "message" | "identity_reason" | "description" | "left_out" => Self::Message,
             "text" => Self::Code,
             _ => Self::Name,
@@ -69,6 +72,7 @@ impl Redactor {
         match kind {
             Text::Command => program_of(text).unwrap_or_default().into(),
             _ if kind == Text::Code || !text.contains('/') => text.into(),
+            Text::Process if text.contains('#') => self.file_name(text).into(),
             // The source of a roof is a sentence.
             Text::Path if text.contains(": ") => self.within(Text::Message, text).into(),
             Text::Path => self.file_name(text).into(),

@@ -40,7 +40,7 @@ pub fn write<E: From<io::Error>>(
     let aliases = catalog.aliases.iter().map(|row| ((row.gpu, row.process), row)).collect();
     // In the catalog's order, so that they are the same in every table.
     let processes = (catalog.processes())
-        .map(|(id, it)| (id, inert(&redactor.redact(Text::Path, &it.key)).into_owned()))
+        .map(|(id, it)| (id, inert(&redactor.redact(Text::Process, &it.key)).into_owned()))
         .collect();
     let mut writer = Writer {
         table,
