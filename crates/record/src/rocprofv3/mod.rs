@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, io};
 
-use wavetap_import::profile_folder::files_in;
+use wavetap_import::profile_folder::{ROCPROFV3_COUNTERS, ROCPROFV3_OUTPUT, files_in};
 use wavetap_profile::Catalog;
 use wavetap_profile::store::{Store, file_stem};
 use wavetap_topology::{Device, Python, rocm_roots};
@@ -43,12 +43,12 @@ fn behind_pips_script(program: PathBuf) -> PathBuf {
 
 /// The counters that it is to know beside its own.
 fn definitions_file(store: &Store) -> PathBuf {
-    store.logs().join("wavetap-rocprofv3-counters.yaml")
+    store.logs().join(ROCPROFV3_COUNTERS)
 }
 
 /// Where it writes, until that has been stored.
 pub(crate) fn output_folder(store: &Store) -> PathBuf {
-    store.logs().join("wavetap-rocprofv3-output")
+    store.logs().join(ROCPROFV3_OUTPUT)
 }
 
 /// For the run with this number. All but the first record only what their pass needs.
