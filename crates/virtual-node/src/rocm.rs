@@ -13,6 +13,8 @@ pub enum Rocm {
     V5_2_3,
     /// conda-forge's. It has HSA's headers but not HIP's.
     V6_3_3,
+    /// Debian sid's, which only the long tests have. It needs its own C library too.
+    V6_4,
     /// Debian experimental's, with roctx, rocprofiler-register and aqlprofile. It needs its own C
     /// library and [`loader`](Self::loader).
     V7_2_4,
@@ -24,9 +26,11 @@ impl Rocm {
     pub fn under_test() -> Vec<Self> {
         let chosen = env::var("WAVETAP_TEST_ROCM").unwrap_or_else(|_| "5.2.3,6.3.3".into());
         let named = |name: &str| {
-            let mut all = [Self::V5_2_3, Self::V6_3_3, Self::V7_2_4].into_iter();
+            let mut all = [Self::V5_2_3, Self::V6_3_3, Self::V6_4, Self::V7_2_4].into_iter();
             all.find(|rocm| rocm.to_string() == name.trim()).unwrap_or_else(|| {
-                panic!("WAVETAP_TEST_ROCM names {name:?}; the choices are 5.2.3, 6.3.3 and 7.2.4")
+                panic!(
+                    "WAVETAP_TEST_ROCM names {name:?}; the choices are 5.2.3, 6.3.3, 6.4 and 7.2.4"
+                )
             })
         };
         chosen.split(',').map(named).filter(|rocm| rocm.is_installed_or_skip()).collect()
@@ -75,7 +79,7 @@ impl Rocm {
     /// [`Build`](crate::Build) name it themselves. Start any other program as
     /// `LOADER --library-path LIBRARY_FOLDER PROGRAM`.
     pub fn loader(self) -> Option<PathBuf> {
-        (self == Self::V7_2_4).then(|| self.library_folder().join("ld-linux-x86-64.so.2"))
+        (self >= Self::V6_4).then(|| self.library_folder().join("ld-linux-x86-64.so.2"))
     }
 
     fn prefix(self) -> PathBuf {
@@ -102,6 +106,7 @@ impl fmt::Display for Rocm {
         out.write_str(match self {
             Self::V5_2_3 => "5.2.3",
             Self::V6_3_3 => "6.3.3",
+            Self::V6_4 => "6.4",
             Self::V7_2_4 => "7.2.4",
         })
     }

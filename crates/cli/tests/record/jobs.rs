@@ -102,6 +102,19 @@ fn of_four_ranks_the_slow_one_and_the_wrong_clock_are_found() {
 }
 
 #[test]
+fn a_rank_that_idles_between_collectives_is_not_blamed_for_rccls_set_up() {
+    let Some(program) = job() else { return };
+    let node = gpus(2, None);
+    let recording =
+        Cluster::new(&node, &program).record(&[&RECORD, &mpirun("2"), &["./job", "dawdle"]]);
+    let straggler = &recording.report["job"]["straggler"];
+    assert_eq!(json!([straggler["rank"], straggler["late_start_ns"]]), json!([1, null]));
+    assert!(!straggler["sentence"].as_str().unwrap().contains("ncclCommInitRank"), "{straggler:#}");
+    // It sleeps at least this long between the first all-reduce and the last.
+    assert!(straggler["extra_idle_ns"].as_u64().unwrap() >= 11 * 290_000_000, "{straggler:#}");
+}
+
+#[test]
 fn outside_the_launcher_ranks_on_another_host_are_recorded_too() {
     let Some(program) = job() else { return };
     let node = gpus(4, None);

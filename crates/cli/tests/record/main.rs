@@ -25,5 +25,7 @@ mod queues;
 mod rocprof_habits;
 mod server;
 mod signals;
+mod software;
+mod tiny_llama;
 mod tracks;
 mod work;

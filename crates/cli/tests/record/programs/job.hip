@@ -1,6 +1,7 @@
 // job WHAT: one rank of a parallel job.
 //
 //   train     steps of one kernel and an all-reduce
+//   dawdle    the same, and before each all-reduce rank 1 sleeps for 0.3 s
 //   kinds     collectives of several kinds, a group and a split
 //   every     each of RCCL's collectives once
 //   one       one process with two GPUs
@@ -24,10 +25,11 @@ static void one_process() {
   for (ncclComm_t communicator : all) CHECK(ncclCommDestroy(communicator));
 }
 
-static void train(ncclComm_t world) {
+static void train(ncclComm_t world, bool dawdles) {
   void *gradients = device_buffer();
   for (int step = 0; step < 12; step++) {
     forward<<<1, 1>>>();
+    if (dawdles) CHECK(hipDeviceSynchronize()), usleep(300000);
     CHECK(ncclAllReduce(gradients, gradients, 2000000, ncclFloat32, ncclSum, world, nullptr));
   }
 }
@@ -80,7 +82,7 @@ extern "C" int job(int, char **argv) {
 
   ncclComm_t world;
   CHECK(ncclCommInitRank(&world, size, shared_id(), rank));
-  if (what == "train") train(world);
+  if (what == "train" || what == "dawdle") train(world, what == "dawdle" && rank == 1);
   if (what == "kinds") kinds(world, rank, size);
   if (what == "every") every(world);
   CHECK(hipDeviceSynchronize());
