@@ -17,6 +17,8 @@ pub(crate) use relay::Relay;
 const ALL: RangeInclusive<c_int> = 1..=64;
 /// These report a fault of wavetap's own, and are not held back.
 const FAULTS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
+/// Those of Ctrl-C, Ctrl-\ and Ctrl-Z.
+const KEYS: [c_int; 3] = [SIGINT, SIGQUIT, libc::SIGTSTP];
 
 /// Holds back the signals that the recorder waits for. Make it before any thread is started.
 pub struct Signals {
@@ -26,8 +28,8 @@ pub struct Signals {
 /// A signal that arrived.
 struct Signal {
     number: c_int,
-    /// As those of a terminal are.
-    is_from_the_kernel: bool,
+    /// If so, it was sent to the whole process group.
+    is_from_the_terminal: bool,
 }
 
 pub fn asks_to_end(signal: c_int) -> bool {
@@ -89,7 +91,8 @@ impl Signals {
                 (libc::sigtimedwait(&self.held, &mut info, &timeout), info.si_code, info.si_pid())
             };
             if code != libc::SI_USER || sender.cast_unsigned() != std::process::id() {
-                return (number > 0).then_some(Signal { number, is_from_the_kernel: code > 0 });
+                let is_from_the_terminal = code == libc::SI_KERNEL && KEYS.contains(&number);
+                return (number > 0).then_some(Signal { number, is_from_the_terminal });
             }
         }
     }

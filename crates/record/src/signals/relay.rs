@@ -53,10 +53,8 @@ impl<'a> Relay<'a> {
                     more => witnessed |= more,
                 }
             }
-            if self.witness.is_none() {
-                let from_terminal = arrived.iter().filter(|signal| signal.is_from_the_kernel);
-                witnessed = from_terminal.fold(0, |all, signal| all | bit(signal.number));
-            }
+            let from_terminal = arrived.iter().filter(|signal| signal.is_from_the_terminal);
+            witnessed = from_terminal.fold(witnessed, |all, signal| all | bit(signal.number));
             self.pass_on(arrived.iter().map(|signal| signal.number), witnessed);
         }
         if let Some(signal) = self.awaited_stop.filter(|_| self.program_is_stopped()) {
