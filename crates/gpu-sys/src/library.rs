@@ -126,7 +126,6 @@ macro_rules! functions {
 
             /// # Safety
             /// `address_of` gives the address of the function with that name.
-            #[allow(clippy::useless_transmute, reason = "some are only wanted as addresses")]
             pub unsafe fn find(
                 address_of: impl Fn(&std::ffi::CStr) -> Option<usize>,
             ) -> Result<Self, String> {
