@@ -6,6 +6,7 @@ mod cluster;
 mod cuda;
 mod cuda_clients;
 mod cuda_measuring;
+mod dependencies;
 mod faults;
 mod folder;
 mod frameworks;

@@ -41,7 +41,7 @@ fn roctx_ranges_count_once_however_the_library_is_reached() {
             for (program, arguments) in ways {
                 let recording = Recorder::on(&two_gpus()).program(program, arguments).run();
                 let expected =
-                    ["outer|0", "across|", "inner \x1b[2J\u{fffd}|1", "mark|", "never closed|0"];
+                    ["outer|0", "across|", "inner \\u{1b}[2J\u{fffd}|1", "mark|", "never closed|0"];
                 assert_eq!(
                     (ranges(&recording), recording.stdout()),
                     (expected.map(String::from).into(), "1"),
