@@ -1,4 +1,4 @@
-//! Builds the tracer's shared library, which this crate embeds so that wavetap is one file.
+//! Builds the tracer's two shared libraries, which this crate embeds so that wavetap is one file.
 //!
 //! Stable Cargo cannot hand one crate the shared library of another, so this runs Cargo again, in
 //! a workspace of its own that works the same from a checkout and from a registry.
@@ -53,6 +53,16 @@ fn main() {
 
     let library = workspace.join(target).join("release/libembedded_tracer.so");
     println!("cargo::rustc-env=TRACER_LIBRARY={}", library.display());
+
+    let preload = workspace.join("libpreload.so");
+    let mut compiler = cc::Build::new().opt_level(2).debug(false).get_compiler().to_command();
+    compiler.arg("-shared").arg(format!("{tracer}/preload.c")).arg("-o").arg(&preload);
+    compiler.arg(format!("-Wl,--version-script={tracer}/preload.map,-z,defs,-z,now")).arg("-ldl");
+    assert!(
+        compiler.status().expect("the C compiler should start").success(),
+        "preload.c did not build"
+    );
+    println!("cargo::rustc-env=PRELOAD_LIBRARY={}", preload.display());
     for sources in [tracer, wire, gpu_sys] {
         println!("cargo::rerun-if-changed={sources}");
     }

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::{self, NonNull};
 
-use libc::{RTLD_LAZY, RTLD_NEXT, RTLD_NOLOAD, dl_phdr_info, dlopen, dlsym};
+use libc::{RTLD_LAZY, RTLD_NOLOAD, dl_phdr_info, dlopen, dlsym};
 
 /// A library that stays loaded.
 #[derive(Clone, Copy)]
@@ -47,15 +47,6 @@ impl Library {
         // SAFETY: the handle is never closed, and the type is the caller's promise.
         unsafe { lookup(self.0.as_ptr(), name) }
     }
-}
-
-/// The function that one of the caller's own exports stands in front of.
-///
-/// # Safety
-/// `F` is the function pointer type of `name`.
-pub unsafe fn shadowed<F: Copy>(name: &CStr) -> Option<F> {
-    // SAFETY: the caller's promise.
-    unsafe { lookup(RTLD_NEXT, name) }
 }
 
 unsafe fn lookup<F: Copy>(library: *mut c_void, name: &CStr) -> Option<F> {
@@ -126,6 +117,7 @@ macro_rules! functions {
 
             /// # Safety
             /// `address_of` gives the address of the function with that name.
+            #[allow(clippy::useless_transmute, reason = "some are only wanted as addresses")]
             pub unsafe fn find(
                 address_of: impl Fn(&std::ffi::CStr) -> Option<usize>,
             ) -> Result<Self, String> {

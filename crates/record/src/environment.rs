@@ -12,7 +12,7 @@ pub fn traced(program: &[OsString], tracer: &Path, settings: &Settings) -> Comma
     command
         .env(Settings::VARIABLE, settings.encode())
         // The user's own libraries stay ahead of ours.
-        .env("LD_PRELOAD", appended("LD_PRELOAD", ":", tracer))
+        .env("LD_PRELOAD", appended("LD_PRELOAD", ":", crate::tracer_file::preload_of(tracer)))
         .env("HSA_TOOLS_LIB", appended("HSA_TOOLS_LIB", " ", tracer))
         // AMD's builds skip HSA_TOOLS_LIB when the process has a rocprofiler-sdk tool, as PyTorch does.
         .env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1")

@@ -1,4 +1,4 @@
-//! The embedded tracer as a file that the loader can map, and a link to aqlprofile beside it.
+//! The embedded tracer as files that the loader can map, and a link to aqlprofile beside them.
 
 use std::ffi::{CString, OsString};
 use std::fs::{self, DirBuilder};
@@ -11,6 +11,14 @@ use std::{env, mem};
 use wavetap_topology::HsaRuntime;
 
 static LIBRARY: &[u8] = include_bytes!(env!("TRACER_LIBRARY"));
+static PRELOAD: &[u8] = include_bytes!(env!("PRELOAD_LIBRARY"));
+
+/// The library that is preloaded, and finds the tracer by its own name.
+pub fn preload_of(tracer: &Path) -> PathBuf {
+    let mut name = tracer.with_extension("").into_os_string();
+    name.push("-preload.so");
+    name.into()
+}
 
 /// The tracer's path, or what is wrong with each place that was tried.
 ///
@@ -52,11 +60,14 @@ fn unpack_in(folder: &Path, user: u32) -> io::Result<PathBuf> {
     if forbids_execution(folder)? {
         return Err(io::Error::other("it is mounted noexec"));
     }
-    let path = folder.join(format!("libwavetap-tracer-{:08x}.so", crc32fast::hash(LIBRARY)));
-    if fs::read(&path).ok().as_deref() != Some(LIBRARY) {
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(LIBRARY)?;
-        file.persist(&path)?;
+    let version = crc32fast::hash(LIBRARY) ^ crc32fast::hash(PRELOAD);
+    let path = folder.join(format!("libwavetap-tracer-{version:08x}.so"));
+    for (path, library) in [(path.clone(), LIBRARY), (preload_of(&path), PRELOAD)] {
+        if fs::read(&path).ok().as_deref() != Some(library) {
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            file.write_all(library)?;
+            file.persist(&path)?;
+        }
     }
     Ok(path)
 }

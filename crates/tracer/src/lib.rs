@@ -2,8 +2,8 @@
 //!
 //! Whatever goes wrong in here stops the recording and never the program.
 //!
-//! `record` builds it as a shared library and embeds that. No binary may link it, since it
-//! replaces functions of the C library.
+//! `record` builds it as a shared library and embeds that, with the small library of `preload.c`
+//! that loads it.
 
 mod amd;
 mod call;

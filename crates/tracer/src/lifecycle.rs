@@ -90,7 +90,7 @@ extern "C" fn wait_for_gpus() {
     if WILL_WAIT.swap(false, AcqRel)
         && let Some(session) = running_session()
     {
-        EXITING_THREAD.store(system::thread_id(), Relaxed);
+        EXITING_THREAD.store(system::thread_id_from_kernel(), Relaxed);
         session.wait_for_gpus();
     }
 }

@@ -1,7 +1,7 @@
 //! The few calls into the C library that `std` does not offer.
 
 use std::cell::Cell;
-use std::ffi::{c_char, c_int, c_long, c_void};
+use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::Thread;
@@ -9,33 +9,9 @@ use std::thread::Thread;
 pub use wavetap_gpu_sys::c::{field, text, text_in};
 pub use wavetap_wire::{HostClock, now};
 
-// From <asm/unistd.h> and <bits/sigaction.h>.
-const SIG_SETMASK: c_int = 2;
-#[cfg(target_arch = "x86_64")]
-const SYS_GETTID_AND_EXIT_GROUP: (c_long, c_long) = (186, 231);
-#[cfg(target_arch = "aarch64")]
-const SYS_GETTID_AND_EXIT_GROUP: (c_long, c_long) = (178, 94);
-
-type SignalSet = [u64; 16];
-
 unsafe extern "C" {
-    safe fn pthread_sigmask(how: c_int, set: &SignalSet, old: &mut SignalSet) -> c_int;
-    safe fn pthread_atfork(
-        before: Option<extern "C" fn()>,
-        in_parent: Option<extern "C" fn()>,
-        in_child: Option<extern "C" fn()>,
-    ) -> c_int;
     safe fn __cxa_atexit(handler: extern "C" fn(), data: *mut c_void, owner: *mut c_void) -> c_int;
     safe fn __cxa_at_quick_exit(handler: extern "C" fn(), owner: *mut c_void) -> c_int;
-    fn pthread_create(
-        thread: &mut usize,
-        attributes: usize,
-        run: extern "C" fn(*mut c_void) -> *mut c_void,
-        data: *mut c_void,
-    ) -> c_int;
-    fn pthread_setname_np(thread: usize, name: *const c_char) -> c_int;
-    fn pthread_detach(thread: usize) -> c_int;
-    fn syscall(number: c_long, ...) -> c_long;
 }
 
 thread_local! {
@@ -45,8 +21,7 @@ thread_local! {
 /// The kernel's id of the calling thread.
 pub fn thread_id() -> u32 {
     if THREAD_ID.get() == 0 {
-        // SAFETY: gettid takes no arguments and cannot fail.
-        THREAD_ID.set(unsafe { syscall(SYS_GETTID_AND_EXIT_GROUP.0) } as u32);
+        THREAD_ID.set(thread_id_from_kernel());
     }
     THREAD_ID.get()
 }
@@ -56,11 +31,39 @@ pub fn forget_thread_id() {
     THREAD_ID.set(0);
 }
 
-/// Ends the process at once, as `_exit` does.
-pub fn exit_now(status: c_int) -> ! {
-    loop {
-        // SAFETY: exit_group takes one integer and does not return.
-        unsafe { syscall(SYS_GETTID_AND_EXIT_GROUP.1, c_long::from(status)) };
+/// The same without a thread-local variable.
+pub fn thread_id_from_kernel() -> u32 {
+    // SAFETY: gettid takes no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+/// A flag of each thread that a signal handler can read. It cannot read our thread-local
+/// variables: a thread's first use of those allocates.
+pub struct ThreadMark(OnceLock<Option<libc::pthread_key_t>>);
+
+impl ThreadMark {
+    pub const fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    pub fn set(&self) {
+        let mut key = 0;
+        // SAFETY: the key has no destructor, so its value is only ever compared.
+        unsafe {
+            let key = self
+                .0
+                .get_or_init(|| (libc::pthread_key_create(&mut key, None) == 0).then_some(key));
+            key.inspect(|key| _ = libc::pthread_setspecific(*key, ptr::dangling()));
+        }
+    }
+
+    pub fn is_set(&self) -> bool {
+        // SAFETY: the key has been created.
+        self.0
+            .get()
+            .copied()
+            .flatten()
+            .is_some_and(|key| !unsafe { libc::pthread_getspecific(key) }.is_null())
     }
 }
 
@@ -77,19 +80,21 @@ pub fn spawn<Body: FnOnce() + Send + 'static>(body: Body) -> std::io::Result<()>
         let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(body));
         ptr::null_mut()
     }
-    let (mut programs_mask, mut thread) = ([0; 16], 0);
-    pthread_sigmask(SIG_SETMASK, &[u64::MAX; 16], &mut programs_mask);
-    // SAFETY: `run` takes the box, and a thread that was created can be named and detached.
+    // SAFETY: the sets are plain integers. `run` takes the box, and a thread that was created can
+    // be named and detached.
     let error = unsafe {
-        let error =
-            pthread_create(&mut thread, 0, run::<Body>, Box::into_raw(Box::new(body)).cast());
+        let (mut all, mut programs_mask, mut thread) = (std::mem::zeroed(), std::mem::zeroed(), 0);
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut programs_mask);
+        let body = Box::into_raw(Box::new(body)).cast();
+        let error = libc::pthread_create(&mut thread, ptr::null(), run::<Body>, body);
         if error == 0 {
-            pthread_setname_np(thread, c"wavetap".as_ptr());
-            pthread_detach(thread);
+            libc::pthread_setname_np(thread, c"wavetap".as_ptr());
+            libc::pthread_detach(thread);
         }
+        libc::pthread_sigmask(libc::SIG_SETMASK, &programs_mask, ptr::null_mut());
         error
     };
-    pthread_sigmask(SIG_SETMASK, &programs_mask, &mut [0; 16]);
     if error == 0 { Ok(()) } else { Err(std::io::Error::from_raw_os_error(error)) }
 }
 
@@ -122,7 +127,8 @@ pub fn at_quick_exit(handler: extern "C" fn()) {
 
 /// Runs `handler` in the child of each fork.
 pub fn in_forked_child(handler: extern "C" fn()) {
-    pthread_atfork(None, None, Some(handler));
+    // SAFETY: the library is never unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(handler)) };
 }
 
 /// Locks a mutex. After a panic recording is off, and what is left only passes work through.

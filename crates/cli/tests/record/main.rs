@@ -29,4 +29,5 @@ mod signals;
 mod software;
 mod tiny_llama;
 mod tracks;
+mod unnoticed;
 mod work;

@@ -88,10 +88,10 @@ impl Request {
         (operation.version == CopyOperation::VERSION && kind <= CopyOperation::SWAP)
             .then_some(())?;
         let (entries, is_broadcast) = (usize::from(entries), kind == CopyOperation::BROADCAST);
-        // SAFETY: the caller's promise.
         let list = |address: usize| {
-            (address != 0)
-                .then(|| unsafe { std::slice::from_raw_parts(address as *const usize, entries) })
+            let start = Some(address as *const usize).filter(|it| !it.is_null())?;
+            // SAFETY: the caller's promise.
+            Some(unsafe { std::slice::from_raw_parts(start, entries) })
         };
         let first = |value: usize| if entries == 0 { Some(value) } else { Some(list(value)?[0]) };
         let (source, bytes) = match entries {

@@ -89,7 +89,8 @@ impl Communicators {
 
     /// Asks the library about a communicator, once.
     pub(super) fn describe(&self, handle: Handle, queries: Queries) {
-        if handle == 0 || lock(&self.0).get(&handle).is_some_and(|it| it.described.is_some()) {
+        let is_known = || lock(&self.0).get(&handle).is_some_and(|it| it.described.is_some());
+        if handle == 0 || queries[0].is_none() || is_known() {
             return;
         }
         let ask = |query: Option<Query>| {

@@ -79,9 +79,15 @@ fn wrapper(name: &str, original: usize, queries: [Option<usize>; 2]) -> Option<u
     let (read, function) = (requests::reader_of(name)?, name.to_owned());
     // SAFETY: both functions have this type.
     let queries = queries.map(|it| it.map(|it| unsafe { std::mem::transmute::<usize, Query>(it) }));
-    wrap(name, original, move |call| match (!INSIDE.get()).then(lifecycle::session).flatten() {
-        Some(session) => follow(session, &function, read(call), queries, call),
-        None => call.pass_on(),
+    wrap(name, original, move |call| {
+        let Some(session) = lifecycle::session() else { return call.pass_on() };
+        let request = read(call);
+        // Afterwards, a communicator that does not block may be too busy to answer. A nested call
+        // asks too, since the outer one may be of a library that only stands in front of NCCL.
+        if let Request::Communicate(Communication { on, .. }) = request {
+            session.guard(|| session.collectives.communicators.describe(on, queries));
+        }
+        if INSIDE.get() { call.pass_on() } else { follow(session, &function, request, call) }
     })
 }
 
@@ -94,15 +100,9 @@ pub fn observe(session: &Session, call: &Call, is_captured: bool) {
     }
 }
 
-fn follow(
-    session: &Session,
-    function: &str,
-    request: Request,
-    queries: Queries,
-    call: &Invocation,
-) -> usize {
+fn follow(session: &Session, function: &str, request: Request, call: &Invocation) -> usize {
     INSIDE.set(true);
-    session.guard(|| GROUP.with(|group| group.borrow().prepare(session, &request, queries)));
+    session.guard(|| GROUP.with(|group| group.borrow().prepare(session, &request)));
     let start = now();
     let result = call.pass_on();
     let end = now();
@@ -129,17 +129,14 @@ fn follow(
 }
 
 impl Group {
-    fn prepare(&self, session: &Session, request: &Request, queries: Queries) {
-        let Collectives { communicators, watches } = &session.collectives;
-        let mut own_stream = None;
-        if let Request::Communicate(Communication { on, stream, .. }) = *request {
-            // Afterwards, a communicator that does not block may be too busy to answer.
-            communicators.describe(on, queries);
-            own_stream = stream_number(stream);
-        }
+    fn prepare(&self, session: &Session, request: &Request) {
+        let own_stream = match request {
+            Request::Communicate(communication) => stream_number(communication.stream),
+            _ => None,
+        };
         if self.depth == u32::from(matches!(request, Request::EndGroup | Request::DropGroup)) {
             let streams = self.asked.iter().filter_map(|asked| asked.stream).chain(own_stream);
-            watches.begin(session, streams.collect());
+            session.collectives.watches.begin(session, streams.collect());
         }
     }
 

@@ -12,7 +12,7 @@ const TARGETS: &[Target] = &[
     (c"hsa_init", amd::startup::attach),
     (amd::hip::MARKER, amd::hip::attach),
     (c"roctxRangePushA", roctx::attach),
-    (c"ncclCommInitAll", collectives::attach),
+    (c"ncclAllReduce", collectives::attach),
     (REGISTER_TABLES, attach_register),
     (c"cuInit", nvidia::hooks::attach),
     (c"cuptiSubscribe", nvidia::own_profiler::attach),

@@ -4,11 +4,10 @@
 
 pub(crate) mod libraries;
 
-use std::ffi::{c_int, c_void};
-use std::sync::OnceLock;
+use std::ffi::{c_char, c_int, c_void};
 
 use crate::markers::nvtx;
-use crate::{amd, interpose, library, lifecycle, nvidia, system};
+use crate::{amd, interpose, lifecycle, nvidia};
 
 #[cfg_attr(not(test), used, unsafe(link_section = ".init_array"))]
 pub static CONSTRUCTOR: extern "C" fn() = lifecycle::loaded;
@@ -38,30 +37,12 @@ exports! {
     fn InitializeInjection() -> c_int { nvidia::attach(); 1 }
     fn InitializeInjectionNvtx2(get_table: nvtx::GetExportTable) -> c_int { nvtx::attach(get_table).into() }
 
-    // The start-up code of every shared library calls this, if anyone defines it. The library and
-    // those that came with it are then bound, and its constructors have yet to run.
-    fn __gmon_start__() { libraries::find() }
-
-    // Functions of the C library, which a preloaded tracer stands in front of.
-    fn dladdr(address: *const c_void, info: *mut libc::Dl_info) -> c_int { describe(address, info) }
-    fn _exit(status: c_int) -> ! { lifecycle::exiting_at_once(); system::exit_now(status) }
-    fn _Exit(status: c_int) -> ! { _exit(status) }
-}
-
-/// A program that asks where a wrapped function is, to find its ROCm, must not be sent to us.
-unsafe fn describe(address: *const c_void, info: *mut libc::Dl_info) -> c_int {
-    type Dladdr = unsafe extern "C" fn(*const c_void, *mut libc::Dl_info) -> c_int;
-    static DLADDR: OnceLock<Option<Dladdr>> = OnceLock::new();
-    // SAFETY: the function's own type, and the caller's place for the answer.
-    unsafe {
-        // Not in `get_or_init`: the lookup waits for a thread that is loading, which may come here.
-        let known = DLADDR.get().copied().unwrap_or_else(|| library::shadowed(c"dladdr"));
-        let Some(dladdr) = *DLADDR.get_or_init(|| known) else { return 0 };
-        let Some((name, original)) = interpose::wrapped_by(address.addr()) else {
-            return dladdr(address, info);
-        };
-        let is_found = dladdr(original as *const c_void, info);
-        ((*info).dli_sname, (*info).dli_saddr) = (name.as_ptr(), address.cast_mut());
-        is_found
+    // What `preload.c` passes on.
+    fn wavetap_library_loaded() { libraries::find() }
+    fn wavetap_exiting() { lifecycle::exiting_at_once() }
+    fn wavetap_wrapped_function(address: usize, name: &mut *const c_char) -> usize {
+        let Some((own_name, original)) = interpose::wrapped_by(address) else { return 0 };
+        *name = own_name.as_ptr();
+        original
     }
 }

@@ -10,7 +10,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// HIP has about 500 functions, and may be wrapped twice. HSA has 200.
-const MOST: usize = 2048;
+const MOST: usize = 4096;
+const WRAPPER_BYTES: usize = 32;
 
 struct Hook {
     name: CString,
@@ -34,13 +35,12 @@ pub fn wrap(
         return None;
     };
     place.set(Hook { name, original, handler: Box::new(handler) }).ok()?;
-    Some(WRAPPERS.as_flattened().as_flattened()[number] as usize)
+    Some(first_wrapper() + number * WRAPPER_BYTES)
 }
 
 /// The name and the address of the function that the wrapper at `address` stands for.
 pub fn wrapped_by(address: usize) -> Option<(&'static CStr, usize)> {
-    let in_use = WRAPPERS.as_flattened().as_flattened().iter().take(TAKEN.load(Relaxed));
-    let hook = HOOKS[in_use.map(|it| *it as usize).position(|it| it == address)?].get()?;
+    let hook = HOOKS.get(address.checked_sub(first_wrapper())? / WRAPPER_BYTES)?.get()?;
     Some((&hook.name, hook.original))
 }
 
@@ -67,13 +67,6 @@ macro_rules! signature {
         /// C++ exceptions and the cancellation of a thread unwind through these.
         type Function = unsafe extern "C-unwind" fn($($word: usize,)* f64, f64) -> usize;
 
-        /// Its number travels as one more float, so that this compiles to a load and a jump.
-        #[allow(clippy::too_many_arguments)]
-        extern "C-unwind" fn wrapper<const NUMBER: u64>($($word: usize,)* x: f64, y: f64) -> usize {
-            enter($($word,)* x, y, f64::from_bits(NUMBER))
-        }
-
-        #[inline(never)]
         #[allow(clippy::too_many_arguments)]
         extern "C-unwind" fn enter($($word: usize,)* x: f64, y: f64, number: f64) -> usize {
             // An address is only given out once its hook is there.
@@ -95,14 +88,34 @@ macro_rules! signature {
 // The longest list has an `ncclUniqueId`, of 16 words.
 signature!(a b c d e f g h i j k l m n o p q r s t u v);
 
-macro_rules! wrappers {
-    ($($high:literal)*) => { [$(wrappers!(@ $high; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)),*] };
-    (@ $high:literal; $($middle:literal)*) => {
-        [$(wrappers!(@@ $high * 16 + $middle; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)),*]
-    };
-    (@@ $upper:expr; $($low:literal)*) => { [$(wrapper::<{ $upper * 16 + $low }> as Function),*] };
+/// All wrappers, one after the other. Each passes its number to `enter` as the bits of a third
+/// float, and leaves every other register and the stack as its caller has set them.
+#[unsafe(naked)]
+extern "C" fn wrappers() {
+    macro_rules! repeated {
+        ($($instruction:literal),*) => {
+            std::arch::naked_asm!(
+                ".set wrapper_number, 0",
+                ".rept {count}",
+                ".balign {bytes}",
+                $($instruction,)*
+                ".set wrapper_number, wrapper_number + 1",
+                ".endr",
+                count = const MOST,
+                bytes = const WRAPPER_BYTES,
+                enter = sym enter,
+            )
+        };
+    }
+    #[cfg(target_arch = "x86_64")]
+    repeated!("endbr64", "mov eax, offset wrapper_number", "movd xmm2, eax", "jmp {enter}");
+    #[cfg(target_arch = "aarch64")]
+    repeated!("hint #34", "mov x9, #wrapper_number", "fmov d2, x9", "b {enter}");
 }
-static WRAPPERS: [[[Function; 16]; 16]; MOST / 256] = wrappers!(0 1 2 3 4 5 6 7);
+
+fn first_wrapper() -> usize {
+    (wrappers as extern "C" fn() as usize).next_multiple_of(WRAPPER_BYTES)
+}
 
 #[cfg(test)]
 mod tests {

@@ -37,12 +37,14 @@ use outbox::Outbox;
 const PATIENCE: Duration = Duration::from_secs(5);
 
 thread_local! {
-    static IN_TRACER: Cell<bool> = const { Cell::new(false) };
+    /// `None` until the thread first runs the tracer's code.
+    static IN_TRACER: Cell<Option<bool>> = const { Cell::new(None) };
 }
+static HAS_BEEN_IN_TRACER: system::ThreadMark = system::ThreadMark::new();
 
 /// Whether a signal handler has interrupted this thread where it may hold a lock of ours.
 pub fn is_in_tracer() -> bool {
-    IN_TRACER.get()
+    HAS_BEEN_IN_TRACER.is_set() && IN_TRACER.get() == Some(true)
 }
 
 /// A GPU runtime with work in flight. Only the writer thread calls these, but for `resume`.
@@ -252,8 +254,11 @@ impl Session {
             return None;
         }
         let outcome = IN_TRACER.with(|in_tracer| {
-            let outer = in_tracer.replace(true);
-            (panic::catch_unwind(AssertUnwindSafe(body)), in_tracer.set(outer)).0
+            let outer = in_tracer.replace(Some(true)).unwrap_or_else(|| {
+                HAS_BEEN_IN_TRACER.set();
+                false
+            });
+            (panic::catch_unwind(AssertUnwindSafe(body)), in_tracer.set(Some(outer))).0
         });
         let failure = outcome.as_ref().err().map(|panic| {
             let text = panic.downcast_ref::<String>().map(String::as_str);
