@@ -1,30 +1,17 @@
 //! From an agent of the program's own HSA runtime to a GPU. The runtime is never loaded or started.
 
-use std::ffi::{CStr, c_void};
-use std::mem::{self, MaybeUninit};
+use std::mem::MaybeUninit;
 use std::ptr;
 
+use wavetap_gpu_sys::hsa::agent_info::{BDFID, DEVICE_TYPE, DOMAIN, DRIVER_UID, GPU, NODE};
+use wavetap_gpu_sys::hsa::exported::{AgentFunctions, LIBRARIES};
+use wavetap_gpu_sys::hsa::{self, AgentHandle};
+use wavetap_gpu_sys::library::Library;
 use wavetap_topology::{KfdGpuId, RuntimeNode, Source};
 
 use crate::ffi::{output, required};
 use crate::machine::{Gpu, Machine};
 use crate::status::*;
-
-// From `hsa.h` and `hsa_ext_amd.h`. Each of these attributes has 32 bits.
-const SUCCESS: u32 = 0;
-const NODE: u32 = 16;
-const DEVICE_TYPE: u32 = 17;
-const BDFID: u32 = 0xA006;
-const DOMAIN: u32 = 0xA00F;
-const DRIVER_UID: u32 = 0xA112;
-const TYPE_GPU: u32 = 1;
-
-type Visit = unsafe extern "C" fn(u64, *mut c_void) -> u32;
-type IterateAgents = unsafe extern "C" fn(Visit, *mut c_void) -> u32;
-type GetInfo = unsafe extern "C" fn(u64, u32, *mut u32) -> u32;
-
-/// ROCm's name for the library, and that of the copy in PyTorch's wheels.
-const LIBRARIES: [&CStr; 2] = [c"libhsa-runtime64.so.1", c"libhsa-runtime64.so"];
 
 /// What an agent says of itself. Old runtimes lack some attributes.
 struct Agent {
@@ -40,15 +27,10 @@ impl Agent {
     fn read(handle: u64) -> Outcome<Self> {
         let message = "no HSA runtime is running in this process; call hsa_init first";
         let mut failure = Failure::new(WAVETAP_NO_RUNTIME, message);
-        for name in LIBRARIES.map(CStr::as_ptr).into_iter().chain([ptr::null()]) {
-            // SAFETY: with `RTLD_NOLOAD` nothing is loaded, and no initialiser runs.
-            let library = unsafe { libc::dlopen(name, libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-            if library.is_null() {
-                continue;
-            }
-            // SAFETY: the library is open, and this gives back the reference that was just taken.
-            let answer = unsafe { (Self::ask(library, handle), libc::dlclose(library)).0 };
-            match answer {
+        for library in
+            LIBRARIES.into_iter().filter_map(Library::loaded_as).chain(Library::program())
+        {
+            match Self::ask(library, handle) {
                 Some(Ok(agent)) => return Ok(agent),
                 Some(Err(refusal)) => failure = refusal,
                 None => {}
@@ -58,39 +40,19 @@ impl Agent {
     }
 
     /// `None` if `library` is no runtime, or one that was not started.
-    ///
-    /// # Safety
-    /// `library` is open.
-    unsafe fn ask(library: *mut c_void, handle: u64) -> Option<Outcome<Self>> {
-        unsafe extern "C" fn add(agent: u64, all: *mut c_void) -> u32 {
-            // SAFETY: `all` is the list below.
-            unsafe { (*all.cast::<Vec<u64>>()).push(agent) };
-            SUCCESS
-        }
-        // SAFETY: these are the signatures in `hsa.h`, where an agent is a struct of one `uint64_t`.
-        let (iterate, get_info) = unsafe {
-            let symbol = |name: &CStr| libc::dlsym(library, name.as_ptr());
-            (
-                mem::transmute::<*mut c_void, Option<IterateAgents>>(symbol(
-                    c"hsa_iterate_agents",
-                ))?,
-                mem::transmute::<*mut c_void, Option<GetInfo>>(symbol(c"hsa_agent_get_info"))?,
-            )
-        };
-        let mut agents = Vec::<u64>::new();
-        // SAFETY: the list outlives the call.
-        (unsafe { iterate(add, (&raw mut agents).cast()) } == SUCCESS).then_some(())?;
+    fn ask(library: Library, handle: u64) -> Option<Outcome<Self>> {
+        let functions = AgentFunctions::load(library).ok()?;
+        // One that runs has at least a CPU.
+        let agents = Some(hsa::agents(functions.iterate_agents)).filter(|all| !all.is_empty())?;
         // The runtime takes a handle for an address, so a wrong one must not reach it.
-        if !agents.contains(&handle) {
+        if !agents.contains(&AgentHandle(handle)) {
             return Some(Err(Failure::invalid(format!("{handle:#x} is no agent of the runtime"))));
         }
-        let attribute = |attribute| {
-            let mut value = 0;
-            // SAFETY: the agent is the runtime's own, and the attribute has 32 bits.
-            (unsafe { get_info(handle, attribute, &mut value) } == SUCCESS).then_some(value)
-        };
+        // SAFETY: the agent is the runtime's own, and these attributes have 32 bits.
+        let attribute =
+            |name| unsafe { hsa::attribute::<u32>(functions.agent_get_info, handle, name) };
         Some(Ok(Self {
-            is_gpu: attribute(DEVICE_TYPE) == Some(TYPE_GPU),
+            is_gpu: attribute(DEVICE_TYPE) == Some(GPU),
             domain: attribute(DOMAIN),
             location: attribute(BDFID),
             gpu_id: attribute(DRIVER_UID).map(KfdGpuId),

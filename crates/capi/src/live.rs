@@ -43,7 +43,7 @@ struct Counting {
 
 impl From<live::Error> for Failure {
     fn from(error: live::Error) -> Self {
-        let is_busy = matches!(error, live::Error::Busy);
+        let is_busy = matches!(error, live::Error::Busy | live::Error::Recorded);
         Self::new(if is_busy { WAVETAP_WRONG_STATE } else { WAVETAP_UNAVAILABLE }, error)
     }
 }

@@ -10,7 +10,10 @@
 pub mod aqlprofile;
 pub mod c;
 pub mod hip;
+pub mod hiprtc;
 pub mod hsa;
+pub mod kfd;
 pub mod library;
+pub mod module_api;
 pub mod nccl;
 pub mod rocprofiler;

@@ -28,6 +28,17 @@ impl Library {
         Self::open_with(&path_of(ptr::without_provenance(address))?, RTLD_NOLOAD)
     }
 
+    /// The loaded library that the loader would give for this name.
+    pub fn loaded_as(name: &str) -> Option<Self> {
+        Self::open_with(Path::new(name), RTLD_NOLOAD)
+    }
+
+    /// The program, with all that is in the global scope.
+    pub fn program() -> Option<Self> {
+        // SAFETY: without a path nothing is loaded.
+        checked(unsafe { dlopen(ptr::null(), RTLD_LAZY) }).map(Self)
+    }
+
     /// Loads a library, by path or by the loader's own search.
     pub fn open(path: &Path) -> Option<Self> {
         Self::open_with(path, 0)

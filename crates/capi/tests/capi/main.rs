@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use std::{env, fs};
 
 use wavetap_counters::Catalogue;
+use wavetap_gpu_sys::kfd::{CounterClaim, CounterUser};
 use wavetap_virtual_node::{Arch, Build, Gpu, Node, NodeBuilder, Rocm, Withheld, shared_data};
 
 const ARCHS: [Arch; 4] = [Arch::Gfx90a, Arch::Gfx908, Arch::Gfx942, Arch::Gfx1100];
@@ -185,6 +186,19 @@ fn live_counters_give_each_gpus_own_counts() {
     };
     let unstarted = "not measured,not measured,not measured,hidden,".to_owned();
     assert_eq!(Vec::from_iter(printed.lines()), [unstarted, line(3, 0), line(7, 5), line(0, 2)]);
+
+    // A recording's claim, as its process holds it.
+    let (gpu, file) =
+        (&node.gpus()[0], node.host_path("/sys/class/kfd/kfd/topology/generation_id"));
+    let location = u32::from_str_radix(&gpu.pci[5..7], 16).unwrap() << 8;
+    let claim = CounterClaim::take_in(&file, CounterUser::Recording, 0, location).unwrap();
+    let recorded = stdout(node.command(&program).env("ROCR_VISIBLE_DEVICES", "1,0"));
+    let free_gpu = line(3, 0).split(',').next().unwrap().to_owned();
+    assert_eq!(
+        recorded.lines().nth(1),
+        Some(&*format!("{free_gpu},wrong state,wrong state,hidden,"))
+    );
+    drop(claim);
 
     let refused = node.command(program).env("VIRTUAL_KFD_NO_PERFMON", "1").output().unwrap();
     assert!(String::from_utf8_lossy(&refused.stderr).contains("CAP_PERFMON"), "{refused:?}");

@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::hsa::agent_info::{CPU, DEVICE_TYPE, NEAREST_CPU};
 use crate::hsa::{self, AgentHandle, ERROR, SUCCESS, Status};
-use crate::library::{Library, functions};
+use crate::library::functions;
 
 // `hsa_amd_memory_pool_info_t`, and the values of those two attributes.
 const SEGMENT: u32 = 0;
@@ -38,13 +38,6 @@ functions! {
         pool_access = c"hsa_amd_agent_memory_pool_get_info": hsa::PoolAccess,
         allow_access = c"hsa_amd_agents_allow_access": hsa::AllowAccess,
         memory_copy = c"hsa_memory_copy": hsa::MemoryCopy,
-    }
-}
-
-impl Hsa {
-    /// Those of the runtime that has the function at `address`, or the one that it lacks.
-    pub fn of_runtime(address: usize) -> Result<Self, String> {
-        Self::load(Library::with_code(address).ok_or("a library of its own")?)
     }
 }
 

@@ -20,11 +20,12 @@ use wavetap_wire::assignment::AQLPROFILE;
 pub struct Aqlprofile(pub Library);
 
 impl Aqlprofile {
-    /// The copy that goes with the HSA runtime, or else the loader's, or else one of `others`.
+    /// The copy beside the HSA runtime, or else one of `others`. The loader's own search could
+    /// give that of another ROCm.
     pub fn open(hsa: &Hsa, others: &[PathBuf]) -> Result<Self, String> {
         let runtime = library::path_of(hsa.agent_get_info as *const _);
         let beside = runtime.iter().flat_map(|hsa| AQLPROFILE.map(|name| hsa.with_file_name(name)));
-        let mut paths = beside.chain(AQLPROFILE.map(PathBuf::from)).chain(others.iter().cloned());
+        let mut paths = beside.chain(others.iter().cloned());
         paths.find_map(|path| Library::open(Path::new(&path))).map(Self).ok_or_else(|| {
             format!(
                 "{} cannot be loaded. Install the hsa-amd-aqlprofile of the program's ROCm",

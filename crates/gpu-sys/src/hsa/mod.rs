@@ -2,6 +2,7 @@
 //!
 //! A function is declared safe where the runtime checks its handles and Rust its pointers.
 
+pub mod exported;
 pub mod loader;
 mod names;
 pub mod packet;

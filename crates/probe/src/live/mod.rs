@@ -1,22 +1,16 @@
 //! Counters of a whole AMD GPU, which run beside the program's kernels and are read at any time.
 
-mod device_lock;
 mod hsa;
-
-use std::sync::{Mutex, PoisonError};
 
 pub use wavetap_gpu_sys::aqlprofile::Counts;
 use wavetap_gpu_sys::aqlprofile::{AgentHandle, Counters, Packet};
+use wavetap_gpu_sys::kfd::{CounterClaim, CounterUser, Setting};
 use wavetap_topology::sensors::why_counters_sleep;
 use wavetap_topology::{Gpu, KfdGpuId};
 pub use wavetap_wire::assignment::Counter;
 
-use device_lock::DeviceLock;
 use hsa::Queue;
 pub use hsa::Runtime;
-
-/// The agents that are counting. A GPU has one set of registers.
-static COUNTING: Mutex<Vec<u64>> = Mutex::new(Vec::new());
 
 /// The blocks that count only for queues that have counting turned on, by how their names begin.
 const SHADER_BLOCKS: [&str; 5] = ["SQ", "SPI", "TA", "TD", "TCP"];
@@ -24,9 +18,12 @@ const SHADER_BLOCKS: [&str; 5] = ["SQ", "SPI", "TA", "TD", "TCP"];
 /// Why a GPU does not count.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
-    /// Other counters of this process are running on it.
+    /// Other live counters are running on it.
     #[error("another set is counting on the GPU; stop that first")]
     Busy,
+    /// A recording resets the counters for each kernel.
+    #[error("`wavetap record --counters` is using the GPU's counters; run the program without it")]
+    Recorded,
     /// The runtime, aqlprofile or the GPU refused.
     #[error("{0}")]
     Failed(String),
@@ -34,14 +31,16 @@ pub enum Error {
 
 /// One pass of counters on one GPU.
 pub struct Live {
-    agent: u64,
+    /// The GPU's PCI domain and location.
+    place: (u32, u32),
     queue: Queue,
     /// Present until it is dropped.
     counters: Option<Counters>,
-    is_counting: bool,
+    /// Present while it counts.
+    claim: Option<CounterClaim>,
     /// The GPU, if it counts what shaders do and so needs the lock.
     to_lock: Option<KfdGpuId>,
-    lock: Option<DeviceLock>,
+    lock: Option<Setting>,
 }
 
 impl Live {
@@ -60,30 +59,37 @@ impl Live {
             let (library, handle) = (runtime.aqlprofile()?, AgentHandle(agent));
             let queue = Queue::new(runtime, handle)?;
             let counters = Some(Counters::new(library, runtime.memory, handle, counters)?);
-            Ok(Self { agent, queue, counters, is_counting: false, to_lock, lock: None })
+            Ok(Self {
+                place: runtime.pci_place(handle),
+                queue,
+                counters,
+                claim: None,
+                to_lock,
+                lock: None,
+            })
         };
         open().map_err(Error::Failed)
     }
 
     /// Counts from 0, also if it was counting.
     pub fn start(&mut self) -> Result<(), Error> {
-        if self.is_counting {
+        if self.claim.is_some() {
             return self.run(|counters| vec![counters.stop, counters.start]);
         }
-        let mut counting = COUNTING.lock().unwrap_or_else(PoisonError::into_inner);
-        if counting.contains(&self.agent) {
-            return Err(Error::Busy);
-        }
-        let lock = self.to_lock.map(DeviceLock::take).transpose().map_err(|error| {
-            Error::Failed(format!(
-                "the driver will not count the shaders of all queues ({error}). That takes \
-                 CAP_PERFMON, a recent amdgpu, and no other profiler"
-            ))
+        let claim = CounterClaim::take(CounterUser::Live, self.place.0, self.place.1);
+        let claim = claim.map_err(|rival| {
+            if rival == CounterUser::Live { Error::Busy } else { Error::Recorded }
         })?;
+        let lock = self.to_lock.map(|gpu| Setting::count_all_queues(gpu.0)).transpose().map_err(
+            |error| {
+                Error::Failed(format!(
+                    "the driver will not count the shaders of all queues ({error}). That takes \
+                 CAP_PERFMON, a recent amdgpu, and no other profiler"
+                ))
+            },
+        )?;
         self.run(|counters| vec![counters.start])?;
-        self.lock = lock;
-        counting.push(self.agent);
-        self.is_counting = true;
+        (self.lock, self.claim) = (lock, Some(claim));
         Ok(())
     }
 
@@ -96,12 +102,9 @@ impl Live {
 
     /// Gives the GPU's registers up.
     pub fn stop(&mut self) -> Result<(), Error> {
-        if !std::mem::take(&mut self.is_counting) {
-            return Ok(());
-        }
+        let Some(_claim) = self.claim.take() else { return Ok(()) };
         let outcome = self.run(|counters| vec![counters.stop]);
         self.lock = None;
-        COUNTING.lock().unwrap_or_else(PoisonError::into_inner).retain(|it| *it != self.agent);
         outcome
     }
 

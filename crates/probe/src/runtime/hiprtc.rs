@@ -1,19 +1,13 @@
 //! HIP's compiler for source text (`hiprtc.h`).
 
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::ffi::{CStr, CString, c_int};
 use std::path::Path;
 
 use libloading::Library;
+use wavetap_gpu_sys::hiprtc::{Bytes, Compile, Create, Destroy, Size};
 
-use super::{Handle, Status, open_first};
+use super::{Handle, open_first};
 use crate::Error;
-
-type Create =
-    unsafe extern "C" fn(&mut Handle, *const c_char, *const c_char, c_int, usize, usize) -> Status;
-type Compile = unsafe extern "C" fn(Handle, c_int, *const *const c_char) -> Status;
-type Size = unsafe extern "C" fn(Handle, &mut usize) -> Status;
-type Bytes = unsafe extern "C" fn(Handle, *mut u8) -> Status;
-type Destroy = unsafe extern "C" fn(&mut Handle) -> Status;
 
 pub struct Compiler(&'static Library);
 

@@ -1,78 +1,19 @@
-//! HIP and the CUDA driver, loaded at run time. HIP's module API copies the driver's, so one table
-//! of functions serves both (`hip_runtime_api.h`, `cuda.h`).
+//! HIP and the CUDA driver, loaded at run time.
 
 mod device;
 mod hiprtc;
 mod identity;
 
-use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, c_char};
 use std::path::PathBuf;
 
 use libloading::Library;
+use wavetap_gpu_sys::module_api::{Address, Functions, Handle, Status};
 use wavetap_topology::{Vendor, rocm_library_folders};
 
 use crate::Error;
 pub use device::{Buffer, Device, Launch};
 pub use hiprtc::Compiler;
-
-type Status = c_int;
-/// A context, module, function, event or stream.
-type Handle = usize;
-/// An address on the device.
-type Address = u64;
-
-/// A function of the runtime, with its name for messages.
-struct Function<F> {
-    name: &'static str,
-    call: F,
-}
-
-macro_rules! functions {
-    ($($field:ident = $hip:literal | $cuda:literal: fn($($parameter:ty),*),)*) => {
-        struct Functions {
-            $($field: Function<unsafe extern "C" fn($($parameter),*) -> Status>,)*
-        }
-
-        impl Functions {
-            fn load(library: &Library, vendor: Vendor) -> Result<Self, libloading::Error> {
-                Ok(Self {$($field: {
-                    let name = if vendor == Vendor::Amd { $hip } else { $cuda };
-                    // SAFETY: each type is written beside its symbols, from the vendors' headers.
-                    Function { name, call: *unsafe { library.get(name.as_bytes()) }? }
-                },)*})
-            }
-        }
-    };
-}
-
-functions! {
-    start = "hipInit" | "cuInit": fn(c_uint),
-    device_count = "hipGetDeviceCount" | "cuDeviceGetCount": fn(&mut c_int),
-    device = "hipDeviceGet" | "cuDeviceGet": fn(&mut c_int, c_int),
-    bus_id = "hipDeviceGetPCIBusId" | "cuDeviceGetPCIBusId": fn(&mut [u8; 32], c_int, c_int),
-    uuid = "hipDeviceGetUuid" | "cuDeviceGetUuid_v2": fn(&mut [u8; 16], c_int),
-    attribute = "hipDeviceGetAttribute" | "cuDeviceGetAttribute": fn(&mut c_int, c_int, c_int),
-    retain_context = "hipDevicePrimaryCtxRetain" | "cuDevicePrimaryCtxRetain": fn(&mut Handle, c_int),
-    release_context = "hipDevicePrimaryCtxRelease" | "cuDevicePrimaryCtxRelease_v2": fn(c_int),
-    // HIP takes the device's number here.
-    make_current = "hipSetDevice" | "cuCtxSetCurrent": fn(Handle),
-    memory = "hipMemGetInfo" | "cuMemGetInfo_v2": fn(&mut usize, &mut usize),
-    allocate = "hipMalloc" | "cuMemAlloc_v2": fn(&mut Address, usize),
-    free = "hipFree" | "cuMemFree_v2": fn(Address),
-    write = "hipMemcpyHtoD" | "cuMemcpyHtoD_v2": fn(Address, *const u32, usize),
-    read = "hipMemcpyDtoH" | "cuMemcpyDtoH_v2": fn(*mut u32, Address, usize),
-    copy = "hipMemcpyDtoDAsync" | "cuMemcpyDtoDAsync_v2": fn(Address, Address, usize, Handle),
-    load_module = "hipModuleLoadData" | "cuModuleLoadData": fn(&mut Handle, *const u8),
-    unload_module = "hipModuleUnload" | "cuModuleUnload": fn(Handle),
-    function = "hipModuleGetFunction" | "cuModuleGetFunction": fn(&mut Handle, Handle, *const c_char),
-    launch = "hipModuleLaunchKernel" | "cuLaunchKernel":
-        fn(Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *mut *mut c_void, usize),
-    create_event = "hipEventCreateWithFlags" | "cuEventCreate": fn(&mut Handle, c_uint),
-    destroy_event = "hipEventDestroy" | "cuEventDestroy_v2": fn(Handle),
-    record_event = "hipEventRecord" | "cuEventRecord": fn(Handle, Handle),
-    await_event = "hipEventSynchronize" | "cuEventSynchronize": fn(Handle),
-    elapsed_ms = "hipEventElapsedTime" | "cuEventElapsedTime": fn(&mut f32, Handle, Handle),
-}
 
 /// Calls a function of a [`Runtime`], and makes an error of any status but success.
 macro_rules! call {
@@ -106,7 +47,13 @@ impl Runtime {
         };
         let failed = |cause| Error::Library { what, cause, advice };
         let (library, path) = open_first(paths).map_err(failed)?;
-        let functions = Functions::load(library, vendor).map_err(|it| failed(it.to_string()))?;
+        // SAFETY: the library is the vendor's, and is never closed.
+        let functions = unsafe {
+            Functions::find(vendor == Vendor::Nvidia, |name| {
+                library.get(name.as_bytes()).map(|it| *it)
+            })
+        };
+        let functions = functions.map_err(|it| failed(it.to_string()))?;
         let runtime = Self { vendor, library, path, functions };
         // SAFETY: it takes only flags.
         unsafe { call!(runtime, start(0)) }.map_err(|error| Error::NotFound(error.to_string()))?;

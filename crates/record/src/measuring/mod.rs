@@ -19,6 +19,7 @@ use std::io;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use wavetap_gpu_sys::kfd::{CounterClaim, CounterUser};
 use wavetap_import::tracer_log::passes;
 use wavetap_profile::units::{counted, listed};
 use wavetap_profile::{Finding, Severity, readable_kernel_name};
@@ -205,6 +206,15 @@ impl<'a> Series<'a> {
             fs::create_dir_all(&folder)?;
             self.assignment(pass).write(&folder)?;
         }
+        // The tracer makes this claim by itself, on whichever host it runs.
+        let tasks =
+            pass.filter(|_| self.request.rocprofv3.is_some()).into_iter().flat_map(|it| &it.tasks);
+        let claims: Result<Vec<_>, _> = (tasks.filter(|(_, task)| task.instructions.is_none()))
+            .map(|(_, task)| CounterClaim::take(CounterUser::Recording, task.domain, task.location))
+            .collect();
+        let _claims = claims.map_err(|_| {
+            io::Error::other("a program is reading the GPU's counters through wavetap's C library")
+        })?;
         runner.run(number, pass, input.restart()?)
     }
 

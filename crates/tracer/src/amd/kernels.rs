@@ -129,6 +129,10 @@ fn registers(descriptor: Descriptor, arch: &str) -> Registers {
             accumulation: None,
             scalar: Some(128),
         },
+        // A wave can address 1,024 registers there, so the blocks are twice as large.
+        "1250" | "1251" => {
+            Registers { vector: Some(vector_blocks * 16), accumulation: None, scalar: Some(128) }
+        }
         _ => Registers::default(),
     }
 }
@@ -216,6 +220,7 @@ mod tests {
         assert_eq!(counts("gfx90a"), (Some(36), Some(28), Some(32)));
         assert_eq!(counts("gfx908"), (Some(32), None, Some(32)));
         assert_eq!(counts("gfx1100"), (Some(64), None, Some(128)));
+        assert_eq!(counts("gfx1250"), (Some(128), None, Some(128)));
         assert_eq!(counts("gfx1300"), (None, None, None));
     }
 }

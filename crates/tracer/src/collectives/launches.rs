@@ -59,10 +59,10 @@ impl Watches {
     }
 
     /// The call has returned.
-    pub fn end(&self, session: &Session, asked: Vec<Asked>, is_in_progress: bool) {
+    pub fn end(&self, session: &Session, asked: Vec<Asked>, may_launch_later: bool) {
         let all = &mut *lock(&self.all);
         let Some(own) = all.iter().position(|watch| watch.thread == thread_id()) else { return };
-        if is_in_progress && all[own].by_own_thread.is_empty() && !all[own].streams.is_empty() {
+        if may_launch_later && all[own].by_own_thread.is_empty() && !all[own].streams.is_empty() {
             all[own].waiting = Some(asked);
         } else {
             log_tied(session, asked, &all.swap_remove(own).by_own_thread);

@@ -183,6 +183,10 @@ impl Group {
                 communicators.add(*handle, name);
             }
         }
-        watches.end(session, std::mem::take(&mut self.asked), is_in_progress);
+        // RCCL's all-to-all reports success also while a thread of its own has yet to launch it.
+        let must_launch =
+            |it: &Asked| it.collective.size > Some(1) && it.collective.bytes > Some(0);
+        let may_launch_later = is_in_progress || self.asked.iter().any(must_launch);
+        watches.end(session, std::mem::take(&mut self.asked), may_launch_later);
     }
 }

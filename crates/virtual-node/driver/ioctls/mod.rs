@@ -56,7 +56,7 @@ unsafe fn answer(process: &'static Process, number: u8, argument: *mut c_void) -
             0x21 => set_xnack_mode(&mut *argument.cast()),
             0x23 => get_available_memory(process, &mut *argument.cast()),
             0x25 => enable_runtime(&mut *argument.cast()),
-            // The lock on a GPU's counters.
+            // The lock on a GPU's counters, and its Peak TOPS Limiter.
             0x86 if std::env::var_os("VIRTUAL_KFD_NO_PERFMON").is_some() => {
                 Err(Errno::NOT_PERMITTED)
             }

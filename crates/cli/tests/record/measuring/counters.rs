@@ -195,3 +195,19 @@ fn a_radeon_at_the_automatic_power_level_is_not_trusted() {
         assert_eq!(recording.problems(), problems);
     }
 }
+
+#[test]
+fn a_limiter_that_the_driver_keeps_on_is_a_finding() {
+    let Some(rocm) = wavetap_virtual_node::Rocm::with_aqlprofile() else { return };
+    let node = two_gpus();
+    node.write_file(
+        format!("/sys/bus/pci/devices/{}/ptl/ptl_enable", node.gpus()[0].pci),
+        "enabled\n",
+    );
+    let count = |recorder: Recorder| {
+        recorder.options(&["--counters", "SQ_WAVES", "--rotate"]).scenario(rocm, &["blocks"])
+    };
+    assert!(count(Recorder::on(&node)).problems().is_empty());
+    let refused = count(Recorder::on(&node).env("VIRTUAL_KFD_NO_PERFMON", "1"));
+    refused.assert_finding("counters_asleep", &["Peak TOPS Limiter", "CAP_PERFMON"]);
+}

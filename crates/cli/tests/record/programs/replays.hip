@@ -9,7 +9,9 @@ static void *buffer;
 
 // For a communicator that does not block.
 static void await(ncclResult_t status) {
-  while (status == ncclInProgress) usleep(200), ncclCommGetAsyncError(communicator, &status);
+  if (status != ncclInProgress) CHECK(status);
+  do usleep(200), ncclCommGetAsyncError(communicator, &status);
+  while (status == ncclInProgress);
   CHECK(status);
 }
 

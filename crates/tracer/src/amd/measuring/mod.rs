@@ -19,7 +19,9 @@ mod thread_trace;
 mod turns;
 
 use std::collections::VecDeque;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
+
+use wavetap_gpu_sys::kfd::{CounterClaim, CounterUser, Setting};
 
 use super::Runtime;
 use super::agents::Agent;
@@ -29,7 +31,8 @@ use super::queue::Queue;
 use crate::aqlprofile::{Aqlprofile, Counters, Counts};
 use crate::assignment::{Assignment, Task, is_collective};
 use crate::lifecycle;
-use crate::log::{Counted, Measured, Reading, Work};
+use crate::log::{Counted, Device, Measured, Reading, Work};
+use crate::system::lock;
 use code_objects::CodeObjects;
 use thread_trace::ThreadTracer;
 use turns::{Turn, Turns};
@@ -47,6 +50,8 @@ struct Gpu {
     /// Set when the GPU gets its first queue. `None` if that failed, which has been reported.
     instrument: OnceLock<Option<Instrument>>,
     turns: Turns,
+    /// Held from when it first counts until the runtime shuts down.
+    counters: Mutex<Option<(CounterClaim, Option<Setting>)>>,
 }
 
 /// One set of packets and buffers, which each dispatch uses in its turn.
@@ -82,7 +87,13 @@ impl Measuring {
         let gpu = |agent: &Agent| {
             let task = assignment.task(&agent.device)?;
             let turns = Turns::new(assignment.patience_ms.saturating_mul(1_000_000));
-            Some(Gpu { handle: agent.handle, task, instrument: OnceLock::new(), turns })
+            Some(Gpu {
+                handle: agent.handle,
+                task,
+                instrument: OnceLock::new(),
+                turns,
+                counters: Mutex::default(),
+            })
         };
         Self { assignment, gpus: agents.iter().filter_map(gpu).collect(), code: Default::default() }
     }
@@ -118,6 +129,7 @@ impl Measuring {
                     Instrument::ThreadTrace(ThreadTracer::new(runtime, agent, library, settings)?)
                 }
                 None => {
+                    *lock(&gpu.counters) = Some(claim_counters(runtime, agent)?);
                     let passes = self.assignment.tasks_of(&agent.device).map(pass);
                     Instrument::Counters(passes.collect::<Result<_, String>>()?)
                 }
@@ -239,8 +251,30 @@ impl Measuring {
 
     /// The runtime is shutting down, and its signals with it.
     pub fn close(&self, runtime: &Runtime) {
-        self.gpus.iter().for_each(|gpu| gpu.turns.close(runtime));
+        for gpu in &self.gpus {
+            gpu.turns.close(runtime);
+            lock(&gpu.counters).take();
+        }
     }
+}
+
+fn claim_counters(
+    runtime: &Runtime,
+    agent: &Agent,
+) -> Result<(CounterClaim, Option<Setting>), String> {
+    let Device { domain, location, agent: ref hsa, ref arch, .. } = agent.device;
+    let claim = CounterClaim::take(CounterUser::Recording, domain, location)
+        .map_err(|_| "a program is reading its counters through wavetap's C library")?;
+    let gpu_id = hsa.as_ref().and_then(|it| it.gpu_id).unwrap_or(0);
+    let report = |error: &_| {
+        let message = format!(
+            "The Peak TOPS Limiter of its {arch} is on, and the driver would not turn it off ({error}), so \
+             some counters read 0. Record with CAP_PERFMON, or turn it off with `amd-smi set --ptl-status 0`."
+        );
+        runtime.session.notice("counters_asleep", message);
+    };
+    let unlimited = Setting::without_limiter(gpu_id, domain, location);
+    Ok((claim, unlimited.and_then(|it| it.inspect_err(report).ok())))
 }
 
 fn log_counts(runtime: &Runtime, (counters, task): &(Counters, &Task), dispatch: u64) {
