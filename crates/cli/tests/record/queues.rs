@@ -146,3 +146,18 @@ fn a_copy_that_the_runtime_refuses_leaves_no_trace() {
     assert_eq!((recording.stdout(), recording.problems()), ("1", vec![]));
     assert_eq!([recording.table("transfers").len(), recording.table("dispatches").len()], [0, 1]);
 }
+
+#[test]
+fn a_runtime_that_shuts_down_gives_the_last_times_and_finds_no_signal_of_ours() {
+    for rocm in Rocm::under_test().into_iter().chain(Rocm::with_aqlprofile()) {
+        for name in ["leaves-work-running", "shared"] {
+            let (node, program) =
+                (quick_gpu(), source("plain_hsa.cpp", rocm).link("hsa-runtime64").executable());
+            let recording = plain_hsa(Recorder::on(&node), rocm, name);
+            assert_eq!((node.ledger().len(), recording.problems()), (100, vec![]));
+            recording.assert_matches(&node);
+            let alone = node.command(program).arg(name).output().unwrap();
+            assert!(recording.output.stderr.starts_with(&alone.stderr));
+        }
+    }
+}

@@ -160,6 +160,7 @@ macro_rules! functions {
 functions! {
     always {
         init = Init: Init,
+        shut_down = ShutDown: Init,
         system_get_info = SystemGetInfo: extern "C" fn(u32, &mut u64) -> Status,
         iterate_agents = IterateAgents: IterateAgents,
         agent_get_info = AgentGetInfo: GetInfo,

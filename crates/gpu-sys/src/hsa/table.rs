@@ -9,6 +9,7 @@ use crate::c::field;
 #[derive(Clone, Copy, Debug)]
 pub enum Slot {
     Init,
+    ShutDown,
     SystemGetInfo,
     IterateAgents,
     AgentGetInfo,
@@ -132,6 +133,7 @@ impl Table {
         let moved = |index: usize| extension(index + if self.has_copy_engines { 2 } else { 0 });
         match slot {
             Slot::Init => core(0),
+            Slot::ShutDown => core(1),
             Slot::SystemGetInfo => core(2),
             Slot::IterateAgents => core(5),
             Slot::AgentGetInfo => core(6),

@@ -23,8 +23,8 @@ pub mod startup;
 
 use std::ffi::c_void;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr};
 use std::{ptr, thread};
 
 pub use hip::stream_number;
@@ -52,6 +52,8 @@ pub(crate) struct Runtime {
     queues: queue::Registry,
     borrowed: borrowed::Borrowed,
     mistimed: queue::other_tools::Mistimed,
+    /// The calls of `hsa_init` that no `hsa_shut_down` has answered.
+    users: AtomicI32,
     /// Cleared when the runtime shuts down.
     is_open: AtomicBool,
     /// Held while the writer thread calls the runtime, so that it does not shut down meanwhile.
@@ -94,24 +96,29 @@ pub unsafe fn attach(table: *const c_void) -> bool {
     outcome == Some(Ok(()))
 }
 
-/// The runtime is shutting down.
+/// The runtime has begun to shut down. From ROCm 7 on it no longer answers by then.
 pub fn detach() {
-    let Some(runtime) = attached() else { return };
-    runtime.session.guard(|| {
-        let deadline = now() + runtime.session.exit_patience();
-        while runtime.is_busy(u64::MAX) && now() < deadline {
-            runtime.collect();
-            thread::sleep(std::time::Duration::from_millis(1));
-        }
-    });
-    if !runtime.session.is_abandoned() {
-        runtime.session.guard(|| runtime.collect());
-        let _collecting = lock(&runtime.collecting);
-        runtime.is_open.store(false, Release);
-        runtime.relay.close(runtime);
-        runtime.measuring.iter().for_each(|measuring| measuring.close(runtime));
-        runtime.queues.each(queue::Queue::close);
+    let Some(runtime) = attached().filter(|runtime| !runtime.session.is_abandoned()) else {
+        return;
+    };
+    let _collecting = lock(&runtime.collecting);
+    runtime.is_open.store(false, Release);
+    runtime.relay.close();
+    runtime.measuring.iter().for_each(measuring::Measuring::close);
+}
+
+extern "C" fn init_again() -> hsa::Status {
+    attach_companions();
+    runtime().users.fetch_add(1, AcqRel);
+    (runtime().hsa.init)()
+}
+
+extern "C" fn shut_down() -> hsa::Status {
+    let runtime = runtime();
+    if runtime.users.fetch_sub(1, AcqRel) <= 1 {
+        runtime.session.guard(|| runtime.drain());
     }
+    (runtime.hsa.shut_down)()
 }
 
 /// rocprofiler-sdk is about to get the runtime's table, which it does before any other tool.
@@ -146,6 +153,7 @@ impl Runtime {
             queues: queue::Registry::default(),
             borrowed: borrowed::Borrowed::default(),
             mistimed: queue::other_tools::Mistimed::default(),
+            users: AtomicI32::new(1),
             is_open: AtomicBool::new(true),
             collecting: Mutex::default(),
             hsa,
@@ -153,11 +161,8 @@ impl Runtime {
         RUNTIME.store(ptr::from_ref(runtime).cast_mut(), Release);
         session.log(crate::log::Runtime { description: "HSA".to_owned() });
 
-        extern "C" fn init_again() -> hsa::Status {
-            attach_companions();
-            (self::runtime().hsa.init)()
-        }
         table.replace(Slot::Init, init_again as hsa::Init);
+        table.replace(Slot::ShutDown, shut_down as hsa::Init);
         if table.unknown_functions() > 0 {
             let message = format!(
                 "This wavetap does not know {} of its HSA runtime's functions. If it copies \
@@ -177,6 +182,20 @@ impl Runtime {
         attach_companions();
         hsa_calls::install(table, session);
         session.add_source(runtime);
+    }
+
+    /// Waits for the work in flight while the runtime still gives times, and frees our signals:
+    /// it counts those that are left at its shutdown, and warns the user.
+    fn drain(&self) {
+        let deadline = now() + self.session.exit_patience();
+        self.collect();
+        while self.is_busy(u64::MAX) && now() < deadline {
+            thread::sleep(std::time::Duration::from_millis(1));
+            self.collect();
+        }
+        self.queues.each(queue::Queue::free_spare_signals);
+        self.relay.free_spare_signals(self);
+        self.measuring.iter().for_each(|measuring| measuring.free_spare_signals(self));
     }
 
     /// After a fault the work of that GPU will not finish, so there is no use in waiting for it.

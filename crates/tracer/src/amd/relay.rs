@@ -69,9 +69,13 @@ impl Relay {
         lock(&self.state).in_flight.iter().any(|it| it.timed.is_on_by(agent, time))
     }
 
+    pub fn free_spare_signals(&self, runtime: &Runtime) {
+        runtime.destroy_signals(std::mem::take(&mut lock(&self.state).spare_signals));
+    }
+
     /// The runtime is shutting down, and its signals with it.
-    pub fn close(&self, runtime: &Runtime) {
-        runtime.destroy_signals(std::mem::take(&mut *lock(&self.state)).spare_signals);
+    pub fn close(&self) {
+        *lock(&self.state) = State::default();
     }
 
     fn run(&self, runtime: &Runtime) {

@@ -82,7 +82,6 @@ impl Runtime {
         (status == SUCCESS).then_some(OwnSignal(signal))
     }
 
-    /// The runtime counts the signals that are left at its shutdown, and warns the user.
     pub(super) fn destroy_signals(&self, spare: Vec<OwnSignal>) {
         // SAFETY: they are ours, and nothing refers to them.
         spare.into_iter().for_each(|signal| _ = unsafe { (self.hsa.signal_destroy)(signal.0) });

@@ -95,6 +95,7 @@ static void batch() {
 static void run(const std::string &name) {
   if (name == "" || name == "descriptor") own_timing();
   if (name == "batch") batch();
+  for (int i = 0; name == "leaves-work-running" && i < DISPATCHES; i++) dispatch({});
   if (name == "shared") shared_signal(false);
   if (name == "shared-counted-up") shared_signal(true);
   if (name == "refused-copy") {
@@ -143,5 +144,6 @@ int main(int argc, char **argv) {
   else hsa_queue_create(gpu, 64, HSA_QUEUE_TYPE_MULTI, nullptr, nullptr, 0, 0, &descriptor.queue);
   queue = descriptor.queue;
   run(name);
-  hsa_queue_destroy(queue), hsa_shut_down();
+  if (name != "leaves-work-running") hsa_queue_destroy(queue);
+  hsa_shut_down();
 }

@@ -249,10 +249,14 @@ impl Measuring {
         self.gpu(queue.agent.handle).iter().for_each(|gpu| gpu.turns.forget(queue.number));
     }
 
+    pub fn free_spare_signals(&self, runtime: &Runtime) {
+        self.gpus.iter().for_each(|gpu| gpu.turns.free_spare_signals(runtime));
+    }
+
     /// The runtime is shutting down, and its signals with it.
-    pub fn close(&self, runtime: &Runtime) {
+    pub fn close(&self) {
         for gpu in &self.gpus {
-            gpu.turns.close(runtime);
+            gpu.turns.close();
             lock(&gpu.counters).take();
         }
     }

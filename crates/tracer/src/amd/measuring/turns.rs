@@ -96,13 +96,16 @@ impl Turns {
         state.spare_signals.extend(unused.map(|(signal, _)| signal));
     }
 
-    pub fn close(&self, runtime: &Runtime) {
+    pub fn free_spare_signals(&self, runtime: &Runtime) {
+        runtime.destroy_signals(std::mem::take(&mut lock(&self.state).spare_signals));
+    }
+
+    pub fn close(&self) {
         let _reading = lock(&self.reading);
         let closed = State { is_closed: true, ..State::default() };
         let state = std::mem::replace(&mut *lock(&self.state), closed);
         let queued = state.queued.into_values().flatten();
         queued.for_each(|(signal, _)| signal.store(RUNNING));
-        runtime.destroy_signals(state.spare_signals);
     }
 
     /// Starts the thread. It calls `read` after each measured turn, before it gives the next.

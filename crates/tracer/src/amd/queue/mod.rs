@@ -246,9 +246,14 @@ impl Queue {
             || lock(&self.state).in_flight.iter().any(|it| it.timed.launched <= time)
     }
 
-    /// The queue or the runtime is going. What has not finished stays unfinished.
-    pub fn close(&self) {
+    pub fn free_spare_signals(&self) {
+        self.runtime.destroy_signals(std::mem::take(&mut lock(&self.state).spare_signals));
+    }
+
+    /// The queue is being destroyed. What has not finished stays unfinished.
+    fn close(&self) {
         self.runtime.session.guard(|| self.log_finished());
-        self.runtime.destroy_signals(std::mem::take(&mut *lock(&self.state)).spare_signals);
+        self.free_spare_signals();
+        *lock(&self.state) = State::default();
     }
 }
