@@ -61,6 +61,8 @@ struct State<Tag> {
     reservations: VecDeque<Reservation<Tag>>,
     /// The slots before this may run: the program has rung for them.
     rung: u64,
+    /// The same, as far as the GPU has been told by [`Ring::submit`].
+    passed_on: u64,
     /// The packets of the first reservation that have been edited and not yet written.
     outgoing: VecDeque<Packet>,
     /// The real write index, if slots were waiting behind it when the ring was last tended.
@@ -84,7 +86,13 @@ impl<H: Hardware, Tag> Ring<H, Tag> {
             hardware,
             held: 0.into(),
             is_index_loaded: false.into(),
-            state: Mutex::new(State { reservations, rung: 0, outgoing, stalled_at: None }),
+            state: Mutex::new(State {
+                reservations,
+                rung: 0,
+                passed_on: 0,
+                outgoing,
+                stalled_at: None,
+            }),
         }
     }
 
@@ -199,9 +207,9 @@ impl<H: Hardware, Tag> Ring<H, Tag> {
         self.hardware.read_index() + self.hardware.size()
     }
 
-    fn submit(&self, state: &mut State<Tag>, rung: u64, edit: Edit<Tag>) {
+    fn submit(&self, state: &mut State<Tag>, newly_rung: u64, edit: Edit<Tag>) {
         let State { reservations, outgoing, .. } = state;
-        let (mut rung, free_end) = (state.rung.max(rung), self.free_end());
+        let (mut rung, free_end) = (state.rung.max(newly_rung), self.free_end());
         let (reserved, mut done) = (self.reserved.load(SeqCst), 0);
         while let Some(Reservation { input, output, tag }) = reservations.front_mut() {
             while !output.is_empty() && output.start < free_end {
@@ -229,8 +237,11 @@ impl<H: Hardware, Tag> Ring<H, Tag> {
         let end = reservations.front().map_or(reserved, |first| first.output.start);
         state.rung = rung.min(reserved);
         self.hardware.publish(end);
-        if let Some(last) = state.rung.min(end).checked_sub(1) {
-            self.hardware.ring_doorbell(last);
+        // The GPU may have stopped at a slot that was empty when an earlier doorbell passed it.
+        let runnable = state.rung.min(end);
+        if runnable > state.passed_on || (1..=runnable).contains(&newly_rung) {
+            self.hardware.ring_doorbell(runnable - 1);
+            state.passed_on = runnable;
         }
         self.held.fetch_sub(done, SeqCst);
     }
