@@ -36,7 +36,7 @@ impl Ended {
 }
 
 pub fn run(
-    mut command: Command,
+    command: Command,
     logs: &Path,
     mut watch: Option<Watch>,
     signals: &Signals,
@@ -44,12 +44,8 @@ pub fn run(
 ) -> io::Result<Ended> {
     // SAFETY: it takes no pointers. Orphaned descendants now become our children.
     unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1) };
-    signals::inherit_signals(&mut command);
-    let program = command.spawn()?.id().cast_signed();
-    // It holds the pipe of the program's input open.
-    drop(command);
-
-    let mut relay = Relay::new(signals, program);
+    let mut relay = Relay::start(signals, command)?;
+    let program = relay.program;
     let status = loop {
         if let (Some(status), _) = reap(program) {
             break status;

@@ -5,13 +5,13 @@
 //! both. The kernel does not say whom else a signal was sent to, so a third process in the group,
 //! the witness, blocks all signals: one that is pending there was not for wavetap alone.
 
-use std::fs;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
+use std::{fs, io, iter};
 
 use libc::{SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, c_int, pid_t};
 
-use super::{Signals, bit, is_request_to_end, stop_with};
+use super::{Signals, bit, inherit_signals, is_request_to_end, stop_with};
 
 /// How long the rest of a sender's signals may take. `timeout` signals its child and then the
 /// group, and systemd and Slurm one process after another.
@@ -22,7 +22,7 @@ pub(super) const STOPPING: [c_int; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
 pub struct Relay<'a> {
     signals: &'a Signals,
     /// A child of ours that has not been reaped.
-    program: pid_t,
+    pub program: pid_t,
     /// Without one, every signal that is not the terminal's is passed on.
     witness: Option<Witness>,
     /// The signal that will stop wavetap once the program has stopped, which it may never do.
@@ -31,9 +31,18 @@ pub struct Relay<'a> {
 }
 
 impl<'a> Relay<'a> {
-    pub fn new(signals: &'a Signals, program: pid_t) -> Self {
-        let witness = Witness::start();
-        Self { signals, program, witness, awaited_stop: None, was_asked_to_end: false }
+    /// Starts the program, and gives it the signals that came before it did.
+    pub fn start(signals: &'a Signals, mut command: Command) -> io::Result<Self> {
+        inherit_signals(&mut command);
+        // The witness comes first, since a program may be signalled as soon as it runs.
+        let mut witness = Witness::start();
+        let early: Vec<_> = iter::from_fn(|| signals.next(Duration::ZERO)).collect();
+        witness.iter_mut().for_each(|witness| _ = witness.take_signals());
+        let program = command.spawn()?.id().cast_signed();
+        let mut relay =
+            Self { signals, program, witness, awaited_stop: None, was_asked_to_end: false };
+        relay.pass_on(early.iter().map(|signal| signal.number), 0);
+        Ok(relay)
     }
 
     /// Returns after `timeout`, or earlier if a child may have ended.
