@@ -191,6 +191,16 @@ fn a_thread_trace_is_on_the_gpu_of_its_dispatch() {
 }
 
 #[test]
+fn pc_samples_are_on_the_gpu_of_their_dispatch_whatever_its_table_is_called() {
+    let samples = "Sample_Timestamp,Dispatch_Id,Instruction,Instruction_Comment\n1000,2,s_nop 0,\n";
+    let folder = Folder::with("7_pc_sampling_host_trap.csv", samples)
+        .and("7_agent_info.csv", agent_info(&[2, 3, 4, 5]))
+        .and("kernels.csv", kernel_trace(&["Agent 2", "Agent 5"]));
+    assert_eq!(folder.report(&["."]).list("gpus").len(), 4);
+    assert!(folder.output(&["isa", "."]).contains("0000:05:00.0"));
+}
+
+#[test]
 fn a_files_bare_number_is_shown_only_with_its_meaning() {
     let folder = Folder::with("t.json", trace(None, &steps(7, 1, 1000, 1)));
     let text = folder.output(&["report", "t.json"]);

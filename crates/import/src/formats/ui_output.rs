@@ -21,7 +21,7 @@ fn recognise(input: &Input) -> Option<Claim> {
         true => cursor.value().is_ok_and(|row| row.elements().count() >= 10),
         false => json::has_key(input.head(), "header") && input.name() == "code.json",
     };
-    let (holds, richness) = (Holds::ThreadTrace, Richness::Totals);
+    let (holds, richness) = (Holds::Instructions, Richness::Totals);
     (is_code && has_rows).then(|| Claim { tool: "rocprofv3", run: String::new(), holds, richness })
 }
 

@@ -52,8 +52,8 @@ pub enum Holds {
     Transfers,
     /// Kernels, copies and fills.
     Work,
-    /// A thread trace, raw or decoded.
-    ThreadTrace,
+    /// A thread trace, raw or decoded, or PC samples.
+    Instructions,
     /// Something else.
     Other,
 }

@@ -63,7 +63,7 @@ pub fn into_runs(files: Vec<Recognised>) -> Vec<RunFiles> {
     // Merged files and thread traces are understood through the other runs.
     let turn = |run: &RunFiles| {
         let claim = &run.files[0].claim;
-        (run.pass.clone(), claim.holds == Holds::ThreadTrace, claim.richness == Richness::Merged)
+        (run.pass.clone(), claim.holds == Holds::Instructions, claim.richness == Richness::Merged)
     };
     runs.sort_by_cached_key(turn);
     runs

@@ -24,8 +24,8 @@ pub fn read(
     builder: &mut Builder<'_>,
     mut on_run: impl FnMut(Vec<PathBuf>, &Catalog, usize),
 ) -> Result<Option<Error>, Error> {
-    let has_thread_traces = files.iter().any(|file| file.claim.holds == Holds::ThreadTrace);
-    let mut reader = Reader { has_thread_traces, ..Reader::default() };
+    let has_instructions = files.iter().any(|file| file.claim.holds == Holds::Instructions);
+    let mut reader = Reader { has_instructions, ..Reader::default() };
     let (first_file, file_count) =
         (files.first().map(|it| it.input.path().to_owned()), files.len());
     let mut side_files = SideFiles::new(topology);
@@ -103,7 +103,7 @@ struct Reader {
     first_damage: Option<Error>,
     gave_events: bool,
     has_whole_file: bool,
-    has_thread_traces: bool,
+    has_instructions: bool,
     /// The files that had the name of the last run, and turned out to be of another.
     other_run: Option<RunFiles>,
 }
@@ -127,7 +127,7 @@ impl Reader {
             pass: None,
             files: Vec::new(),
         };
-        let tables = self.has_thread_traces.then(|| Tables::new(&folder, &name));
+        let tables = self.has_instructions.then(|| Tables::new(&folder, &name));
         let main_file =
             files.iter().find(|file| file.claim.holds != Holds::HostEvents).unwrap_or(&files[0]);
         let key =
@@ -184,7 +184,7 @@ impl Reader {
             }
             self.gave_events |= import.end_file(&claim);
             self.has_whole_file |=
-                damage.is_none() && !matches!(claim.holds, Holds::Other | Holds::ThreadTrace);
+                damage.is_none() && !matches!(claim.holds, Holds::Other | Holds::Instructions);
             if let Some(damage) = damage {
                 self.first_damage.get_or_insert(Error::Damaged { path, damage });
             }

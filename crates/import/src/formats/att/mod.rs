@@ -35,7 +35,7 @@ pub fn is_stream(input: &Input) -> bool {
 /// A header has too few fixed bits to go by.
 fn recognise(input: &Input) -> Option<Claim> {
     let run = StreamName::parse(input.name())?.run;
-    Some(Claim { tool: "rocprofv3", run, holds: Holds::ThreadTrace, richness: Richness::Totals })
+    Some(Claim { tool: "rocprofv3", run, holds: Holds::Instructions, richness: Richness::Totals })
 }
 
 fn read(input: &Input, import: &mut Import<'_, '_>) -> Result<(), Stop> {

@@ -48,7 +48,7 @@ const fn layout(
 /// The first that fits a header reads the table.
 #[rustfmt::skip]
 static LAYOUTS: &[Layout] = {
-    use Holds::{HostEvents, Kernels, Other, ThreadTrace, Transfers};
+    use Holds::{HostEvents, Kernels, Instructions, Other, Transfers};
     &[
         layout("rocprofv3", Other, &["kernelname", "agentid", "countername", "timestamp"], rocprofv3::pass_over_streamed_counters),
         layout("rocprofv3", Other, &["kind", "eventhandle", "starttimestamp"], rocprofv3::pass_over_events),
@@ -56,10 +56,10 @@ static LAYOUTS: &[Layout] = {
         layout("rocprofv3", Transfers, &["direction", "sourceagentid", "destinationagentid"], rocprofv3::read_copies),
         layout("rocprofv3", HostEvents, &["domain", "function", "threadid", "starttimestamp", "endtimestamp"], calls::read),
         layout("rocprofv3", Other, &["kind", "operation", "agentid", "starttimestamp"], rocprofv3::pass_over_memory),
-        layout("rocprofv3", Other, &["sampletimestamp", "instruction"], pc_samples::read),
-        layout("rocprofv3", ThreadTrace, &["vaddr", "instruction", "hitcount", "latency", "source"], thread_trace::read),
-        layout("rocprofv2", ThreadTrace, &["addr", "instruction", "hitcount", "cycles"], thread_trace::read),
-        layout("rocprofv2", ThreadTrace, &["line", "instruction", "hitcount", "cycles"], thread_trace::read),
+        layout("rocprofv3", Instructions, &["sampletimestamp", "instruction"], pc_samples::read),
+        layout("rocprofv3", Instructions, &["vaddr", "instruction", "hitcount", "latency", "source"], thread_trace::read),
+        layout("rocprofv2", Instructions, &["addr", "instruction", "hitcount", "cycles"], thread_trace::read),
+        layout("rocprofv2", Instructions, &["line", "instruction", "hitcount", "cycles"], thread_trace::read),
         layout("rocprofv3", Other, &["name", "calls", "totaldurationns", "minns"], totals::read),
         layout("rocprof", Other, &["name", "calls", "totaldurationns"], totals::read),
         layout("rocprof", Kernels, &["kernelname", "gpuid", "grd", "index"], dispatches::read),
@@ -103,7 +103,7 @@ fn recognise(input: &Input) -> Option<Claim> {
         return Some(claim);
     }
     let richness = match layout.holds {
-        Holds::Other | Holds::ThreadTrace => Richness::Totals,
+        Holds::Other | Holds::Instructions => Richness::Totals,
         // The raw page has more digits than the details page, and the GPU's address.
         Holds::Kernels if table.header.has(&["gputimedurationsum"]) => Richness::Table,
         Holds::Kernels if !dispatches::is_trace(&table.header) => Richness::Counters,

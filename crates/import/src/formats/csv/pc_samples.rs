@@ -56,9 +56,15 @@ pub fn read(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> 
     let (launches, mut sources) = (launches(table, import), Sources::default());
     for (dispatch, Sampled { correlation, rows }) in dispatches {
         let launch = dispatch.and_then(|dispatch| launches.get(&dispatch));
-        let process = import.process(Process::default());
+
         let known = Gpu { vendor: Some(Vendor::Amd), ..Gpu::default() };
         let (id, label) = launch.map_or((DeviceId::Unstated, ""), |it| (it.agent, &it.label));
+        let in_other_tables =
+            launch.is_none().then(|| import.place_of_trace(None, dispatch, &known));
+        let (process, gpu) = in_other_tables.flatten().unwrap_or_else(|| {
+            let process = import.process(Process::default());
+            (process, import.gpu(process, id, label, &known))
+        });
         let instructions = rows.into_iter().map(|((source, text), mut row)| {
             row.text = (!text.is_empty()).then(|| text.into());
             sources.place(&source, &mut row);
@@ -66,7 +72,7 @@ pub fn read(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> 
         });
         let trace = InstructionTrace {
             process,
-            gpu: import.gpu(process, id, label, &known),
+            gpu,
             kernel: launch.map(|launch| import.kernel_name(&launch.kernel)),
             dispatch,
             correlation,

@@ -74,7 +74,7 @@ pub struct Import<'a, 'sink> {
     is_complete: bool,
     /// Raw thread traces, which are decoded together once all files of the run are known.
     pub(crate) streams: Vec<HeldStream>,
-    /// Kept only if thread traces are among the inputs.
+    /// Kept only if thread traces or PC samples are among the inputs.
     pub(super) tables: Option<Tables>,
 }
 
@@ -335,7 +335,7 @@ impl<'a, 'sink> Import<'a, 'sink> {
                 self.earlier_files.iter().any(|it| it.has_all(Kind::Kernel))
             }
             Holds::HostEvents | Holds::Transfers => self.is_complete,
-            Holds::Work | Holds::ThreadTrace | Holds::Other => false,
+            Holds::Work | Holds::Instructions | Holds::Other => false,
         };
         let is_apart = |(known, own): (Span, Span)| {
             own.end.saturating_add(SLACK_NS) < known.start
@@ -355,7 +355,7 @@ impl<'a, 'sink> Import<'a, 'sink> {
             self.earlier_files.iter().any(|it| it.has_all(kind) || (it.has(kind) && !is_timeline))
         };
         let repeats = match claim.holds {
-            Holds::Other | Holds::ThreadTrace => false,
+            Holds::Other | Holds::Instructions => false,
             _ if self.is_complete => true,
             Holds::Kernels => has(Kind::Kernel),
             Holds::Transfers => has(Kind::Transfer),
