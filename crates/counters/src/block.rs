@@ -17,6 +17,8 @@ pub struct Block {
     pub dimensions: Option<Vec<Dimension>>,
     /// Whether an instance belongs to a compute unit, so that a small GPU has fewer.
     pub(crate) per_compute_unit: bool,
+    /// The workgroup processors of an array, where they do not follow from the compute units.
+    pub(crate) wgps: Option<u32>,
     pub(crate) accumulators: Option<Accumulators>,
 }
 
@@ -80,7 +82,7 @@ impl Block {
             Dimension::Die => shape.dies,
             Dimension::Engine => shape.shader_engines?.checked_div(shape.dies?),
             Dimension::Array => shape.arrays_per_engine,
-            Dimension::Wgp => per_array(shape.compute_units? / 2),
+            Dimension::Wgp => self.wgps.or_else(|| per_array(shape.compute_units? / 2)),
             Dimension::Instance if self.per_compute_unit => {
                 Some(self.instances?.min(per_array(shape.compute_units?)?.saturating_add(1)))
             }

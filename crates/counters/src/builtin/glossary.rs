@@ -42,7 +42,8 @@ static GLOSSARY: LazyLock<Glossary> = LazyLock::new(|| {
 /// The unit and the description of a counter.
 pub(crate) fn describe(name: &str) -> Option<(&'static str, String)> {
     let name = name.replacen("TCC_EA0_", "TCC_EA_", 1);
-    if let Some(entry) = GLOSSARY.by_name.get(name.as_str()) {
+    let listed = |name: &str| GLOSSARY.by_name.get(name);
+    if let Some(entry) = listed(&name).or_else(|| listed(&name.replacen("GL2C_", "TCC_", 1))) {
         return Some((entry.unit, entry.description.to_owned()));
     }
     let with = |base, ending: &str| describe(base).map(|(unit, text)| (unit, text + ending));

@@ -83,9 +83,14 @@ impl Reader {
     }
 
     fn block(&mut self, name: &'static str, slots: u32, words: &[&str]) -> Option<()> {
-        let (mut dimensions, mut instances) = (Vec::new(), 1);
-        for word in words {
+        let (mut dimensions, mut instances, mut wgps) = (Vec::new(), 1, None);
+        let is_known = words != ["?"];
+        for word in words.iter().filter(|_| is_known) {
             dimensions.push(match word.split_once('=') {
+                Some(("wgp", count)) => {
+                    wgps = Some(count.parse().ok()?);
+                    Dimension::Wgp
+                }
                 Some(("instance" | "cu", count)) => {
                     instances = count.parse().ok()?;
                     Dimension::Instance
@@ -96,8 +101,9 @@ impl Reader {
         let block = Block {
             name: name.to_owned(),
             slots,
-            instances: Some(instances),
-            dimensions: Some(dimensions),
+            instances: is_known.then_some(instances),
+            dimensions: is_known.then_some(dimensions),
+            wgps,
             per_compute_unit: words.iter().any(|word| word.starts_with("cu=")),
             accumulators: self.accumulators.filter(|(of, _)| *of == name).map(|(_, events)| events),
         };

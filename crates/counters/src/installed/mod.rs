@@ -179,6 +179,7 @@ fn add_block(catalogue: &mut Catalogue, counter: &Counter) {
         instances: None,
         dimensions: None,
         per_compute_unit: false,
+        wgps: None,
         accumulators: None,
     });
 }

@@ -4,7 +4,7 @@ use super::family::Target;
 use super::{Bound, Metric, MetricSet, Panel, Table};
 use crate::expr::Expr;
 
-const FILES: [&str; 11] = [
+const FILES: [&str; 12] = [
     include_str!("../../data/metrics/terms.txt"),
     include_str!("../../data/metrics/sol.txt"),
     include_str!("../../data/metrics/chart.txt"),
@@ -14,6 +14,7 @@ const FILES: [&str; 11] = [
     include_str!("../../data/metrics/vector_memory.txt"),
     include_str!("../../data/metrics/l2.txt"),
     include_str!("../../data/metrics/radeon.txt"),
+    include_str!("../../data/metrics/gfx1250.txt"),
     include_str!("../../data/metrics/nvidia.txt"),
     include_str!("../../data/metrics/roofline.txt"),
 ];

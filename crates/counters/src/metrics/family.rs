@@ -17,6 +17,7 @@ impl<'a> Target<'a> {
             "gfx90a" => ("cdna", 2),
             "gfx940" | "gfx941" | "gfx942" => ("cdna", 3),
             "gfx950" => ("cdna", 4),
+            "gfx1250" => ("gfx1250", 1),
             _ if arch.starts_with("gfx101") => ("rdna", 1),
             _ if arch.starts_with("gfx103") => ("rdna", 2),
             _ if arch.starts_with("gfx11") => ("rdna", 3),

@@ -2,9 +2,9 @@ use std::collections::HashSet;
 
 use super::*;
 
-const ARCHS: [&str; 13] = [
+const ARCHS: [&str; 14] = [
     "gfx900", "gfx906", "gfx908", "gfx90a", "gfx940", "gfx941", "gfx942", "gfx950", "gfx1010",
-    "gfx1030", "gfx1100", "gfx1201", "sm_90",
+    "gfx1030", "gfx1100", "gfx1201", "gfx1250", "sm_90",
 ];
 
 #[test]

@@ -210,6 +210,10 @@ impl Catalogue {
     }
 
     fn roofline(&self) -> Vec<String> {
+        // gfx1250 counts the writes that leave L2 but not their sizes, so its traffic is unknown.
+        if self.get("GL2C_EA_WRREQ").is_some() && self.get("GL2C_EA_WRREQ_64B").is_none() {
+            return Vec::new();
+        }
         let is_work = |name: &&str| ROOFLINE_WORK.iter().any(|start| name.starts_with(start));
         let hardware = self.counters().filter(|counter| !counter.is_derived());
         let mut names: Vec<_> = hardware.map(|counter| &*counter.name).filter(is_work).collect();

@@ -1,6 +1,6 @@
 //! Our own definitions.
 
-use wavetap_counters::{Catalogue, Definition, NameError, architectures};
+use wavetap_counters::{Catalogue, Definition, NameError, Shape, architectures};
 
 use crate::{FAMILIES, mi210, mi300x, of, shape};
 
@@ -14,7 +14,8 @@ fn every_counter_is_described_and_resolves() {
             assert!(!counter.unit.is_empty(), "{arch} {name}");
             assert!(counter.description.ends_with('.'), "{arch} {name}");
             assert!(counter.is_derived() || counter.block.is_some(), "{arch} {name}");
-            assert!(catalogue.extents(name).is_some(), "{arch} {name}");
+            let is_on_base_dies = arch == "gfx1250" && name.starts_with("GL2C_");
+            assert!(catalogue.extents(name).is_some() || is_on_base_dies, "{arch} {name}");
             assert_eq!(catalogue.position(name), Some(position));
         }
     }
@@ -27,6 +28,8 @@ fn an_event_has_the_number_of_its_own_architecture() {
     assert_eq!(event("gfx950", "TCC_HIT"), Some(Definition::Event(21)));
     assert_eq!(event("gfx1100", "TCC_HIT"), None);
     assert_eq!(event("gfx1200", "GL2C_HIT"), Some(Definition::Event(41)));
+    assert_eq!(event("gfx1151", "GL2C_HIT"), Some(Definition::Event(42)));
+    assert_eq!(event("gfx1250", "GL2C_HIT"), Some(Definition::Event(84)));
 }
 
 #[test]
@@ -52,6 +55,10 @@ fn dimensions_follow_the_gpu() {
     assert_eq!(sizes(&mi300x(), "TCC_HIT"), [("die", Some(8)), ("instance", Some(16))]);
     assert_eq!(sizes(&mi300x(), "TCC_HIT_sum"), []);
     assert_eq!(sizes(&mi300x(), "TCC_HIT[17]"), []);
+    assert_eq!(sizes(&of("gfx1151"), "GL2C_HIT"), [("instance", Some(8))]);
+    let mi455x = of("gfx1250").with_shape(Shape { arrays_per_engine: Some(2), ..shape(16, 256) });
+    let expected = [("die", Some(8)), ("engine", Some(2)), ("array", Some(2)), ("wgp", Some(9))];
+    assert_eq!(sizes(&mi455x, "SQ_WAVES"), expected);
 }
 
 #[test]

@@ -12,7 +12,8 @@ pub fn count(
     name: &str,
     value: impl Fn(u32) -> f64,
 ) -> f64 {
-    let extents = catalogue.extents(name).unwrap();
+    // A block of unknown dimensions gets one instance.
+    let extents = catalogue.extents(name).unwrap_or_default();
     let sizes: Vec<_> = extents.iter().map(|extent| (extent.name, extent.size.unwrap())).collect();
     let indices = 0..sizes.iter().map(|(_, size)| size).product();
     let values = indices.clone().map(|index| (Place::in_array(&sizes, index), value(index)));
@@ -100,11 +101,24 @@ proptest! {
 #[test]
 fn bytes_read_count_each_request_at_its_size() {
     let counts = [("32B", 32.0), ("64B", 16.0), ("128B", 8.0), ("256B", 4.0)];
-    for (arch, block, sizes) in
-        [("gfx950", "TCC_EA0", 3), ("gfx1200", "GL2C_EA", 4), ("gfx1201", "GL2C_EA", 4)]
-    {
+    for (arch, block, sizes) in [
+        ("gfx950", "TCC_EA0", 3),
+        ("gfx1200", "GL2C_EA", 4),
+        ("gfx1201", "GL2C_EA", 4),
+        ("gfx1250", "GL2C_EA", 4),
+    ] {
         let names = counts.map(|(size, count)| (format!("{block}_RDREQ_{size}"), count));
         let named: Vec<_> = names[..sizes].iter().map(|(name, count)| (&**name, *count)).collect();
         assert_eq!(of(arch).total("FETCH_SIZE", &totals(&of(arch), &named)), Ok(sizes as f64));
     }
+}
+
+#[test]
+fn channels_on_two_base_dies_stay_apart() {
+    let gpu = of("gfx1250").with_shape(shape(16, 256));
+    let (mut readings, counts) = (Readings::default(), Vec::from_iter(1..=192));
+    readings.add_listed(&gpu.event("GL2C_HIT").unwrap().unwrap(), [8, 96], &counts);
+    let totals = ["GL2C_HIT_sum", "GL2C_HIT_max"].map(|name| gpu.total(name, &readings));
+    assert_eq!(totals, [Ok(18_528.0), Ok(192.0)]);
+    assert_eq!(gpu.formula("GL2C_REQ_sum").unwrap().to_string(), "reduce(GL2C_REQ, sum)");
 }

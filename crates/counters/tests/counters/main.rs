@@ -11,9 +11,9 @@ use proptest::test_runner::{Config, RngSeed};
 use wavetap_counters::{Catalogue, Shape};
 
 /// One processor for each file of definitions.
-const FAMILIES: [&str; 11] = [
+const FAMILIES: [&str; 13] = [
     "gfx900", "gfx906", "gfx908", "gfx90a", "gfx940", "gfx942", "gfx950", "gfx1030", "gfx1100",
-    "gfx1200", "gfx1201",
+    "gfx1150", "gfx1200", "gfx1201", "gfx1250",
 ];
 
 fn of(arch: &str) -> Catalogue {

@@ -39,7 +39,9 @@ fn every_set_has_a_sound_plan() {
     for catalogue in FAMILIES.map(of) {
         let sets = catalogue.sets();
         for wanted in ["roofline", "memory", "full", "all"] {
-            assert!(sets.iter().any(|set| set.name == wanted), "{} {wanted}", catalogue.arch());
+            let expected = (catalogue.arch(), wanted) != ("gfx1250", "roofline");
+            let found = sets.iter().any(|set| set.name == wanted);
+            assert_eq!(found, expected, "{} {wanted}", catalogue.arch());
         }
         for set in sets {
             assert_sound(&catalogue, &catalogue.plan(&[set.name]).unwrap(), &set.counters);
