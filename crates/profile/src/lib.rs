@@ -9,6 +9,7 @@
 mod blob;
 mod builder;
 mod catalog;
+mod demangle;
 mod join;
 mod measured;
 mod model;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::spelling::in_gnu_spelling;
+use crate::demangle::demangle;
 
 /// A name in [`Names`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -61,28 +61,6 @@ pub fn readable_kernel_name(symbol: &str) -> Cow<'_, str> {
     // Without the prefix, a kernel named `f` would be read as the type `float`.
     let demangled = symbol.starts_with("_Z").then(|| demangle(symbol)).flatten();
     demangled.map_or(Cow::Borrowed(symbol), Cow::Owned)
-}
-
-fn demangle(symbol: &str) -> Option<String> {
-    /// Deep enough for the templates of CUTLASS and PyTorch, which pass the library's default.
-    const NESTING: u32 = 256;
-    /// Substitutions let a short symbol expand without bound. Past this it stays mangled.
-    const LONGEST: usize = 64 << 10;
-
-    struct Bounded(String);
-    impl std::fmt::Write for Bounded {
-        fn write_str(&mut self, text: &str) -> std::fmt::Result {
-            self.0.push_str(text);
-            if self.0.len() > LONGEST { Err(std::fmt::Error) } else { Ok(()) }
-        }
-    }
-
-    let parsing = cpp_demangle::ParseOptions::default().recursion_limit(NESTING);
-    let printing = cpp_demangle::DemangleOptions::default().recursion_limit(NESTING);
-    let mut text = Bounded(String::new());
-    let parsed = cpp_demangle::Symbol::new_with_options(symbol, &parsing).ok()?;
-    parsed.structured_demangle(&mut text, &printing).ok()?;
-    Some(in_gnu_spelling(&text.0))
 }
 
 #[cfg(test)]

@@ -78,10 +78,14 @@ impl Writer {
             '<' | '(' => self.open(character, None),
             '>' | ')' if !self.open.is_empty() => return self.close(character, after),
             ',' if !self.open.is_empty() => {
-                self.settle_const();
-                self.text.push_str(", ");
-                self.start_argument();
-                return after.trim_start_matches(' ');
+                let next = after.trim_start_matches(' ');
+                // GNU writes no comma for an empty pack.
+                if !self.is_at_argument() && !next.starts_with([',', '>', ')']) {
+                    self.settle_const();
+                    self.text.push_str(", ");
+                    self.start_argument();
+                }
+                return next;
             }
             ' ' if after.starts_with(['*', '&']) && !self.open.is_empty() => {}
             '*' | '&' => {
@@ -169,6 +173,8 @@ impl Writer {
         if bracket == ')' && function.ends_with('>') {
             if after.trim_start_matches(" const").starts_with("::") {
                 self.drop_return_type();
+            } else if function.starts_with('&') && after.starts_with([',', '>']) {
+                self.enclose_addressed();
             }
         } else if bracket == ')' && is_address(function) && after.starts_with([',', '>']) {
             // GNU gives no parameters for the address of a plain function.
@@ -181,6 +187,15 @@ impl Writer {
     fn drop_return_type(&mut self) {
         if let Some(argument) = self.open.last_mut() {
             self.text.drain(argument.start..argument.last_word);
+            argument.last_word = argument.start;
+        }
+    }
+
+    /// GNU puts a function template in parentheses after the `&` that takes its address.
+    fn enclose_addressed(&mut self) {
+        if let Some(argument) = self.open.last_mut() {
+            self.text.insert(argument.start + 1, '(');
+            self.text.push(')');
             argument.last_word = argument.start;
         }
     }
@@ -263,6 +278,19 @@ mod tests {
     #[test]
     fn the_address_of_a_function_has_no_parameters() {
         assert_eq!(in_gnu_spelling("each<&ns::silu(float), 2>(int)"), "each<&ns::silu, 2>(int)");
+    }
+
+    #[test]
+    fn the_address_of_a_function_template_is_in_parentheses() {
+        let gnu = "each<&(float silu<float>(float const&)), 2>(int)";
+        for theirs in [gnu, "each<&float silu<float>(float const&), 2>(int)"] {
+            assert_eq!(in_gnu_spelling(theirs), gnu);
+        }
+    }
+
+    #[test]
+    fn an_empty_pack_has_no_comma() {
+        assert_eq!(in_gnu_spelling("f<, int, , Box<int>, >(int, )"), "f<int, Box<int> >(int)");
     }
 
     #[test]

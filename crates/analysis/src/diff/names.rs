@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use wavetap_profile::in_gnu_spelling;
+use wavetap_profile::{in_gnu_spelling, readable_kernel_name};
 
 /// A kernel's name in the old profile and in the new.
 pub type Pair<'a> = [Option<&'a str>; 2];
@@ -34,9 +34,9 @@ pub fn pair<'a>(old: &BTreeSet<&'a str>, new: &BTreeSet<&'a str>) -> Vec<Pair<'a
     pairs
 }
 
-/// Without what tools differ in. A profile may have been stored in any spelling.
+/// Without what tools differ in. A profile may have been stored in any spelling, or mangled.
 fn tidied(name: &str) -> String {
-    let name = in_gnu_spelling(name).replace("(anonymous namespace)::", "");
+    let name = in_gnu_spelling(&readable_kernel_name(name)).replace("(anonymous namespace)::", "");
     let (head, parameters) = name.split_at(parameters_start(&name));
     // The arguments of a template settle its parameters, which Nsight writes as `T1` and `T2`.
     let parameters = if head.ends_with('>') { "" } else { parameters };
@@ -100,6 +100,14 @@ mod tests {
         ] {
             assert!(are_paired(&[ours], &[theirs]) && are_paired(&[theirs], &[ours]), "{theirs}");
         }
+    }
+
+    #[test]
+    fn a_name_that_was_stored_mangled_is_the_same_kernel() {
+        assert!(are_paired(
+            &["_Z5outerIjTnT_Lj4EEvS0_"],
+            &["void outer<unsigned int, 4u>(unsigned int)"]
+        ));
     }
 
     #[test]
