@@ -27,6 +27,9 @@ __attribute__((constructor)) static void load_tracer(void) {
   const int suffix = sizeof "-preload.so" - 1, earlier_errno = errno;
   Dl_info own;
   char path[PATH_MAX];
+  // A library that does not need the C library may start before it. `dlopen` would then start the
+  // C library itself, without the program's environment.
+  if (!environ) return;
   if (is_tried++ || !next_dladdr(&is_tried, &own) || (int)strlen(own.dli_fname) < suffix) return;
   snprintf(path, sizeof path, "%.*s.so", (int)strlen(own.dli_fname) - suffix, own.dli_fname);
   void *tracer = dlopen(path, RTLD_NOW | RTLD_LOCAL);

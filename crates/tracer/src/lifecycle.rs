@@ -22,6 +22,9 @@ static IS_FORKED: AtomicBool = AtomicBool::new(false);
 
 /// Runs when the library is loaded, before the program can change its environment.
 pub extern "C" fn loaded() {
+    // Before glibc 2.39, all thread-local variables of this thread's libraries are slow until it has
+    // used those of the library that was loaded last.
+    system::thread_id();
     settings();
     crate::exports::libraries::find();
 }
