@@ -10,9 +10,13 @@ use crate::server::{self, BY_GRID, grids};
 
 /// Under real PyTorch for CPUs, whose operators here launch HIP kernels.
 fn with_pytorch(options: &[&str]) -> Option<Recording> {
+    run_operators(options, "steps")
+}
+
+fn run_operators(options: &[&str], what: &str) -> Option<Recording> {
     let (python, rocm) = (test_tool("pytorch/bin/python")?, Rocm::V5_2_3);
     let script = std::path::absolute("tests/record/programs/operators.py").unwrap();
-    let arguments = [script, server::build(rocm).shared_library()];
+    let arguments = [script, server::build(rocm).shared_library(), what.into()];
     let (node, arguments) = (two_gpus(), arguments.each_ref().map(|it| it.to_str().unwrap()));
     Some(Recorder::on(&node).options(options).program(python, &arguments).run())
 }
@@ -46,6 +50,13 @@ fn kernels_are_tied_to_pytorchs_operators_and_their_shapes() {
     assert!(recording.table("dispatches").iter().any(|row| row["operator"] == "LayerBackward"));
     let timeline = recording.wavetap(&["export", "--format", "chrome", "-o", "-"]);
     assert!(timeline.contains(r#""operator":"test::scale","shapes":"[[4, 8], [], []]""#));
+}
+
+#[test]
+fn a_graphs_kernels_belong_to_the_operators_that_were_captured_while_paused() {
+    let Some(recording) = run_operators(&["--torch", "--paused"], "graph") else { return };
+    let expected = json!({"test::scale [[4, 8], [], []]": 2, "test::scale [[32], [], []]": 2});
+    assert_eq!((groups(&recording, "operator"), recording.problems()), (expected, vec![]));
 }
 
 #[test]

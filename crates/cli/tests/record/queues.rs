@@ -161,3 +161,17 @@ fn a_runtime_that_shuts_down_gives_the_last_times_and_finds_no_signal_of_ours() 
         }
     }
 }
+
+#[test]
+fn a_call_and_its_kernel_are_both_recorded_or_neither_however_recording_is_switched() {
+    for rocm in Rocm::under_test() {
+        let recording =
+            Recorder::on(&quick_gpu()).options(&["--paused"]).scenario(rocm, &["toggled"]);
+        let launches =
+            recording.table("calls").into_iter().filter(|call| call["kind"] == "launch").count();
+        assert_eq!(
+            (recording.kernels(), recording.problems()),
+            (vec![("first()", launches as u64)], vec![])
+        );
+    }
+}

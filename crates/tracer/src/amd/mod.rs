@@ -210,6 +210,10 @@ impl Runtime {
 }
 
 impl Source for Runtime {
+    fn resume(&self) {
+        hip::bypass::close_all();
+    }
+
     fn collect(&self) -> u64 {
         let (started, _collecting) = (now(), lock(&self.collecting));
         if self.is_open() {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::hip::bypass;
 use super::hip::graphs::Replay;
 use crate::clock::quick_now;
 use crate::log::{Transfer, Work};
@@ -54,6 +55,12 @@ pub fn new_correlation() -> u64 {
     LAST.fetch_add(1, Relaxed) + 1
 }
 
+/// Whether recording is paused, and no call from before the pause may still submit work.
+#[inline]
+pub fn is_all_unrecorded(session: &Session) -> bool {
+    session.is_paused() && session.submitting.load(Relaxed) == 0
+}
+
 /// HIP calls its own functions, which are not the program's calls.
 #[inline]
 pub fn is_in_call() -> bool {
@@ -80,6 +87,9 @@ impl Origin {
     /// The calling thread is about to submit work to `device`. `None` if that is not recorded.
     #[inline]
     pub fn of_work_on(session: &Session, device: u32) -> Option<Self> {
+        if is_all_unrecorded(session) {
+            return None;
+        }
         match PLACE.get() {
             Place::InUnrecordedCall => None,
             Place::In(current) => {
@@ -90,11 +100,8 @@ impl Origin {
             }
             Place::OutsideCalls => {
                 let time = quick_now();
-                session.records_at(time).then(|| Self {
-                    is_recorded: true,
-                    time,
-                    ..Self::default()
-                })
+                let is_recorded = session.records_at(time) && !bypass::is_in_bypassed_call(time);
+                is_recorded.then(|| Self { is_recorded, time, ..Self::default() })
             }
         }
     }

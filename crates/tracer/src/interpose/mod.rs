@@ -14,7 +14,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use object::Object;
-pub use wrapper::{Invocation, wrap, wrapped_by};
+pub use wrapper::{Bypass, Invocation, wrap, wrapped_by};
 
 /// A library, known by a function that it exports, and what to do when it has been loaded.
 /// That must redirect this function too, which marks the library as done.

@@ -64,6 +64,11 @@ impl Object {
         self.segments(PT_LOAD).any(|(range, _)| range.contains(&address))
     }
 
+    /// Where its instructions are.
+    pub fn code(&self) -> impl Iterator<Item = Range<usize>> {
+        self.segments(PT_LOAD).filter(|(_, flags)| flags & libc::PF_X != 0).map(|(range, _)| range)
+    }
+
     fn base(&self) -> usize {
         self.0.dlpi_addr as usize
     }

@@ -7,7 +7,7 @@
 use std::ffi::{CStr, CString};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 /// HIP has about 500 functions, and may be wrapped twice. HSA has 200.
 const MOST: usize = 4096;
@@ -20,6 +20,8 @@ struct Hook {
 }
 
 static HOOKS: [OnceLock<Hook>; MOST] = [const { OnceLock::new() }; MOST];
+/// The address that each wrapper jumps to in place of its handler, or 0.
+static BYPASSES: [AtomicUsize; MOST] = [const { AtomicUsize::new(0) }; MOST];
 static TAKEN: AtomicUsize = AtomicUsize::new(0);
 
 /// The address of a function that calls `handler` in place of the one at `original`.
@@ -49,9 +51,25 @@ pub struct Invocation {
     words: [usize; WORDS],
     floats: [f64; 2],
     original: usize,
+    number: usize,
+}
+
+/// Until this is dropped, a wrapper only jumps to its function.
+pub struct Bypass(usize);
+
+impl Drop for Bypass {
+    fn drop(&mut self) {
+        BYPASSES[self.0].store(0, SeqCst);
+    }
 }
 
 impl Invocation {
+    /// Only x86-64 has the jump. Elsewhere the handler goes on being called.
+    pub fn bypass_from_now_on(&self) -> Bypass {
+        BYPASSES[self.number].store(self.original, SeqCst);
+        Bypass(self.number)
+    }
+
     /// An integer or pointer argument, by its position among those. The upper half of an `int` is
     /// arbitrary. On x86-64 a structure of over 16 bytes takes no position among the first six, but
     /// follows them; a smaller one takes a position for each 8 bytes.
@@ -70,8 +88,9 @@ macro_rules! signature {
         #[allow(clippy::too_many_arguments)]
         extern "C-unwind" fn enter($($word: usize,)* x: f64, y: f64, number: f64) -> usize {
             // An address is only given out once its hook is there.
-            let Some(hook) = HOOKS[number.to_bits() as usize % MOST].get() else { std::process::abort() };
-            (hook.handler)(&Invocation { words: [$($word),*], floats: [x, y], original: hook.original })
+            let number = number.to_bits() as usize % MOST;
+            let Some(hook) = HOOKS[number].get() else { std::process::abort() };
+            (hook.handler)(&Invocation { words: [$($word),*], floats: [x, y], original: hook.original, number })
         }
 
         impl Invocation {
@@ -93,7 +112,7 @@ signature!(a b c d e f g h i j k l m n o p q r s t u v);
 #[unsafe(naked)]
 extern "C" fn wrappers() {
     macro_rules! repeated {
-        ($($instruction:literal),*) => {
+        ($($instruction:literal),*; $($operands:tt)*) => {
             std::arch::naked_asm!(
                 ".set wrapper_number, 0",
                 ".rept {count}",
@@ -104,13 +123,24 @@ extern "C" fn wrappers() {
                 count = const MOST,
                 bytes = const WRAPPER_BYTES,
                 enter = sym enter,
+                $($operands)*
             )
         };
     }
     #[cfg(target_arch = "x86_64")]
-    repeated!("endbr64", "mov eax, offset wrapper_number", "movd xmm2, eax", "jmp {enter}");
+    repeated!(
+        "endbr64",
+        "mov rax, [rip + {bypasses} + 8 * wrapper_number]",
+        "test rax, rax",
+        "jz 2f",
+        "jmp rax",
+        "2: mov eax, offset wrapper_number",
+        "movd xmm2, eax",
+        "jmp {enter}";
+        bypasses = sym BYPASSES
+    );
     #[cfg(target_arch = "aarch64")]
-    repeated!("hint #34", "mov x9, #wrapper_number", "fmov d2, x9", "b {enter}");
+    repeated!("hint #34", "mov x9, #wrapper_number", "fmov d2, x9", "b {enter}";);
 }
 
 fn first_wrapper() -> usize {
@@ -134,6 +164,12 @@ mod tests {
         // SAFETY: a wrapper has the type of what it wraps.
         let wrapper = unsafe { std::mem::transmute::<usize, Mixed>(address) };
         assert_eq!(wrapper(1000, 4.0, Id([7; 128]), 300, 5.0), 2327);
+        let second = wrap("mixed", original, |_| 0).unwrap();
+        // SAFETY: as above.
+        assert_eq!(
+            unsafe { std::mem::transmute::<usize, Mixed>(second) }(1, 0.0, Id([0; 128]), 1, 0.0),
+            0
+        );
         assert_eq!((wrapped_by(address), wrapped_by(original)), (Some((c"mixed", original)), None));
     }
 }

@@ -7,7 +7,8 @@ from typing import Any
 
 import torch  # type: ignore[import-not-found]
 
-launch = ctypes.CDLL(sys.argv[1]).launch
+kernels = ctypes.CDLL(sys.argv[1])
+launch = kernels.launch
 
 
 def scale(x: Any, _factor: float, _bias: Any) -> Any:
@@ -30,7 +31,17 @@ library = torch.library.Library("test", "DEF")
 library.define("scale(Tensor x, float factor, Tensor? bias) -> Tensor")
 library.impl("scale", scale, "CPU")
 
+
+def two_operators_with_one_kernel() -> None:
+    torch.ops.test.scale(torch.ones(4, 8), 2.0, None)
+    torch.ops.test.scale(torch.ones(32), 2.0, None)
+
+
 launch(1)
+if sys.argv[2:] == ["graph"]:
+    launch(1)
+    kernels.capture_and_replay(ctypes.CFUNCTYPE(None)(two_operators_with_one_kernel))
+    sys.exit()
 for _ in range(3):
     with torch.profiler.record_function("step"):
         Layer.apply(torch.ones(4, 8, requires_grad=True)).sum().backward()

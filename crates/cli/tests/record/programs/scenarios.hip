@@ -188,6 +188,17 @@ static void own_profiler(int from) {
   printf("%d\n", seen);
 }
 
+// One thread launches without a break, and so is mostly within a call, while recording goes on and off.
+static void toggled() {
+  std::atomic<bool> is_over(false);
+  first<<<1, 1>>>(), hipDeviceSynchronize();
+  std::thread launcher([&] {
+    for (int i = 1; !is_over; i++) first<<<1, 1>>>(), i % 200 ? hipSuccess : hipDeviceSynchronize();
+  });
+  for (int i = 0; i < 200; i++) usleep(300), hipProfilerStart(), usleep(300), hipProfilerStop();
+  is_over = true, launcher.join();
+}
+
 // The second stream waits for the first, and the host for an event and then a stream.
 static void waits() {
   hipStream_t streams[2];
@@ -268,6 +279,7 @@ extern "C" int scenario(int argc, char **argv) {
   }
   if (name == "overwrite-tools") setenv("HSA_TOOLS_LIB", "libanother.so", 1), first<<<1, 1>>>();
   if (name == "callback") own_profiler(number);
+  if (name == "toggled") toggled();
   if (name == "waits") waits();
   if (name == "host-memories") host_memories();
   for (int blocks = 1; name == "three" && blocks <= 3; blocks++) first<<<blocks, 1>>>(), hipDeviceSynchronize();

@@ -22,7 +22,20 @@ int roctxProfilerPause(uint64_t), roctxProfilerResume(uint64_t);
 __global__ void first() {}
 __global__ void second() {}
 
-extern "C" void launch(int workgroups) { first<<<workgroups, 1>>>(); }
+static hipStream_t capturing;
+
+extern "C" void launch(int workgroups) { first<<<workgroups, 1, 0, capturing>>>(); }
+
+// Captures what `work` launches, resumes recording, and replays that twice.
+extern "C" void capture_and_replay(void (*work)()) {
+  hipGraph_t graph;
+  hipGraphExec_t instance;
+  hipStreamCreate(&capturing), hipStreamBeginCapture(capturing, hipStreamCaptureModeGlobal);
+  work();
+  hipStreamEndCapture(capturing, &graph), hipGraphInstantiate(&instance, graph, nullptr, nullptr, 0);
+  hipProfilerStart(), hipGraphLaunch(instance, capturing), hipGraphLaunch(instance, capturing);
+  hipStreamSynchronize(capturing);
+}
 
 int main() {
   alarm(90);  // A hang fails its test.

@@ -4,6 +4,7 @@
 //! its exported functions on every build. HIP's one callback for tools is left to others.
 
 mod arguments;
+pub mod bypass;
 mod devices;
 mod effects;
 pub mod graphs;
@@ -11,9 +12,10 @@ mod handles;
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{LazyLock, Mutex, OnceLock};
 
 use wavetap_gpu_sys::hip::{DISPATCH_TABLE, Functions};
 use wavetap_gpu_sys::rocprofiler::DispatchTable;
@@ -25,7 +27,7 @@ use crate::interpose::{Invocation, Object, wrap};
 use crate::lifecycle;
 use crate::log::Call;
 use crate::session::Session;
-use crate::system::{self, thread_id};
+use crate::system::{self, lock, thread_id};
 use arguments::{Arguments, Kernel, Layout};
 use effects::{Effect, Named};
 use graphs::{Graphs, Node, Symbol};
@@ -56,11 +58,16 @@ struct Api {
 }
 
 static IS_LOADED: AtomicBool = AtomicBool::new(false);
+static CODE: Mutex<Vec<Range<usize>>> = Mutex::new(Vec::new());
 static GRAPHS: LazyLock<Graphs> = LazyLock::new(Graphs::default);
 
 /// Whether the process has loaded HIP.
 pub fn is_present() -> bool {
     IS_LOADED.load(Acquire)
+}
+
+fn is_code_of_hip(address: usize) -> bool {
+    lock(&CODE).iter().any(|code| code.contains(&address))
 }
 
 /// The number of a `hipStream_t`, in a process with HIP.
@@ -70,6 +77,7 @@ pub fn stream_number(stream: usize) -> Option<u32> {
 
 pub fn attach(library: &Object) {
     let Some(hip) = Hip::new(|name| library.function(name)) else { return };
+    lock(&CODE).extend(library.code());
     library.redirect(|symbol, original| hip.wrapper(function_name(symbol)?, original));
 }
 
@@ -175,15 +183,19 @@ impl Api {
     #[inline]
     fn called(&self, call: &Invocation) -> usize {
         let session = self.hip.session.get_or_init(lifecycle::session);
-        let Some(session) = session.filter(|_| !origin::is_in_call()) else {
-            return call.pass_on();
-        };
+        let Some(session) = *session else { return call.pass_on() };
         let is_needed =
-            self.is_always_followed || GRAPHS.is_capturing() || self.hip.devices.get().is_none();
-        if !is_needed && (session.is_paused() || !session.records_at(quick_now())) {
-            return origin::within(None, || call.pass_on());
+            || self.is_always_followed || GRAPHS.is_capturing() || self.hip.devices.get().is_none();
+        if session.is_paused() && !is_needed() {
+            session.guard(|| bypass::open(call, || session.is_paused() && !is_needed()));
         }
-        self.follow(session, call)
+        if origin::is_in_call() {
+            call.pass_on()
+        } else if is_needed() || session.records_at(quick_now()) {
+            self.follow(session, call)
+        } else {
+            origin::within(None, || call.pass_on())
+        }
     }
 
     #[inline(never)]
@@ -230,15 +242,27 @@ impl Api {
         }
     }
 
-    fn leave(&self, session: &Session, call: &Invocation, entered: Entered, status: c_int) {
+    fn leave(&self, session: &'static Session, call: &Invocation, entered: Entered, status: c_int) {
         let Entered { current: Current { origin, submitted_to }, arguments, event, is_captured } =
             entered;
         let (end, stream) = (quick_now(), origin.stream);
         if status == 0 && self.hip.devices.get().is_none() {
             self.hip.describe_once(session);
         }
-        self.effect
-            .inspect(|effect| effect.after(&GRAPHS, call, Named { stream, event }, status == 0));
+        if let Some(effect) = self.effect {
+            let captured_before = stream.is_some_and(|it| GRAPHS.captures(it));
+            effect.after(&GRAPHS, call, Named { stream, event }, status == 0);
+            match (self.role, captured_before) {
+                (Role::BeginCapture, false) if status == 0 => {
+                    bypass::close_all();
+                    crate::torch::count_capture(session, 1);
+                }
+                (Role::EndCapture, true) if stream.is_some_and(|it| !GRAPHS.captures(it)) => {
+                    crate::torch::count_capture(session, -1);
+                }
+                _ => {}
+            }
+        }
         if !origin.is_recorded && !is_captured {
             return;
         }

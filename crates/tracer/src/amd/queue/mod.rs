@@ -16,7 +16,7 @@ use super::agents::Agent;
 use super::hsa::Signal;
 use super::kernels::Purpose;
 use super::measuring::Measuring;
-use super::origin::Origin;
+use super::origin::{self, Origin};
 use super::packet::Packet;
 use super::signals::{Engine, OwnSignal, Timed};
 use crate::lifecycle;
@@ -74,8 +74,16 @@ impl Queue {
     }
 
     /// A thread takes slots. They are only held up if there is something to do to their packets.
-    #[inline]
+    #[inline(always)]
     fn advance(&self, advance: Advance) -> u64 {
+        if origin::is_all_unrecorded(self.runtime.session) && !self.runtime.borrowed.any() {
+            return self.ring.advance(advance, None);
+        }
+        self.advance_and_hold(advance)
+    }
+
+    #[inline(never)]
+    fn advance_and_hold(&self, advance: Advance) -> u64 {
         let origin = Origin::of_work_on(self.runtime.session, self.agent.device.id);
         let hold = match origin {
             Some(tag) => Some(Hold { tag, extra_packets: self.extra_packets }),

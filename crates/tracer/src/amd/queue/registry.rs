@@ -35,13 +35,21 @@ impl Registry {
         &self.table[key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - BITS)..][..REACH]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, key: usize) -> Option<&'static Queue> {
-        let mut used = self.places(key).iter().map(|(own, queue)| (own.load(Acquire), queue));
-        let (_, queue) = used.find(|(own, _)| *own == key || *own == 0)?;
-        // SAFETY: the pointer is null or a leaked queue.
-        let queue = unsafe { queue.load(Acquire).as_ref() }?;
-        queue.keys().contains(&key).then_some(queue)
+        for (own, queue) in self.places(key) {
+            match own.load(Acquire) {
+                0 => break,
+                own if own == key => {
+                    // SAFETY: the pointer is null or a leaked queue.
+                    let queue = unsafe { queue.load(Acquire).as_ref() };
+                    // The place may just have gone to another.
+                    return queue.filter(|queue| queue.keys()[0] == key || queue.keys()[1] == key);
+                }
+                _ => {}
+            }
+        }
+        None
     }
 
     /// Adds the queue that `make` gives, unless `handle` is known. False if there is no room.

@@ -110,7 +110,7 @@ impl<H: Hardware, Tag> Ring<H, Tag> {
     }
 
     /// Gives the index that the program is to take for the earlier one.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&self, advance: Advance, hold: Option<Hold<Tag>>) -> u64 {
         match hold {
             None => self.take(advance, 0).0,
@@ -131,7 +131,7 @@ impl<H: Hardware, Tag> Ring<H, Tag> {
     }
 
     /// Gives the program's answer, its new slots, and those together with the ones added for us.
-    #[inline]
+    #[inline(always)]
     fn take(&self, advance: Advance, extra_packets: u64) -> (u64, Range<u64>, Range<u64>) {
         // A packet that is already written cannot move, so there the added slots go behind. More
         // than one such packet would be in the way of the first, which the program may wait for.
@@ -171,15 +171,20 @@ impl<H: Hardware, Tag> Ring<H, Tag> {
     }
 
     /// The program says that its packets up to the slot `last` are written.
-    #[inline]
+    #[inline(always)]
     pub fn doorbell(&self, last: u64, edit: Edit<Tag>) {
         let end = self.reserved.load(SeqCst);
         if self.held.load(SeqCst) == 0 {
             self.hardware.publish(end);
             self.hardware.ring_doorbell(last);
         } else {
-            self.submit(&mut lock(&self.state), last.saturating_add(1), edit);
+            self.edit_and_ring(last, edit);
         }
+    }
+
+    #[inline(never)]
+    fn edit_and_ring(&self, last: u64, edit: Edit<Tag>) {
+        self.submit(&mut lock(&self.state), last.saturating_add(1), edit);
     }
 
     /// Submits what a doorbell has left behind: our own packets for which the ring was too full,
