@@ -2,6 +2,15 @@
 
 use std::ffi::{c_char, c_int};
 
+// `hipError_t`.
+pub const INVALID_HANDLE: c_int = 400;
+pub const CONTEXT_IS_DESTROYED: c_int = 709;
+
+/// `hipStreamLegacy`, which is the null stream.
+pub const LEGACY: usize = 1;
+/// `hipStreamPerThread`.
+pub const PER_THREAD: usize = 2;
+
 crate::functions! {
     /// What the tracer asks of HIP. None of these fails, so none leaves an error for the program.
     Functions {

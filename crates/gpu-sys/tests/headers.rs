@@ -129,6 +129,8 @@ fn hips_dispatch_table() {
     let offsets =
         functions.map(|(name, offset)| (format!("offsetof(HipDispatchTable, {name}_fn)"), offset));
     let streams = facts([
+        ("hipErrorInvalidHandle", hip::INVALID_HANDLE as usize),
+        ("hipErrorContextIsDestroyed", hip::CONTEXT_IS_DESTROYED as usize),
         ("offsetof(hipLaunchConfig_t, stream)", 32),
         ("offsetof(HIP_LAUNCH_CONFIG, hStream)", 32),
     ]);

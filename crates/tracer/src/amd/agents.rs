@@ -68,10 +68,14 @@ impl Runtime {
         // `hsa_amd_pointer_type_t`: memory that the runtime does not know, or has only pinned.
         const UNKNOWN: u32 = 0;
         const LOCKED: u32 = 2;
+        /// Before ROCm 7.2 this is also mapped memory of any GPU, with the CPU for its owner.
+        const RESERVED: u32 = 5;
         let mut info = PointerInfo { size: size_of::<PointerInfo>() as u32, ..Default::default() };
         match ((self.hsa.pointer_info)(address, &mut info, 0, 0, 0), info.kind) {
             (SUCCESS, UNKNOWN | LOCKED) => (Memory::Host, HostMemory::Programs),
-            (SUCCESS, _) if info.owner.0 != 0 => (self.memory_of(info.owner), HostMemory::Runtimes),
+            (SUCCESS, kind) if kind != RESERVED && info.owner.0 != 0 => {
+                (self.memory_of(info.owner), HostMemory::Runtimes)
+            }
             _ => (Memory::Unknown, HostMemory::Runtimes),
         }
     }

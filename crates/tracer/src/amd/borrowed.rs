@@ -105,6 +105,9 @@ impl Runtime {
     /// The program is about to store a value, as it does to use the signal again.
     #[inline]
     pub(super) fn signal_is_set(&self, signal: Signal) {
+        if !self.session.is_abandoned() {
+            self.stand_ins.forget(signal);
+        }
         if self.borrowed.any() {
             self.session.guard(|| self.borrowed.with(|state| self.is_free(state, signal)));
         }
@@ -193,7 +196,6 @@ unsafe extern "C" fn destroy(signal: Signal) -> Status {
     let runtime = runtime();
     if !runtime.session.is_abandoned() {
         runtime.relay.forget(runtime, signal);
-        runtime.stand_ins.forget(signal);
         runtime.signal_is_set(signal);
         runtime.borrowed.with(|state| (state.live.remove(&signal), state.loans.remove(&signal)));
     }

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::hip::bypass;
 use super::hip::graphs::Replay;
 use crate::clock::quick_now;
-use crate::log::{Transfer, Work};
+use crate::log::{Memory, Transfer, Work};
 use crate::session::Session;
 
 #[derive(Clone, Default)]
@@ -127,8 +127,13 @@ impl Origin {
         // The runtime also fills memory of its own in the middle of a program's copy.
         let asked =
             captured.map(|(_, copy)| copy).or(self.copy).filter(|it| it.transfer.fill == seen.fill);
+        let known = |asked, seen| if asked == Memory::Unknown { seen } else { asked };
         Work {
-            transfer: Some(asked.map_or(seen, |asked| asked.transfer)),
+            transfer: Some(asked.map_or(seen, |AskedCopy { transfer, .. }| Transfer {
+                source: known(transfer.source, seen.source),
+                destination: known(transfer.destination, seen.destination),
+                ..transfer
+            })),
             pageable: asked.and_then(|asked| asked.pageable),
             node: captured.map(|(node, _)| node),
             ..work

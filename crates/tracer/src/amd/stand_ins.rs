@@ -41,7 +41,7 @@ impl StandIns {
         }
     }
 
-    /// The program is giving `theirs` to the hardware anew, or destroying it.
+    /// The program is using `theirs` anew, or destroying it.
     pub fn forget(&self, theirs: Signal) {
         if self.is_used.load(Acquire) {
             lock(&self.all).remove(&theirs);

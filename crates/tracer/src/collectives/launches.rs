@@ -88,6 +88,16 @@ impl Watches {
         self.log_answered(session, all);
     }
 
+    pub fn log_waiting(&self, session: &Session) {
+        if self.any.load(Acquire) {
+            session.guard(|| {
+                for watch in lock(&self.all).extract_if(.., |watch| watch.waiting.is_some()) {
+                    log_tied(session, watch.waiting.unwrap_or_default(), &watch.by_other_threads);
+                }
+            });
+        }
+    }
+
     fn log_answered(&self, session: &Session, all: &mut Vec<Watch>) {
         let is_answered = |watch: &mut Watch| {
             let has_launch =

@@ -25,6 +25,13 @@ pub struct Collectives {
     watches: launches::Watches,
 }
 
+impl Collectives {
+    /// The process is ending, so no more kernels will come for the calls that wait for theirs.
+    pub fn log_waiting(&self, session: &Session) {
+        self.watches.log_waiting(session);
+    }
+}
+
 /// The functions that give a communicator's size and its device. A process may have several
 /// copies of the library, and each can only be asked about its own communicators.
 const QUERIES: [&std::ffi::CStr; 2] = [c"ncclCommCount", c"ncclCommCuDevice"];

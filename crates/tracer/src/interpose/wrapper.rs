@@ -166,10 +166,8 @@ mod tests {
         assert_eq!(wrapper(1000, 4.0, Id([7; 128]), 300, 5.0), 2327);
         let second = wrap("mixed", original, |_| 0).unwrap();
         // SAFETY: as above.
-        assert_eq!(
-            unsafe { std::mem::transmute::<usize, Mixed>(second) }(1, 0.0, Id([0; 128]), 1, 0.0),
-            0
-        );
+        let second = unsafe { std::mem::transmute::<usize, Mixed>(second) };
+        assert_eq!(second(1, 0.0, Id([0; 128]), 1, 0.0), 0);
         assert_eq!((wrapped_by(address), wrapped_by(original)), (Some((c"mixed", original)), None));
     }
 }

@@ -47,6 +47,18 @@ pub fn is_in_tracer() -> bool {
     HAS_BEEN_IN_TRACER.is_set() && IN_TRACER.get() == Some(true)
 }
 
+/// Runs code that takes a lock of ours. Most such code uses [`Session::guard`].
+#[inline]
+pub fn as_tracer<T>(body: impl FnOnce() -> T) -> T {
+    IN_TRACER.with(|in_tracer| {
+        let outer = in_tracer.replace(Some(true)).unwrap_or_else(|| {
+            HAS_BEEN_IN_TRACER.set();
+            false
+        });
+        (body(), in_tracer.set(Some(outer))).0
+    })
+}
+
 /// A GPU runtime with work in flight. Only the writer thread calls these, but for `resume`.
 pub trait Source: Sync {
     /// Recording is on again. Once this returns, launches are recorded.
@@ -253,13 +265,7 @@ impl Session {
         if !self.is_healthy() {
             return None;
         }
-        let outcome = IN_TRACER.with(|in_tracer| {
-            let outer = in_tracer.replace(Some(true)).unwrap_or_else(|| {
-                HAS_BEEN_IN_TRACER.set();
-                false
-            });
-            (panic::catch_unwind(AssertUnwindSafe(body)), in_tracer.set(Some(outer))).0
-        });
+        let outcome = as_tracer(|| panic::catch_unwind(AssertUnwindSafe(body)));
         let failure = outcome.as_ref().err().map(|panic| {
             let text = panic.downcast_ref::<String>().map(String::as_str);
             text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic")
@@ -302,6 +308,7 @@ impl Session {
 
     /// Marks the log as whole.
     pub fn end(&self) {
+        self.collectives.log_waiting(self);
         self.requests.end.store(true, Release);
         self.flush();
     }

@@ -199,6 +199,23 @@ static void toggled() {
   is_over = true, launcher.join();
 }
 
+// Times kernels by their own signals, pauses, and then times a wait of 5 ms with events until HIP
+// has used each of its signals again. It says whether all those times were right.
+static void times_after_pause() {
+  hipEvent_t events[2];
+  void *no_arguments[1] = {};
+  for (auto &event : events) hipEventCreate(&event);
+  for (int i = 0; i < 80; i++) hipExtLaunchKernel((void *)first, 1, 1, no_arguments, 0, nullptr, events[0], events[1], 0);
+  hipDeviceSynchronize(), hipProfilerStop(), usleep(100000);
+  float shortest = 1e9, milliseconds = 0;
+  for (int i = 0; i < 40; i++) {
+    hipEventRecord(events[0], nullptr), hipEventSynchronize(events[0]), usleep(5000);
+    hipEventRecord(events[1], nullptr), hipEventSynchronize(events[1]);
+    hipEventElapsedTime(&milliseconds, events[0], events[1]), shortest = std::min(shortest, milliseconds);
+  }
+  printf("%s\n", shortest >= 4.9 ? "right" : "wrong");
+}
+
 // The second stream waits for the first, and the host for an event and then a stream.
 static void waits() {
   hipStream_t streams[2];
@@ -279,6 +296,13 @@ extern "C" int scenario(int argc, char **argv) {
   }
   if (name == "overwrite-tools") setenv("HSA_TOOLS_LIB", "libanother.so", 1), first<<<1, 1>>>();
   if (name == "callback") own_profiler(number);
+  if (name == "refused-on-stream") {
+    hipStream_t stream = (hipStream_t)(size_t)number;  // 1 is hipStreamLegacy, and 2 hipStreamPerThread.
+    if (number == 0) hipStreamCreate(&stream), hipStreamDestroy(stream);
+    first<<<1, 4096, 0, stream>>>();
+    printf("%s\n", hipGetErrorName(hipGetLastError()));
+  }
+  if (name == "times-after-pause") times_after_pause();
   if (name == "toggled") toggled();
   if (name == "waits") waits();
   if (name == "host-memories") host_memories();

@@ -3,6 +3,8 @@
 //! The work of a function that is not listed is recorded without a stream, and a copy that a kernel
 //! does for it without a size.
 
+use wavetap_gpu_sys::hip::PER_THREAD;
+
 use crate::interpose::Invocation;
 use crate::system::field;
 
@@ -71,9 +73,6 @@ struct TransferLayout {
     element_bytes: u64,
 }
 
-/// `hipStreamPerThread`.
-pub const PER_THREAD: usize = 2;
-
 impl Layout {
     /// `function` is the name after `hip`, without `_spt`.
     pub fn of(function: &str, is_per_thread: bool) -> Self {
@@ -103,13 +102,15 @@ impl Layout {
 
         match stem {
             _ if !cfg!(target_arch = "x86_64") => Self::default(),
-            "LaunchKernel" | "ExtLaunchKernel" | "LaunchCooperativeKernel" => {
-                launch(of_host_function, At(7))
-            }
+            "LaunchKernel" | "LaunchCooperativeKernel" => launch(of_host_function, At(7)),
             "ModuleLaunchKernel" | "ModuleLaunchCooperativeKernel" => {
                 launch(of_module::<false>, At(8))
             }
-            "ExtModuleLaunchKernel" | "HccModuleLaunchKernel" => launch(of_module::<true>, At(8)),
+            // These also record an event when the kernel ends.
+            "ExtLaunchKernel" => Self { event: Some(9), ..launch(of_host_function, At(7)) },
+            "ExtModuleLaunchKernel" | "HccModuleLaunchKernel" => {
+                Self { event: Some(12), ..launch(of_module::<true>, At(8)) }
+            }
             "LaunchKernelExC" => launch(|call| of_config(call, Kernel::Host), InConfig),
             "DrvLaunchKernelEx" => launch(|call| of_config(call, Kernel::Module), InConfig),
             "GraphLaunch" => on(At(1)),
@@ -132,7 +133,10 @@ impl Layout {
             | "StreamBatchMemOp" => on(At(0)),
             "Free" if is_async => on(At(1)),
             "Malloc" if is_async => on(At(2)),
-            "MallocFromPool" | "MemPrefetch" => on(At(3)),
+            "MallocFromPool"
+            | "MemPrefetch"
+            | "WaitExternalSemaphores"
+            | "SignalExternalSemaphores" => on(At(3)),
 
             "Memcpy" => transfer(copy, last(4)),
             "MemcpyWithStream" => transfer(copy, At(4)),

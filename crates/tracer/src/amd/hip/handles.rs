@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{LazyLock, Mutex};
 
 use rustc_hash::FxHashMap;
+use wavetap_gpu_sys::hip::{LEGACY, PER_THREAD};
 
-use super::arguments::{AskedTransfer, PER_THREAD};
+use super::arguments::AskedTransfer;
 use crate::amd::agents::HostMemory;
 use crate::amd::origin::AskedCopy;
 use crate::amd::{Runtime, attached};
@@ -35,7 +36,6 @@ static NOT_PAGEABLE: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new())
 
 /// The null stream is 0.
 pub fn stream_number(stream: usize) -> u32 {
-    const LEGACY: usize = 1;
     let key = match stream {
         0 | LEGACY => return 0,
         // Odd, and so no stream's address.

@@ -17,7 +17,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{LazyLock, Mutex, OnceLock};
 
-use wavetap_gpu_sys::hip::{DISPATCH_TABLE, Functions};
+use wavetap_gpu_sys::hip::{
+    CONTEXT_IS_DESTROYED, DISPATCH_TABLE, Functions, INVALID_HANDLE, PER_THREAD,
+};
 use wavetap_gpu_sys::rocprofiler::DispatchTable;
 
 use super::origin::{self, Current, Origin};
@@ -156,18 +158,24 @@ impl Hip {
     }
 
     /// # Safety
-    /// HIP has just been asked to launch the kernel.
-    unsafe fn kernel_name(&self, kernel: Kernel, stream: Option<usize>) -> *const c_char {
+    /// HIP has just been asked to launch the kernel, and `stream` is from [`stream_to_ask_about`].
+    unsafe fn kernel_name(&self, kernel: Kernel, stream: usize) -> *const c_char {
         // SAFETY: HIP checks a host function against its own list, and has read a module's.
         unsafe {
             match kernel {
-                Kernel::Host(address) => {
-                    (self.functions.host_function_name)(address, stream.unwrap_or(0))
-                }
+                Kernel::Host(address) => (self.functions.host_function_name)(address, stream),
                 Kernel::Module(handle) => (self.functions.module_function_name)(handle),
             }
         }
     }
+}
+
+/// The stream of a call that ended with `status`, for a question to HIP. Some of HIP's functions
+/// take any handle for an address, so a special or a wrong one becomes the null stream, which is on
+/// the same device.
+fn stream_to_ask_about(arguments: &Arguments, status: c_int) -> usize {
+    let is_suspect = [INVALID_HANDLE, CONTEXT_IS_DESTROYED].contains(&status);
+    arguments.stream.filter(|stream| *stream > PER_THREAD && !is_suspect).unwrap_or(0)
 }
 
 /// A call between its entry and its return.
@@ -272,6 +280,7 @@ impl Api {
         // Where the stream is not known, a launch that submits nothing may have been captured.
         let may_be_captured = is_captured
             || stream.is_none() && submitted_to.get().is_none() && GRAPHS.is_capturing();
+        let asked_stream = stream_to_ask_about(&arguments, status);
         let mut logged = Call {
             name: self.name_id(session),
             launches: call::launches(self.role, may_be_captured),
@@ -282,7 +291,7 @@ impl Api {
             device: self
                 .role
                 .launches()
-                .then(|| submitted_to.get().or_else(|| self.device_of(arguments.stream)))
+                .then(|| submitted_to.get().or_else(|| self.device_of(asked_stream)))
                 .flatten(),
             stream,
             event,
@@ -292,9 +301,10 @@ impl Api {
             // SAFETY: HIP returns C strings or null.
             unsafe {
                 logged.error = session.c_name((self.hip.functions.error_name)(status));
-                logged.kernel = arguments.launch.and_then(|it| {
-                    session.c_name(self.hip.kernel_name(it.kernel, arguments.stream))
-                });
+                logged.kernel = arguments
+                    .launch
+                    .filter(|_| status != INVALID_HANDLE)
+                    .and_then(|it| session.c_name(self.hip.kernel_name(it.kernel, asked_stream)));
             }
         }
         crate::collectives::observe(session, &logged, is_captured);
@@ -315,9 +325,9 @@ impl Api {
         self.name_id.load(Acquire)
     }
 
-    fn device_of(&self, stream: Option<usize>) -> Option<u32> {
-        // SAFETY: HIP checks a stream against its own list.
-        let ordinal = unsafe { (self.hip.functions.stream_device)(stream.unwrap_or(0)) };
+    fn device_of(&self, stream: usize) -> Option<u32> {
+        // SAFETY: the stream is from `stream_to_ask_about`.
+        let ordinal = unsafe { (self.hip.functions.stream_device)(stream) };
         *self.hip.devices.get()?.get(usize::try_from(ordinal).ok()?)?
     }
 
@@ -325,8 +335,11 @@ impl Api {
         let node = match arguments.launch {
             Some(launch) => {
                 // SAFETY: HIP has accepted the launch, and returns a C string or null.
-                let name =
-                    unsafe { system::text(self.hip.kernel_name(launch.kernel, arguments.stream)) }?;
+                let name = unsafe {
+                    system::text(
+                        self.hip.kernel_name(launch.kernel, stream_to_ask_about(arguments, 0)),
+                    )
+                }?;
                 Node::Kernel((Symbol::new(&name), launch.grid, launch.workgroup))
             }
             None => Node::Transfer(origin.copy?),

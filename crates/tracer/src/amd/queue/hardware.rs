@@ -1,5 +1,8 @@
 //! A queue of the HSA runtime, as the [`Ring`](super::ring::Ring) drives it.
 
+use std::thread;
+use std::time::{Duration, Instant};
+
 use super::ring::Hardware;
 use crate::amd::hsa::{Functions, QueueHandle, RawQueue};
 use crate::amd::packet::Packet;
@@ -59,6 +62,18 @@ impl Hardware for RuntimeQueue {
     fn packet(&self, slot: u64) -> Option<Packet> {
         // SAFETY: see `new`.
         unsafe { self.raw.read(slot) }
+    }
+
+    fn wait_for_room(&self, slot: u64) {
+        // Slots that are not published may be another thread's, or this one's own.
+        const PATIENCE: Duration = Duration::from_secs(1);
+        let mut last_busy = Instant::now();
+        while slot >= self.read_index() + self.size() && last_busy.elapsed() < PATIENCE {
+            if self.read_index() < self.write_index() {
+                last_busy = Instant::now();
+            }
+            thread::sleep(Duration::from_micros(100));
+        }
     }
 
     fn write(&self, slot: u64, packet: &Packet) {

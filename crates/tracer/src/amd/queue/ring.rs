@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::amd::packet::Packet;
+use crate::session::as_tracer;
 use crate::system::lock;
 
 /// The queue as the runtime has it.
@@ -25,6 +26,8 @@ pub trait Hardware {
     /// The packet in a slot, unless that is marked as empty.
     fn packet(&self, slot: u64) -> Option<Packet>;
     fn write(&self, slot: u64, packet: &Packet);
+    /// Returns once the slot is free, or the GPU has nothing left that would free it.
+    fn wait_for_room(&self, slot: u64);
 }
 
 /// What a program does to the write index.
@@ -119,13 +122,21 @@ impl<H: Hardware, Tag> Ring<H, Tag> {
     }
 
     fn advance_and_hold(&self, advance: Advance, Hold { tag, extra_packets }: Hold<Tag>) -> u64 {
-        let state = &mut *lock(&self.state);
-        self.held.fetch_add(1, SeqCst);
-        let (earlier, input, output) = self.take(advance, extra_packets);
-        if input.is_empty() {
-            self.held.fetch_sub(1, SeqCst);
-        } else {
-            state.reservations.push_back(Reservation { input, output, tag });
+        let (earlier, is_moved, end) = as_tracer(|| {
+            let state = &mut *lock(&self.state);
+            self.held.fetch_add(1, SeqCst);
+            let (earlier, input, output) = self.take(advance, extra_packets);
+            let result = (earlier, output.start < input.start, input.end);
+            if input.is_empty() {
+                self.held.fetch_sub(1, SeqCst);
+            } else {
+                state.reservations.push_back(Reservation { input, output, tag });
+            }
+            result
+        });
+        // Some releases of HIP make sure of the room for a batch before they take its slots.
+        if is_moved && end - earlier > 1 {
+            self.hardware.wait_for_room(end - 1);
         }
         earlier
     }
@@ -184,7 +195,17 @@ impl<H: Hardware, Tag> Ring<H, Tag> {
 
     #[inline(never)]
     fn edit_and_ring(&self, last: u64, edit: Edit<Tag>) {
-        self.submit(&mut lock(&self.state), last.saturating_add(1), edit);
+        as_tracer(|| {
+            let state = &mut *lock(&self.state);
+            // Some releases of HIP ring for the first slot of a batch, and mean them all.
+            let own = state.reservations.iter().find(|it| it.input.contains(&last));
+            let next = last.saturating_add(1);
+            self.submit(
+                state,
+                own.map_or(next, |own| self.end_of_written(next..own.input.end)),
+                edit,
+            );
+        });
     }
 
     /// Submits what a doorbell has left behind: our own packets for which the ring was too full,
@@ -197,14 +218,17 @@ impl<H: Hardware, Tag> Ring<H, Tag> {
             && stalled_at.is_some()
         {
             let first = state.reservations.front().filter(|it| it.output.start == published);
-            let (first, free_end) = (first.map_or(published, |it| it.input.start), self.free_end());
-            let written = (first..reserved.min(free_end))
-                .take_while(|it| self.hardware.packet(*it).is_some());
-            let rung = first + written.count() as u64;
+            let rung = self.end_of_written(first.map_or(published, |it| it.input.start)..reserved);
             self.submit(&mut state, rung, edit);
         } else if !state.reservations.is_empty() {
             self.submit(&mut state, 0, edit);
         }
+    }
+
+    /// The first of these slots that has no packet yet.
+    fn end_of_written(&self, mut slots: Range<u64>) -> u64 {
+        let (end, free_end) = (slots.end, if slots.is_empty() { 0 } else { self.free_end() });
+        slots.find(|slot| *slot >= free_end || self.hardware.packet(*slot).is_none()).unwrap_or(end)
     }
 
     /// From this slot on, the ring still has packets of the lap before.
@@ -251,9 +275,14 @@ impl<H: Hardware, Tag> Ring<H, Tag> {
         self.held.fetch_sub(done, SeqCst);
     }
 
-    /// Whether a packet that is still to be edited has such a tag.
+    /// Whether a packet that has been rung for and is still to be passed on has such a tag.
     pub fn holds(&self, is_wanted: impl Fn(&Tag) -> bool) -> bool {
-        lock(&self.state).reservations.iter().any(|it| is_wanted(&it.tag))
+        let state = lock(&self.state);
+        let mut rung = state
+            .reservations
+            .iter()
+            .filter(|it| it.input.start < state.rung || it.input.is_empty());
+        rung.any(|it| is_wanted(&it.tag))
     }
 }
 

@@ -37,6 +37,7 @@ impl Hardware for Model {
     fn packet(&self, slot: u64) -> Option<Packet> {
         self.slots.borrow()[(slot % SIZE) as usize]
     }
+    fn wait_for_room(&self, _: u64) {}
     fn write(&self, slot: u64, packet: &Packet) {
         assert!((self.read.get()..self.read.get() + SIZE).contains(&slot), "a slot in use");
         self.slots.borrow_mut()[(slot % SIZE) as usize] = Some(*packet);
@@ -165,4 +166,14 @@ fn a_packet_whose_doorbell_went_round_the_runtime_still_runs() {
         ring.tend(&mut edit);
         assert_eq!(ring.hardware.run(false).map(|it| it.kernel_object), Some(7));
     }
+}
+
+#[test]
+fn a_doorbell_for_the_first_slot_of_a_batch_releases_all_that_are_written() {
+    let ring = Ring::new(Model::default());
+    let first = ring.advance(Advance::Add(4), Some(Hold { tag: (), extra_packets: 0 }));
+    (first..first + 3).for_each(|slot| ring.hardware.write(slot, &marked(slot)));
+    ring.doorbell(first, &mut edit);
+    assert_eq!(std::iter::from_fn(|| ring.hardware.run(false)).count(), 3);
+    assert!(!ring.holds(|()| true), "no exit waits for a slot that nobody has rung for");
 }
