@@ -28,14 +28,14 @@ torch.cuda.synchronize()
 
 # Two ranks call NCCL through ctypes, as vLLM does. It takes them for two hosts, so one GPU will do.
 CAPTURED = """
-import ctypes, os, torch, torch.distributed as distributed
+import ctypes, os, sys, torch, torch.distributed as distributed
 rank = int(os.environ["RANK"])
 os.environ.update(NCCL_HOSTID=f"host{rank}", NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
 torch.cuda.set_device(rank % torch.cuda.device_count())
 values = torch.ones(1000, device="cuda")
 class Id(ctypes.Structure):
     _fields_ = [("bytes", ctypes.c_ubyte * 128)]
-nccl, ids, handle = ctypes.CDLL("libnccl.so.2"), [Id()], ctypes.c_void_p()
+nccl, ids, handle = ctypes.CDLL(sys.argv[1], os.RTLD_DEEPBIND), [Id()], ctypes.c_void_p()
 assert nccl.ncclGetUniqueId(ctypes.byref(ids[0])) == 0
 distributed.init_process_group("gloo")
 ids = [bytes(ids[0])]
@@ -59,13 +59,22 @@ torch.cuda.synchronize()
 """
 
 
-def captured_collectives(wavetap: Path) -> list[tuple[int, int, bool]]:
+def hide_nccl(folder: str) -> str:
+    """A copy of NCCL that wavetap does not know for one, and so follows as it does a static one."""
+    original = next(Path(sys.prefix).rglob("libnccl.so.2")).read_bytes()
+    copy = Path(folder, "libhidden.so")
+    copy.write_bytes(original.replace(b"ncclCommInitAll\0", b"ncclCommInitAl_\0"))
+    return str(copy)
+
+
+def captured_collectives(wavetap: Path, *, is_hidden: bool) -> list[tuple[int, int, bool]]:
     """The bytes of each, the ranks that it was found in, and whether it has its kernel's time."""
     launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
     launcher += ["--nproc-per-node", "2", "--no-python", sys.executable, "-c", CAPTURED]
     recorder = [str(wavetap), "record", "--paused", "-o", "profile", "--"]
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(recorder + launcher, cwd=folder, check=True, timeout=120)
+        nccl = hide_nccl(folder) if is_hidden else "libnccl.so.2"
+        subprocess.run([*recorder, *launcher, nccl], cwd=folder, check=True, timeout=120)
         report = json.loads(subprocess.check_output([wavetap, "report", "--json"], cwd=folder))
     found = report["job"]["collectives"]
     return sorted((it["bytes"] or 0, it["found"], bool(it["total_ns"])) for it in found)
@@ -84,8 +93,10 @@ def record(wavetap: Path, ranks: int, what: str, *, is_inside: bool) -> Any:
 def main() -> int:
     wavetap = Path(sys.argv[1]).resolve()
     gpus = len(json.loads(subprocess.check_output([wavetap, "devices", "--json"]))["gpus"])
-    captured = captured_collectives(wavetap)
-    checks = {f"ctypes, a graph: {captured}": captured == [(2000, 2, True)] + [(4000, 2, True)] * 3}
+    checks, expected = {}, [(2000, 2, True)] + [(4000, 2, True)] * 3
+    for way in ("wrappers", "plugin"):
+        captured = captured_collectives(wavetap, is_hidden=way == "plugin")
+        checks[f"{way}: ctypes and a graph: {captured}"] = captured == expected
     for where in ("outside", "inside"):
         job = record(wavetap, gpus, "nccl", is_inside=where == "inside")["job"]
         found = [it for it in job["collectives"] if it["bytes"] == 4 << 20]

@@ -16,4 +16,5 @@ pub mod kfd;
 pub mod library;
 pub mod module_api;
 pub mod nccl;
+pub mod nccl_profiler;
 pub mod rocprofiler;

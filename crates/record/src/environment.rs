@@ -7,6 +7,8 @@ use std::process::Command;
 
 use wavetap_wire::Settings;
 
+use crate::nccl_plugin;
+
 pub fn traced(program: &[OsString], tracer: &Path, settings: &Settings) -> Command {
     let mut command = Command::new(program.first().cloned().unwrap_or_default());
     command
@@ -20,6 +22,9 @@ pub fn traced(program: &[OsString], tracer: &Path, settings: &Settings) -> Comma
         .env("NVTX_INJECTION64_PATH", tracer)
         // AddressSanitizer would refuse to start with a library ahead of its own.
         .env("ASAN_OPTIONS", appended("ASAN_OPTIONS", ":", "verify_asan_link_order=0"));
+    if nccl_plugin::is_free() {
+        command.env(nccl_plugin::VARIABLE, tracer);
+    }
     crate::launcher::add_arguments(&mut command, program.get(1..).unwrap_or_default());
     command
 }

@@ -9,6 +9,7 @@ mod environment;
 mod launcher;
 mod live;
 pub mod measuring;
+mod nccl_plugin;
 mod parts;
 pub mod rocprofv3;
 mod runner;

@@ -145,6 +145,26 @@ fn calls_of_nccl_are_tied_to_their_kernels_in_a_graph_too_and_a_kernel_without_o
 }
 
 #[test]
+fn an_nccl_without_symbols_tells_of_its_calls_through_the_plugin_unless_the_user_has_one() {
+    let Some(client) = Client::build(13) else { return };
+    let recording = client.record(&["--paused"], "static-nccl");
+    let collectives = recording.report["job"]["collectives"].as_array().unwrap().iter();
+    let tied = collectives.filter(|it| it["total_ns"].is_u64());
+    let mut seen: Vec<_> =
+        tied.map(|it| (it["bytes"].as_u64().unwrap(), it["operation"].as_str().unwrap())).collect();
+    seen.sort_unstable();
+    assert_eq!(
+        seen,
+        [(4, "all_reduce"), (160, "all_gather"), (1600, "all_to_all"), (4000, "send")]
+    );
+
+    let own = recorder()
+        .env("NCCL_PROFILER_PLUGIN", "own")
+        .program("printenv", &["NCCL_PROFILER_PLUGIN"]);
+    assert_eq!(own.run().stdout(), "own");
+}
+
+#[test]
 fn launches_keep_their_names_in_a_storm() {
     let Some(client) = Client::build(13) else { return };
     let recording = client.record(&[], "storm");

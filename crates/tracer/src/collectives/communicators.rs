@@ -83,6 +83,20 @@ impl Communicators {
         lock(&self.0).insert(handle, Communicator { name: Some(name), ..Communicator::default() });
     }
 
+    /// For one that cannot be asked. `id` is the same in all its ranks.
+    pub(super) fn introduce(&self, handle: Handle, id: u64, size: Option<u32>) {
+        let known = Communicator {
+            name: Some(hash(id)),
+            described: Some([size, None]),
+            ..Communicator::default()
+        };
+        lock(&self.0).insert(handle, known);
+    }
+
+    pub(super) fn size_of(&self, handle: Handle) -> Option<u32> {
+        lock(&self.0).get(&handle)?.described?[0]
+    }
+
     pub(super) fn remove(&self, handle: Handle) {
         lock(&self.0).remove(&handle);
     }

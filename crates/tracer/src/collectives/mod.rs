@@ -2,6 +2,7 @@
 
 mod communicators;
 mod launches;
+pub mod plugin;
 mod requests;
 
 use std::cell::{Cell, RefCell};

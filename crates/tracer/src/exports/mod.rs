@@ -17,6 +17,10 @@ pub static CONSTRUCTOR: extern "C" fn() = lifecycle::loaded;
 #[cfg_attr(not(test), unsafe(no_mangle))]
 pub static HSA_AMD_TOOL_PRIORITY: u32 = 1000;
 
+/// What NCCL looks for in the library that NCCL_PROFILER_PLUGIN names.
+#[cfg_attr(not(test), unsafe(export_name = "ncclProfiler_v5"))]
+pub static NCCL_PLUGIN: wavetap_gpu_sys::nccl_profiler::Plugin = crate::collectives::plugin::PLUGIN;
+
 macro_rules! exports {
     ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {$(
         #[cfg_attr(not(test), unsafe(no_mangle))]

@@ -389,6 +389,8 @@ impl Cuda {
         (state.subscription, state.is_tracing) = (None, false);
         self.has_cupti.store(false, SeqCst);
         self.calls.start_afresh();
+        // A call that has outlasted our patience will not be seen to end.
+        self.session.submitting.store(0, Release);
         self.devices.forget_contexts();
     }
 

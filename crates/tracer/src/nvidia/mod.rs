@@ -87,6 +87,11 @@ fn with_cuda<T>(body: impl FnOnce(&'static Cuda) -> T) -> Option<T> {
     cuda.session.guard(|| body(cuda))
 }
 
+/// Whether CUDA has started in this process.
+pub fn is_attached() -> bool {
+    CUDA.get().is_some()
+}
+
 /// The driver is starting.
 pub fn attach() {
     let is_first = !WAS_OFFERED.swap(true, AcqRel);

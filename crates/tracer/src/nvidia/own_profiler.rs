@@ -41,8 +41,8 @@ struct Profiler {
     /// Domains and ids.
     callbacks: BTreeSet<(u32, u32)>,
     kinds: BTreeSet<u32>,
-    /// Whether it uses a part of CUPTI of which we cannot tell when it is done.
-    is_opaque: bool,
+    /// How many collections of counters or samples it has under way.
+    collections: u32,
     clock: Option<Clock>,
     buffers: Option<(BufferRequested, BufferCompleted)>,
     /// Those that it set while the tracer had CUPTI.
@@ -146,7 +146,8 @@ enum Function {
     RegisterClock,
     RegisterBuffers,
     OtherSetting,
-    Opaque,
+    BeginCollecting,
+    EndCollecting,
     Finalize,
 }
 
@@ -177,9 +178,20 @@ impl Function {
             | "PmSamplingEnable"
             | "SassMetricsEnable"
             | "ProfilerBeginSession"
-            | "EventGroupEnable" => Self::Opaque,
+            | "EventGroupEnable" => Self::BeginCollecting,
+            "RangeProfilerDisable"
+            | "PCSamplingDisable"
+            | "PmSamplingDisable"
+            | "SassMetricsDisable"
+            | "ProfilerEndSession"
+            | "EventGroupDisable" => Self::EndCollecting,
             _ if starts_with_any(&["ActivityEnable", "ActivityRegister", "ActivityConfigure"])
-                || starts_with_any(&["ActivitySet", "ActivityFlushPeriod", "Set", "Enable"]) =>
+                || starts_with_any(&["ActivitySet", "ActivityFlushPeriod", "Set", "Enable"])
+                || starts_with_any(&[
+                    "ProfilerInitialize",
+                    "EventGroupCreate",
+                    "SassMetricsSetConfig",
+                ]) =>
             {
                 Self::OtherSetting
             }
@@ -325,7 +337,7 @@ impl Profiler {
     fn is_idle(&self) -> bool {
         self.calls_under_way == 0
             && self.kinds.is_empty()
-            && !self.is_opaque
+            && self.collections == 0
             && self.callbacks.iter().all(|(domain, _)| *domain == RESOURCE)
     }
 
@@ -379,7 +391,8 @@ impl Profiler {
                     self.buffers = mem::transmute::<usize, Option<BufferRequested>>(first)
                         .zip(mem::transmute::<usize, Option<BufferCompleted>>(second));
                 }
-                Function::Opaque => self.is_opaque = true,
+                Function::BeginCollecting => self.collections += 1,
+                Function::EndCollecting => self.collections = self.collections.saturating_sub(1),
                 Function::Finalize => {
                     *self = Self { calls_under_way: self.calls_under_way, ..Self::default() };
                 }

@@ -130,6 +130,42 @@ static void collectives() {
   cuProfilerStart(), all_reduce(10), replay(), replay(), launch("ncclDevKernel_Generic");
 }
 
+// As an NCCL that is linked in, with four ranks. Each group has one kernel.
+static void static_nccl() {
+  struct Event {
+    uint64_t type;
+    void *parent;
+    int rank;
+    uintptr_t details[12];
+  };
+  struct Plugin {
+    const char *name;
+    int (*init)(void **, uint64_t, int *, const char *, int, int, int, void *);
+    int (*start)(void *, void **, const Event *), (*stop)(void *);
+  };
+  const char *path = getenv("NCCL_PROFILER_PLUGIN");
+  const auto *plugin = (Plugin *)dlsym(dlopen(path, RTLD_NOW), "ncclProfiler_v5");
+  void *context = nullptr;
+  int mask = 0;
+  plugin->init(&context, 77, &mask, "", 1, 4, 0, nullptr);
+  auto start = [&](const Event &event) {
+    void *handle = nullptr;
+    if (mask & event.type) plugin->start(context, &handle, &event);
+    return handle;
+  };
+  auto group = [&](uint64_t type, const char *function, size_t floats, int events) {
+    void *outer = start({1 << 8}), *call = nullptr;
+    for (int i = 0; i < events; i++) call = start({type, outer, 0, {(uintptr_t)function, floats, (uintptr_t) "ncclFloat32"}});
+    void *kernel = start({1 << 11, outer});
+    launch("ncclDevKernel_Generic"), plugin->stop(kernel);
+    if (type == 1 << 10) start({1 << 2, call, 0, {0, 0, 0, 0, 3}});
+    plugin->stop(outer);
+  };
+  begin_capture(), group(1 << 9, "AllReduce", 1, 1), end_capture();
+  cuProfilerStart(), replay();
+  group(1 << 9, "AllGather", 10, 1), group(1 << 10, "AlltoAll", 100, 8), group(1 << 10, "Send", 1000, 1);
+}
+
 // Prints how many launches went through the runtime. One more does not.
 static void storm() {
   CUfunction function = load("tiny");
@@ -152,6 +188,7 @@ extern "C" int client(int, char **argv) {
   if (name == "namesakes") namesakes();
   if (name == "waits") waits_and_copies();
   if (name == "collectives") collectives();
+  if (name == "static-nccl") static_nccl();
   if (name == "storm") storm();
   return 0;
 }
