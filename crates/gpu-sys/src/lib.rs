@@ -9,6 +9,8 @@
 
 pub mod aqlprofile;
 pub mod c;
+pub mod cuda;
+pub mod cupti;
 pub mod hip;
 pub mod hiprtc;
 pub mod hsa;
@@ -17,4 +19,5 @@ pub mod library;
 pub mod module_api;
 pub mod nccl;
 pub mod nccl_profiler;
+pub mod nvtx;
 pub mod rocprofiler;

@@ -143,3 +143,22 @@ macro_rules! functions {
     };
 }
 pub use crate::functions;
+
+/// Declares a structure of functions that a library may lack.
+macro_rules! optional_functions {
+    ($(#[$doc:meta])* $name:ident { $($field:ident = $symbol:literal: $type:ty,)* }) => {
+        $(#[$doc])*
+        pub struct $name {
+            $(pub $field: Option<$type>,)*
+        }
+
+        impl $name {
+            pub fn load(library: $crate::library::Library) -> Self {
+                // SAFETY: each type is written beside its symbol, from the vendor's header.
+                Self { $($field: unsafe { library.function($symbol) },)* }
+            }
+        }
+    };
+}
+
+pub(crate) use optional_functions;

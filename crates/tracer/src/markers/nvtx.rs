@@ -1,21 +1,16 @@
-//! NVTX, which asks a tool to fill in its table of functions. Numbers are from `nvtxTypes.h`.
+//! NVTX, which asks a tool to fill in its table of functions. Their ids are from `nvtxTypes.h`.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_char, c_int};
+
+pub use wavetap_gpu_sys::nvtx::GetExportTable;
+use wavetap_gpu_sys::nvtx::{self, CALLBACKS_TABLE, CORE_MODULE, Callbacks, DOMAINS_MODULE};
 
 use super::Domain::Nvtx;
-use crate::system::{self, field};
-
-pub type GetExportTable = unsafe extern "C" fn(id: u32) -> *const c_void;
-type GetFunctions = unsafe extern "C" fn(module: u32, &mut *const *mut usize, &mut u32) -> c_int;
-
-const CALLBACKS_TABLE: u32 = 1;
-const CORE_MODULE: u32 = 1;
-const DOMAINS_MODULE: u32 = 5;
+use crate::system;
 
 /// A domain or a registered string. NVTX leaves it to the tool what the handles are.
 type Handle = Option<&'static String>;
-/// `nvtxEventAttributes_t`.
-type Attributes = *const c_void;
+type Attributes = *const nvtx::Attributes;
 
 /// Pairs callback ids with functions.
 macro_rules! functions {
@@ -60,8 +55,7 @@ pub unsafe fn attach(get_table: GetExportTable) -> bool {
         12: (name: *const c_char) -> Handle { keep(narrow(name)) }
         13: (name: *const u32) -> Handle { keep(wide(name)) }
     };
-    // SAFETY: the callbacks table holds its size and then this function, which gives an array
-    // of pointers to NVTX's function pointers, and the highest index in it.
+    // SAFETY: the table and the slots that it gives are NVTX's.
     unsafe {
         let table = get_table(CALLBACKS_TABLE);
         if table.is_null() {
@@ -69,7 +63,7 @@ pub unsafe fn attach(get_table: GetExportTable) -> bool {
         }
         for (module, functions) in [(CORE_MODULE, &core[..]), (DOMAINS_MODULE, &domains[..])] {
             let (mut slots, mut last) = (std::ptr::null(), 0);
-            if field::<GetFunctions>(table, 8)(module, &mut slots, &mut last) != 0 {
+            if ((*table.cast::<Callbacks>()).functions_of)(module, &mut slots, &mut last) != 0 {
                 for (id, function) in functions.iter().filter(|(id, _)| *id <= last) {
                     **slots.add(*id as usize) = *function;
                 }
@@ -102,12 +96,16 @@ fn keep(text: String) -> Handle {
 
 /// The text of an event, after the name of its domain.
 unsafe fn message(domain: Handle, event: Attributes) -> String {
-    // SAFETY: the structure has its size at 2, `messageType` at 32 and `message` at 40.
+    // SAFETY: the message is read only if the structure is long enough to have one.
     let text = unsafe {
-        match (!event.is_null() && field::<u16>(event, 2) >= 48).then(|| field(event, 32)) {
-            Some(1_u32) => narrow(field(event, 40)),
-            Some(2) => wide(field(event, 40)),
-            Some(3) => field::<Handle>(event, 40).cloned().unwrap_or_default(),
+        let is_whole =
+            !event.is_null() && usize::from((*event).size) >= size_of::<nvtx::Attributes>();
+        match is_whole.then(|| ((*event).message_type, (*event).message)) {
+            Some((nvtx::NARROW, text)) => narrow(text.cast()),
+            Some((nvtx::WIDE, text)) => wide(text.cast()),
+            Some((nvtx::REGISTERED, text)) => {
+                text.cast::<String>().as_ref().cloned().unwrap_or_default()
+            }
             _ => String::new(),
         }
     };

@@ -4,12 +4,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::c_void;
 
+use wavetap_gpu_sys::cuda::ON_DEVICE;
+
 use super::Cuda;
 use crate::session::{Allocation, Session};
 use crate::system::{field, lock};
-
-/// `CU_MEM_LOCATION_TYPE_DEVICE`.
-const ON_DEVICE: u32 = 1;
 
 #[derive(Clone, Copy)]
 pub enum Function {

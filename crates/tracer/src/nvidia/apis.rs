@@ -2,20 +2,14 @@
 
 use std::sync::OnceLock;
 
+use wavetap_gpu_sys::cuda::SUCCESS;
+use wavetap_gpu_sys::cupti::{DRIVER, RUNTIME};
+
 use super::allocations;
-use super::libraries::{Cupti, SUCCESS};
+use super::libraries::Cupti;
 use crate::call::Role;
 use crate::system;
 
-// `CUpti_CallbackDomain`.
-pub const DRIVER: u32 = 1;
-pub const RUNTIME: u32 = 2;
-pub const RESOURCE: u32 = 3;
-// `CUpti_CallbackIdResource`.
-pub const CONTEXT_CREATED: u32 = 1;
-pub const CONTEXT_DESTROYED: u32 = 2;
-pub const DRIVER_STARTED: u32 = 5;
-pub const MODULE_LOADED: u32 = 6;
 /// Above every callback id.
 const MOST_IDS: u32 = 2048;
 

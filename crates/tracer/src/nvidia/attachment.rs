@@ -7,9 +7,13 @@ use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::{MutexGuard, TryLockError};
 
-use super::apis::{self, Api, Apis, RESOURCE};
+use wavetap_gpu_sys::cuda::SUCCESS;
+use wavetap_gpu_sys::cupti::activity::{DEVICE_BUFFER_SIZE, FORCED, HOST_PINNED};
+use wavetap_gpu_sys::cupti::{self, RESOURCE, SubscriberNames, TAKEN};
+
+use super::apis::{Api, Apis};
 use super::gate::{self, wait_until};
-use super::libraries::{Cupti, SUCCESS, SubscriberNames};
+use super::libraries::Cupti;
 use super::measuring::Measuring;
 use super::own_profiler::{self, Ourselves};
 use super::{CUDA, Cuda, activity, buffers, calls, hooks};
@@ -21,10 +25,6 @@ const SECOND: u64 = 1_000_000_000;
 /// and for a range that comes again at once. It doubles whenever letting go was in vain.
 const SHORTEST_LINGER_NS: u64 = SECOND / 4;
 const LONGEST_LINGER_NS: u64 = 60 * SECOND;
-/// `CUPTI_ACTIVITY_FLAG_FLUSH_FORCED`: also the buffers that hold unfinished work.
-const FORCED: u32 = 1;
-/// `CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED`.
-const TAKEN: u32 = 39;
 /// That of CUDA 12.6. Earlier releases can crash if they are finalized after tracing a graph.
 const FINALIZES_GRAPHS: u32 = 24;
 
@@ -167,9 +167,6 @@ impl Cuda {
     }
 
     fn start_tracing(&self, cupti: &Cupti) -> Result<(), String> {
-        // `CUpti_ActivityAttribute`.
-        const DEVICE_BUFFER_SIZE: u32 = 0;
-        const HOST_PINNED: u32 = 8;
         extern "C" fn clock() -> u64 {
             quick_now()
         }
@@ -224,10 +221,10 @@ impl Cuda {
 
     fn enable_resource_callbacks(&self, state: &Attachment, is_on: bool) {
         let for_measuring =
-            self.measuring.get().map(|_| [apis::CONTEXT_CREATED, apis::MODULE_LOADED]);
-        let for_hardware_trace = is_set(HARDWARE_TRACE).then_some(apis::DRIVER_STARTED);
+            self.measuring.get().map(|_| [cupti::CONTEXT_CREATED, cupti::MODULE_LOADED]);
+        let for_hardware_trace = is_set(HARDWARE_TRACE).then_some(cupti::DRIVER_STARTED);
         let optional = for_measuring.into_iter().flatten().chain(for_hardware_trace);
-        for id in optional.chain([apis::CONTEXT_DESTROYED]) {
+        for id in optional.chain([cupti::CONTEXT_DESTROYED]) {
             if !own_profiler::wants_callback(RESOURCE, id) {
                 self.enable_callback(state, is_on, RESOURCE, id);
             }

@@ -7,8 +7,9 @@ use std::collections::VecDeque;
 use std::ptr;
 use std::sync::Mutex;
 
+use wavetap_gpu_sys::cuda::{Context, SUCCESS};
+
 use super::activity::Reading;
-use super::libraries::{Context, SUCCESS};
 use super::{CUDA, own_profiler, with_cuda};
 use crate::system::{lock, now};
 

@@ -1,16 +1,18 @@
 //! CUDA's calls, from CUPTI's callbacks (`cupti_callbacks.h`).
 
 use std::cell::Cell;
-use std::ffi::{c_char, c_void};
+use std::ffi::c_void;
 use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
-use super::apis::{self, Api, Apis, DRIVER, RESOURCE, RUNTIME};
-use super::launch::{Launch, THREADS_STREAM};
+use wavetap_gpu_sys::cuda::{Context, NOT_READY, SUCCESS, THREADS_STREAM};
+use wavetap_gpu_sys::cupti::{self, CallbackData, DRIVER, RESOURCE, RUNTIME};
+
+use super::apis::{Api, Apis};
+use super::launch::Launch;
 use super::launched::Details;
-use super::libraries::{Context, SUCCESS, Status};
 use super::storm::Storm;
 use super::windows::Windows;
 use super::{CUDA, Cuda, hooks, measuring, with_cuda};
@@ -19,23 +21,6 @@ use crate::clock::quick_now;
 use crate::lifecycle;
 use crate::log::Call;
 use crate::system::{field, lock, now, thread_id};
-
-/// `CUDA_ERROR_NOT_READY`, which is an answer and no error.
-const NOT_READY: Status = 600;
-
-/// `CUpti_CallbackData`.
-#[repr(C)]
-pub struct CallbackData {
-    pub is_exit: u32,
-    function: *const c_char,
-    pub parameters: *const c_void,
-    pub result: *const Status,
-    pub kernel: *const c_char,
-    pub context: Context,
-    pub context_id: u32,
-    tool_data: *mut u64,
-    pub correlation: u32,
-}
 
 #[derive(Default)]
 pub struct Calls {
@@ -125,7 +110,7 @@ impl Calls {
 pub unsafe extern "C" fn called(_: usize, domain: u32, id: u32, data: *const c_void) {
     // SAFETY: the caller's promise. `CUpti_ResourceData` has a context, a stream and a descriptor.
     let outcome = with_cuda(|cuda| unsafe {
-        if (domain, id) == (RESOURCE, apis::DRIVER_STARTED) {
+        if (domain, id) == (RESOURCE, cupti::DRIVER_STARTED) {
             // It comes without data.
             cuda.enable_hardware_trace();
         } else if domain == RESOURCE {
@@ -155,13 +140,13 @@ impl Cuda {
         descriptor: *const c_void,
     ) {
         match (id, self.measuring.get()) {
-            (apis::CONTEXT_CREATED, Some(measuring)) => measuring.context_created(context),
+            (cupti::CONTEXT_CREATED, Some(measuring)) => measuring.context_created(context),
             // SAFETY: the caller's promise.
-            (apis::MODULE_LOADED, Some(measuring)) => unsafe {
+            (cupti::MODULE_LOADED, Some(measuring)) => unsafe {
                 measuring.module_loaded(descriptor)
             },
 
-            (apis::CONTEXT_DESTROYED, measuring) => {
+            (cupti::CONTEXT_DESTROYED, measuring) => {
                 measuring.inspect(|measuring| measuring.context_ending(self, context));
                 self.functions.forget_handles();
                 self.devices.context_destroyed(context).inspect(|it| self.session.freed_all(*it));

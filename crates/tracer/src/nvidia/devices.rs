@@ -6,18 +6,14 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::sync::{Mutex, OnceLock};
 
+use wavetap_gpu_sys::cuda::{
+    CAPABILITY_MAJOR, CAPABILITY_MINOR, Context, MULTIPROCESSOR_COUNT, PCI_BUS, PCI_DEVICE,
+    PCI_DOMAIN, SUCCESS, Status,
+};
+
 use super::Cuda;
-use super::libraries::{Context, SUCCESS, Status};
 use crate::log::{Device, Fault, Ordinal};
 use crate::system::{self, lock, now, text_in};
-
-// `CUdevice_attribute`.
-const MULTIPROCESSOR_COUNT: u32 = 16;
-const PCI_BUS: u32 = 33;
-const PCI_DEVICE: u32 = 34;
-const PCI_DOMAIN: u32 = 50;
-const CAPABILITY_MAJOR: u32 = 75;
-const CAPABILITY_MINOR: u32 = 76;
 
 #[derive(Default)]
 pub struct Devices {

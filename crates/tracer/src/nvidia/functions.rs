@@ -12,17 +12,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{fs, ptr, slice};
 
 use rustc_hash::FxHashMap;
+use wavetap_gpu_sys::cuda::{EMBEDDED_MAGIC, FAT_BINARY_MAGIC, LOCAL_BYTES, SUCCESS};
 
 use super::Cuda;
-use super::libraries::SUCCESS;
 use crate::session::Fingerprint;
 use crate::system::{self, field, lock};
 
-/// `CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES`.
-const LOCAL_BYTES: u32 = 3;
-/// `FATBINC_MAGIC` of `fatbinary_section.h`. The address of the fat binary follows at 8.
-const EMBEDDED_MAGIC: [u8; 4] = 0x4662_43b1_u32.to_le_bytes();
-const FAT_BINARY_MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
 /// A program that compiles kernels as it runs has no end of symbols.
 const MOST_SYMBOLS: usize = 50_000;
 

@@ -8,24 +8,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
+use wavetap_gpu_sys::cuda::{
+    CAPTURING, DEVICE_LAUNCH, KERNEL_NODE, KernelNode, SUCCESS, THREADS_STREAM,
+};
 
 use super::Cuda;
 use super::functions::Function;
-use super::launch::THREADS_STREAM;
-use super::libraries::{KernelNode, SUCCESS};
+
 use crate::call::{Captures, Role};
 use crate::log::{Call, Launches};
 use crate::system::{lock, now, thread_id};
 
 /// Captured calls have correlation ids of their own, since CUPTI may not be there to give any.
 const FIRST_CAPTURED_CALL: u64 = 1 << 62;
-/// `CU_STREAM_CAPTURE_STATUS_ACTIVE`.
-const CAPTURING: u32 = 1;
-/// `CU_GRAPH_NODE_TYPE_KERNEL`.
-const KERNEL_NODE: u32 = 0;
-/// `CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH`.
-const DEVICE_LAUNCH: usize = 4;
-
 #[derive(Default)]
 pub struct Graphs {
     pub captures: Captures,

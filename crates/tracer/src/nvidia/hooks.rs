@@ -9,8 +9,9 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
+use wavetap_gpu_sys::cuda::{Configuration, SUCCESS, Status};
+
 use super::apis::without_variant;
-use super::libraries::{SUCCESS, Status};
 use super::{CUDA, Cuda, allocations, gate};
 use crate::call::Role;
 use crate::interpose::{self, Invocation, Object};
@@ -248,7 +249,9 @@ impl Cuda {
                 Hook::Memory(function) => self.count_allocated(function, arguments.as_ptr().cast()),
                 Hook::Reset => self.device_was_reset(first as c_int),
                 Hook::Submit(StreamArgument::At(position)) => self.submitted(arguments[position]),
-                Hook::Submit(StreamArgument::InConfiguration) => self.submitted(word_at(first, 32)),
+                Hook::Submit(StreamArgument::InConfiguration) => {
+                    self.submitted(word_at(first, std::mem::offset_of!(Configuration, stream)))
+                }
                 Hook::BeginCapture => self.capture_began(first),
                 Hook::Instantiate(flags) => {
                     let flags = match flags {

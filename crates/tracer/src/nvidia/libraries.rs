@@ -1,116 +1,14 @@
-//! Finding the CUDA driver and a CUPTI that suits it. Types are from `cuda.h` and `cupti.h`.
+//! Finding the CUDA driver and a CUPTI that suits it.
 
 use std::env;
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_int, c_void};
 use std::path::PathBuf;
 
-use crate::library::{self, Library, functions};
+use wavetap_gpu_sys::cuda::{Driver, NewerDriver, SUCCESS, Status};
+use wavetap_gpu_sys::cupti::{CuptiApi, NewerCupti};
+
+use crate::library::{self, Library};
 use crate::system;
-
-pub type Status = u32;
-pub const SUCCESS: Status = 0;
-
-/// A `CUcontext`.
-pub type Context = usize;
-pub type Callback = unsafe extern "C" fn(usize, u32, u32, *const c_void);
-pub type BufferRequested = extern "C" fn(&mut *mut u8, &mut usize, &mut usize);
-pub type BufferCompleted = unsafe extern "C" fn(Context, u32, *mut u8, usize, usize);
-
-functions! {
-    Driver {
-        version = c"cuDriverGetVersion": extern "C" fn(&mut c_int) -> Status,
-        error_name = c"cuGetErrorName": extern "C" fn(Status, &mut *const c_char) -> Status,
-        device_count = c"cuDeviceGetCount": extern "C" fn(&mut c_int) -> Status,
-        device = c"cuDeviceGet": extern "C" fn(&mut c_int, c_int) -> Status,
-        device_name = c"cuDeviceGetName": extern "C" fn(&mut [u8; 256], c_int, c_int) -> Status,
-        device_uuid = c"cuDeviceGetUuid_v2": extern "C" fn(&mut [u8; 16], c_int) -> Status,
-        device_attribute = c"cuDeviceGetAttribute": extern "C" fn(&mut u32, u32, c_int) -> Status,
-        context_device = c"cuCtxGetDevice": extern "C" fn(&mut c_int) -> Status,
-        set_context = c"cuCtxSetCurrent": extern "C" fn(Context) -> Status,
-        synchronize = c"cuCtxSynchronize": extern "C" fn() -> Status,
-    }
-}
-
-/// Declares a structure of functions that a library may lack.
-macro_rules! optional_functions {
-    ($(#[$doc:meta])* $name:ident { $($field:ident = $symbol:literal: $type:ty,)* }) => {
-        $(#[$doc])*
-        pub struct $name {
-            $(pub $field: Option<$type>,)*
-        }
-
-        impl $name {
-            pub fn load(library: Library) -> Self {
-                // SAFETY: each type is written beside its symbol, from the vendor's header.
-                Self { $($field: unsafe { library.function($symbol) },)* }
-            }
-        }
-    };
-}
-
-optional_functions! {
-    /// What tells more about kernels and graphs. Older drivers lack some of it.
-    NewerDriver {
-        kernel_function = c"cuKernelGetFunction": extern "C" fn(&mut usize, usize) -> Status,
-        kernel_library = c"cuKernelGetLibrary": extern "C" fn(&mut usize, usize) -> Status,
-        function_attribute = c"cuFuncGetAttribute": extern "C" fn(&mut u32, u32, usize) -> Status,
-        function_module = c"cuFuncGetModule": extern "C" fn(&mut usize, usize) -> Status,
-        function_name = c"cuFuncGetName": extern "C" fn(&mut *const c_char, usize) -> Status,
-        capture_info = c"cuStreamGetCaptureInfo_v2": extern "C" fn(usize, &mut u32, &mut u64, &mut usize, &mut *const usize, &mut usize) -> Status,
-        graph_nodes = c"cuGraphGetNodes": unsafe extern "C" fn(usize, *mut usize, &mut usize) -> Status,
-        node_type = c"cuGraphNodeGetType": extern "C" fn(usize, &mut u32) -> Status,
-        node_kernel = c"cuGraphKernelNodeGetParams_v2": extern "C" fn(usize, &mut KernelNode) -> Status,
-    }
-}
-
-/// `CUDA_KERNEL_NODE_PARAMS_v2`.
-#[repr(C)]
-#[derive(Default)]
-pub struct KernelNode {
-    pub function: usize,
-    launch: [u32; 7],
-    arguments: [usize; 2],
-    pub kernel: usize,
-    context: Context,
-}
-
-/// `CUpti_SubscriberParams`, as CUPTI 13.0 has it.
-#[repr(C)]
-pub struct SubscriberNames {
-    pub size: usize,
-    pub own: *const c_char,
-    pub holder: *mut u8,
-    pub holder_bytes: usize,
-}
-
-optional_functions! {
-    NewerCupti {
-        subscribe = c"cuptiSubscribe_v2": unsafe extern "C" fn(&mut usize, Callback, usize, &mut SubscriberNames) -> Status,
-        enable_hardware_trace = c"cuptiActivityEnableHWTrace": extern "C" fn(u8) -> Status,
-    }
-}
-
-functions! {
-    CuptiApi {
-        version = c"cuptiGetVersion": extern "C" fn(&mut u32) -> Status,
-        result_string = c"cuptiGetResultString": extern "C" fn(Status, &mut *const c_char) -> Status,
-        subscribe = c"cuptiSubscribe": extern "C" fn(&mut usize, Callback, usize) -> Status,
-        unsubscribe = c"cuptiUnsubscribe": extern "C" fn(usize) -> Status,
-        finalize = c"cuptiFinalize": extern "C" fn() -> Status,
-        stream_id = c"cuptiGetStreamIdEx": extern "C" fn(Context, usize, u8, &mut u32) -> Status,
-        enable_callback = c"cuptiEnableCallback": extern "C" fn(u32, usize, u32, u32) -> Status,
-        callback_name = c"cuptiGetCallbackName": extern "C" fn(u32, u32, &mut *const c_char) -> Status,
-        device_id = c"cuptiGetDeviceId": extern "C" fn(Context, &mut u32) -> Status,
-        register_clock = c"cuptiActivityRegisterTimestampCallback": extern "C" fn(extern "C" fn() -> u64) -> Status,
-        register_buffers = c"cuptiActivityRegisterCallbacks": extern "C" fn(BufferRequested, BufferCompleted) -> Status,
-        set_attribute = c"cuptiActivitySetAttribute": unsafe extern "C" fn(u32, &mut usize, *const c_void) -> Status,
-        enable_activity = c"cuptiActivityEnable": extern "C" fn(u32) -> Status,
-        disable_activity = c"cuptiActivityDisable": extern "C" fn(u32) -> Status,
-        flush = c"cuptiActivityFlushAll": extern "C" fn(u32) -> Status,
-        next_record = c"cuptiActivityGetNextRecord": unsafe extern "C" fn(*mut u8, usize, &mut *const c_void) -> Status,
-        dropped_records = c"cuptiActivityGetNumDroppedRecords": extern "C" fn(Context, u32, &mut usize) -> Status,
-    }
-}
 
 /// The copy of CUPTI that the tracer uses.
 pub struct Cupti {

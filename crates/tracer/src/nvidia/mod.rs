@@ -31,12 +31,13 @@ use std::thread;
 use std::time::Duration;
 
 pub use calls::stream_number;
+use wavetap_gpu_sys::cuda::{Driver, NewerDriver};
 
 use crate::session::{Session, Source};
 use crate::system::{self, now};
 use crate::{library, lifecycle};
 use attachment::Failure;
-use libraries::{Cupti, Driver, NewerDriver};
+use libraries::Cupti;
 use measuring::Measuring;
 
 /// A buffer is handed over only on request or when full, so this is about what a kill can cost.

@@ -13,8 +13,10 @@ use std::sync::{Mutex, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{mem, slice};
 
-use super::apis::RESOURCE;
-use super::libraries::{BufferCompleted, BufferRequested, Cupti, SUCCESS, Status};
+use wavetap_gpu_sys::cuda::{SUCCESS, Status};
+use wavetap_gpu_sys::cupti::{BufferCompleted, BufferRequested, INVALID, RESOURCE};
+
+use super::libraries::Cupti;
 use super::{CUDA, Cuda, calls};
 use crate::interpose::{self, Invocation, Object};
 use crate::system::{lock, now};
@@ -22,7 +24,10 @@ use crate::system::{lock, now};
 /// A profiler that has set things up and traces nothing is taken for stopped after this long.
 const QUIET_NS: u64 = 200_000_000;
 /// The `CUpti_ActivityKind`s of copies, fills, kernels and calls. Profilers leave some others on.
-const MAIN_KINDS: [u32; 7] = [1, 2, 3, 4, 5, 10, 22];
+const MAIN_KINDS: [u32; 7] = {
+    use wavetap_gpu_sys::cupti::activity::*;
+    [COPY, PEER_COPY, FILL, KERNEL, SERIAL_KERNEL, DRIVER_CALL, RUNTIME_CALL]
+};
 /// In place of a callback id, for a whole domain.
 const WHOLE_DOMAIN: u32 = u32::MAX;
 const DOMAINS: std::ops::RangeInclusive<u32> = 1..=6;
@@ -343,8 +348,6 @@ impl Profiler {
 
     /// Answers what a stopped profiler may still ask, which must not disturb the tracer.
     unsafe fn answer_for_cupti(&mut self, function: Function, arguments: &Arguments) -> Status {
-        /// `CUPTI_ERROR_INVALID_PARAMETER`.
-        const INVALID: Status = 1;
         // SAFETY: the arguments are the function's, as `cupti_activity.h` has them.
         unsafe {
             match (function, *arguments) {

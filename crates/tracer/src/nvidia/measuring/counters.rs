@@ -11,14 +11,16 @@ use std::ffi::{CString, c_char};
 use std::fs::File;
 use std::sync::{Mutex, OnceLock};
 
+use wavetap_gpu_sys::cuda::Context;
+use wavetap_gpu_sys::cupti::parameters::with;
+use wavetap_gpu_sys::cupti::range_profiler::*;
+
 use super::Refusal;
-use super::parameters::with;
-use super::range_api::*;
 use crate::assignment::{TURN_EXTENSION, Task};
 use crate::library::Library;
 use crate::log::{Counted, Likeness, Reading};
 use crate::nvidia::Cuda;
-use crate::nvidia::libraries::{Context, load_beside_cupti};
+use crate::nvidia::libraries::load_beside_cupti;
 use crate::session::Session;
 use crate::system::lock;
 
@@ -93,7 +95,9 @@ impl Profiler {
 
     pub fn initialize(&self) -> Result<(), Refusal> {
         // SAFETY: it takes no pointers.
-        let initialize = || unsafe { self.api.initialize(Initialize::default()) }.map(drop);
+        let initialize = || {
+            unsafe { self.api.initialize(Initialize::default()) }.map(drop).map_err(Refusal::from)
+        };
         self.initialized.get_or_init(initialize).clone()
     }
 
@@ -201,14 +205,14 @@ impl Profiler {
                 };
                 let refused: Vec<_> = metrics.extract_if(.., is_refused).collect();
                 if refused.is_empty() {
-                    return Err(refusal);
+                    return Err(refusal.into());
                 }
                 let refused = Refusal::Metrics(refused);
                 if metrics.is_empty() {
                     return Err(refused);
                 }
                 refused.report(cuda, device);
-                host_for(&metrics)
+                Ok(host_for(&metrics)?)
             })?;
             let size = api.config_size(with!(ConfigSize { host }))?.size;
             let mut config = vec![0; size];

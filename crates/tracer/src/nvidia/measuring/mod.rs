@@ -6,11 +6,8 @@
 
 mod counters;
 mod cubins;
-mod parameters;
-mod range_api;
 mod refusal;
 mod sampling;
-mod sampling_api;
 mod turns;
 
 use std::cell::Cell;
@@ -18,10 +15,12 @@ use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::sync::Once;
 
+use wavetap_gpu_sys::cuda::{Context, SUCCESS, Status};
+use wavetap_gpu_sys::cupti::CallbackData;
+
 use super::Cuda;
-use super::calls::CallbackData;
+
 use super::launch::Launch;
-use super::libraries::{Context, SUCCESS, Status};
 use crate::assignment::{Assignment, Task};
 use crate::call::{Captures, Role};
 use crate::library::Library;

@@ -2,8 +2,10 @@
 
 use std::ffi::{CStr, CString};
 
+use wavetap_gpu_sys::cuda::Status;
+use wavetap_gpu_sys::cupti::parameters::Failed;
+
 use crate::nvidia::Cuda;
-use crate::nvidia::libraries::Status;
 
 #[derive(Clone)]
 pub enum Refusal {
@@ -25,6 +27,12 @@ pub enum Refusal {
     /// CUPTI never told of the context's creation.
     UnknownContext,
     SamplesOverflowed,
+}
+
+impl From<Failed> for Refusal {
+    fn from(Failed(function, status): Failed) -> Self {
+        Self::Cupti(function, status)
+    }
 }
 
 impl Refusal {

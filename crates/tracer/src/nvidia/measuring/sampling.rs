@@ -7,13 +7,15 @@ use std::collections::{BTreeMap, HashMap};
 use std::slice;
 use std::sync::Mutex;
 
+use wavetap_gpu_sys::cuda::{Context, SUCCESS, Status};
+use wavetap_gpu_sys::cupti::parameters::{Failed, with};
+use wavetap_gpu_sys::cupti::pc_sampling::*;
+
 use super::Refusal;
 use super::cubins::Cubins;
-use super::parameters::with;
-use super::sampling_api::*;
 use crate::library::Library;
 use crate::log::{PcSample, PcSamples};
-use crate::nvidia::libraries::{Context, SUCCESS, Status, load_beside_cupti};
+use crate::nvidia::libraries::load_beside_cupti;
 use crate::session::Session;
 use crate::system::{self, lock, text_in};
 
@@ -99,7 +101,7 @@ impl Sampler {
     pub fn enable(&self, context: Context) {
         // SAFETY: neither takes a pointer.
         let sampled = unsafe {
-            self.api.enable(with!(Enable { context })).and_then(|_| {
+            self.api.enable(with!(Enable { context })).map_err(Refusal::from).and_then(|_| {
                 self.configure(context)
                     .inspect_err(|_| _ = self.api.disable(with!(Disable { context })))
             })
@@ -215,7 +217,7 @@ impl Sampler {
                     .api
                     .fetch(with!(Fetch { context: sampled.context, data: sampled.fetched }))
                 {
-                    Err(Refusal::Cupti(_, OVERFLOWED)) => return Err(Refusal::SamplesOverflowed),
+                    Err(Failed(_, OVERFLOWED)) => return Err(Refusal::SamplesOverflowed),
                     outcome => outcome?,
                 };
                 (*sampled.fetched, sampled.own.read_volatile())

@@ -5,7 +5,8 @@
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
-use crate::nvidia::libraries::Context;
+use wavetap_gpu_sys::cuda::Context;
+
 use crate::system::lock;
 
 #[derive(Default)]

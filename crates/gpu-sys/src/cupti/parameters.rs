@@ -1,6 +1,9 @@
 //! The calling convention of CUPTI's profilers: each function takes one structure, which starts
 //! with its own size and a reserved pointer.
 
+/// A function has failed with this status.
+pub struct Failed(pub &'static std::ffi::CStr, pub crate::cuda::Status);
+
 /// Declares such functions with their structures, and a table of them with `load`, which finds
 /// them or names the one it lacks. A structure ends with the last field that every release has.
 macro_rules! profiler_functions {
@@ -15,7 +18,7 @@ macro_rules! profiler_functions {
         )*
 
         pub struct $table {
-            $($method: unsafe extern "C" fn(*mut $parameters) -> $crate::nvidia::libraries::Status,)*
+            $($method: unsafe extern "C" fn(*mut $parameters) -> $crate::cuda::Status,)*
         }
 
         impl $table {
@@ -27,14 +30,14 @@ macro_rules! profiler_functions {
             $(
                 /// # Safety
                 /// The pointers in `parameters` are valid as the header demands.
-                pub unsafe fn $method(&self, mut parameters: $parameters) -> Result<$parameters, $crate::nvidia::measuring::Refusal> {
+                pub unsafe fn $method(&self, mut parameters: $parameters) -> Result<$parameters, $crate::cupti::parameters::Failed> {
                     // The size leaves out the padding after the last field.
                     let ends = [16, $(std::mem::offset_of!($parameters, $field) + size_of::<$type>()),*];
                     parameters.head = [ends[ends.len() - 1], 0];
                     // SAFETY: the caller's promise.
                     match unsafe { (self.$method)(&mut parameters) } {
-                        $crate::nvidia::libraries::SUCCESS => Ok(parameters),
-                        status => Err($crate::nvidia::measuring::Refusal::Cupti($symbol, status)),
+                        $crate::cuda::SUCCESS => Ok(parameters),
+                        status => Err($crate::cupti::parameters::Failed($symbol, status)),
                     }
                 }
             )*
@@ -43,10 +46,11 @@ macro_rules! profiler_functions {
 }
 pub(super) use profiler_functions;
 
-/// A structure of [`profiler_functions`] with the fields that are not named at zero.
+/// A structure of a profiler's function, with the fields that are not named at zero.
+#[macro_export]
 macro_rules! with {
     ($name:ident { $($field:ident $(: $value:expr)?),* $(,)? }) => {
         $name { $($field $(: $value)?,)* ..Default::default() }
     };
 }
-pub(super) use with;
+pub use crate::with;

@@ -4,7 +4,7 @@
 use std::ffi::c_char;
 
 use super::parameters::profiler_functions;
-use crate::nvidia::libraries::Context;
+use crate::cuda::Context;
 
 /// `CUPTI_AutoRange`: each kernel is a range.
 pub const AUTOMATIC_RANGES: u32 = 1;

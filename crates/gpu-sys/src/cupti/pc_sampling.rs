@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 
 use super::parameters::profiler_functions;
-use crate::nvidia::libraries::{Context, Status};
+use crate::cuda::{Context, Status};
 
 /// `CUPTI_API_VERSION` of 12.4, which made [`Pc`] longer.
 pub const FIRST_VERSION: u32 = 22;
