@@ -4,10 +4,12 @@
 //!     cargo bench -p wavetap --bench conversion
 //!
 //! `WAVETAP` names the binaries to compare, separated by `:`, and `LAUNCHES` replaces the 10 million.
+//! For a real GPU, `STORM` names a program that launches as many kernels as its argument says, and
+//! `SHORT` one that sets a range and ends.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-use std::process::Stdio;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, fs, thread};
 
@@ -42,11 +44,11 @@ fn cpu_seconds(stat: &str) -> f64 {
 }
 
 /// Records `script`, which gets `program` as `$0`.
-fn measure(node: &Node, wavetap: &Path, script: &str, program: &Path) -> Measured {
+fn measure(node: Option<&Node>, wavetap: &Path, script: &str, program: &Path) -> Measured {
     let scratch = tempfile::tempdir().unwrap();
     let (profile, end) = (scratch.path().join("profile"), scratch.path().join("end"));
     let script = format!(": >start; {script}; cat /proc/$PPID/stat >end");
-    let mut command = node.command(wavetap);
+    let mut command = node.map_or_else(|| Command::new(wavetap), |node| node.command(wavetap));
     command
         .current_dir(&scratch)
         .args(["record", "-o", "profile", "sh", "-c", &script])
@@ -100,24 +102,34 @@ fn print(work: &str, it: &Measured) {
     );
 }
 
-fn main() {
-    // `cargo test --all-targets` runs benchmarks too, without this flag.
-    if !env::args().any(|argument| argument == "--bench") {
-        return;
+/// The virtual node, unless programs for a real GPU are given, and the two programs.
+fn set_up() -> Option<(Option<Node>, PathBuf, PathBuf)> {
+    if let Some((storm, short)) = env::var_os("STORM").zip(env::var_os("SHORT")) {
+        return Some((None, storm.into(), short.into()));
     }
-    let Some(&rocm) = Rocm::under_test().last() else { return };
-    let binaries = env::var_os("WAVETAP").unwrap_or(env!("CARGO_BIN_EXE_wavetap").into());
-    let launches: u64 = env::var("LAUNCHES").map_or(10_000_000, |it| it.parse().unwrap());
+    let rocm = *Rocm::under_test().last()?;
+    println!("ROCm {rocm} on the virtual node");
     let gpu = Gpu::builder(Arch::Gfx90a).kernel_duration(Duration::ZERO);
     let node = Node::builder().gpu(gpu).without_ledger().build();
     let storm = Build::new("benches/programs/storm.hip", rocm).executable();
     let roctx = Build::new("tests/record/programs/rocprofiler-sdk-roctx.c", rocm).shared_library();
     let short = Build::new("benches/programs/one_range.c", rocm).link_file(roctx).executable();
+    Some((Some(node), storm, short))
+}
+
+fn main() {
+    // `cargo test --all-targets` runs benchmarks too, without this flag.
+    if !env::args().any(|argument| argument == "--bench") {
+        return;
+    }
+    let Some((node, storm, short)) = set_up() else { return };
+    let binaries = env::var_os("WAVETAP").unwrap_or(env!("CARGO_BIN_EXE_wavetap").into());
+    let launches: u64 = env::var("LAUNCHES").map_or(10_000_000, |it| it.parse().unwrap());
 
     for wavetap in env::split_paths(&binaries) {
-        println!("{} on ROCm {rocm}", wavetap.display());
+        println!("{}", wavetap.display());
         let [few, many] = [launches / 10, launches].map(|launches| {
-            let measured = measure(&node, &wavetap, &format!(r#""$0" {launches}"#), &storm);
+            let measured = measure(node.as_ref(), &wavetap, &format!(r#""$0" {launches}"#), &storm);
             print(&format!("{launches} launches"), &measured);
             (launches as f64, measured.peak_bytes as f64)
         });
@@ -125,6 +137,9 @@ fn main() {
         let fixed = (few.1 - each * few.0) / 1e6;
         println!("  disk while the program runs: {each:.1} bytes a launch, plus {fixed:.0} MB");
         let script = format!(r#"for _ in $(seq {PROCESSES}); do "$0"; done"#);
-        print(&format!("{PROCESSES} processes"), &measure(&node, &wavetap, &script, &short));
+        print(
+            &format!("{PROCESSES} processes"),
+            &measure(node.as_ref(), &wavetap, &script, &short),
+        );
     }
 }

@@ -26,6 +26,9 @@ const GROWTH: u64 = 32;
 /// On a core that it shares with a thread of the program, the converter gets a tenth of the time.
 /// With less, the recorder would wait long for it to stop.
 const NICENESS: i32 = 10;
+/// With this much more log waiting than the next parts take, a tenth has proved too little. The
+/// converter then takes a fair share of a core, since the logs would else grow without bound.
+const MOST_BACKLOG_BYTES: u64 = 32 << 20;
 
 /// Calls `run`, and converts on another thread until that returns.
 pub fn convert_during<T>(parts: &mut Parts<'_>, run: impl FnOnce() -> T) -> T {
@@ -33,8 +36,6 @@ pub fn convert_during<T>(parts: &mut Parts<'_>, run: impl FnOnce() -> T) -> T {
     let mut converter = Converter { parts, ended: BTreeSet::new(), failed: BTreeMap::new() };
     thread::scope(|scope| {
         let worker = thread::Builder::new().name("convert".into()).spawn_scoped(scope, || {
-            // SAFETY: it takes no pointers. On Linux it changes only the calling thread.
-            unsafe { libc::nice(NICENESS) };
             while !is_over.load(Relaxed) {
                 if !converter.convert_some(&|| is_over.load(Relaxed)) {
                     thread::park_timeout(PERIOD);
@@ -61,35 +62,57 @@ struct Converter<'a, 'store> {
 }
 
 impl Converter<'_, '_> {
-    /// Takes at most one slice of each log, and one batch of whole logs. Gives whether it took any.
-    fn convert_some(&mut self, is_cancelled: &dyn Fn() -> bool) -> bool {
-        let (mut has_converted, mut ended) = (false, Vec::new());
+    /// Takes at most one slice of each log, and the logs that have ended if they are enough.
+    /// Gives whether there was any to take.
+    fn convert_some(&mut self, is_cancelled: &(dyn Fn() -> bool + Sync)) -> bool {
+        let (mut due, mut ended) = (Vec::new(), Vec::new());
         for log in LogFiles::all_in(&self.parts.store.logs()) {
-            let must_wait =
-                self.failed.get(&log.path).is_some_and(|next| log.last_segment() < *next);
-            if must_wait || is_cancelled() {
+            if self.failed.get(&log.path).is_some_and(|next| log.last_segment() < *next) {
                 continue;
-            }
-            if let Some(next_segment) = end_of_due_slice(&log) {
-                match self.parts.store_slice(&log, next_segment, is_cancelled) {
-                    Ok(()) => has_converted = true,
-                    // Its last segment has no record yet.
-                    Err(error) if error.kind() == ErrorKind::UnexpectedEof => self.put_off(&log, 1),
-                    Err(_) => self.put_off(&log, MOST_SEGMENTS),
-                }
+            } else if let Some(next_segment) = end_of_due_slice(&log) {
+                due.push((log, next_segment));
             } else if self.has_ended(&log.path) {
                 ended.push(log);
             }
         }
-        let bytes: u64 = ended.iter().map(|log| log.bytes().max(SMALLEST_LOG_BYTES)).sum();
+        let ended_bytes: u64 = ended.iter().map(|log| log.bytes().max(SMALLEST_LOG_BYTES)).sum();
         // One that has had slices is a long one, whose last segments would else stay to the end.
-        if bytes >= FEWEST_BYTES || ended.iter().any(|log| log.rest_bytes.is_some()) {
-            for log in self.parts.store_ended(&ended, is_cancelled) {
+        if ended_bytes < FEWEST_BYTES && ended.iter().all(|log| log.rest_bytes.is_none()) {
+            ended.clear();
+        }
+        if due.is_empty() && ended.is_empty() {
+            return false;
+        }
+        let waiting = due.iter().map(|(log, _)| log.bytes()).chain([ended_bytes]);
+        let backlog: u64 = waiting.map(|bytes| bytes.saturating_sub(MOST_BYTES_AT_ONCE)).sum();
+        let mut convert = || self.convert(&due, &ended, is_cancelled);
+        if backlog < MOST_BACKLOG_BYTES {
+            return at_low_priority(convert).is_some();
+        }
+        convert();
+        true
+    }
+
+    fn convert(
+        &mut self,
+        due: &[(LogFiles, u32)],
+        ended: &[LogFiles],
+        is_cancelled: &dyn Fn() -> bool,
+    ) {
+        for (log, next_segment) in due {
+            match self.parts.store_slice(log, *next_segment, is_cancelled) {
+                Ok(()) => {}
+                // Its last segment has no record yet.
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof => self.put_off(log, 1),
+                Err(_) => self.put_off(log, MOST_SEGMENTS),
+            }
+        }
+        if !ended.is_empty() {
+            for log in self.parts.store_ended(ended, is_cancelled) {
                 self.put_off(log, 1);
             }
             self.ended.retain(|path| path.exists());
         }
-        has_converted
     }
 
     fn put_off(&mut self, log: &LogFiles, segments: u32) {
@@ -109,6 +132,19 @@ impl Converter<'_, '_> {
         }
         self.ended.contains(log)
     }
+}
+
+/// Calls `work` on a thread of its own, since a thread cannot raise its priority again. Gives
+/// `None` if there is no thread to be had.
+fn at_low_priority(work: impl FnOnce() + Send) -> Option<()> {
+    thread::scope(|scope| {
+        let worker = thread::Builder::new().spawn_scoped(scope, || {
+            // SAFETY: it takes no pointers. On Linux it changes only the calling thread.
+            unsafe { libc::nice(NICENESS) };
+            work();
+        });
+        worker.ok()?.join().map_err(std::panic::resume_unwind).ok()
+    })
 }
 
 /// The segment before which a slice of `log` should end, if it has enough full ones.
