@@ -12,7 +12,7 @@ use wavetap_import::profile_folder::{LogFiles, is_in_use};
 use wavetap_import::tracer_log;
 use wavetap_wire::log::SEGMENT_BYTES;
 
-use crate::parts::{MOST_BYTES_AT_ONCE, Parts};
+use crate::parts::{DueSlice, MOST_BYTES_AT_ONCE, Parts};
 
 /// How often the logs are looked at.
 const PERIOD: Duration = Duration::from_millis(100);
@@ -26,6 +26,10 @@ const GROWTH: u64 = 32;
 /// On a core that it shares with a thread of the program, the converter gets a tenth of the time.
 /// With less, the recorder would wait long for it to stop.
 const NICENESS: i32 = 10;
+/// The logs of several processes are sliced side by side, where there are cores to spare.
+const CORES_FOR_A_THREAD: usize = 4;
+/// Each holds the rows of a slice in memory.
+const MOST_THREADS: usize = 4;
 /// With this much more log waiting than the next parts take, a tenth has proved too little. The
 /// converter then takes a fair share of a core, since the logs would else grow without bound.
 const MOST_BACKLOG_BYTES: u64 = 32 << 20;
@@ -95,12 +99,16 @@ impl Converter<'_, '_> {
 
     fn convert(
         &mut self,
-        due: &[(LogFiles, u32)],
+        due: &[DueSlice],
         ended: &[LogFiles],
-        is_cancelled: &dyn Fn() -> bool,
+        is_cancelled: &(dyn Fn() -> bool + Sync),
     ) {
-        for (log, next_segment) in due {
-            match self.parts.store_slice(log, *next_segment, is_cancelled) {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let threads = (cores / CORES_FOR_A_THREAD).min(MOST_THREADS);
+        for ((log, _), outcome) in
+            due.iter().zip(self.parts.store_slices(due, threads, is_cancelled))
+        {
+            match outcome {
                 Ok(()) => {}
                 // Its last segment has no record yet.
                 Err(error) if error.kind() == ErrorKind::UnexpectedEof => self.put_off(log, 1),

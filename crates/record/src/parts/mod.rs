@@ -1,19 +1,20 @@
 //! Turns logs into parts of the store.
 
+mod slicing;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use wavetap_import::profile_folder::{BATCH_SUFFIX, LogFiles, files_in, is_in_use, remove_logs};
-use wavetap_import::tracer_log::slices::{self, Slice};
-use wavetap_import::tracer_log::{self, Log, REST_EXTENSION, passes};
+use wavetap_import::tracer_log::{self, Log, passes};
 use wavetap_profile::store::{PartWriter, Store, file_stem};
 use wavetap_profile::{Batch, Builder, Catalog, Finding, Process, Sink};
 use wavetap_wire::assignment::{Assignment, TURN_EXTENSION};
+
+pub use slicing::DueSlice;
 
 /// A slice, or a batch of logs, ends once it has this much log. That bounds the recorder's memory.
 pub const MOST_BYTES_AT_ONCE: u64 = 32 << 20;
@@ -76,43 +77,6 @@ impl<'a> Parts<'a> {
 
     pub fn is_of_this_host(&self, log: &Path) -> bool {
         tracer_log::host(log) == self.host
-    }
-
-    /// Stores what is over of all that `log` has before `next_segment`.
-    pub fn store_slice(
-        &mut self,
-        log: &LogFiles,
-        next_segment: u32,
-        is_cancelled: &dyn Fn() -> bool,
-    ) -> io::Result<()> {
-        if self.stuck.contains(&log.path) {
-            return Err(io::Error::other("an earlier slice failed"));
-        }
-        let slice = Slice::choose(&log.path, next_segment, is_cancelled)?;
-        let name = tracer_log::part_name(&log.path);
-        let part = self.store.add_part(&slices::part_name(&name, slice.number))?;
-        let mut stored = Stored::default();
-        let mut counter = Counter::new(&mut stored, Some(Ok(part)));
-        let machine = self.hosts.entry(tracer_log::host(&log.path)).or_default();
-        let mut builder = Builder::new(machine.clone(), &mut counter);
-        let rest = slice.convert(&mut builder, is_cancelled)?;
-        let catalog = builder.finish()?;
-        *machine = catalog.hosts_only();
-
-        // Readers take the slice only once the new rest is in place.
-        let draft = log.path.with_file_name(format!(".{name}.{REST_EXTENSION}"));
-        let commit = || {
-            let mut file = fs::File::create(&draft)?;
-            file.write_all(&rest)?;
-            file.sync_all()?;
-            counter.part.map_or(Ok(()), |part| part?.commit_events(&catalog))?;
-            let renamed = fs::rename(&draft, log.path.with_extension(REST_EXTENSION));
-            renamed.inspect_err(|_| _ = self.stuck.insert(log.path.clone()))
-        };
-        commit().inspect_err(|_| _ = fs::remove_file(&draft))?;
-        self.stored.add(stored);
-        log.remove_segments_before(next_segment);
-        Ok(())
     }
 
     /// Stores the logs of processes that have ended, while the program runs. Gives those that

@@ -75,8 +75,10 @@ fn whole(short: u32) -> (usize, u64, Vec<String>) {
 }
 
 fn slice(parts: &mut Parts<'_>, next_segment: u32) {
-    let long = &LogFiles::all_in(&parts.store.logs())[0];
-    parts.store_slice(long, next_segment, &|| false).unwrap();
+    let logs = LogFiles::all_in(&parts.store.logs()).into_iter();
+    let due: Vec<_> =
+        logs.filter(|log| !log.segments.is_empty()).map(|log| (log, next_segment)).collect();
+    parts.store_slices(&due, 2, &|| false).into_iter().for_each(Result::unwrap);
 }
 
 /// Copies `from` over `to`, or only the files that `to` lacks.
@@ -145,6 +147,18 @@ fn a_reader_beside_the_recorder_sees_each_event_once() {
         }
     });
     assert_eq!(read(&[folder.path()]), whole(60));
+}
+
+#[test]
+fn several_logs_are_sliced_side_by_side() {
+    let (folder, store) = recording(0);
+    (1..=2).for_each(|pid| write_log(&store, "here", pid, 5 * SEGMENT_LAUNCHES));
+    let mut parts = Parts::new(&store, "here", Catalog::default(), false);
+    let expected = (3, 15 * SEGMENT_LAUNCHES, Vec::new());
+    [2, 5].into_iter().for_each(|next_segment| slice(&mut parts, next_segment));
+    assert_eq!(read(&[folder.path()]), expected);
+    assert_eq!(parts.finish(&|_| ()).0.dispatches, expected.1);
+    assert_eq!(read(&[folder.path()]), expected);
 }
 
 #[test]

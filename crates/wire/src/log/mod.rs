@@ -107,7 +107,8 @@ impl Header {
 /// Reads the frames that follow a header.
 pub struct Reader<R> {
     input: R,
-    frame: Vec<u8>,
+    /// The last frame, behind earlier ones that are not in `checksum` yet. Hashing each by itself is slow.
+    frames: Vec<u8>,
     position: u64,
     checksum: crc32fast::Hasher,
 }
@@ -116,7 +117,7 @@ impl<R: BufRead> Reader<R> {
     /// A reader of `input`, from which the header has been taken.
     pub fn new(input: R) -> Self {
         let checksum = crc32fast::Hasher::new();
-        Self { input, frame: Vec::new(), position: Header::SIZE as u64, checksum }
+        Self { input, frames: Vec::new(), position: Header::SIZE as u64, checksum }
     }
 
     /// A reader of a file that has no header.
@@ -133,11 +134,14 @@ impl<R: BufRead> Reader<R> {
     pub fn next_record(&mut self) -> io::Result<Option<Record>> {
         let damaged = || io::Error::new(io::ErrorKind::InvalidData, "a record is corrupt");
         while !self.input.fill_buf()?.is_empty() {
-            self.frame.clear();
+            if self.frames.len() > 4 << 10 {
+                self.hash_frames();
+            }
+            let start = self.frames.len();
             let mut next_byte = || {
                 let mut byte = [0];
                 self.input.read_exact(&mut byte)?;
-                self.frame.push(byte[0]);
+                self.frames.push(byte[0]);
                 io::Result::Ok(byte[0])
             };
             let kind = next_byte()?;
@@ -146,22 +150,21 @@ impl<R: BufRead> Reader<R> {
             let length = length.filter(|_| kind != 0).ok_or_else(damaged)?;
             let fields = if kind == Blob::KIND { length.min(BLOB_FIELDS) } else { length };
             (fields <= LONGEST_FRAME).then_some(()).ok_or_else(damaged)?;
-            let head = self.frame.len();
-            self.frame.resize(head + fields as usize, 0);
-            Read::read_exact(&mut self.input, &mut self.frame[head..])?;
-            let record = if kind == CHECKSUM_KIND {
-                if std::mem::take(&mut self.checksum).finalize().to_le_bytes() != self.frame[head..]
-                {
+            let fields_start = self.frames.len();
+            self.frames.resize(fields_start + fields as usize, 0);
+            Read::read_exact(&mut self.input, &mut self.frames[fields_start..])?;
+            let record = Record::decode(kind, &self.frames[fields_start..]).ok_or_else(damaged)?;
+            if kind == CHECKSUM_KIND {
+                self.checksum.update(&self.frames[..start]);
+                let checksum = std::mem::take(&mut self.checksum).finalize();
+                if checksum.to_le_bytes() != self.frames[fields_start..] {
                     let message = "the records before it have changed since they were written";
                     return Err(io::Error::new(io::ErrorKind::InvalidData, message));
                 }
-                None
-            } else {
-                self.checksum.update(&self.frame);
-                self.skip(length - fields)?;
-                Record::decode(kind, &self.frame[head..]).ok_or_else(damaged)?
-            };
-            self.position += head as u64 + length;
+                self.frames.clear();
+            }
+            self.skip(length - fields)?;
+            self.position += (fields_start - start) as u64 + length;
             if record.is_some() {
                 return Ok(record);
             }
@@ -169,8 +172,14 @@ impl<R: BufRead> Reader<R> {
         Ok(None)
     }
 
+    fn hash_frames(&mut self) {
+        self.checksum.update(&self.frames);
+        self.frames.clear();
+    }
+
     fn skip(&mut self, mut count: u64) -> io::Result<()> {
         while count > 0 {
+            self.hash_frames();
             let buffer = self.input.fill_buf()?;
             let taken = buffer.len().min(count.try_into().unwrap_or(usize::MAX));
             if taken == 0 {
