@@ -137,6 +137,17 @@ fn a_trace_and_its_export_count_once() {
 }
 
 #[test]
+fn a_filtered_export_beside_its_source_is_a_finding() {
+    let folder = Folder::with("a.json", trace(None, &rank(0)))
+        .and("b.json", trace(None, &steps(7, 0, 9_000_000, 50)));
+    for part in ["part.pftrace", "part.json"] {
+        folder.output(&["export", "a.json", "--to", "1ms", "-o", part]);
+        assert_eq!(folder.report(&["a.json", part]).problems(), ["counted_twice"], "{part}");
+        assert_eq!(folder.report(&["b.json", part]).problems(), [""; 0], "{part}");
+    }
+}
+
+#[test]
 fn a_table_without_times_and_its_import_count_once() {
     let folder = Folder::with("t.csv", "Agent_Id,Kernel_Name\n2,k\n");
     folder.output(&["import", "t.csv", "-o", "stored"]);

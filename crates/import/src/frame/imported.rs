@@ -53,7 +53,7 @@ fn left_out(path: &Path) -> Finding {
     Finding::new(Severity::Info, "counted_once", message)
 }
 
-/// An export counts its times from 0 and has no processes for GPU work, so only sums can be compared.
+/// An export counts its times from 0 and has no processes for GPU work, so its times cannot be compared.
 fn leave_out_exports(found: &mut Found) -> Result<Vec<Finding>, Error> {
     let files = found.files.iter().map(|file| (file.claim.tool, file.input.path().to_owned()));
     let (exports, others): (Vec<_>, Vec<_>) =
@@ -63,11 +63,22 @@ fn leave_out_exports(found: &mut Found) -> Result<Vec<Finding>, Error> {
     if exports.is_empty() || others.is_empty() {
         return Ok(Vec::new());
     }
-    let (original, mut findings) = (KernelSums::of(&others)?, Vec::new());
+    let mut findings = Vec::new();
     for (_, path) in exports {
-        if original.count > 0 && KernelSums::of(std::slice::from_ref(&path))? == original {
+        let mut unmatched = HashSet::new();
+        let exported =
+            visit_kernels(std::slice::from_ref(&path), |kernel| _ = unmatched.insert(kernel))?;
+        let original = visit_kernels(&others, |kernel| _ = unmatched.remove(&kernel))?;
+        if original.count > 0 && exported == original {
             found.files.retain(|file| file.input.path() != path);
             findings.push(left_out(&path));
+        } else if exported.count > 0 && unmatched.is_empty() {
+            let message = format!(
+                "Each kernel of {} is in another input too, as when it was exported from that with \
+                 a filter, and so counts twice. Name only one of them.",
+                path.display()
+            );
+            findings.push(Finding::new(Severity::Warning, "counted_twice", message));
         }
     }
     Ok(findings)
@@ -80,21 +91,26 @@ struct KernelSums {
     total_ns: u64,
 }
 
-impl KernelSums {
-    fn of(paths: &[PathBuf]) -> Result<Self, Error> {
-        let mut sums = Self::default();
-        crate::read(paths, None, &mut sums).map(|_| sums)
-    }
-}
-
-impl Sink for KernelSums {
-    fn accept(&mut self, _: &Catalog, batch: Batch) -> io::Result<()> {
-        let Batch::Dispatches(rows) = batch else { return Ok(()) };
-        for duration in rows.iter().filter_map(Event::span).map(Span::duration) {
-            (self.count, self.total_ns) = (self.count + 1, self.total_ns.wrapping_add(duration));
+/// Gives `visit` the duration and the correlation id of each kernel that has times.
+fn visit_kernels(
+    paths: &[PathBuf],
+    visit: impl FnMut((u64, Option<u64>)),
+) -> Result<KernelSums, Error> {
+    struct Visitor<F>(KernelSums, F);
+    impl<F: FnMut((u64, Option<u64>))> Sink for Visitor<F> {
+        fn accept(&mut self, _: &Catalog, batch: Batch) -> io::Result<()> {
+            let (Self(sums, visit), Batch::Dispatches(rows)) = (self, batch) else { return Ok(()) };
+            for row in rows {
+                let Some(duration) = row.span().map(Span::duration) else { continue };
+                sums.count += 1;
+                sums.total_ns = sums.total_ns.wrapping_add(duration);
+                visit((duration, row.correlation));
+            }
+            Ok(())
         }
-        Ok(())
     }
+    let mut visitor = Visitor(KernelSums::default(), visit);
+    crate::read(paths, None, &mut visitor).map(|_| visitor.0)
 }
 
 fn leave_out_imports(
