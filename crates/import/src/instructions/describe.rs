@@ -124,7 +124,11 @@ struct Listings {
 }
 
 static LISTINGS: LazyLock<Mutex<Listings>> = LazyLock::new(|| {
-    let disassembler = Disassembler::find(&|name| std::env::var_os(name));
+    // Where no ROCm is named, the installed one may be pip's.
+    let disassembler = Disassembler::find(&|name| match name {
+        "ROCM_PATH" => wavetap_topology::rocm_roots().next().map(Into::into),
+        _ => std::env::var_os(name),
+    });
     Mutex::new(Listings { disassembler, known: HashMap::new() })
 });
 
