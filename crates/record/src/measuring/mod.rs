@@ -3,6 +3,7 @@
 //! The first run is the profile's timeline. It measures too if one pass is all that is needed.
 //! Otherwise it is left undisturbed, and shows which GPUs and kernels the passes are to be for.
 
+mod channels;
 mod counterparts;
 mod input_file;
 mod job;
@@ -278,6 +279,12 @@ impl<'a> Series<'a> {
         for (target, why) in targets.iter().filter_map(|it| Some((it, it.hindrance.as_ref()?))) {
             let message = format!("Do not trust what the {} measured: {why}.", target.arch);
             self.warn("counters_asleep", message);
+        }
+        let tool =
+            self.request.rocprofv3.as_deref().or(self.request.measuring.aqlprofile.as_deref());
+        let mut tasks = plan.passes.iter().flat_map(|pass| &pass.tasks);
+        if let Some(why) = tasks.find_map(|(_, task)| channels::why_partly_read(task, tool)) {
+            self.warn("channels_unread", why.to_owned());
         }
         for refusal in &plan.refusals {
             self.warn("not_measured", format!("Not all was measured: {refusal}."));
