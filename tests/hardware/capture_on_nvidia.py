@@ -85,7 +85,9 @@ def tracks(machine: Machine) -> object:
 def time_by_operator(machine: Machine, recording: Recording) -> Counter[str]:
     times: Counter[str] = Counter()
     for group in report(machine, recording.folder, "operator")["groups"]:
-        times[group["name"]] += group["total_ns"]
+        # A copy from pageable memory takes as long as the host does, which varies from run to run.
+        if group["transfer"] != "host_to_device":
+            times[group["name"]] += group["total_ns"]
     return times
 
 
@@ -97,7 +99,8 @@ def operators(machine: Machine) -> object:
     names = {it["args"]["External id"]: it["name"] for it in events if it.get("cat") == "cpu_op"}
     theirs: Counter[str] = Counter()
     for event in events:
-        if event.get("cat") in ("kernel", "gpu_memcpy", "gpu_memset"):
+        is_work = event.get("cat") in ("kernel", "gpu_memcpy", "gpu_memset")
+        if is_work and not event["name"].startswith("Memcpy HtoD"):
             theirs[names.get(event["args"].get("External id"), "")] += event["dur"] * 1000
     # The range leaves out the warm-up, which PyTorch's profiler never sees.
     recording = machine.record(*train, steps, options="--torch --range step")
@@ -130,7 +133,7 @@ for _ in range(5):
 
 def operators_in_a_graph(machine: Machine) -> None:
     recording = machine.record(sys.executable, "-c", GRAPH, options="--torch --paused")
-    groups = recording.groups("operator")
+    groups = Counter(row["operator"] for row in recording.dispatches())
     assert (groups["aten::sin"], groups["aten::cos"]) == (10, 5) and groups["aten::mm"] >= 5, groups
     assert recording.problems() == {}
 

@@ -89,7 +89,7 @@ fn the_csv_has_a_row_for_each_gpu_channel_and_kernel() {
         " 0 requests/wave 0.011",
         " 1 requests/wave 0.022",
         "stream  requests/wave 0.011",
-        "'=spin\x1b[2J  requests/wave 0.033",
+        r"'=spin\u{1b}[2J  requests/wave 0.033",
     ];
     assert_eq!(rows, expected);
 }

@@ -217,7 +217,9 @@ fn one_process_with_two_gpus_is_followed_in_a_privately_loaded_library() {
         (each(&job["collectives"], "found"), each(&job["collectives"], "bytes")),
         (json!([2]), json!([40]))
     );
-    assert!(recording.table("calls").iter().any(|call| call["error"] == "ncclResult_t 4"));
+    let calls = recording.table("calls");
+    let all_reduces = calls.iter().filter(|call| call["name"] == "ncclAllReduce");
+    assert_eq!(Vec::from_iter(all_reduces.map(|call| &call["error"])), ["", "", "ncclResult_t 4"]);
 }
 
 #[test]

@@ -221,6 +221,7 @@ fn a_rocprofv3_that_has_rocpd_writes_that_unless_it_samples() {
     assert_eq!(text_of(&recording, "rocprofv3-arguments").matches("format rocpd").count(), 3);
     assert_eq!((recording.problems(), recording.kernels()), (vec![], vec![("scale(float*)", 2)]));
     assert_eq!(recording.measured().values("SQ_INSTS_VALU"), [Some(20480.0); 2]);
+    assert_eq!(recording.measured().values("SQ_WAVES"), [Some(1024.0); 2]);
 }
 
 #[test]

@@ -4,8 +4,10 @@
 //   dawdle    the same, and before each all-reduce rank 1 sleeps for 0.3 s
 //   kinds     collectives of several kinds, a group and a split
 //   every     each of RCCL's collectives once
-//   one       one process with two GPUs
+//   one       one process with two GPUs, the second through dlsym as with ctypes
 //   crowded   a kernel on the first GPU, and none on the last rank
+#include <dlfcn.h>
+
 #include <string>
 
 #include "rank.h"
@@ -17,8 +19,10 @@ static void one_process() {
   void *data[2];
   CHECK(ncclCommInitAll(all, 2, nullptr));
   for (int gpu : {0, 1}) CHECK(hipSetDevice(gpu)), data[gpu] = device_buffer();
+  void *looked_up = dlsym(dlopen("librccl.so.1", RTLD_NOW), "ncclAllReduce");
+  decltype(&ncclAllReduce) all_reduce[] = {ncclAllReduce, (decltype(&ncclAllReduce))looked_up};
   CHECK(ncclGroupStart());
-  for (int gpu : {0, 1}) CHECK(ncclAllReduce(data[gpu], data[gpu], 10, ncclFloat32, ncclSum, all[gpu], nullptr));
+  for (int gpu : {0, 1}) CHECK(all_reduce[gpu](data[gpu], data[gpu], 10, ncclFloat32, ncclSum, all[gpu], nullptr));
   CHECK(ncclGroupEnd());
   for (int gpu : {0, 1}) CHECK(hipSetDevice(gpu)), CHECK(hipDeviceSynchronize());
   printf("%d\n", ncclAllReduce(data[0], data[0], 10, (ncclDataType_t)-1, ncclSum, all[0], nullptr));
