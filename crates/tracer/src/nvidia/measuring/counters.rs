@@ -94,8 +94,8 @@ impl Profiler {
     }
 
     pub fn initialize(&self) -> Result<(), Refusal> {
-        // SAFETY: it takes no pointers.
         let initialize = || {
+            // SAFETY: it takes no pointers.
             unsafe { self.api.initialize(Initialize::default()) }.map(drop).map_err(Refusal::from)
         };
         self.initialized.get_or_init(initialize).clone()
