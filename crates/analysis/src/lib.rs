@@ -16,6 +16,3 @@ pub mod metrics;
 pub mod redaction;
 pub mod roofline;
 pub mod summary;
-pub mod survey;
-pub mod timeline;
-pub mod waves;

@@ -5,7 +5,7 @@
 use std::fmt;
 use std::io::{self, Write};
 
-use wavetap_analysis::timeline::{Canvas, Curve, Description, Group, Row, Slice, Value};
+use wavetap_timeline::{Canvas, Curve, Description, Group, Row, Slice, Value};
 
 pub struct Trace<W> {
     out: W,

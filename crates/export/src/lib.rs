@@ -1,7 +1,7 @@
 //! Profiles in the formats of other tools. `docs/export.md` describes the results.
 //!
 //! Each format is one module. The two timeline formats only spell out what
-//! [`wavetap_analysis::timeline`] lays out.
+//! [`wavetap_timeline`] lays out.
 //!
 //! This crate is internal to wavetap: its API may change in any release.
 
@@ -17,8 +17,8 @@ use std::io::{self, BufWriter, Write};
 use std::ops::RangeInclusive;
 
 use wavetap_analysis::redaction::Redactor;
-use wavetap_analysis::timeline::Timeline;
 use wavetap_profile::{Catalog, Finding, Sink};
+use wavetap_timeline::Timeline;
 
 pub use crate::csv::Table;
 use crate::redacted::Redacted;

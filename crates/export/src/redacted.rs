@@ -3,7 +3,7 @@
 use std::io;
 
 use wavetap_analysis::redaction::{Redactor, Text};
-use wavetap_analysis::timeline::{Canvas, Curve, Description, Group, Row, Slice, Value};
+use wavetap_timeline::{Canvas, Curve, Description, Group, Row, Slice, Value};
 
 /// Draws on a canvas what a [`Redactor`] leaves. Headings name no file, and pass as they are.
 pub struct Redacted<C>(pub C, pub Redactor);

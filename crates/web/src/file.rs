@@ -9,8 +9,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde::Serialize;
 use wavetap_analysis::redaction::Redactor;
-use wavetap_analysis::timeline::index::{Frame, Index, Window};
 use wavetap_profile::units::{duration, grouped};
+use wavetap_timeline::index::{Frame, Index, Window};
 
 use crate::Viewer;
 use crate::page::Page;

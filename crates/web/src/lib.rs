@@ -11,17 +11,18 @@ mod isa;
 mod page;
 mod routes;
 mod server;
+mod survey;
 
 use std::io;
 use std::sync::OnceLock;
 
 use wavetap_analysis::diff::Diff;
 use wavetap_analysis::filter::Filter;
-use wavetap_analysis::survey::Survey;
 use wavetap_profile::{Catalog, Sink};
 
 pub use file::{Contents, write_file};
 pub use server::Server;
+pub use survey::{Survey, Surveyor};
 
 /// Feeds the profile to a sink again, through the filter of the command line.
 pub type Scan = Box<dyn Fn(&mut dyn Sink) -> io::Result<Catalog> + Send + Sync>;

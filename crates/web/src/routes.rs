@@ -5,10 +5,9 @@ use std::io;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use wavetap_analysis::summary::Summary;
-use wavetap_analysis::survey::Survey;
-use wavetap_analysis::timeline::index::{Direction, Layout, Spot, Window};
+use wavetap_timeline::index::{Direction, Layout, Spot, Window};
 
-use crate::Viewer;
+use crate::{Survey, Viewer};
 
 /// More pixels than any screen has across, with the margins that the page asks for.
 pub const MOST_STEPS: u64 = 32 << 10;

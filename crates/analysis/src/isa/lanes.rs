@@ -8,7 +8,7 @@ use serde::Serialize;
 use wavetap_profile::{InstructionTrace, Wave};
 
 use super::{Cause, InstructionCost};
-use crate::waves::{Step, Streams};
+use wavetap_waves::{Step, Streams};
 
 /// A shader engine with waves whose instructions were traced. Each has a clock of its own.
 #[derive(Debug, Serialize)]

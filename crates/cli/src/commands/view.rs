@@ -8,10 +8,9 @@ use std::process::ExitCode;
 use anyhow::Context;
 use wavetap_analysis::diff::Diff;
 use wavetap_analysis::redaction::Redactor;
-use wavetap_analysis::survey::{Survey, Surveyor};
 use wavetap_profile::units::counted;
 use wavetap_terminal::text::plain;
-use wavetap_web::{Contents, Server, Viewer};
+use wavetap_web::{Contents, Server, Survey, Surveyor, Viewer};
 
 use super::report::By;
 use crate::destination::Destination;

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::mem;
 
 use rustc_hash::FxHashMap;
-use wavetap_analysis::timeline::{Canvas, Curve, Description, Group, Row, Slice, Value};
+use wavetap_timeline::{Canvas, Curve, Description, Group, Row, Slice, Value};
 
 use self::messages::*;
 

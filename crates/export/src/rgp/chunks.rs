@@ -2,9 +2,9 @@
 //!
 //! What a profile does not know is 0.
 
-use wavetap_analysis::waves::Occupancy;
 use wavetap_profile::GpuEntry;
 use wavetap_sqtt::{Family, Header};
+use wavetap_waves::Occupancy;
 
 /// Readers divide by clocks, and a trace has none. At this one a nanosecond is a cycle.
 const CLOCK_HZ: u64 = 1_000_000_000;

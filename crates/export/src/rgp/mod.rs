@@ -7,10 +7,10 @@ use std::hash::BuildHasher;
 use std::io::{self, Read, Write};
 
 use rustc_hash::FxBuildHasher;
-use wavetap_analysis::waves::Streams;
 use wavetap_profile::units::{counted, listed};
 use wavetap_profile::{Batch, Catalog, Finding, InstructionTrace, RawStream, Severity, Sink};
 use wavetap_sqtt::{Announcement, Family, Header, with_rgp_markers};
+use wavetap_waves::Streams;
 
 use self::chunks::Loaded;
 

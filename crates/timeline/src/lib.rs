@@ -3,6 +3,8 @@
 //! Events come in any order, but rows can be packed only in the order of time. So each event is
 //! split into a [`Subject`], which many share and memory holds, and a small [`Occurrence`], which
 //! the [`Spool`] sorts on disk.
+//!
+//! This crate is internal to wavetap: its API may change in any release.
 
 mod arrows;
 mod canvas;

@@ -7,10 +7,10 @@ use std::os::unix::fs::PermissionsExt;
 use wavetap_profile::store::Store;
 use wavetap_profile::{Batch, Catalog, Sink, Span};
 
-use crate::filter::Filter;
-use crate::kernels::{KernelTable, Tabulator};
-use crate::summary::{GroupBy, Summarizer, Summary};
-use crate::timeline::index::{Index, Indexer};
+use wavetap_analysis::filter::Filter;
+use wavetap_analysis::kernels::{KernelTable, Tabulator};
+use wavetap_analysis::summary::{GroupBy, Summarizer, Summary};
+use wavetap_timeline::index::{Index, Indexer};
 
 /// Another release may work out other figures. Between releases, the last number counts such changes.
 const CACHE: &str = concat!("survey-", env!("CARGO_PKG_VERSION"), "-2");

@@ -8,11 +8,11 @@ use wavetap_profile::{Batch, Catalog, ProcessId, Sink, Span};
 
 use super::tree::{Grower, Node};
 use super::{Directory, Group, Index, Label, Lane, Layout, Row, Side, Use, pages};
-use crate::timeline::lanes::{GroupKey, LaneKey, Naming, Place, users};
-use crate::timeline::rows::Rows;
-use crate::timeline::spool::Occurrence;
-use crate::timeline::subject::Subject;
-use crate::timeline::{Description, Events};
+use crate::lanes::{GroupKey, LaneKey, Naming, Place, users};
+use crate::rows::Rows;
+use crate::spool::Occurrence;
+use crate::subject::Subject;
+use crate::{Description, Events};
 
 /// The largest integer up to which a JavaScript number holds them all: 104 days.
 const EXACT_NS: u64 = 1 << 53;

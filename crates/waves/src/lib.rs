@@ -2,6 +2,8 @@
 //! of single waves, and the occupancy of whole shader engines.
 //!
 //! Times are shader cycles since the start of a stream.
+//!
+//! This crate is internal to wavetap: its API may change in any release.
 
 mod occupancy;
 

@@ -14,7 +14,7 @@ use wavetap_profile::{Catalog, Finding, InstructionTrace, Severity, Span, Wave};
 
 use super::lanes::Numbers;
 use super::{Canvas, Curve, Description, Group, LABELS_KEPT, Row, Slice};
-use crate::waves::{Category, Occupancy, Step, Streams};
+use wavetap_waves::{Category, Occupancy, Step, Streams};
 
 /// Perfetto's web page takes about this many slices with ease.
 const MAX_INSTRUCTIONS: u64 = 1_000_000;

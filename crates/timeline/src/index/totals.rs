@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::Index;
-use crate::timeline::subject::TRACK;
+use crate::subject::TRACK;
 
 /// The slices that reach into a stretch of time, by name.
 #[derive(Debug, Serialize)]

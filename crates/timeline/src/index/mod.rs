@@ -30,13 +30,15 @@ use super::Value;
 
 /// A timeline, ready for questions.
 pub struct Index {
-    pub(crate) directory: Directory,
-    pub(crate) pages: File,
+    /// What memory holds.
+    pub directory: Directory,
+    /// The rest.
+    pub pages: File,
 }
 
 /// All of an index that memory holds.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Directory {
+pub struct Directory {
     layout: Layout,
     labels: Vec<Label>,
     rows: Vec<Row>,
