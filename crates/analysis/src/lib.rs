@@ -1,11 +1,7 @@
-//! Functions from a profile or a machine to results. Nothing here prints.
+//! Functions from a profile to results. Nothing here prints.
 //!
 //! This crate is internal to wavetap: its API may change in any release.
 
-pub mod checkup;
-pub mod compatibility;
-pub mod counters;
-pub mod devices;
 pub mod diff;
 pub mod filter;
 pub mod findings;
@@ -15,4 +11,5 @@ pub mod kernels;
 pub mod metrics;
 pub mod redaction;
 pub mod roofline;
+pub mod self_test;
 pub mod summary;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use wavetap_analysis::checkup::{Check, Checkup};
+use wavetap_machine::checkup::{Check, Checkup};
 use wavetap_profile::units::counted;
 
 use crate::text::plain;

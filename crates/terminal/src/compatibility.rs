@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use wavetap_analysis::compatibility::{Compatibility, GpuVerdict};
+use wavetap_machine::compatibility::{Compatibility, GpuVerdict};
 use wavetap_topology::{Problem, Severity};
 
 use crate::table::Heading::{Left, Right};

@@ -3,8 +3,8 @@
 use std::fmt::{self, Formatter};
 use std::sync::Arc;
 
-use wavetap_analysis::counters::{CounterListing, CountingGpu, ListedCounter, ListedSet, Offer};
 use wavetap_counters::{Extent, Plan};
+use wavetap_machine::counters::{CounterListing, CountingGpu, ListedCounter, ListedSet, Offer};
 
 use crate::table::Heading::{Left, Right};
 use crate::table::{Table, cell};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use wavetap_analysis::devices::{DeviceListing, ListedGpu};
+use wavetap_machine::devices::{DeviceListing, ListedGpu};
 use wavetap_topology::{Access, Link, LinkKind, LinkPeer, Source, Vendor};
 
 use crate::table::{Heading, Table, cell};

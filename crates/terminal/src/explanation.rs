@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use wavetap_analysis::devices::{DeviceListing, FilterStep};
+use wavetap_machine::devices::{DeviceListing, FilterStep};
 use wavetap_topology::Severity;
 
 use crate::job_settings::shell_command;

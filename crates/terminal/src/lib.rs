@@ -1,5 +1,5 @@
-//! Results as text for a terminal. It formats what `wavetap-analysis` computed, and computes
-//! nothing itself.
+//! Results as text for a terminal. It formats what `wavetap-analysis` and `wavetap-machine`
+//! computed, and computes nothing itself.
 //!
 //! This crate is internal to wavetap: its API may change in any release.
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use wavetap_analysis::compatibility::{Compatibility, find_program};
 use wavetap_codeobj::Program;
+use wavetap_machine::compatibility::{Compatibility, find_program};
 use wavetap_terminal::compatibility::Report;
 use wavetap_topology::{Environment, Machine, Selection, Selector, Visibility};
 

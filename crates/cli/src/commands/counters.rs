@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use regex::{Regex, RegexBuilder};
-use wavetap_analysis::counters::{CounterListing, Request};
 use wavetap_counters::Sources;
+use wavetap_machine::counters::{CounterListing, Request};
 use wavetap_terminal::counters::CounterTables;
 use wavetap_topology::{Environment, Machine, Selector, Visibility};
 

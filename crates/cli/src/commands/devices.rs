@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use wavetap_analysis::devices::DeviceListing;
+use wavetap_machine::devices::DeviceListing;
 use wavetap_terminal::devices::DeviceTables;
 use wavetap_terminal::explanation::Explanation;
 use wavetap_topology::{Environment, Machine, Selector, Severity, Visibility};

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::builder::NonEmptyStringValueParser;
-use wavetap_analysis::compatibility::{Compatibility, find_program};
+use wavetap_machine::compatibility::{Compatibility, find_program};
 use wavetap_profile::units::counted;
 use wavetap_record::{Outcome, Request, Signals};
 use wavetap_topology::{Environment, Machine, Selection, Selector, Visibility};

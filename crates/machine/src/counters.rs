@@ -9,12 +9,11 @@ use serde::Serialize;
 use wavetap_counters::{
     Catalogue, Counter, Definition, Extent, NoCounters, Plan, PlanError, Shape, Sources,
 };
-use wavetap_profile::Identity;
 use wavetap_topology::{
     DeviceView, Gpu, Problem, SelectError, Selector, Severity, Vendor, Visibility,
 };
 
-use crate::devices::selected_views;
+use crate::devices::{Identity, selected_views};
 
 /// What to say about each GPU.
 #[derive(Debug, Default)]
@@ -169,8 +168,7 @@ impl CounterListing {
             if let Some(reason) = &offer.unavailable {
                 listing.warn("counters_unknown", format!("{selector}: {reason}"));
             }
-            let identity =
-                if device.is_identified() { Identity::Exact } else { Identity::Unresolved };
+            let identity = Identity::of(device);
             listing.gpus.push(CountingGpu {
                 gpu: device.gpu.clone(),
                 identity: Some(identity),

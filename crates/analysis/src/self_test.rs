@@ -1,4 +1,4 @@
-//! Whether a recording of one known kernel shows what it must.
+//! Whether a recording of `wavetap doctor`'s one known kernel shows what it must.
 
 use std::io;
 

@@ -1,17 +1,19 @@
 //! Whether wavetap works on this machine: the result of `wavetap doctor`.
 
-mod evidence;
 mod privacy;
+mod trial;
+
+use std::path::Path;
+use std::{env, fs, thread};
 
 use indexmap::IndexMap;
 use serde::Serialize;
-use wavetap_profile::units::counted;
-use wavetap_topology::{Access, Device, Severity, Vendor, Visibility};
+use wavetap_topology::{Access, Device, Machine, Severity, Vendor, Visibility};
 
-pub use evidence::Evidence;
-pub use privacy::Censor;
+use privacy::Censor;
+pub use trial::{Recorded, Trial, WRONG_RESULT};
 
-/// All that was found, fit for a public bug report once [`Checkup::censor`] has been called.
+/// All that was found, fit for a public bug report.
 #[derive(Debug, Serialize)]
 pub struct Checkup {
     /// Releases of wavetap, the system and the vendors' tools. `None` for what is not installed.
@@ -46,21 +48,31 @@ pub struct Check {
     pub detail: String,
 }
 
+/// AMD's software that a recording would use. `None` for what is not installed.
+pub struct AmdTools<'a> {
+    /// The folder of ROCm's libraries.
+    pub rocm: Option<&'a Path>,
+    /// The aqlprofile library.
+    pub aqlprofile: Option<&'a Path>,
+    /// The rocprofv3 program.
+    pub rocprofv3: Option<&'a Path>,
+}
+
 impl Check {
     /// One that passed if `outcome` is `Ok`.
-    pub fn new(name: impl Into<String>, outcome: Result<String, String>) -> Self {
+    fn new(name: impl Into<String>, outcome: Result<String, String>) -> Self {
         let (name, passed) = (name.into(), outcome.is_ok());
         Self { name, passed, detail: outcome.unwrap_or_else(|failure| failure) }
     }
 
     /// Those that take no GPU runtime.
-    pub fn of_machine(visibility: &Visibility<'_>) -> Vec<Self> {
+    fn of_machine(visibility: &Visibility<'_>) -> Vec<Self> {
         let machine = visibility.machine;
         let count = |vendor| machine.devices.iter().filter(|it| it.is_from(vendor)).count();
         let (amd, nvidia) = (count(Vendor::Amd), count(Vendor::Nvidia));
         let found = [(amd, "AMD"), (nvidia, "NVIDIA")].into_iter().filter(|(count, _)| *count > 0);
         let found = found.map(|(count, vendor)| {
-            format!("{} from {vendor}", counted(count as u64, "GPU", "GPUs"))
+            format!("{count} {} from {vendor}", if count == 1 { "GPU" } else { "GPUs" })
         });
         let drivers = match amd + nvidia {
             0 => Err("Neither amdgpu nor NVIDIA's driver shows a GPU.".to_owned()),
@@ -84,13 +96,40 @@ impl Check {
 
 impl CheckedGpu {
     /// `device`, with these results.
-    pub fn new(device: &Device, checks: Vec<Check>) -> Self {
+    fn new(device: &Device, checks: Vec<Check>) -> Self {
         let (name, arch) = (device.gpu.name.clone(), device.gpu.arch.clone());
         Self { selector: device.short_name(), name, arch, checks }
     }
 }
 
 impl Checkup {
+    /// Checks the machine, and gives each of `devices` the `trial`, all at once.
+    pub fn run(
+        visibility: &Visibility<'_>,
+        devices: &[&Device],
+        tools: &AmdTools<'_>,
+        trial: &Trial<'_>,
+    ) -> Self {
+        let has_rocprofv3 = tools.rocprofv3.is_some();
+        let gpus = thread::scope(|scope| {
+            let start =
+                |&device| (device, scope.spawn(move || trial.checks(device, has_rocprofv3)));
+            let threads: Vec<_> = devices.iter().map(start).collect();
+            let fault = |_| vec![Check::new("kernel", Err("A fault in wavetap ended it.".into()))];
+            (threads.into_iter())
+                .map(|(device, thread)| {
+                    CheckedGpu::new(device, thread.join().unwrap_or_else(fault))
+                })
+                .collect()
+        });
+        let machine = visibility.machine;
+        let checks = Check::of_machine(visibility);
+        let mut checkup = Self { versions: versions(machine, tools), checks, gpus };
+        let users = ["USER", "LOGNAME"].into_iter().filter_map(|name| env::var(name).ok());
+        checkup.censor(&Censor::new(users.chain(machine.host.clone())));
+        checkup
+    }
+
     /// How many checks failed.
     pub fn failures(&self) -> usize {
         let all = self.checks.iter().chain(self.gpus.iter().flat_map(|gpu| &gpu.checks));
@@ -98,7 +137,7 @@ impl Checkup {
     }
 
     /// Takes what is private out of every text.
-    pub fn censor(&mut self, censor: &Censor) {
+    fn censor(&mut self, censor: &Censor) {
         let mut texts: Vec<_> = self.versions.values_mut().flatten().collect();
         texts.extend(self.checks.iter_mut().map(|check| &mut check.detail));
         for CheckedGpu { selector, checks, .. } in &mut self.gpus {
@@ -107,4 +146,25 @@ impl Checkup {
         }
         texts.into_iter().for_each(|text| *text = censor.apply(text));
     }
+}
+
+/// Those of the GPU runtimes come from the recordings.
+fn versions(machine: &Machine, tools: &AmdTools<'_>) -> IndexMap<&'static str, Option<String>> {
+    let line = |path: &str| fs::read_to_string(path).ok().map(|text| text.trim().to_owned());
+    let place = |tool: Option<&Path>| Some(tool?.canonicalize().ok()?.display().to_string());
+    let mut versions = IndexMap::from([
+        ("wavetap", Some(format!("{} on {}", env!("CARGO_PKG_VERSION"), env::consts::ARCH))),
+        ("linux", line("/proc/sys/kernel/osrelease")),
+    ]);
+    if machine.devices.iter().any(|device| device.is_from(Vendor::Amd)) {
+        // Only AMD's own package of the driver has a version.
+        let driver = line("/sys/module/amdgpu/version").unwrap_or("that of Linux".to_owned());
+        versions.insert("amdgpu", Some(driver));
+        versions.insert("rocm", tools.rocm.map(|folder| folder.display().to_string()));
+        versions.insert("aqlprofile", place(tools.aqlprofile));
+        versions.insert("rocprofv3", place(tools.rocprofv3));
+    }
+    let nvidia = machine.nvidia_driver.map(|driver| driver.release.map(|it| it.to_string()));
+    versions.extend(nvidia.map(|release| ("nvidia_driver", release)));
+    versions
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 use wavetap_codeobj::{AmdFeature, Bundle, Code, Container, Fit, Mismatch, Platform, Program};
-use wavetap_profile::Identity;
 use wavetap_topology::{CudaOrdinal, Gpu, HipOrdinal};
 
 use super::coverage::{Coverage, FileCoverage};
 use super::mixed_node::Harm;
 use super::{file_name, listed};
+use crate::devices::Identity;
 
 /// Whether the program runs on one visible GPU.
 #[derive(Debug, Default, Serialize)]

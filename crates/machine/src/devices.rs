@@ -1,9 +1,8 @@
 //! Every GPU of a machine with every number it goes by: the result of `wavetap devices`.
 
 use serde::Serialize;
-use wavetap_profile::Identity;
 use wavetap_topology::{
-    Access, CpuNode, CudaOrdinal, DeviceView, Features, Gpu, HipOrdinal, HsaAgent, Link,
+    Access, CpuNode, CudaOrdinal, Device, DeviceView, Features, Gpu, HipOrdinal, HsaAgent, Link,
     LogicalNode, MigInstance, OpenClIndex, Outcome, Problem, RuntimeNode, SelectError, Selector,
     Severity, Source, Step, Visibility,
 };
@@ -57,6 +56,23 @@ pub(crate) fn selected_views<'m>(
     let candidates: Vec<_> = views.iter().map(DeviceView::candidate).collect();
     let places = selector.select(&candidates, visibility.environment.local_rank())?;
     Ok(places.into_iter().map(|at| views[at].clone()).collect())
+}
+
+/// Whether it is known which physical GPU a device is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Identity {
+    /// The driver says which.
+    #[default]
+    Exact,
+    /// Only the number of its node can be read.
+    Unresolved,
+}
+
+impl Identity {
+    pub(crate) fn of(device: &Device) -> Self {
+        if device.is_identified() { Self::Exact } else { Self::Unresolved }
+    }
 }
 
 /// One GPU. A runtime's number is `None` where that runtime does not show it.
@@ -118,7 +134,7 @@ impl ListedGpu {
         let whole_model = device.pci_device_id.filter(|_| device.gpu.partition.is_none());
         Self {
             gpu: device.gpu.clone(),
-            identity: if device.is_identified() { Identity::Exact } else { Identity::Unresolved },
+            identity: Identity::of(device),
             selector: device.short_name(),
             access: device.access,
             hsa_agent: view.hsa_agent,
