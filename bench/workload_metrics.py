@@ -22,6 +22,7 @@ from pytorch_trace import SHARED, Measurement, measure
 # One has few kernels and the other 167, each of which gets every metric.
 WORKLOADS = ["mi200_vcopy_kfd_node_id", "omniperf1_mi200_mixbench"]
 NUMBERS = {"Dispatch_ID", "Index"}
+NAMES = {"Kernel_Name", "KernelName"}
 TIMES = {"Start_Timestamp", "End_Timestamp", "BeginNs", "EndNs", "DispatchNs", "CompleteNs"}
 
 # The files that rocprof-compute reads. pandas times itself, so that starting Python and importing
@@ -35,8 +36,11 @@ print(json.dumps([time.perf_counter() - start, time.process_time() - cpu, len(ta
 """
 
 
-def grow(source: Path, folder: Path, dispatches: int) -> None:
-    """Repeats the rows of each file, with new dispatch ids and each round ten seconds later."""
+def grow(source: Path, folder: Path, dispatches: int, kernels: int = 0) -> None:
+    """Repeats the rows of each file, with new dispatch ids and each round ten seconds later.
+
+    With `kernels`, the dispatches take turns at that many new names.
+    """
     folder.mkdir()
     for file in source.glob("*.csv"):
         with file.open(newline="") as lines:
@@ -46,6 +50,7 @@ def grow(source: Path, folder: Path, dispatches: int) -> None:
             continue
         number = next(place for place, name in enumerate(header) if name in NUMBERS)
         times = [place for place, name in enumerate(header) if name in TIMES]
+        names = [place for place, name in enumerate(header) if name in NAMES and kernels]
         with (folder / file.name).open("w", newline="") as out:
             writer = csv.writer(out, lineterminator="\n")
             writer.writerow(header)
@@ -54,6 +59,8 @@ def grow(source: Path, folder: Path, dispatches: int) -> None:
                 row[number] = str(count)
                 for place in times:
                     row[place] = str(int(row[place]) + count // len(rows) * 10**10)
+                for place in names:
+                    row[place] = f"kernel{count % kernels}()"
                 writer.writerow(row)
     os.sync()
 
@@ -115,7 +122,9 @@ def main() -> None:
             compare(options.wavetap.resolve(), source, times * options.dispatches, options.rounds)
             for times in (1, 10)
         )
-        print(f"  wavetap takes {short.seconds / pandas.seconds:.2f} of pandas' time (target: 0.5)")
+        print(
+            f"  wavetap takes {short.seconds / pandas.seconds:.2f} of pandas' time (target: 0.25)"
+        )
         print(f"  ten times the work takes {long.seconds / short.seconds:.1f} times (target: 11)")
         print(f"  and {long.peak_bytes / 1e6:.0f} MB (target: 1000)")
 
