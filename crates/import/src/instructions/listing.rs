@@ -1,8 +1,8 @@
 //! The rows of AMD's decoded listings, which mix instructions with the names of functions.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use wavetap_profile::units::counted;
 use wavetap_profile::{Finding, Instruction, InstructionTrace, Severity, readable_kernel_name};
 
@@ -89,26 +89,30 @@ impl Listing {
 
 /// The source lines of a file's instructions, each held once.
 #[derive(Default)]
-pub struct Sources(HashMap<String, Instruction>);
+pub struct Sources {
+    places: FxHashMap<String, Source>,
+    files: FxHashMap<String, Arc<str>>,
+}
+
+/// The file, the line and the calls of an [`Instruction`].
+type Source = (Option<Arc<str>>, Option<u32>, Option<Arc<str>>);
 
 impl Sources {
     /// Gives `row` the source that AMD's tools write as `own.h:7 -> caller.hip:12`
     /// (`Instruction::separator` in rocprofiler-sdk's `code_printing.hpp`).
     pub fn place(&mut self, written: &str, row: &mut Instruction) {
-        if !self.0.contains_key(written) {
+        let source = self.places.entry(written.to_owned()).or_insert_with(|| {
             let mut places = written.split(" -> ").filter_map(file_and_line);
             let own = places.next();
             let calls: Vec<_> = places.map(|(file, line)| format!("{file}:{line}")).collect();
-            let placed = Instruction {
-                source_file: own.map(|(file, _)| Arc::from(file)),
-                source_line: own.map(|(_, line)| line).filter(|line| *line > 0),
-                inlined_at: (!calls.is_empty()).then(|| calls.join("\n").into()),
-                ..Instruction::default()
-            };
-            self.0.insert(written.to_owned(), placed);
-        }
-        let Instruction { source_file, source_line, inlined_at, .. } = self.0[written].clone();
-        (row.source_file, row.source_line, row.inlined_at) = (source_file, source_line, inlined_at);
+            let shared = |file: &str| self.files.entry(file.into()).or_insert(file.into()).clone();
+            (
+                own.map(|(file, _)| file).map(shared),
+                own.map(|(_, line)| line).filter(|line| *line > 0),
+                (!calls.is_empty()).then(|| calls.join("\n").into()),
+            )
+        });
+        (row.source_file, row.source_line, row.inlined_at) = source.clone();
     }
 }
 

@@ -1,20 +1,51 @@
 //! rocprofv3's PC samples, host trap or stochastic: a row for each, with its text and no address.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use wavetap_profile::{Instruction, InstructionTrace, Process, StallReason, TraceMethod};
 use wavetap_topology::{Gpu, Vendor};
 
-use super::table::{Shape, Table};
+use super::table::{Shape, Table, TextId, Texts};
 use super::{names, open, rocprofv3};
 use crate::frame::{DeviceId, Import, Stop};
 use crate::instructions::listing::Sources;
 
-/// The samples of one dispatch, by the text of the instruction and its source.
+/// The samples of one dispatch, by the number of their instruction in the [`Listing`].
 #[derive(Default)]
 struct Sampled {
     correlation: Option<u64>,
-    rows: BTreeMap<(String, String), Instruction>,
+    rows: FxHashMap<usize, (u64, Vec<StallReason>)>,
+}
+
+/// The instructions of the file, each held once. Only their source and text tell them apart.
+#[derive(Default)]
+struct Listing {
+    by_cells: FxHashMap<[TextId; 2], usize>,
+    by_texts: FxHashMap<[String; 2], usize>,
+}
+
+impl Listing {
+    fn number(&mut self, cells: [TextId; 2], texts: &Texts) -> usize {
+        *self.by_cells.entry(cells).or_insert_with(|| {
+            let next = self.by_texts.len();
+            *self.by_texts.entry(cells.map(|cell| texts.get(cell))).or_insert(next)
+        })
+    }
+
+    /// By number, each instruction with its index in the order of source and text.
+    fn finish(self) -> Vec<(usize, Instruction)> {
+        let (mut sorted, mut sources) = (Vec::from_iter(self.by_texts), Sources::default());
+        sorted.sort_unstable();
+        let mut all = vec![(0, Instruction::default()); sorted.len()];
+        for (index, ([source, text], number)) in sorted.into_iter().enumerate() {
+            let (order, row) = &mut all[number];
+            (*order, row.text) = (index, (!text.is_empty()).then(|| text.into()));
+            sources.place(&source, row);
+        }
+        all
+    }
 }
 
 pub fn read(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> {
@@ -25,6 +56,7 @@ pub fn read(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> 
     let time = column("sampletimestamp");
 
     let mut dispatches = BTreeMap::<Option<u64>, Sampled>::new();
+    let (mut listing, mut words) = (Listing::default(), FxHashMap::<_, Arc<str>>::default());
     let outcome = table.read(
         import,
         Shape::default(),
@@ -36,24 +68,26 @@ pub fn read(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> 
                 Some(1) => Some(None),
                 _ => row.optional_text(reason).map(Some),
             };
-            Some((ids, row.text(text), row.text(source), state))
+            Some((ids, [row.text(source), row.text(text)], state))
         },
-        |_, texts, ([dispatch, correlation], text, source, state)| {
+        |_, texts, ([dispatch, correlation], cells, state)| {
             let sampled = dispatches.entry(dispatch).or_default();
             sampled.correlation = correlation;
-            let row = sampled.rows.entry((texts.get(source), texts.get(text))).or_default();
-            *row.samples.get_or_insert(0) += 1;
+            let (samples, reasons) = sampled.rows.entry(listing.number(cells, texts)).or_default();
+            *samples += 1;
             // A wave that issued has a reason all the same, which means nothing.
             let Some(state) = state else { return };
-            let reason = state.map_or(StallReason::ISSUED.into(), |it| word(&texts.get(it)));
-            match row.stall_reasons.iter_mut().find(|known| *known.reason == reason) {
+            let reason = words.entry(state).or_insert_with(|| {
+                state.map_or(StallReason::ISSUED.into(), |it| word(&texts.get(it)).into())
+            });
+            match reasons.iter_mut().find(|known| known.reason == *reason) {
                 Some(known) => known.samples += 1,
-                None => row.stall_reasons.push(StallReason { reason: reason.into(), samples: 1 }),
+                None => reasons.push(StallReason { reason: reason.clone(), samples: 1 }),
             }
         },
     );
 
-    let (launches, mut sources) = (launches(table, import), Sources::default());
+    let (launches, listing) = (launches(table, import), listing.finish());
     for (dispatch, Sampled { correlation, rows }) in dispatches {
         let launch = dispatch.and_then(|dispatch| launches.get(&dispatch));
 
@@ -65,10 +99,12 @@ pub fn read(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> 
             let process = import.process(Process::default());
             (process, import.gpu(process, id, label, &known))
         });
-        let instructions = rows.into_iter().map(|((source, text), mut row)| {
-            row.text = (!text.is_empty()).then(|| text.into());
-            sources.place(&source, &mut row);
-            row
+        let mut rows = Vec::from_iter(rows);
+        rows.sort_by_cached_key(|(number, _)| listing[*number].0);
+        let instructions = rows.into_iter().map(|(number, (samples, stall_reasons))| Instruction {
+            samples: Some(samples),
+            stall_reasons,
+            ..listing[number].1.clone()
         });
         let trace = InstructionTrace {
             process,

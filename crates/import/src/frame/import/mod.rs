@@ -48,6 +48,8 @@ pub struct Import<'a, 'sink> {
     /// The ids by which work has been added.
     ids: FxHashMap<(ProcessId, GpuId), DeviceId>,
     processes: Vec<ProcessId>,
+    /// The pid that each of them had when it was first looked for, and its index.
+    processes_by_pid: BTreeSet<(Option<u32>, usize)>,
     /// The names by which files tell processes apart, where that is not a pid.
     process_names: FxHashMap<ProcessId, String>,
     windows: FxHashMap<ProcessId, Span>,
@@ -87,6 +89,10 @@ pub(super) struct Shared {
     /// The processes whose counters have been added.
     with_counters: FxHashSet<ProcessId>,
     tables: Vec<Tables>,
+    /// What the catalog has been given. What is new to these needs no search there.
+    run_keys: FxHashSet<String>,
+    aliased: FxHashSet<(ProcessId, GpuId)>,
+    reported: FxHashSet<String>,
     pub recorded: processes::Recorded,
     pub passes: Passes,
     /// The files with events that had been counted.
@@ -118,7 +124,10 @@ impl<'a, 'sink> Import<'a, 'sink> {
     ) -> Self {
         let runs = &mut builder.catalog.runs;
         let mut key = name.display().to_string();
-        if runs.iter().any(|run| run.key == key) {
+        if shared.run_keys.is_empty() {
+            shared.run_keys.extend(runs.iter().map(|run| run.key.clone()));
+        }
+        if !shared.run_keys.insert(key.clone()) && runs.iter().any(|run| run.key == key) {
             key = format!("{key} ({})", runs.len() + 1);
         }
         runs.push(Run { key, tool: tool.to_owned(), ..Run::default() });
@@ -132,6 +141,7 @@ impl<'a, 'sink> Import<'a, 'sink> {
             resolved,
             ids,
             processes,
+            processes_by_pid: BTreeSet::new(),
             process_names: FxHashMap::default(),
             windows,
             checks,
@@ -208,7 +218,8 @@ impl<'a, 'sink> Import<'a, 'sink> {
     /// The numbers that `gpu` had in `process`, to add to.
     pub fn aliases(&mut self, process: ProcessId, gpu: GpuId) -> &mut Aliases {
         let rows = &mut self.builder.catalog.aliases;
-        let known = rows.iter().rposition(|row| (row.process, row.gpu) == (process, gpu));
+        let find = || rows.iter().rposition(|row| (row.process, row.gpu) == (process, gpu));
+        let known = if self.shared.aliased.insert((process, gpu)) { None } else { find() };
         let index = known.unwrap_or_else(|| {
             rows.push(Aliases { gpu, process, ..Aliases::default() });
             rows.len() - 1
@@ -266,7 +277,8 @@ impl<'a, 'sink> Import<'a, 'sink> {
 
     /// Adds a finding. Damage that ends the reading is a [`Stop`](super::Stop) instead.
     pub fn report(&mut self, finding: Finding) {
-        if !self.builder.catalog.findings.contains(&finding) {
+        let is_new = self.shared.reported.insert(finding.message.clone());
+        if is_new || !self.builder.catalog.findings.contains(&finding) {
             self.builder.catalog.findings.push(finding);
         }
     }

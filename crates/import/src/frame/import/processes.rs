@@ -92,14 +92,25 @@ impl Import<'_, '_> {
             _ => (name, described),
         };
         let catalog = &mut self.builder.catalog;
-        let same = self.processes.iter().find(|id| {
-            let Process { pid, host, rank, .. } = &catalog[**id];
+        let unlisted = self.processes.iter().enumerate().skip(self.processes_by_pid.len());
+        self.processes_by_pid.extend(unlisted.map(|(index, id)| (catalog[*id].pid, index)));
+        let is_same = |index: &usize| {
+            let id = &self.processes[*index];
+            let Process { pid, host, rank, .. } = &catalog[*id];
             agree(&self.process_names.get(id), &name.as_ref())
                 && agree(pid, &described.pid)
                 && agree(host, &described.host)
                 && agree(rank, &described.rank)
-        });
-        if let Some(&id) = same {
+        };
+        let first_with = |pid| {
+            let listed = self.processes_by_pid.range((pid, 0)..=(pid, usize::MAX));
+            listed.map(|(_, index)| *index).find(is_same)
+        };
+        let same = match described.pid {
+            None => (0..self.processes.len()).find(is_same),
+            pid => [pid, None].into_iter().filter_map(first_with).min(),
+        };
+        if let Some(id) = same.map(|index| self.processes[index]) {
             let known = &mut catalog[id];
             macro_rules! fill {
                 ($($field:ident)*) => { $(known.$field = known.$field.take().or(described.$field);)* };

@@ -261,14 +261,17 @@ impl Reader<'_, '_, '_> {
     /// Each goes to the GPU of its stream, or else to the only one of its process.
     fn add_copies_to_host(&mut self) {
         let lanes = std::mem::take(&mut self.state.lanes);
+        // By process and stream, and with no stream for all of the process.
+        let mut only = FxHashMap::default();
+        for (process, stream, device) in lanes {
+            for key in [(process, Some(stream)), (process, None)] {
+                only.entry(key).or_insert(Some(device)).take_if(|known| *known != device);
+            }
+        }
         for work in std::mem::take(&mut self.state.to_host) {
             let process = self.process(Origin { label: work.label, pid: None }, work.span);
-            let only = |is_like: &dyn Fn(Option<u32>) -> bool| {
-                let like = lanes.iter().filter(|it| it.0 == process && is_like(it.1));
-                let mut devices = like.map(|it| it.2);
-                devices.next().filter(|first| devices.all(|other| other == *first))
-            };
-            let device = only(&|stream| stream == work.stream).or_else(|| only(&|_| true));
+            let keys = [(process, Some(work.stream)), (process, None)];
+            let device = keys.iter().find_map(|key| *only.get(key)?);
             self.add_work(&Work { device: device.unwrap_or(UNSTATED), ..work }, &[]);
         }
     }
