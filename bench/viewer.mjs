@@ -1,7 +1,8 @@
 // Times the viewer in Chromium: opening a trace against Perfetto's engine, and zooming at two sizes.
 //
-//     cargo build --release --bins --examples && node bench/viewer.mjs target/release
+//     cargo build --release --bins --examples && node bench/viewer.mjs target/release [OLDER]
 //
+// OLDER is another `wavetap` binary, which is then timed on the same generated profiles.
 // Needs ../shared, scripts/setup-tests, and 6 GB in the temporary folder.
 
 import assert from "node:assert/strict";
@@ -16,6 +17,7 @@ const ROUNDS = 5;
 const SHARED = join(ROOT, "../shared");
 const BUILD = resolve(process.argv[2] ?? join(ROOT, "target/release"));
 const WAVETAP = join(BUILD, "wavetap");
+const OLDER = process.argv.slice(3, 4).map((path) => resolve(path));
 /** From the whole of either profile down to single kernels, with a pan at each zoom. */
 const KEYS = "wd".repeat(32);
 
@@ -39,10 +41,10 @@ function quantile(values, share = 0.5) {
  * The browser is running already, as a user's is.
  * @param {string} input
  */
-async function openTimeline(input) {
+async function openTimeline(input, wavetap = WAVETAP) {
   const page = await browser.newPage({ viewport: { width: 1920, height: 1080 } });
   const start = performance.now();
-  const { url, pid, stop } = await serve(WAVETAP, [input, "--port", "0"]);
+  const { url, pid, stop } = await serve(wavetap, [input, "--port", "0"]);
   await page.goto(`${url}#timeline`);
   await drawn(page);
   const openSeconds = (performance.now() - start) / 1000;
@@ -74,9 +76,10 @@ async function opening() {
 /**
  * Gives the milliseconds from each key to the drawn frame, and those of each request for a frame.
  * @param {string} profile
+ * @param {string} wavetap
  */
-async function browse(profile) {
-  const { page, close } = await openTimeline(profile);
+async function browse(profile, wavetap) {
+  const { page, close } = await openTimeline(profile, wavetap);
   const steps = [];
   for (const key of KEYS) {
     steps.push(1000 * (await seconds(() => page.keyboard.press(key).then(() => drawn(page)))));
@@ -94,28 +97,34 @@ async function zooming() {
   for (const events of [1e6, 1e8]) {
     const profile = join(scratch, `${events}.wavetap`);
     execFileSync(join(BUILD, "examples/generate"), [profile, String(events)]);
-    const first = await (await openTimeline(profile)).close();
-    /** @type {Awaited<ReturnType<typeof browse>>[]} */
-    const runs = [];
-    sizes.push({ events, profile, first, runs });
+    for (const wavetap of [WAVETAP, ...OLDER]) {
+      // Each binary finds no cache of its own, since their names differ.
+      const first = await (await openTimeline(profile, wavetap)).close();
+      /** @type {Awaited<ReturnType<typeof browse>>[]} */
+      const runs = [];
+      sizes.push({ events, wavetap, profile, first, runs });
+    }
   }
   for (let round = 0; round < ROUNDS; round++) {
-    for (const { profile, runs } of sizes) runs.push(await browse(profile));
+    for (const { profile, wavetap, runs } of sizes) runs.push(await browse(profile, wavetap));
   }
-  const [small, large] = sizes.map(({ events, first, runs }) => {
+  const results = sizes.map(({ events, wavetap, first, runs }) => {
     const [steps, requests] = [runs.flatMap((it) => it.steps), runs.flatMap((it) => it.requests)];
     const megabytes = Math.max(...runs.map((it) => it.megabytes));
     const spread = (/** @type {number[]} */ all) =>
       `${quantile(all).toFixed(1)} ms, ${quantile(all, 0.95).toFixed(1)} ms at the 95th percentile`;
-    console.log(`${events / 1e6} million generated events
+    console.log(`${events / 1e6} million generated events, ${wavetap}
   first opened in ${first.openSeconds.toFixed(2)} s, with ${first.megabytes.toFixed(0)} MB
   opened again in ${quantile(runs.map((it) => it.openSeconds)).toFixed(2)} s, with ${megabytes.toFixed(0)} MB
   a zoom or pan: ${spread(steps)}
   of that, a request: ${spread(requests)}`);
-    return { step: quantile(steps), megabytes: Math.max(megabytes, first.megabytes) };
+    return { first, step: quantile(steps), megabytes: Math.max(megabytes, first.megabytes) };
   });
+  const [small, large, older] = [results[0], ...results.slice(results.length / 2)];
+  const opening = older ? large.first.openSeconds / older.first.openSeconds : 0;
+  if (older) console.log(`First opening against the older: ${opening.toFixed(3)} (target: 0.1)`);
   console.log(`Ratio ${(large.step / small.step).toFixed(2)} (target: 2, and under 2,000 MB)`);
-  return large.step <= 2 * small.step && large.megabytes < 2000;
+  return large.step <= 2 * small.step && large.megabytes < 2000 && opening <= 0.1;
 }
 
 const areMet = [await opening(), await zooming()];

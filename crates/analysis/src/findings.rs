@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use serde::{Deserialize, Serialize};
 use wavetap_profile::{Catalog, Finding, GpuId, Severity, missing_ranks};
 
-use crate::filter::Filter;
+use wavetap_query::Filter;
 
 /// A finding.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,7 +27,7 @@ pub fn all(catalog: &Catalog, filter: &Filter, own: &[Finding]) -> Vec<FindingSu
     let missing = missing_ranks(catalog.processes().map(|(_, process)| process));
     let unrecorded = filter.time_not_recorded(catalog);
     let shown = (catalog.findings.iter().chain(&missing).chain(&unrecorded).chain(own))
-        .filter(|finding| finding.gpu.is_none_or(|gpu| filter.keeps_gpu(catalog, gpu)));
+        .filter(|finding| finding.gpu.is_none_or(|gpu| filter.keeps_gpu(gpu)));
     let mut findings: Vec<_> = shown
         .map(|finding| FindingSummary {
             code: finding.code.clone(),

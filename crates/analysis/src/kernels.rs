@@ -2,14 +2,14 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::io;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
-use wavetap_profile::{Batch, Catalog, Dispatch, Event, GpuId, NameId, Sink, TotalOf};
+use wavetap_profile::{Catalog, Dispatch, Event, GpuId, NameId};
+use wavetap_query::Filter;
 
-use crate::filter::Filter;
-use crate::summary::{Durations, Tally, share};
+use crate::activity::{Detail, Durations, KernelTotal, KernelTotals, Tally, merge_maps, share};
 
 /// The kernels of a profile, by falling time.
 #[derive(Debug, Serialize, Deserialize)]
@@ -85,106 +85,110 @@ pub struct Resources {
 const MOST_BINS: u32 = 40;
 /// Durations are counted in steps of 1/128 of a power of two, from which the bins are made.
 const STEP_BITS: u32 = 7;
-/// A grid that follows the input differs at every launch.
-const LAUNCHES_COUNTED: usize = 1024;
+/// A grid that follows the input differs at every launch. No stored file has this many rows, so
+/// the ways that are counted at all are counted whole.
+const LAUNCHES_COUNTED: usize = 1 << 20;
 const LAUNCHES_SHOWN: usize = 20;
 
-/// The sink that makes a [`KernelTable`].
-#[derive(Default)]
-pub struct Tabulator {
-    kernels: FxHashMap<(GpuId, NameId), Executions>,
-}
+/// The fold that makes a [`KernelTable`].
+pub type Tabulator = KernelTotals<Executions>;
 
-#[derive(Default)]
-struct Executions {
-    all: Tally,
+/// How the executions of a kernel differ.
+#[derive(Clone, Default)]
+pub struct Executions {
     by_step: FxHashMap<u32, u64>,
-    by_resources: FxHashMap<Resources, Tally>,
-}
-
-impl Sink for Tabulator {
-    fn accept(&mut self, _: &Catalog, batch: Batch) -> io::Result<()> {
-        if let Batch::Dispatches(rows) = batch {
-            for row in rows {
-                self.kernels.entry((row.lane.gpu, row.kernel)).or_default().add(&row);
-            }
-        }
-        Ok(())
-    }
+    by_resources: IndexMap<Resources, Tally, FxBuildHasher>,
+    /// The index of the last execution's resources, which the next is likely to have too.
+    last: usize,
 }
 
 impl Tabulator {
     /// The table of what `filter` has let through.
     pub fn finish(mut self, catalog: &Catalog, filter: &Filter) -> KernelTable {
-        for total in catalog.totals.iter().filter(|total| filter.keeps_total(catalog, total)) {
-            if let (TotalOf::Kernel, Some(gpu)) = (total.of, total.gpu) {
-                let executions = self.kernels.entry((gpu, total.name)).or_default();
-                executions.all.merge(Tally::of_total(total));
+        self.add_sums(catalog, filter);
+        let mut gpus = BTreeMap::<_, FxHashMap<_, _>>::new();
+        for ((gpu, _), kernels) in self.0 {
+            merge_maps(gpus.entry(gpu).or_default(), kernels, KernelTotal::merge);
+        }
+        let (has_several, mut by_gpu) = (gpus.len() > 1, BTreeMap::new());
+        let (mut all, mut places) = (FxHashMap::default(), FxHashMap::<_, Vec<_>>::default());
+        for (gpu, kernels) in gpus {
+            if has_several {
+                by_gpu.insert(catalog[gpu].key.clone(), rows(&kernels, |_| vec![gpu], catalog));
             }
+            kernels.keys().for_each(|name| places.entry(*name).or_default().push(gpu));
+            merge_maps(&mut all, kernels, KernelTotal::merge);
         }
-        let mut by_gpu: BTreeMap<_, _> = (catalog.gpus())
-            .map(|(id, entry)| (entry.key.clone(), self.rows(catalog, |gpu| gpu == id)))
-            .filter(|(_, rows)| !rows.is_empty())
-            .collect();
-        if by_gpu.len() == 1 {
-            by_gpu.clear();
-        }
-        KernelTable { all: self.rows(catalog, |_| true), by_gpu }
-    }
-
-    fn rows(&self, catalog: &Catalog, is_chosen: impl Fn(GpuId) -> bool) -> Vec<KernelRow> {
-        let mut by_name = FxHashMap::<NameId, (Executions, Vec<GpuId>)>::default();
-        for ((gpu, name), executions) in self.kernels.iter().filter(|(key, _)| is_chosen(key.0)) {
-            let (sum, gpus) = by_name.entry(*name).or_default();
-            sum.merge(executions);
-            gpus.push(*gpu);
-        }
-        let whole = Tally::sum(by_name.values().map(|(sum, _)| &sum.all)).total();
-        let row = |(name, (sum, mut gpus)): (NameId, (Executions, Vec<GpuId>))| {
-            gpus.sort_unstable();
-            let launches = sum.launches();
-            KernelRow {
-                name: catalog.names[name].to_owned(),
-                gpus: gpus.into_iter().map(|gpu| catalog[gpu].key.clone()).collect(),
-                dispatches: sum.all.count,
-                time: sum.all.durations(),
-                share: share(sum.all.total(), whole),
-                histogram: sum.histogram(),
-                other_launches: sum.all.count
-                    - launches.iter().map(|it| it.dispatches).sum::<u64>(),
-                launches,
-            }
-        };
-        let mut rows: Vec<_> = by_name.into_iter().map(row).collect();
-        let size = |row: &KernelRow| Reverse((row.time.total_ns, row.dispatches));
-        rows.sort_by(|a, b| (size(a), &a.name).cmp(&(size(b), &b.name)));
-        rows
+        KernelTable { all: rows(&all, |name| places[&name].clone(), catalog), by_gpu }
     }
 }
 
-impl Executions {
+fn rows(
+    kernels: &FxHashMap<NameId, KernelTotal<Executions>>,
+    gpus_of: impl Fn(NameId) -> Vec<GpuId>,
+    catalog: &Catalog,
+) -> Vec<KernelRow> {
+    let whole = Tally::sum(kernels.values().map(|kernel| &kernel.tally)).total();
+    let row = |(name, KernelTotal { tally, detail, .. }): (&NameId, &KernelTotal<Executions>)| {
+        let launches = detail.launches();
+        KernelRow {
+            name: catalog.names[*name].to_owned(),
+            gpus: gpus_of(*name).into_iter().map(|gpu| catalog[gpu].key.clone()).collect(),
+            dispatches: tally.count,
+            time: tally.durations(),
+            share: share(tally.total(), whole),
+            histogram: detail.histogram(),
+            other_launches: tally.count - launches.iter().map(|it| it.dispatches).sum::<u64>(),
+            launches,
+        }
+    };
+    let mut rows: Vec<_> = kernels.iter().map(row).collect();
+    let size = |row: &KernelRow| Reverse((row.time.total_ns, row.dispatches));
+    rows.sort_by(|a, b| (size(a), &a.name).cmp(&(size(b), &b.name)));
+    rows
+}
+
+impl Detail for Executions {
+    const COLUMNS: &[&str] = &[
+        "grid_x",
+        "grid_y",
+        "grid_z",
+        "workgroup_x",
+        "workgroup_y",
+        "workgroup_z",
+        "lds_bytes",
+        "scratch_bytes",
+        "vgprs",
+        "agprs",
+        "sgprs",
+    ];
+
     fn add(&mut self, row: &Dispatch) {
-        self.all.add(row.span());
         if let Some(span) = row.span() {
             *self.by_step.entry(step_of(span.duration())).or_default() += 1;
         }
         let Dispatch { grid, workgroup, lds_bytes, scratch_bytes, vgprs, agprs, sgprs, .. } = *row;
         let resources =
             Resources { grid, workgroup, lds_bytes, scratch_bytes, vgprs, agprs, sgprs };
-        if self.by_resources.len() < LAUNCHES_COUNTED || self.by_resources.contains_key(&resources)
-        {
-            self.by_resources.entry(resources).or_default().add(row.span());
-        }
+        self.launched_with(resources).into_iter().for_each(|tally| tally.add(row.span()));
     }
 
-    fn merge(&mut self, other: &Self) {
-        self.all.merge(other.all);
-        for (step, count) in &other.by_step {
-            *self.by_step.entry(*step).or_default() += count;
+    fn merge(&mut self, later: Self) {
+        merge_maps(&mut self.by_step, later.by_step, |own, more| *own += more);
+        for (resources, tally) in later.by_resources {
+            self.launched_with(resources).into_iter().for_each(|own| own.merge(tally));
         }
-        for (resources, tally) in &other.by_resources {
-            self.by_resources.entry(*resources).or_default().merge(*tally);
+    }
+}
+
+impl Executions {
+    fn launched_with(&mut self, resources: Resources) -> Option<&mut Tally> {
+        if self.by_resources.get_index(self.last).is_none_or(|(last, _)| *last != resources) {
+            let entry = self.by_resources.entry(resources);
+            self.last = Some(entry.index()).filter(|index| *index < LAUNCHES_COUNTED)?;
+            entry.or_default();
         }
+        Some(&mut self.by_resources[self.last])
     }
 
     fn histogram(&self) -> Option<Histogram> {

@@ -2,8 +2,8 @@
 //!
 //! This crate is internal to wavetap: its API may change in any release.
 
+mod activity;
 pub mod diff;
-pub mod filter;
 pub mod findings;
 pub mod isa;
 pub mod job;

@@ -75,15 +75,16 @@ fn without_problems(catalog: &Catalog) -> Result<(), String> {
 }
 
 impl Sink for Evidence {
-    fn wants_counters(&self) -> bool {
-        true
+    fn columns(&self) -> wavetap_profile::Columns {
+        wavetap_profile::Columns::EVENTS.and_counters()
     }
 
-    fn accept(&mut self, catalog: &Catalog, batch: Batch) -> io::Result<()> {
+    fn accept(&mut self, catalog: &Catalog, batch: Batch<'_>) -> io::Result<()> {
         let is_it = |row: &Dispatch| catalog.names[row.kernel].starts_with(self.kernel);
         match batch {
-            Batch::Dispatches(rows) => self.dispatches.extend(rows.into_iter().filter(is_it)),
-            Batch::Counters(mut counters) => {
+            Batch::Dispatches(rows) => self.dispatches.extend(rows.iter().copied().filter(is_it)),
+            Batch::Counters(counters) => {
+                let mut counters = counters.clone();
                 counters.retain(|row| is_it(&row.dispatch));
                 for column in counters.columns {
                     let values = column.values.into_iter().filter(|value| !value.is_nan());

@@ -8,8 +8,8 @@ use std::io;
 use std::path::PathBuf;
 
 use wavetap_analysis::diff::{Diff, Run, RunFold};
-use wavetap_analysis::filter::Filter;
 use wavetap_profile::{Batch, Catalog, Dispatch, Event, NameId, Sink};
+use wavetap_query::Filter;
 
 const LIMIT: f64 = 0.05;
 
@@ -54,7 +54,7 @@ fn named(rows: &mut [Dispatch], name: NameId) -> impl Iterator<Item = &mut Dispa
 struct Kernels(Vec<Dispatch>);
 
 impl Sink for Kernels {
-    fn accept(&mut self, _: &Catalog, batch: Batch) -> io::Result<()> {
+    fn accept(&mut self, _: &Catalog, batch: Batch<'_>) -> io::Result<()> {
         if let Batch::Dispatches(rows) = batch {
             self.0.extend(rows);
         }
@@ -68,15 +68,14 @@ fn changed(rows: &[Dispatch], catalog: &Catalog, change: Change) -> Run {
     rows.iter().for_each(|row| *times.entry(row.kernel).or_default() += duration(row));
     change(&mut rows, times.into_iter().max_by_key(|(_, time)| *time).expect("a kernel").0);
     let mut fold = RunFold::default();
-    fold.accept(catalog, Batch::Dispatches(rows)).unwrap();
+    fold.accept(catalog, Batch::Dispatches(&rows)).unwrap();
     fold.finish(catalog, &Filter::default())
 }
 
 fn main() {
     let read = |path: PathBuf| {
         let mut kernels = Kernels::default();
-        let catalog =
-            wavetap_import::read_with(&[path], None, &[], &mut kernels, &Default::default());
+        let catalog = wavetap_query::read(&[path], &mut kernels);
         (kernels.0, catalog.unwrap())
     };
     let paths = std::env::args().skip(1).filter(|argument| !argument.starts_with("--"));

@@ -3,29 +3,27 @@
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use wavetap_import::Progress;
 
 /// A read that is over sooner shows nothing.
 const PATIENCE: Duration = Duration::from_millis(300);
 
-/// Calls `read`, and takes the bar away again.
-pub fn with_bar<T>(read: impl FnOnce(&Progress) -> T) -> T {
+/// The bar goes away when the last copy of the result is dropped.
+pub fn bar() -> Progress {
     if !io::stderr().is_terminal() {
-        return read(&Progress::default());
+        return Progress::default();
     }
     let style =
         ProgressStyle::with_template("reading {wide_bar} {percent}% of {decimal_total_bytes}");
     let bar = ProgressBar::no_length().with_style(style.expect("a valid template"));
-    let (shown, start) = (bar.clone(), Instant::now());
-    let result = read(&Progress::new(move |done, total| {
+    let (bar, start) = (bar.with_finish(ProgressFinish::AndClear), Instant::now());
+    Progress::new(move |done, total| {
         if start.elapsed() > PATIENCE {
-            shown.update(|state| {
+            bar.update(|state| {
                 state.set_len(total);
                 state.set_pos(done);
             });
         }
-    }));
-    bar.finish_and_clear();
-    result
+    })
 }

@@ -129,14 +129,13 @@ fn neither_the_tracers_log_nor_the_profile_gets_a_secret() {
     let logs: Vec<_> = files.flat_map(|it| fs::read(it.unwrap().path())).flatten().collect();
     let logs = String::from_utf8_lossy(&logs);
     assert!(logs.contains("early-exit --hf-token *** db://u:***@h") && !logs.contains("SECRET"));
-    let mut discard = wavetap_profile::Discard;
-    let mut builder = Builder::new(Catalog::default(), &mut discard);
-    let store = Store::open(&folder.path().join("profile")).unwrap();
-    store.read_hosts(&mut builder.catalog);
-    for part in store.parts(|_| true, &mut builder.catalog) {
-        store.read_part(&part, &mut builder);
+    let (store, mut catalog) =
+        (Store::open(&folder.path().join("profile")).unwrap(), Catalog::default());
+    store.read_hosts(&mut catalog);
+    for part in store.parts(|_| true, &mut catalog) {
+        store.read_part(&part, &mut catalog, |_| true);
     }
-    let stored = format!("{:?}", builder.catalog);
+    let stored = format!("{catalog:?}");
     assert!(stored.contains("--hf-token ***") && !stored.contains("SECRET"));
 }
 

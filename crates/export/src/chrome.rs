@@ -2,8 +2,8 @@
 //!
 //! The format knows only processes and threads, so each group is a process and each row a thread.
 
-use std::fmt;
 use std::io::{self, Write};
+use std::mem;
 
 use wavetap_timeline::{Canvas, Curve, Description, Group, Row, Slice, Value};
 
@@ -11,27 +11,28 @@ pub struct Trace<W> {
     out: W,
     /// What goes before the next event.
     separator: &'static str,
+    /// Kept only to save allocations.
+    text: String,
 }
 
 impl<W: Write> Trace<W> {
     pub fn start(mut out: W) -> io::Result<Self> {
         out.write_all(br#"{"displayTimeUnit":"ns","traceEvents":["#)?;
-        Ok(Self { out, separator: "\n" })
+        Ok(Self { out, separator: "\n", text: String::new() })
     }
 
     /// Names and places a `process` or a `thread`.
     fn metadata(&mut self, kind: &str, ids: &str, name: &str, rank: u32) -> io::Result<()> {
         let name = quoted(name);
-        self.event(format_args!(
-            r#"{{"ph":"M",{ids},"name":"{kind}_name","args":{{"name":{name}}}}}"#
-        ))?;
-        self.event(format_args!(
-            r#"{{"ph":"M",{ids},"name":"{kind}_sort_index","args":{{"sort_index":{rank}}}}}"#
-        ))
+        let start = format!(r#"{{"ph":"M",{ids},"name":"{kind}"#);
+        self.event(&[&start, r#"_name","args":{"name":"#, &name, "}}"])?;
+        self.event(&[&start, r#"_sort_index","args":{"sort_index":"#, &rank.to_string(), "}}"])
     }
 
-    fn event(&mut self, event: impl fmt::Display) -> io::Result<()> {
-        write!(self.out, "{}{event}", std::mem::replace(&mut self.separator, ",\n"))
+    /// Slices are put together from texts, since `write!` would take most of the export's time.
+    fn event(&mut self, texts: &[&str]) -> io::Result<()> {
+        self.out.write_all(mem::replace(&mut self.separator, ",\n").as_bytes())?;
+        texts.iter().try_for_each(|text| self.out.write_all(text.as_bytes()))
     }
 }
 
@@ -62,34 +63,41 @@ impl<W: Write> Canvas for Trace<W> {
     }
 
     fn slice(&mut self, slice: &Slice, label: &String) -> io::Result<()> {
-        let (pid, tid) = (slice.pid, slice.tid);
-        let (start, length) = (Microseconds(slice.start), Microseconds(slice.length));
-        self.event(format_args!(
-            r#"{{"ph":"X","pid":{pid},"tid":{tid},"ts":{start},"dur":{length},{label}"#
-        ))?;
-        if let Some(correlation) = slice.correlation {
-            let comma = if label.ends_with('{') { "" } else { "," };
-            write!(self.out, r#"{comma}"correlation":{correlation}"#)?;
-        }
-        self.out.write_all(b"}}")?;
+        let ([mut pid, mut tid, mut id], mut text) =
+            ([itoa::Buffer::new(); 3], mem::take(&mut self.text));
+        text.clear();
+        text.extend([
+            r#""pid":"#,
+            pid.format(slice.pid),
+            r#","tid":"#,
+            tid.format(slice.tid),
+            r#","ts":"#,
+        ]);
+        let place = add_microseconds(&mut text, slice.start).len();
+        text += r#","dur":"#;
+        add_microseconds(&mut text, slice.length);
+        let (key, correlation) = match slice.correlation {
+            Some(it) if label.ends_with('{') => (r#""correlation":"#, id.format(it)),
+            Some(it) => (r#","correlation":"#, id.format(it)),
+            None => ("", ""),
+        };
+        self.event(&[r#"{"ph":"X","#, &text, ",", label, key, correlation, "}}"])?;
         for arrow in slice.arrows {
             // Without `bp`, an arrow would end at the next slice and not at this one.
-            let phase = if arrow.is_head { r#""f","bp":"e""# } else { r#""s""# };
-            self.event(format_args!(
-                r#"{{"ph":{phase},"pid":{pid},"tid":{tid},"ts":{start},"cat":"launch","name":"launch","id":{}}}"#,
-                arrow.id
-            ))?;
+            let phase = if arrow.is_head { r#"{"ph":"f","bp":"e","# } else { r#"{"ph":"s","# };
+            let names = r#","cat":"launch","name":"launch","id":"#;
+            self.event(&[phase, &text[..place], names, id.format(arrow.id), "}"])?;
         }
+        self.text = text;
         Ok(())
     }
 
     fn curve(&mut self, Curve { pid, name, statistic, points, .. }: &Curve) -> io::Result<()> {
         let name = quoted(name);
         points.iter().try_for_each(|&(time, value)| {
-            let time = Microseconds(time);
-            self.event(format_args!(
-                r#"{{"ph":"C","pid":{pid},"ts":{time},"name":{name},"args":{{"{statistic}":{value}}}}}"#
-            ))
+            let mut start = format!(r#"{{"ph":"C","pid":{pid},"ts":"#);
+            let end = format!(r#","name":{name},"args":{{"{statistic}":{value}}}}}"#);
+            self.event(&[add_microseconds(&mut start, time), &end])
         })
     }
 
@@ -108,11 +116,9 @@ fn quoted(text: &str) -> String {
     }
 }
 
-/// Nanoseconds, shown as exact decimal microseconds.
-struct Microseconds(u64);
-
-impl fmt::Display for Microseconds {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}.{:03}", self.0 / 1000, self.0 % 1000)
-    }
+/// Adds nanoseconds as exact decimal microseconds, and gives all of `text`.
+fn add_microseconds(text: &mut String, ns: u64) -> &str {
+    let [mut whole, mut part] = [itoa::Buffer::new(); 2];
+    text.extend([whole.format(ns / 1000), ".", &part.format(1000 + ns % 1000)[1..]]);
+    text
 }

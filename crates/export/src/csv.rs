@@ -1,14 +1,16 @@
 //! One event table as CSV, under the store's column names.
 
-use std::fmt::{Display, Write as _};
+use std::fmt::Display;
 use std::io::{self, Write};
 
+use ::csv::WriterBuilder;
 use rustc_hash::FxHashMap;
 use wavetap_analysis::redaction::{Redactor, Text};
 use wavetap_profile::{
-    Aliases, Batch, Call, Catalog, Dispatch, Event, Finding, GpuId, Lane, NameId, Pause, ProcessId,
-    Range, Sample, Sink, Span, Transfer, Unfinished, inert,
+    Aliases, Batch, Call, Catalog, Columns, Dispatch, Finding, GpuId, Lane, NameId, Pause,
+    ProcessId, Range, Sample, Sink, Span, Transfer, Unfinished, inert,
 };
+use wavetap_query::Query;
 
 /// An event table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,55 +31,102 @@ pub enum Table {
     Pauses,
 }
 
-pub fn write<E: From<io::Error>>(
-    mut scan: impl FnMut(&mut dyn Sink) -> Result<Catalog, E>,
+pub fn write(
+    query: &Query,
     table: Table,
     mut redactor: Redactor,
     out: impl Write,
-) -> Result<Vec<Finding>, E> {
+) -> io::Result<Vec<Finding>> {
     // Each row names its GPU, and what is known of a GPU is settled only by the last event.
-    let catalog = scan(&mut ReadThrough)?;
+    let mut profile = query.open(table.columns())?;
+    let catalog = &profile.catalog.clone();
     let aliases = catalog.aliases.iter().map(|row| ((row.gpu, row.process), row)).collect();
     // In the catalog's order, so that they are the same in every table.
     let processes = (catalog.processes())
-        .map(|(id, it)| (id, inert(&redactor.redact(Text::Process, &it.key)).into_owned()))
+        .map(|(id, it)| (id, Cells::of([&*redactor.redact(Text::Process, &it.key)])))
         .collect();
-    let mut writer = Writer {
-        table,
-        catalog: &catalog,
-        aliases,
-        processes,
-        redactor,
-        csv: ::csv::Writer::from_writer(out),
-        cell: String::new(),
-    };
+    let gpus = catalog.gpus().map(|(id, it)| (id, Cells::of([&*it.key]))).collect();
+    let (names, devices, line) = Default::default();
+    let mut writer =
+        Writer { table, catalog, aliases, redactor, processes, names, devices, gpus, line, out };
     writer.header()?;
     match table {
         Table::Pauses => writer.rows(&catalog.pauses, Writer::pause)?,
-        _ => _ = scan(&mut writer)?,
+        _ => profile.scan(&mut writer)?,
     }
-    writer.csv.flush()?;
-    drop(writer);
-    Ok(catalog.findings)
+    Ok(crate::kept_of(profile.catalog, &profile.filter).findings)
 }
 
-/// Unlike [`wavetap_profile::Discard`], it lets no reader skip the events.
-struct ReadThrough;
-
-impl Sink for ReadThrough {
-    fn accept(&mut self, _: &Catalog, _: Batch) -> io::Result<()> {
-        Ok(())
+impl Table {
+    fn columns(self) -> Columns {
+        match self {
+            Self::Dispatches => Columns::NONE.and_all::<Dispatch>(),
+            Self::Transfers => Columns::NONE.and_all::<Transfer>(),
+            Self::Calls => Columns::NONE.and_all::<Call>(),
+            Self::Ranges => Columns::NONE.and_all::<Range>(),
+            Self::Unfinished => Columns::NONE.and_all::<Unfinished>(),
+            Self::Samples => Columns::NONE.and_all::<Sample>(),
+            Self::Pauses => Columns::NONE,
+        }
     }
 }
 
-struct Writer<'a, W: Write> {
+struct Writer<'a, W> {
     table: Table,
     catalog: &'a Catalog,
     aliases: FxHashMap<(GpuId, ProcessId), &'a Aliases>,
-    processes: FxHashMap<ProcessId, String>,
     redactor: Redactor,
-    csv: ::csv::Writer<W>,
-    cell: String,
+    /// Cells that many rows share, as they are written.
+    processes: FxHashMap<ProcessId, Cells>,
+    names: FxHashMap<NameId, Cells>,
+    devices: FxHashMap<(GpuId, ProcessId), Cells>,
+    gpus: FxHashMap<GpuId, Cells>,
+    line: Cells,
+    out: W,
+}
+
+/// Cells, each with a comma after it. What is unknown stays empty.
+#[derive(Default)]
+struct Cells(Vec<u8>);
+
+impl Cells {
+    fn of<'t>(texts: impl IntoIterator<Item = &'t str>) -> Self {
+        let mut csv = WriterBuilder::new().buffer_capacity(256).from_writer(Vec::new());
+        // An empty last cell leaves the comma after the others.
+        texts.into_iter().chain([""]).for_each(|text| _ = csv.write_field(&*inert(text)));
+        Self(csv.into_inner().unwrap_or_default())
+    }
+
+    /// A word of wavetap's own, which needs no quotes.
+    fn word(&mut self, word: &str) {
+        self.0.extend(word.as_bytes());
+        self.0.push(b',');
+    }
+
+    fn integers<const N: usize>(&mut self, values: [Option<impl itoa::Integer>; N]) {
+        for value in values {
+            if let Some(value) = value {
+                self.0.extend(itoa::Buffer::new().format(value).as_bytes());
+            }
+            self.0.push(b',');
+        }
+    }
+
+    /// One whose text wavetap makes.
+    fn value(&mut self, value: Option<impl Display>) {
+        // Writing to memory cannot fail.
+        let _ = value.map(|value| write!(self.0, "{value}"));
+        self.0.push(b',');
+    }
+
+    fn times(&mut self, start: Option<i64>, end: Option<i64>) {
+        self.integers([start, end]);
+        self.integers([start.zip(end).map(|(start, end)| Span { start, end }.duration())]);
+    }
+
+    fn add(&mut self, cells: &Self) {
+        self.0.extend(&cells.0);
+    }
 }
 
 const LANE: &str = "gpu process stream queue";
@@ -88,14 +137,18 @@ const DEVICE: &str = "host pci uuid arch kfd_node hip cuda identity";
 const CALLER: &str = "operator shapes";
 
 impl<W: Write> Sink for Writer<'_, W> {
-    fn accept(&mut self, _: &Catalog, batch: Batch) -> io::Result<()> {
+    fn columns(&self) -> Columns {
+        self.table.columns()
+    }
+
+    fn accept(&mut self, _: &Catalog, batch: Batch<'_>) -> io::Result<()> {
         match (self.table, batch) {
-            (Table::Dispatches, Batch::Dispatches(rows)) => self.rows(&rows, Self::dispatch),
-            (Table::Transfers, Batch::Transfers(rows)) => self.rows(&rows, Self::transfer),
-            (Table::Calls, Batch::Calls(rows)) => self.rows(&rows, Self::call),
-            (Table::Ranges, Batch::Ranges(rows)) => self.rows(&rows, Self::range),
-            (Table::Unfinished, Batch::Unfinished(rows)) => self.rows(&rows, Self::unfinished),
-            (Table::Samples, Batch::Samples(rows)) => self.rows(&rows, Self::sample),
+            (Table::Dispatches, Batch::Dispatches(rows)) => self.rows(rows, Self::dispatch),
+            (Table::Transfers, Batch::Transfers(rows)) => self.rows(rows, Self::transfer),
+            (Table::Calls, Batch::Calls(rows)) => self.rows(rows, Self::call),
+            (Table::Ranges, Batch::Ranges(rows)) => self.rows(rows, Self::range),
+            (Table::Unfinished, Batch::Unfinished(rows)) => self.rows(rows, Self::unfinished),
+            (Table::Samples, Batch::Samples(rows)) => self.rows(rows, Self::sample),
             _ => Ok(()),
         }
     }
@@ -130,144 +183,137 @@ impl<W: Write> Writer<'_, W> {
             Table::Samples => &["gpu process quantity", TIMES, "value cause"],
             Table::Pauses => &["process", TIMES],
         };
-        self.csv.write_record(columns.iter().flat_map(|names| names.split(' '))).map_err(cause)
+        self.line = Cells::of(columns.iter().flat_map(|names| names.split(' ')));
+        self.end_line()
     }
 
-    fn rows<R>(
-        &mut self,
-        rows: &[R],
-        cells: fn(&mut Self, &R) -> io::Result<()>,
-    ) -> io::Result<()> {
+    fn rows<R>(&mut self, rows: &[R], cells: impl Fn(&mut Self, &R)) -> io::Result<()> {
         rows.iter().try_for_each(|row| {
-            cells(self, row)?;
-            self.csv.write_record(None::<&[u8]>).map_err(cause)
+            cells(self, row);
+            self.end_line()
         })
     }
 
-    fn dispatch(&mut self, row: &Dispatch) -> io::Result<()> {
-        self.lane(row.lane)?;
-        self.names([Some(row.kernel)])?;
-        self.values([row.start_ns, row.end_ns])?;
-        self.values([row.span().map(Span::duration), row.correlation])?;
-        self.values([Some(row.graph)])?;
-        self.values(row.grid)?;
-        self.values(row.workgroup)?;
-        self.values([row.lds_bytes, row.scratch_bytes, row.vgprs, row.agprs, row.sgprs])?;
-        self.device(row.lane)?;
-        self.names([row.caller.operator, row.caller.shapes, row.code_object])
+    fn end_line(&mut self) -> io::Result<()> {
+        let line = &mut self.line.0;
+        line.pop();
+        line.push(b'\n');
+        self.out.write_all(line).map(|()| line.clear())
     }
 
-    fn transfer(&mut self, row: &Transfer) -> io::Result<()> {
-        self.lane(row.lane)?;
-        self.text(row.kind.word())?;
-        self.values([row.start_ns, row.end_ns])?;
-        self.values([row.span().map(Span::duration), row.correlation])?;
-        self.values([Some(row.graph)])?;
-        self.values([row.bytes])?;
-        for gpu in [row.source_gpu, row.destination_gpu] {
-            self.text(gpu.map_or("", |gpu| &self.catalog[gpu].key))?;
+    fn dispatch(&mut self, row: &Dispatch) {
+        self.lane(row.lane);
+        self.names([Some(row.kernel)]);
+        self.line.times(row.start_ns, row.end_ns);
+        self.line.integers([row.correlation]);
+        self.line.word(if row.graph { "true" } else { "false" });
+        self.line.integers(row.grid);
+        self.line.integers(row.workgroup);
+        self.line.integers([row.lds_bytes, row.scratch_bytes, row.vgprs, row.agprs, row.sgprs]);
+        self.device(row.lane);
+        self.names([row.caller.operator, row.caller.shapes, row.code_object]);
+    }
+
+    fn transfer(&mut self, row: &Transfer) {
+        self.lane(row.lane);
+        self.line.word(row.kind.word());
+        self.line.times(row.start_ns, row.end_ns);
+        self.line.integers([row.correlation]);
+        self.line.value(Some(row.graph));
+        self.line.integers([row.bytes]);
+        self.gpu(row.source_gpu);
+        self.gpu(row.destination_gpu);
+        self.device(row.lane);
+        self.names([row.caller.operator, row.caller.shapes]);
+        self.line.value(row.pageable);
+    }
+
+    fn call(&mut self, row: &Call) {
+        self.process(Some(row.process));
+        self.line.integers([Some(row.thread)]);
+        self.names([Some(row.name)]);
+        self.line.word(row.kind.word());
+        self.line.times(Some(row.start_ns), Some(row.end_ns));
+        self.line.integers([row.correlation]);
+        self.names([row.error]);
+        self.line.integers([row.stream]);
+        self.line.integers([row.event]);
+    }
+
+    fn range(&mut self, row: &Range) {
+        self.process(Some(row.process));
+        self.line.integers([Some(row.thread)]);
+        self.names([Some(row.name)]);
+        self.line.times(Some(row.start_ns), Some(row.end_ns));
+        self.line.integers([row.depth]);
+    }
+
+    fn unfinished(&mut self, row: &Unfinished) {
+        self.lane(row.lane);
+        self.names([row.name]);
+        self.line.integers([row.submitted_ns]);
+        self.line.integers([row.correlation]);
+        self.device(row.lane);
+    }
+
+    fn sample(&mut self, row: &Sample) {
+        self.gpu(Some(row.gpu));
+        self.process(row.process);
+        self.line.word(row.quantity.word());
+        self.line.times(Some(row.start_ns), Some(row.end_ns));
+        self.line.value(Some(row.value));
+        self.names([row.cause]);
+    }
+
+    fn pause(&mut self, row: &Pause) {
+        self.process(Some(row.process));
+        self.line.times(Some(row.start_ns), Some(row.end_ns));
+    }
+
+    fn names<const N: usize>(&mut self, names: [Option<NameId>; N]) {
+        for name in names {
+            let Some(name) = name else {
+                self.line.0.push(b',');
+                continue;
+            };
+            let cell =
+                || Cells::of([&*self.redactor.redact(Text::Name, &self.catalog.names[name])]);
+            self.line.add(self.names.entry(name).or_insert_with(cell));
         }
-        self.device(row.lane)?;
-        self.names([row.caller.operator, row.caller.shapes])?;
-        self.values([row.pageable])
     }
 
-    fn call(&mut self, row: &Call) -> io::Result<()> {
-        self.process(Some(row.process))?;
-        self.values([Some(row.thread)])?;
-        self.names([Some(row.name)])?;
-        self.text(row.kind.word())?;
-        self.values([Some(row.start_ns), Some(row.end_ns)])?;
-        self.values([row.span().map(Span::duration), row.correlation])?;
-        self.names([row.error])?;
-        self.values([row.stream])?;
-        self.values([row.event])
+    fn process(&mut self, process: Option<ProcessId>) {
+        match process {
+            Some(id) => self.line.add(&self.processes[&id]),
+            None => self.line.word(""),
+        }
     }
 
-    fn range(&mut self, row: &Range) -> io::Result<()> {
-        self.process(Some(row.process))?;
-        self.values([Some(row.thread)])?;
-        self.names([Some(row.name)])?;
-        self.values([Some(row.start_ns), Some(row.end_ns)])?;
-        self.values([row.span().map(Span::duration), row.depth.map(u64::from)])
+    fn gpu(&mut self, gpu: Option<GpuId>) {
+        match gpu {
+            Some(id) => self.line.add(&self.gpus[&id]),
+            None => self.line.word(""),
+        }
     }
 
-    fn unfinished(&mut self, row: &Unfinished) -> io::Result<()> {
-        self.lane(row.lane)?;
-        self.names([row.name])?;
-        self.values([row.submitted_ns])?;
-        self.values([row.correlation])?;
-        self.device(row.lane)
+    fn lane(&mut self, lane: Lane) {
+        self.gpu(Some(lane.gpu));
+        self.process(Some(lane.process));
+        self.line.integers([lane.stream, lane.queue]);
     }
 
-    fn sample(&mut self, row: &Sample) -> io::Result<()> {
-        self.text(&self.catalog[row.gpu].key)?;
-        self.process(row.process)?;
-        self.text(row.quantity.word())?;
-        self.values([Some(row.start_ns), Some(row.end_ns)])?;
-        self.values([Some(row.span().duration())])?;
-        self.values([Some(row.value)])?;
-        self.names([row.cause])
-    }
-
-    fn pause(&mut self, row: &Pause) -> io::Result<()> {
-        self.process(Some(row.process))?;
-        self.values([Some(row.start_ns), Some(row.end_ns)])?;
-        self.values([Some(Span { start: row.start_ns, end: row.end_ns }.duration())])
-    }
-
-    fn names<const N: usize>(&mut self, names: [Option<NameId>; N]) -> io::Result<()> {
-        names.into_iter().try_for_each(|name| {
-            let name = name.map_or("", |name| &self.catalog.names[name]);
-            let name = self.redactor.redact(Text::Name, name);
-            self.text(&name)
-        })
-    }
-
-    fn process(&mut self, process: Option<ProcessId>) -> io::Result<()> {
-        self.csv.write_field(process.map_or("", |id| &self.processes[&id])).map_err(cause)
-    }
-
-    fn lane(&mut self, lane: Lane) -> io::Result<()> {
-        self.text(&self.catalog[lane.gpu].key)?;
-        self.process(Some(lane.process))?;
-        self.values([lane.stream, lane.queue])
-    }
-
-    fn device(&mut self, lane: Lane) -> io::Result<()> {
-        let entry = &self.catalog[lane.gpu];
-        let aliases = self.aliases.get(&(lane.gpu, lane.process)).copied();
-        self.text(entry.gpu.host.as_deref().unwrap_or_default())?;
-        self.values([entry.gpu.pci.as_ref()])?;
-        self.text(&entry.gpu.uuid.as_ref().map(ToString::to_string).unwrap_or_default())?;
-        self.text(entry.gpu.arch.as_deref().unwrap_or_default())?;
-        self.values([entry.gpu.kfd_node])?;
-        self.values([aliases.and_then(|aliases| aliases.hip)])?;
-        self.values([aliases.and_then(|aliases| aliases.cuda)])?;
-        self.text(entry.identity.word())
-    }
-
-    /// Cells whose text wavetap makes. What is unknown stays empty.
-    fn values<const N: usize>(&mut self, values: [Option<impl Display>; N]) -> io::Result<()> {
-        values.into_iter().try_for_each(|value| {
-            self.cell.clear();
-            if let Some(value) = value {
-                write!(self.cell, "{value}").map_err(io::Error::other)?;
-            }
-            self.csv.write_field(&self.cell).map_err(cause)
-        })
-    }
-
-    /// A cell whose text comes from a program or a file.
-    fn text(&mut self, text: &str) -> io::Result<()> {
-        self.csv.write_field(&*inert(text)).map_err(cause)
-    }
-}
-
-/// The library's own conversion hides the kind, by which callers tell a closed pipe.
-pub(crate) fn cause(error: ::csv::Error) -> io::Error {
-    match error.kind() {
-        ::csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
-        _ => error.into(),
+    fn device(&mut self, Lane { gpu, process, .. }: Lane) {
+        self.line.add(self.devices.entry((gpu, process)).or_insert_with(|| {
+            let (entry, aliases) = (&self.catalog[gpu], self.aliases.get(&(gpu, process)));
+            let mut cells = Cells::of([entry.gpu.host.as_deref().unwrap_or_default()]);
+            cells.value(entry.gpu.pci);
+            let uuid = entry.gpu.uuid.as_ref().map(ToString::to_string).unwrap_or_default();
+            cells.add(&Cells::of([&uuid, entry.gpu.arch.as_deref().unwrap_or_default()]));
+            cells.value(entry.gpu.kfd_node);
+            cells.value(aliases.and_then(|aliases| aliases.hip));
+            cells.value(aliases.and_then(|aliases| aliases.cuda));
+            cells.word(entry.identity.word());
+            cells
+        }));
     }
 }

@@ -17,8 +17,9 @@ use std::io::{self, BufWriter, Write};
 use std::ops::RangeInclusive;
 
 use wavetap_analysis::redaction::Redactor;
-use wavetap_profile::{Catalog, Finding, Sink};
-use wavetap_timeline::Timeline;
+use wavetap_profile::{Catalog, Finding};
+use wavetap_query::{Filter, Query};
+use wavetap_timeline::Events;
 
 pub use crate::csv::Table;
 use crate::redacted::Redacted;
@@ -39,26 +40,39 @@ pub enum Format {
     },
 }
 
-/// Writes a profile to `out`, and gives its findings with those of the export itself.
-///
-/// `scan` feeds the profile to a sink. It may be called twice, and must give the same ids each time.
-/// `waves` is for [`Timeline::draw`].
-pub fn export<E: From<io::Error>>(
-    mut scan: impl FnMut(&mut dyn Sink) -> Result<Catalog, E>,
+/// Writes what `query` asks for to `out`, and gives its findings with those of the export itself.
+/// `waves` is for [`Events::draw`].
+pub fn export(
+    query: &Query,
     format: Format,
     waves: &[RangeInclusive<u64>],
     redactor: Redactor,
     out: impl Write,
-) -> Result<Vec<Finding>, E> {
+) -> io::Result<Vec<Finding>> {
     let mut out = BufWriter::with_capacity(256 << 10, out);
+    let timeline = || {
+        let (events, catalog, filter) = query.fold(Events::default())?;
+        io::Result::Ok((events, kept_of(catalog, &filter)))
+    };
     let findings = match format {
-        Format::Csv(table) => csv::write(scan, table, redactor, &mut out)?,
-        Format::Perfetto => Timeline::read(&mut scan)?
-            .draw(Redacted(perfetto::Trace::start(&mut out)?, redactor), waves)?,
-        Format::Chrome => Timeline::read(&mut scan)?
-            .draw(Redacted(chrome::Trace::start(&mut out)?, redactor), waves)?,
-        Format::Rgp { with_source } => rgp::write(scan, with_source, &mut out)?,
+        Format::Csv(table) => csv::write(query, table, redactor, &mut out)?,
+        Format::Perfetto => {
+            let (events, catalog) = timeline()?;
+            events.draw(catalog, Redacted(perfetto::Trace::start(&mut out)?, redactor), waves)?
+        }
+        Format::Chrome => {
+            let (events, catalog) = timeline()?;
+            events.draw(catalog, Redacted(chrome::Trace::start(&mut out)?, redactor), waves)?
+        }
+        Format::Rgp { with_source } => rgp::write(query, with_source, &mut out)?,
     };
     out.flush()?;
     Ok(findings)
+}
+
+/// The part of `catalog` that `filter` keeps, with a finding if that is no recorded time.
+fn kept_of(mut catalog: Catalog, filter: &Filter) -> Catalog {
+    filter.thin_out(&mut catalog);
+    catalog.findings.extend(filter.time_not_recorded(&catalog));
+    catalog
 }

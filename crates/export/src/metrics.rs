@@ -4,7 +4,6 @@ use std::io::{self, Write};
 
 use wavetap_analysis::metrics::{GpuMetrics, Metric, Metrics, Reading};
 
-use crate::csv::cause;
 use wavetap_profile::inert;
 
 const HEADER: &str = "gpu kernel channel dispatches id table name unit value min max peak \
@@ -60,5 +59,13 @@ impl Scope<'_> {
             (metric.peer_name, impossible, &metric.missing, samples),
         );
         csv.serialize(row).map_err(cause)
+    }
+}
+
+/// The library's own conversion hides the kind, by which callers tell a closed pipe.
+fn cause(error: csv::Error) -> io::Error {
+    match error.kind() {
+        csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
+        _ => error.into(),
     }
 }

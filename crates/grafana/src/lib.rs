@@ -9,7 +9,7 @@ mod tls;
 
 pub use dashboard::dashboard;
 pub use database::Database;
-pub use results::{Gatherer, Results};
+pub use results::Results;
 
 /// Why nothing was loaded.
 #[derive(Debug, thiserror::Error)]

@@ -1,13 +1,11 @@
 //! The three analyses that are loaded, from one reading of the profile.
 
-use std::io;
-
-use wavetap_analysis::filter::Filter;
 use wavetap_analysis::findings::FindingSummary;
 use wavetap_analysis::metrics::{Metrics, MetricsFold};
 use wavetap_analysis::roofline::{Roofline, RooflineFold};
 use wavetap_analysis::summary::{Summarizer, Summary};
-use wavetap_profile::{Batch, Catalog, Kept, Sink, Span};
+use wavetap_profile::Kept;
+use wavetap_query::{Error, Query};
 
 /// What `report`, `metrics` and `roofline` say of a profile.
 pub struct Results {
@@ -17,6 +15,17 @@ pub struct Results {
 }
 
 impl Results {
+    /// Those of what `query` asks for. `kept` has the ceilings that were measured.
+    pub fn of(query: &Query, kept: &Kept) -> Result<Self, Error> {
+        let ((summary, (metrics, roofline)), catalog, filter) =
+            query.scan(|| Ok(<(Summarizer, (MetricsFold, RooflineFold))>::default()))?;
+        Ok(Self {
+            summary: summary.finish(&catalog, &filter, 0),
+            metrics: metrics.finish(&catalog, &filter),
+            roofline: roofline.finish(&catalog, &filter, kept),
+        })
+    }
+
     /// Those of all three, each once and the gravest first.
     pub fn findings(&self) -> Vec<&FindingSummary> {
         let all = [&self.summary.findings, &self.metrics.findings, &self.roofline.findings];
@@ -25,40 +34,5 @@ impl Results {
         all.retain(|it| seen.insert((&it.message, &it.gpu)));
         all.sort_by_key(|it| std::cmp::Reverse(it.severity));
         all
-    }
-}
-
-/// Gathers [`Results`].
-#[derive(Default)]
-pub struct Gatherer {
-    summary: Summarizer,
-    metrics: MetricsFold,
-    roofline: RooflineFold,
-}
-
-impl Gatherer {
-    /// The results, once all batches that `filter` keeps have been accepted.
-    pub fn finish(self, catalog: &Catalog, filter: &Filter, kept: &Kept) -> Results {
-        Results {
-            summary: self.summary.finish(catalog, filter, 0),
-            metrics: self.metrics.finish(catalog, filter),
-            roofline: self.roofline.finish(catalog, filter, kept),
-        }
-    }
-}
-
-impl Sink for Gatherer {
-    fn accept(&mut self, catalog: &Catalog, batch: Batch) -> io::Result<()> {
-        self.summary.accept(catalog, batch.clone())?;
-        self.metrics.accept(catalog, batch.clone())?;
-        self.roofline.accept(catalog, batch)
-    }
-
-    fn accept_filtered_out(&mut self, batch: &Batch, time: Option<Span>) {
-        self.summary.accept_filtered_out(batch, time);
-    }
-
-    fn wants_counters(&self) -> bool {
-        true
     }
 }

@@ -1,4 +1,4 @@
-//! Readers of every file that wavetap opens. Each format is one module that fills a `Builder`.
+//! Readers of other tools' files and of the tracer's logs. Each format is one module that fills a `Builder`.
 //!
 //! A damaged input yields what could be read, and a finding. Only one with nothing to read is an
 //! error.
@@ -9,23 +9,21 @@ mod formats;
 pub mod frame;
 pub mod instructions;
 mod json;
-pub mod profile_folder;
+pub mod log_folder;
 pub mod thread_trace;
 pub mod tracer_log;
 
-use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use wavetap_profile::store::{OpenError, Store};
-use wavetap_profile::{Builder, Catalog, Clock, Sink};
+use wavetap_profile::{Builder, Catalog};
 use wavetap_topology::Machine;
 
 pub use frame::progress::Progress;
+pub use frame::walk::Found;
 
 /// `record` puts this before a counter's name to give rocprofv3 a formula in place of its own.
 pub const OWN_FORMULA_PREFIX: &str = "wavetap_";
-use frame::walk::Found;
 
 /// Why an input gives nothing.
 #[derive(Debug, thiserror::Error)]
@@ -68,12 +66,6 @@ pub enum Error {
         /// Which one, and where.
         limit: String,
     },
-    /// It is a wavetap profile that this release cannot open.
-    #[error(transparent)]
-    Store(#[from] OpenError),
-    /// The sink could not take the events.
-    #[error("cannot write the result")]
-    Sink(#[source] io::Error),
 }
 
 impl Error {
@@ -94,48 +86,29 @@ impl Error {
     }
 }
 
-/// Reads `paths` as one profile: its events go to `sink`, and the rest is returned.
-///
-/// `machine` describes the GPUs of inputs that do not bring a topology of their own.
-pub fn read(
-    paths: &[PathBuf],
-    machine: Option<&Machine>,
-    sink: &mut dyn Sink,
-) -> Result<Catalog, Error> {
-    read_with(paths, machine, &[], sink, &Progress::default())
-}
-
-/// [`read`], which tells how far it has come. `clocks` replace those that the inputs give.
-pub fn read_with(
-    paths: &[PathBuf],
-    machine: Option<&Machine>,
-    clocks: &[Clock],
-    sink: &mut dyn Sink,
-    progress: &Progress,
-) -> Result<Catalog, Error> {
-    let mut found = Found::under(paths, progress)?;
-    let repeats = frame::imported::leave_out_repeats(&mut found, paths, machine)?;
-    let mut builder = Builder::new(Catalog::default(), sink);
-    builder.catalog.findings = [found.findings(), repeats].concat();
-    clocks.iter().for_each(|clock| builder.catalog.place_clock(clock.clone()));
-    let Found { stores, logs, files, .. } = found;
-    let mut parts_read = HashSet::new();
-    for path in &stores {
-        profile_folder::read(&Store::open(path)?, &mut builder, &mut parts_read);
-    }
-    for path in logs.iter().filter(|path| parts_read.insert(tracer_log::part_name(path))) {
-        let unreadable = |cause| Error::Unreadable { path: path.clone(), cause };
-        if let Some(log) = tracer_log::Log::open(path).map_err(unreadable)? {
-            log.read(machine, &mut builder);
+impl Found {
+    /// Reads the logs and the files of other tools. `machine` describes the GPUs of those that do
+    /// not bring a topology of their own.
+    ///
+    /// After each run, `on_run` gets its files, the catalog, and the index of its first window there.
+    pub fn read(
+        self,
+        machine: Option<&Machine>,
+        builder: &mut Builder<'_>,
+        on_run: impl FnMut(Vec<PathBuf>, &Catalog, usize),
+    ) -> Result<(), Error> {
+        let Self { stores, logs, files, progress, .. } = self;
+        for path in &logs {
+            let unreadable = |cause| Error::Unreadable { path: path.clone(), cause };
+            if let Some(log) = tracer_log::Log::open(path).map_err(unreadable)? {
+                log.read(machine, builder);
+            }
         }
-    }
-    progress.start(files.iter().map(|file| file.input.size()).sum());
-    match frame::runs::read(files, machine, &mut builder, |_, _, _| {})? {
-        Some(damage) if stores.is_empty() && logs.is_empty() => Err(damage),
-        _ => {
-            instructions::finish(&mut builder.catalog);
-            builder.catalog.mask_secrets();
-            builder.finish().map_err(Error::Sink)
+        progress.start(files.iter().map(|file| file.input.size()).sum());
+        match frame::runs::read(files, machine, builder, on_run)? {
+            Some(damage) if stores.is_empty() && logs.is_empty() => return Err(damage),
+            _ => instructions::finish(&mut builder.catalog),
         }
+        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use std::ops::{Index, IndexMut};
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Aliases, Clock, Finding, GpuEntry, InstructionTrace, Names, Process, Run, Span, Total, Window,
@@ -44,11 +45,22 @@ pub struct Catalog {
 }
 
 /// A GPU in a [`Catalog`]. It is none of the numbers that a runtime or a tool gives a GPU.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct GpuId(u32);
 
+impl GpuId {
+    /// How many GPUs the catalog has before it.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 /// A process in a [`Catalog`]. It is not a pid.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct ProcessId(u32);
 
 impl Catalog {
@@ -88,12 +100,13 @@ impl Catalog {
 
     /// Adds a process that is none of those known. Imports name processes after their files, so
     /// two profiles may use one key: from now on it stands for this one.
-    pub(crate) fn add_distinct_process(&mut self, mut process: Process) {
+    pub(crate) fn add_distinct_process(&mut self, mut process: Process) -> ProcessId {
         let (key, id) = (process.key.clone(), ProcessId(self.processes.len() as u32));
         if self.process_ids.insert(key.clone(), id).is_some() {
             process.key = format!("{key} ({})", id.0 + 1);
         }
         self.processes.push(process);
+        id
     }
 
     /// Takes back a process that no event refers to, with its aliases. Returns whether it could:

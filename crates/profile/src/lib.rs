@@ -6,29 +6,40 @@
 //!
 //! This crate is internal to wavetap: its API may change in any release.
 
+mod batch;
 mod blob;
 mod builder;
 mod catalog;
+mod columns;
 mod demangle;
 mod join;
 mod measured;
 mod model;
 mod names;
+mod pool;
 mod ranks;
 mod resolver;
 mod secrets;
+mod sink;
 mod spelling;
 pub mod store;
+mod stretches;
 pub mod units;
 mod waits;
 
+pub use batch::{Batch, EventRow, EventTable};
 pub use blob::Blob;
-pub use builder::{Both, Builder, Discard, Sink};
+pub use builder::Builder;
 pub use catalog::{Catalog, GpuId, ProcessId};
+pub use columns::{Columns, Ties};
 pub use join::{PassId, PassJoin, Timing};
 pub use measured::{Kept, Measured};
 pub use model::*;
 pub use names::{NameId, Names, inert, readable_kernel_name};
+pub use pool::Pool;
 pub use ranks::missing_ranks;
 pub use resolver::Sighting;
+pub use sink::{Discard, Fold, Sink};
 pub use spelling::in_gnu_spelling;
+pub use stretches::{Stretches, joined};
+pub use waits::Waits;

@@ -4,12 +4,22 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::demangle::demangle;
 
 /// A name in [`Names`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct NameId(u32);
+
+impl NameId {
+    /// Names are numbered from 0, so this can index a list.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
 
 /// Every name of a profile. They come from programs and files, so fronts must keep them text.
 #[derive(Clone, Debug, Default)]

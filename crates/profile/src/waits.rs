@@ -10,25 +10,39 @@ use std::collections::BTreeMap;
 use wavetap_topology::Vendor;
 
 use crate::units::{counted, duration};
-use crate::{Catalog, Event, Finding, GpuId, Severity, Span, Transfer, TransferKind};
+use crate::{Batch, Catalog, Event, Finding, GpuId, Severity, Span, Transfer, TransferKind};
 
 /// For each GPU, how many were taken out, and their time.
 #[derive(Default)]
 pub struct Waits(BTreeMap<GpuId, (u64, u64)>);
 
 impl Waits {
-    pub fn take_from(&mut self, rows: &mut Vec<Transfer>, catalog: &Catalog) {
-        let is_wait = |row: &mut Transfer| {
+    /// Gives the other transfers, if the batch has any waits.
+    pub fn take_from(&mut self, batch: Batch<'_>, catalog: &Catalog) -> Option<Vec<Transfer>> {
+        let Batch::Transfers(rows) = batch else { return None };
+        let is_wait = |row: &Transfer| {
             row.kind == TransferKind::HostToHost
                 && catalog[row.lane.gpu].gpu.vendor == Some(Vendor::Nvidia)
         };
-        for row in rows.extract_if(.., is_wait) {
-            let (count, total_ns) = self.0.entry(row.lane.gpu).or_default();
-            *count += 1;
-            *total_ns = total_ns.saturating_add(row.span().map_or(0, Span::duration));
+        let (waits, others): (Vec<_>, _) =
+            rows.iter().any(is_wait).then(|| rows.iter().copied().partition(is_wait))?;
+        for row in waits {
+            self.add(row.lane.gpu, (1, row.span().map_or(0, Span::duration)));
         }
+        Some(others)
     }
 
+    /// Adds those that were taken from other batches.
+    pub fn merge(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(gpu, sums)| self.add(gpu, sums));
+    }
+
+    fn add(&mut self, gpu: GpuId, (count, total_ns): (u64, u64)) {
+        let sums = self.0.entry(gpu).or_default();
+        *sums = (sums.0 + count, sums.1.saturating_add(total_ns));
+    }
+
+    /// One for each GPU.
     pub fn findings(&self, catalog: &Catalog) -> Vec<Finding> {
         let finding = |(gpu, (count, total_ns)): (&GpuId, &(u64, u64))| {
             let message = format!(

@@ -16,7 +16,7 @@ struct Kept {
 }
 
 impl Sink for Kept {
-    fn accept(&mut self, _: &Catalog, batch: Batch) -> io::Result<()> {
+    fn accept(&mut self, _: &Catalog, batch: Batch<'_>) -> io::Result<()> {
         match batch {
             Batch::Dispatches(rows) => self.dispatches.extend(rows),
             Batch::Calls(rows) => self.calls.extend(rows),
@@ -66,12 +66,18 @@ fn write(store: &Store, process: &str, name: &str, spans: &[(i64, i64)]) -> Cata
 fn read(root: &Path) -> (Catalog, Kept) {
     let store = Store::open(root).unwrap();
     let mut kept = Kept::default();
-    let mut builder = Builder::new(Catalog::default(), &mut kept);
-    store.read_hosts(&mut builder.catalog);
-    for part in store.parts(|_| false, &mut builder.catalog) {
-        store.read_part(&part, &mut builder);
+    let mut catalog = Catalog::default();
+    store.read_hosts(&mut catalog);
+    for part in store.parts(|_| false, &mut catalog) {
+        for file in store.read_part(&part, &mut catalog, |_| true) {
+            let damage = file.check(Columns::EVENTS).map(|checked| {
+                file.learn(checked, &mut catalog);
+                file.read(&catalog, Columns::EVENTS, &mut kept).unwrap()
+            });
+            catalog.findings.extend(damage.unwrap_or_else(Some));
+        }
     }
-    (builder.finish().unwrap(), kept)
+    (catalog, kept)
 }
 
 fn new_store() -> (tempfile::TempDir, Store) {

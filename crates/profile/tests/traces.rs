@@ -6,11 +6,10 @@ use wavetap_profile::store::Store;
 use wavetap_profile::*;
 
 fn read(store: &Store) -> Catalog {
-    let mut sink = Discard;
-    let mut builder = Builder::new(Catalog::default(), &mut sink);
-    store.read_hosts(&mut builder.catalog);
-    store.read_part("one", &mut builder);
-    builder.finish().unwrap()
+    let mut catalog = Catalog::default();
+    store.read_hosts(&mut catalog);
+    store.read_part("one", &mut catalog, |_| true);
+    catalog
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use wavetap_import::profile_folder::{files_in_logs, is_being_recorded, is_in_use, recorders};
+use wavetap_import::log_folder::{files_in_logs, is_being_recorded, is_in_use, recorders};
 use wavetap_import::tracer_log;
 use wavetap_profile::store::{OpenError, Store};
 use wavetap_wire::capture::{FILE, Request};

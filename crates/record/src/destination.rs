@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use wavetap_import::profile_folder::{
+use wavetap_import::log_folder::{
     RECORDER_EXTENSION, files_in, is_being_recorded, is_in_use, recorders, remove_logs_of,
 };
 use wavetap_profile::Catalog;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-use wavetap_import::profile_folder::{LogFiles, is_in_use};
+use wavetap_import::log_folder::{LogFiles, is_in_use};
 use wavetap_import::tracer_log;
 use wavetap_wire::log::SEGMENT_BYTES;
 

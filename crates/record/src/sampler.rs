@@ -10,7 +10,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use wavetap_import::profile_folder::{files_in, is_in_use};
+use wavetap_import::log_folder::{files_in, is_in_use};
 use wavetap_import::tracer_log::{self, sensors};
 use wavetap_profile::store::{Store, file_stem};
 use wavetap_profile::{Builder, Catalog, Quantity};

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-use wavetap_import::profile_folder::{files_in, is_in_use};
+use wavetap_import::log_folder::{files_in, is_in_use};
 use wavetap_wire::{log, now};
 
 use crate::signals::{self, Relay, Signals};

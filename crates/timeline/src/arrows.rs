@@ -1,100 +1,81 @@
 //! Arrows from a call to each piece of work that it caused.
 //!
-//! Viewers chain the slices that share an id, so a graph launch needs one id for each kernel.
+//! Viewers chain the slices that share an id, so a graph launch needs one id for each kernel. They
+//! report an arrow with one end as an error. All calls are drawn before any work, so work that no
+//! call has claimed by then gets none.
 
 use std::collections::BTreeMap;
+use std::io;
 
 use wavetap_profile::ProcessId;
 
-use super::canvas::ArrowEnd;
-
-/// One side of an arrow. Correlations hold within a process.
-#[derive(Clone, Copy)]
-pub enum Party {
-    Call(ProcessId),
-    Work(ProcessId),
-}
-
-/// The correlation of each call and each piece of work.
-#[derive(Default)]
-pub struct Correlations {
-    calls: BTreeMap<ProcessId, Vec<u64>>,
-    work: BTreeMap<ProcessId, Vec<u64>>,
-}
-
-impl Correlations {
-    pub fn add(&mut self, party: Party, correlation: u64) {
-        match party {
-            Party::Call(process) => self.calls.entry(process).or_default().push(correlation),
-            Party::Work(process) => self.work.entry(process).or_default().push(correlation),
-        }
-    }
-
-    /// Keeps the arrows that have both ends: viewers report any other as an error.
-    pub fn into_arrows(mut self) -> Arrows {
-        let mut next_id = 1;
-        let by_process = self.work.into_iter().map(|(process, mut correlations)| {
-            let mut calls = self.calls.remove(&process).unwrap_or_default();
-            calls.sort_unstable();
-            correlations.sort_unstable();
-            correlations.retain(|correlation| calls.binary_search(correlation).is_ok());
-            let (first_id, drawn) = (next_id, vec![Drawn::default(); correlations.len()]);
-            next_id += correlations.len() as u64;
-            (process, OfProcess { first_id, correlations, drawn })
-        });
-        Arrows { by_process: by_process.collect(), ends: Vec::new() }
-    }
-}
+use crate::canvas::ArrowEnd;
+use crate::lanes::{Place, Side};
+use crate::spool::{Lane, Spool};
 
 pub struct Arrows {
-    by_process: BTreeMap<ProcessId, OfProcess>,
+    /// Sorted. The id of an arrow follows from the place of its work here.
+    work: Vec<Work>,
     ends: Vec<ArrowEnd>,
 }
 
-/// The arrows of a process, sorted by correlation and numbered in that order.
-struct OfProcess {
-    first_id: u64,
-    correlations: Vec<u64>,
-    drawn: Vec<Drawn>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Drawn {
-    call: bool,
-    work: bool,
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Work {
+    process: ProcessId,
+    correlation: u64,
+    start: i64,
+    is_drawn: bool,
+    /// Known once its call is drawn.
+    is_head: Option<bool>,
 }
 
 impl Arrows {
+    pub fn new(lanes: &BTreeMap<Place, Lane>, spool: &Spool) -> io::Result<Self> {
+        let mut work = Vec::new();
+        for (place, lane) in lanes {
+            let Some(Side::Work(process)) = place.side() else { continue };
+            spool.each(lane, |slice| {
+                let (start, is_drawn, is_head) = (slice.span.start, false, None);
+                let of = |correlation| Work { process, correlation, start, is_drawn, is_head };
+                work.extend(slice.correlation.map(of));
+                Ok(())
+            })?;
+        }
+        work.sort_unstable();
+        Ok(Self { work, ends: Vec::new() })
+    }
+
     /// The arrow ends of the next slice.
     ///
     /// Viewers let an arrow point only forward in time. So its head is at the later slice, which
     /// is the call if the GPU's clock runs behind.
-    pub fn ends(&mut self, slice: Option<(Party, u64)>) -> &[ArrowEnd] {
+    pub fn ends(&mut self, slice: Option<(Side, u64)>, start: i64) -> &[ArrowEnd] {
         self.ends.clear();
-        if let Some((party @ (Party::Call(process) | Party::Work(process)), correlation)) = slice
-            && let Some(arrows) = self.by_process.get_mut(&process)
-        {
-            let first = arrows.correlations.partition_point(|other| *other < correlation);
-            let count = arrows.correlations[first..].partition_point(|other| *other == correlation);
-            let drawn = &mut arrows.drawn[first..][..count];
-            let id = |index: usize| arrows.first_id + (first + index) as u64;
-            match party {
+        match slice {
+            Some((Side::Call(process), correlation)) => {
+                let key = (process, correlation);
+                let first = self.work.partition_point(|it| (it.process, it.correlation) < key);
                 // A runtime call and the driver call within it share a correlation.
-                Party::Call(_) if drawn.first().is_some_and(|arrow| arrow.call) => {}
-                Party::Call(_) => {
-                    for (index, arrow) in drawn.iter_mut().enumerate() {
-                        arrow.call = true;
-                        self.ends.push(ArrowEnd { id: id(index), is_head: arrow.work });
-                    }
-                }
-                Party::Work(_) => {
-                    let index = drawn.partition_point(|arrow| arrow.work);
-                    if let Some(arrow) = drawn.get_mut(index) {
-                        arrow.work = true;
-                        self.ends.push(ArrowEnd { id: id(index), is_head: arrow.call });
-                    }
+                let is_own =
+                    |it: &&mut Work| (it.process, it.correlation) == key && it.is_head.is_none();
+                for (work, id) in
+                    self.work[first..].iter_mut().take_while(is_own).zip(first as u64 + 1..)
+                {
+                    work.is_head = Some(work.start >= start);
+                    self.ends.push(ArrowEnd { id, is_head: work.start < start });
                 }
             }
+            Some((Side::Work(process), correlation)) => {
+                let key = (process, correlation, start, true);
+                let at = self.work.partition_point(|it| {
+                    (it.process, it.correlation, it.start, !it.is_drawn) < key
+                });
+                let work = &mut self.work[at];
+                work.is_drawn = true;
+                self.ends
+                    .extend(work.is_head.map(|is_head| ArrowEnd { id: at as u64 + 1, is_head }));
+            }
+            None => {}
         }
         &self.ends
     }

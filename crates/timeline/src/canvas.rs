@@ -74,7 +74,7 @@ pub struct Description {
 }
 
 /// An argument of a slice.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize)]
 #[serde(untagged)]
 pub enum Value {
     /// A count or a size.
@@ -132,7 +132,7 @@ pub struct Curve {
     pub points: Vec<(u64, f64)>,
 }
 
-/// One end of an arrow. Each id comes exactly twice, the head second.
+/// One end of an arrow. Each id comes exactly twice, and its head is at the later slice.
 #[derive(Clone, Copy)]
 pub struct ArrowEnd {
     /// The arrow.

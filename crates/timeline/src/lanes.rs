@@ -1,13 +1,12 @@
 //! The groups and lanes of a timeline: their order, names and numbers.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use wavetap_profile::{Catalog, GpuId, Identity, ProcessId, Quantity, Span};
+use serde::{Deserialize, Serialize};
+use wavetap_profile::{Aliases, Catalog, GpuId, Identity, ProcessId, Quantity};
 
 use super::rows::Rows;
-use super::{Canvas, Group, Row};
 
 /// A lane.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -41,13 +40,34 @@ pub enum LaneKey {
     Track(Quantity, Option<ProcessId>),
 }
 
-impl LaneKey {
-    fn is_activity(self) -> bool {
-        matches!(self, Self::Thread(_) | Self::Stream(..) | Self::Queue(..))
-    }
+/// One end of an arrow. Correlations hold within a process.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Side {
+    Call(ProcessId),
+    Work(ProcessId),
 }
 
 impl Place {
+    /// Which end of an arrow its slices can be.
+    pub fn side(self) -> Option<Side> {
+        match (self.group, self.lane) {
+            (GroupKey::Process(process), LaneKey::Thread(_)) => Some(Side::Call(process)),
+            (_, LaneKey::Stream(process, _) | LaneKey::Queue(process, _)) => {
+                Some(Side::Work(process))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn is_activity(self) -> bool {
+        self.side().is_some()
+    }
+
+    /// Its rows, while they are empty.
+    pub fn rows(self) -> Rows {
+        Rows::new(matches!(self.lane, LaneKey::Thread(_)))
+    }
+
     pub fn is_track(self) -> bool {
         matches!(self.lane, LaneKey::Track(..))
     }
@@ -64,96 +84,17 @@ impl From<wavetap_profile::Lane> for Place {
 }
 
 /// The processes with work in each group that has lanes. Only a GPU has any.
-pub fn users(places: &BTreeSet<Place>) -> BTreeMap<GroupKey, BTreeSet<ProcessId>> {
+pub fn users<'a>(
+    places: impl Iterator<Item = &'a Place>,
+) -> BTreeMap<GroupKey, BTreeSet<ProcessId>> {
     let mut users = BTreeMap::<_, BTreeSet<_>>::new();
-    for place in places.iter().filter(|place| !place.is_track()) {
+    for place in places.filter(|place| !place.is_track()) {
         let users = users.entry(place.group).or_default();
         if let LaneKey::Stream(process, _) | LaneKey::Queue(process, _) = place.lane {
             users.insert(process);
         }
     }
     users
-}
-
-pub struct Lanes {
-    lanes: FxHashMap<Place, Lane>,
-    pub pids: BTreeMap<GroupKey, u32>,
-    pub numbers: Numbers,
-}
-
-struct Lane {
-    pid: u32,
-    name: String,
-    rank: u32,
-    rows: Rows,
-    /// Of each row so far.
-    tids: Vec<u32>,
-}
-
-impl Lanes {
-    /// Draws every group, and the first row of every lane but the tracks, which are curves.
-    pub fn new(
-        catalog: &Catalog,
-        places: impl Iterator<Item = Place>,
-        canvas: &mut impl Canvas,
-    ) -> io::Result<Self> {
-        let places: BTreeSet<_> = places.filter(|place| !place.is_track()).collect();
-        let (users, names) = (users(&places), Naming::new(catalog));
-        let mut numbers = Numbers::default();
-        let mut pids = BTreeMap::new();
-        for (&group, rank) in users.keys().zip(1..) {
-            let (real_pid, name) = match group {
-                GroupKey::Findings => (None, "Findings".to_owned()),
-                GroupKey::Process(process) => (catalog[process].pid, names.process(process)),
-                GroupKey::Gpu(gpu) => (None, names.gpu(gpu)),
-            };
-            let pid = numbers.claim(real_pid);
-            pids.insert(group, pid);
-            canvas.group(&Group { pid, name, rank })?;
-        }
-
-        let mut lanes = FxHashMap::default();
-        for (place, rank) in places.into_iter().zip(1..) {
-            let pid = pids[&place.group];
-            let tid = match place.lane {
-                LaneKey::Thread(thread) if thread == pid && pid < FIRST_MADE_UP => pid,
-                LaneKey::Thread(thread) => numbers.claim(Some(thread)),
-                _ => numbers.claim(None),
-            };
-            let name = names.lane(place.lane, users[&place.group].len() > 1);
-            let is_activity = place.lane.is_activity();
-            canvas.row(&Row {
-                pid,
-                tid,
-                lane_name: &name,
-                lane_rank: rank,
-                spill: 0,
-                is_activity,
-            })?;
-            let rows = Rows::new(matches!(place.lane, LaneKey::Thread(_)));
-            lanes.insert(place, Lane { pid, name, rank, rows, tids: vec![tid] });
-        }
-        Ok(Self { lanes, pids, numbers })
-    }
-
-    /// The pid and tid of the row that the next slice goes on, which is drawn if it is new.
-    pub fn place(
-        &mut self,
-        place: Place,
-        span: Span,
-        has_arrows: bool,
-        canvas: &mut impl Canvas,
-    ) -> io::Result<(u32, u32)> {
-        let lane = self.lanes.get_mut(&place).expect("every subject's lane was given to `new`");
-        let (pid, spill) = (lane.pid, lane.rows.place(span, has_arrows));
-        if spill as usize == lane.tids.len() {
-            let (tid, lane_name, lane_rank) = (self.numbers.claim(None), &lane.name, lane.rank);
-            let is_activity = place.lane.is_activity();
-            canvas.row(&Row { pid, tid, lane_name, lane_rank, spill, is_activity })?;
-            lane.tids.push(tid);
-        }
-        Ok((pid, lane.tids[spill as usize]))
-    }
 }
 
 /// Gives out pids and tids, each once. Viewers would merge two that different hosts, containers or
@@ -169,6 +110,11 @@ pub struct Numbers {
 const FIRST_MADE_UP: u32 = 9_000_000;
 
 impl Numbers {
+    /// The main thread has the number of its process.
+    pub fn claim_thread(&mut self, pid: u32, thread: u32) -> u32 {
+        if thread == pid && pid < FIRST_MADE_UP { pid } else { self.claim(Some(thread)) }
+    }
+
     pub fn claim(&mut self, real: Option<u32>) -> u32 {
         let usable = |real: &u32| (1..FIRST_MADE_UP).contains(real) && self.real.insert(*real);
         real.filter(usable).unwrap_or_else(|| {
@@ -181,6 +127,7 @@ impl Numbers {
 pub struct Naming<'a> {
     catalog: &'a Catalog,
     several_hosts: bool,
+    aliases: FxHashMap<GpuId, Vec<&'a Aliases>>,
 }
 
 impl<'a> Naming<'a> {
@@ -188,13 +135,15 @@ impl<'a> Naming<'a> {
         let of_gpus = catalog.gpus().map(|(_, entry)| &entry.gpu.host);
         let of_processes = catalog.processes().map(|(_, process)| &process.host);
         let hosts: BTreeSet<_> = of_gpus.chain(of_processes).flatten().collect();
-        Self { catalog, several_hosts: hosts.len() > 1 }
+        let mut aliases = FxHashMap::<_, Vec<_>>::default();
+        catalog.aliases.iter().for_each(|it| aliases.entry(it.gpu).or_default().push(it));
+        Self { catalog, several_hosts: hosts.len() > 1, aliases }
     }
 
     /// `GPU 0000:e3:00.0 (gfx90a, node 8) on n1, HIP device 0, AMD Instinct MI210`
     pub fn gpu(&self, gpu: GpuId) -> String {
         let entry = &self.catalog[gpu];
-        let aliases = || self.catalog.aliases.iter().filter(|aliases| aliases.gpu == gpu);
+        let aliases = || self.aliases.get(&gpu).into_iter().flatten();
         let parts = [
             Some(self.on_host(entry.label(), &entry.gpu.host)),
             device_numbers("HIP", aliases().filter_map(|aliases| aliases.hip)),

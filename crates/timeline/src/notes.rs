@@ -3,15 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use wavetap_profile::units::counted;
-use wavetap_profile::{Catalog, Finding, GpuId, ProcessId, Severity, Span};
+use wavetap_profile::{Catalog, Finding, GpuId, Severity, Span};
 
+use super::Description;
 use super::lanes::{GroupKey, LaneKey, Place, users};
-use super::{Description, Untimed};
+
+/// The work of one GPU that cannot be drawn.
+#[derive(Default)]
+pub struct Untimed {
+    pub dispatches: u64,
+    pub transfers: u64,
+}
 
 /// The notes of every group. `places` are the lanes that have events.
-pub fn all(
+pub fn all<'a>(
     catalog: &Catalog,
-    places: &BTreeSet<Place>,
+    places: impl Iterator<Item = &'a Place>,
     extent: Span,
 ) -> Vec<(Place, Description, Span)> {
     let mut notes = Vec::new();
@@ -30,25 +37,31 @@ pub fn all(
         note(GroupKey::Findings, LaneKey::Notes, description, extent);
     }
 
-    for (process, _) in catalog.processes() {
-        for gap in gaps(windows(catalog, |other| other == process), extent) {
+    let mut windows = BTreeMap::<_, Vec<_>>::new();
+    catalog
+        .windows
+        .iter()
+        .for_each(|it| windows.entry(it.process).or_default().push(catalog.aligned(it)));
+    for (&process, windows) in &windows {
+        for gap in gaps(windows, extent) {
             note(GroupKey::Process(process), LaneKey::Notes, not_recorded(), gap);
         }
     }
 
-    let users = users(places);
+    let (users, of_all) = (users(places), gaps(windows.values().flatten(), extent));
+    let left_out = catalog.findings.iter().filter(|it| it.code == LEFT_OUT).filter_map(|it| it.gpu);
+    let untimed: BTreeSet<_> = left_out.chain(catalog.traces.iter().map(|it| it.gpu)).collect();
     for (gpu, _) in catalog.gpus() {
         let group = GroupKey::Gpu(gpu);
         let users = users.get(&group);
-        let is_user = |process| users.is_none_or(|users| users.contains(&process));
-        for gap in gaps(windows(catalog, is_user), extent) {
+        let of_users = users
+            .map(|users| gaps(users.iter().filter_map(|it| windows.get(it)).flatten(), extent));
+        for &gap in of_users.as_ref().unwrap_or(&of_all) {
             note(group, LaneKey::Notes, not_recorded(), gap);
         }
         // Viewers hide a group without slices, and would take a long one for activity.
         if users.is_none() {
-            let is_untimed = |it: &Finding| it.code == LEFT_OUT && it.gpu == Some(gpu);
-            let is_traced = catalog.traces.iter().any(|trace| trace.gpu == gpu);
-            let (lane, description) = if is_traced || catalog.findings.iter().any(is_untimed) {
+            let (lane, description) = if untimed.contains(&gpu) {
                 (LaneKey::Untimed, Description::new("untimed", "its work has no times"))
             } else {
                 (LaneKey::Idle, Description::new("idle", "no work in this trace"))
@@ -92,13 +105,9 @@ pub fn of_export(
     left_out.chain(inexact).collect()
 }
 
-fn windows(catalog: &Catalog, is_chosen: impl Fn(ProcessId) -> bool) -> Vec<Span> {
-    let chosen = catalog.windows.iter().filter(|window| is_chosen(window.process));
-    chosen.map(|window| catalog.aligned(window)).collect()
-}
-
 /// The parts of `extent` outside all `spans`. Without any spans nothing is known, so none.
-fn gaps(mut spans: Vec<Span>, extent: Span) -> Vec<Span> {
+fn gaps<'a>(spans: impl IntoIterator<Item = &'a Span>, extent: Span) -> Vec<Span> {
+    let mut spans: Vec<_> = spans.into_iter().copied().collect();
     if spans.is_empty() {
         return spans;
     }

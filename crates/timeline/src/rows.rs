@@ -7,8 +7,10 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use serde::{Deserialize, Serialize};
 use wavetap_profile::Span;
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Rows {
     /// How many slices may be open at once on row 0.
     depth_limit: usize,
@@ -37,12 +39,18 @@ impl Rows {
         }
     }
 
+    /// How many rows there are for overlaps.
+    pub fn spills(&self) -> usize {
+        self.busy.len() + self.free.len()
+    }
+
     /// How many slices enclose the last one that was placed on row 0.
     pub fn depth(&self) -> u32 {
         self.open.len().saturating_sub(1) as u32
     }
 
     /// The first row with room for `span`. Spans must come by rising start, the longest first.
+    #[inline]
     pub fn place(&mut self, span: Span, has_arrows: bool) -> u32 {
         while self.open.pop_if(|end| *end <= span.start).is_some() {}
         if self.open.len() < self.depth_limit

@@ -1,157 +1,167 @@
-//! Sorts more occurrences than memory should hold: full runs wait in nameless temporary files.
+//! The slices of each lane, in blocks that wait in a temporary file.
+//!
+//! A block is sorted, but the blocks of a lane may overlap, since they come from several tables and
+//! files. A lane is read a section of time at once, which is put together from its blocks.
 
-use std::cmp::{Ordering, Reverse};
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
-use std::env;
-use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
+use std::cmp::Reverse;
+use std::io;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
 
-use wavetap_profile::Span;
+use serde::{Deserialize, Serialize};
+use wavetap_profile::{Sink, Span};
+
+use crate::Events;
+use crate::pages::{OnDemand, Page, Scratch, pack, unpack};
+
+/// Tests have small sizes, to cross their limits with few events.
+pub const BLOCK: usize = if cfg!(test) { 16 } else { 4096 };
+const SECTION: usize = 8 * BLOCK;
 
 /// One slice to draw.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Occurrence {
     pub span: Span,
     /// Of two with the same span, the lower encloses the higher.
     pub level: u16,
-    pub subject: u32,
+    /// The number of its subject.
+    pub label: u32,
     pub correlation: Option<u64>,
 }
 
-/// The level of everything that is not on a host thread.
-pub const OFF_HOST: u16 = u16::MAX;
+impl Occurrence {
+    /// They must be sorted by start.
+    pub fn pack(all: &[Self]) -> Vec<u8> {
+        pack(all.iter().map(|&Self { span, level, label, correlation }| {
+            let flags = u64::from(level) << 1 | u64::from(correlation.is_some());
+            [span.start as u64, span.duration(), label.into(), flags, correlation.unwrap_or(0)]
+        }))
+    }
 
-/// By start; then a call before the work that it caused; then the outer before the inner.
-impl Ord for Occurrence {
-    fn cmp(&self, other: &Self) -> Ordering {
-        let tie = |it: &Self| {
-            (it.level == OFF_HOST, Reverse(it.span.end), it.level, it.subject, it.correlation)
-        };
-        self.span.start.cmp(&other.span.start).then_with(|| tie(self).cmp(&tie(other)))
+    pub fn unpack(bytes: &[u8]) -> impl Iterator<Item = Self> {
+        unpack(bytes).map(|[start, length, label, flags, correlation]| Self {
+            span: Span { start: start as i64, end: start.wrapping_add(length) as i64 },
+            level: (flags >> 1) as u16,
+            label: label as u32,
+            correlation: (flags & 1 == 1).then_some(correlation),
+        })
     }
 }
 
-impl PartialOrd for Occurrence {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
+/// Where the slices of a lane are.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Lane {
+    /// In the end they are sorted by their first start.
+    pub blocks: Vec<Block>,
+    /// Those that only the whole profile tells.
+    pub late: Vec<Occurrence>,
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct Block {
+    pub source: usize,
+    /// Its place among the pages of its source.
+    pub page: usize,
+    pub count: usize,
+    pub starts: RangeInclusive<i64>,
+}
+
+/// The blocks that one fork of [`Events`] wrote, so those of one stored file.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Source {
+    /// For each number that the fork gave a subject, its number in the whole timeline.
+    pub labels: Vec<u32>,
+    /// Of all its pages.
+    pub checksum: u32,
+    /// A timeline that was read from a cache writes them again when they are needed.
+    #[serde(skip)]
+    pub pages: OnDemand<Vec<Page>>,
+}
+
+/// Feeds a sink what the fork with a number was fed. Forks count from 0, as they were merged.
+pub type Reread = Box<dyn Fn(usize, &mut dyn Sink) -> io::Result<()> + Send + Sync>;
+
+#[derive(Serialize, Deserialize)]
 pub struct Spool {
-    run_length: usize,
-    latest: Vec<Occurrence>,
-    runs: Vec<File>,
+    /// The first is of the events that went to no fork.
+    pub sources: Vec<Source>,
+    #[serde(skip)]
+    pub scratch: Arc<Scratch>,
+    #[serde(skip)]
+    pub reread: Option<Reread>,
 }
 
-impl Default for Spool {
-    fn default() -> Self {
-        // 20 MB.
-        Self { run_length: 512 << 10, latest: Vec::new(), runs: Vec::new() }
+impl Lane {
+    pub fn slices(&self) -> usize {
+        self.blocks.iter().map(|block| block.count).sum::<usize>() + self.late.len()
+    }
+
+    /// The starts of the section after `last`, or of the first. It is made longer to have `least`
+    /// slices.
+    pub fn section_after(
+        &self,
+        last: Option<&RangeInclusive<i64>>,
+        least: usize,
+    ) -> Option<RangeInclusive<i64>> {
+        let from = last.map_or(Some(i64::MIN), |last| last.end().checked_add(1))?;
+        let later = self.blocks.partition_point(|block| *block.starts.start() <= from);
+        let mut count = 0;
+        let next = self.blocks[later..].iter().find(|block| {
+            count += block.count;
+            count > least.max(SECTION)
+        });
+        Some(from..=next.map_or(i64::MAX, |block| block.starts.start() - 1))
     }
 }
 
 impl Spool {
-    pub fn add(&mut self, occurrence: Occurrence) -> io::Result<()> {
-        if self.latest.len() == self.run_length {
-            self.write_run().map_err(|error| {
-                io::Error::other(format!(
-                    "cannot sort events in {} ({error}). Set TMPDIR to a folder with room",
-                    env::temp_dir().display()
-                ))
-            })?;
+    /// Replaces `slices` with those that have these starts: by start, the outer before the inner.
+    pub fn read(
+        &self,
+        lane: &Lane,
+        starts: &RangeInclusive<i64>,
+        slices: &mut Vec<Occurrence>,
+    ) -> io::Result<()> {
+        let is_inside = |slice: &Occurrence| starts.contains(&slice.span.start);
+        slices.clear();
+        let begun = lane.blocks.iter().take_while(|block| block.starts.start() <= starts.end());
+        for block in begun.filter(|block| block.starts.end() >= starts.start()) {
+            let source = &self.sources[block.source];
+            let page = source.pages.get(|| self.write_again(block.source))?[block.page];
+            Occurrence::unpack(&self.scratch.read(page)?).filter(is_inside).for_each(|slice| {
+                slices.push(Occurrence { label: source.labels[slice.label as usize], ..slice });
+            });
         }
-        self.latest.push(occurrence);
+        slices.extend(lane.late.iter().copied().filter(is_inside));
+        let tie = |it: &Occurrence| (Reverse(it.span.end), it.level, it.label, it.correlation);
+        // This sort merges the runs that it finds.
+        slices.sort_by(|a, b| a.span.start.cmp(&b.span.start).then_with(|| tie(a).cmp(&tie(b))));
         Ok(())
     }
 
-    fn write_run(&mut self) -> io::Result<()> {
-        self.latest.sort_unstable();
-        let mut file = BufWriter::new(tempfile::tempfile()?);
-        for occurrence in self.latest.drain(..) {
-            file.write_all(encode(occurrence).as_flattened())?;
-        }
-        file.rewind()?;
-        self.runs.push(file.into_inner()?);
-        Ok(())
-    }
-
-    /// Hands over every occurrence, in order.
-    pub fn drain(mut self, mut take: impl FnMut(Occurrence) -> io::Result<()>) -> io::Result<()> {
-        self.latest.sort_unstable();
-        let mut runs: Vec<Box<dyn Iterator<Item = io::Result<Occurrence>>>> =
-            vec![Box::new(self.latest.into_iter().map(Ok))];
-        for file in self.runs {
-            let mut file = BufReader::new(file);
-            runs.push(Box::new((0..self.run_length).map(move |_| decode(&mut file))));
-        }
-        let mut heads = BinaryHeap::new();
-        for (index, run) in runs.iter_mut().enumerate() {
-            heads.extend(run.next().transpose()?.map(|head| Reverse((head, index))));
-        }
-        while let Some(mut first) = heads.peek_mut() {
-            let Reverse((occurrence, index)) = *first;
-            take(occurrence)?;
-            match runs[index].next().transpose()? {
-                Some(next) => *first = Reverse((next, index)),
-                None => _ = PeekMut::pop(first),
-            }
+    /// Hands over every slice of a lane, in order.
+    pub fn each(
+        &self,
+        lane: &Lane,
+        mut take: impl FnMut(&Occurrence) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (mut last, mut slices) = (None, Vec::new());
+        while let Some(starts) = lane.section_after(last.as_ref(), 0) {
+            self.read(lane, last.insert(starts), &mut slices)?;
+            slices.iter().try_for_each(&mut take)?;
         }
         Ok(())
     }
-}
 
-fn encode(Occurrence { span, level, subject, correlation }: Occurrence) -> [[u8; 8]; 4] {
-    let rest = u64::from(subject) | u64::from(level) << 32 | u64::from(correlation.is_some()) << 48;
-    [span.start as u64, span.end as u64, correlation.unwrap_or(0), rest].map(u64::to_le_bytes)
-}
-
-fn decode(file: &mut impl Read) -> io::Result<Occurrence> {
-    let mut words = [[0; 8]; 4];
-    file.read_exact(words.as_flattened_mut())?;
-    let [start, end, correlation, rest] = words.map(u64::from_le_bytes);
-    Ok(Occurrence {
-        span: Span { start: start as i64, end: end as i64 },
-        level: (rest >> 32) as u16,
-        subject: rest as u32,
-        correlation: (rest >> 48 == 1).then_some(correlation),
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(ProptestConfig {
-            cases: 64,
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
-        #[test]
-        fn runs_on_disk_come_back_whole_and_sorted(
-            rows: Vec<(i64, i64, u16, u32, Option<u64>)>,
-            run_length in 1..20usize,
-        ) {
-            let mut spool = Spool { run_length, ..Spool::default() };
-            let mut expected = Vec::new();
-            for (start, end, level, subject, correlation) in rows {
-                let row = Occurrence { span: Span { start, end }, level, subject, correlation };
-                spool.add(row)?;
-                expected.push(row);
-            }
-            expected.sort();
-            let mut drained = Vec::new();
-            spool.drain(|row| {
-                drained.push(row);
-                Ok(())
-            })?;
-            prop_assert_eq!(drained, expected);
+    fn write_again(&self, source: usize) -> io::Result<Vec<Page>> {
+        let mut events = Events::writing_to(self.scratch.clone());
+        if let Some((reread, fork)) = self.reread.as_ref().zip(source.checked_sub(1)) {
+            reread(fork, &mut events)?;
+        }
+        let (pages, checksum) = events.flush()?;
+        match checksum == self.sources[source].checksum {
+            true => Ok(pages),
+            false => Err(io::Error::other("the profile has changed meanwhile. Open it again")),
         }
     }
 }

@@ -8,7 +8,6 @@ use wavetap_profile::{
 };
 
 use super::Description;
-use super::arrows::Party;
 use super::lanes::{GroupKey, LaneKey, Place};
 
 /// The category of a track's slices.
@@ -19,26 +18,31 @@ pub enum Subject {
     Kernel(Dispatch),
     Transfer(Transfer),
     Unfinished(Lane, Option<NameId>),
-    Call(Call),
-    Range(Range),
-    Mark(ProcessId, u32, NameId),
+    /// With its error.
+    Call(OnThread, Option<NameId>),
+    /// With its depth.
+    Range(OnThread, Option<u32>),
+    Mark(OnThread),
     Note(Place, Description),
     Level(Level),
 }
+
+/// A process, its thread and a name.
+type OnThread = (ProcessId, u32, NameId);
 
 /// A value of a track.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Level {
     gpu: GpuId,
     process: Option<ProcessId>,
-    pub quantity: Quantity,
-    pub value: u64,
+    quantity: Quantity,
+    value: u64,
     cause: Option<NameId>,
 }
 
-impl From<Sample> for Subject {
+impl From<&Sample> for Subject {
     /// To four digits, so that a long track has few subjects.
-    fn from(Sample { gpu, process, quantity, value, cause, .. }: Sample) -> Self {
+    fn from(&Sample { gpu, process, quantity, value, cause, .. }: &Sample) -> Self {
         let value = value.round() as u64;
         let step = 10_u64.pow(value.max(1).ilog10().saturating_sub(3));
         let value = value.saturating_add(step / 2) / step * step;
@@ -46,54 +50,65 @@ impl From<Sample> for Subject {
     }
 }
 
-impl From<Dispatch> for Subject {
-    fn from(row: Dispatch) -> Self {
-        let caller = Caller { step: None, ..row.caller };
-        Self::Kernel(Dispatch { start_ns: None, end_ns: None, correlation: None, caller, ..row })
+impl From<&Dispatch> for Subject {
+    fn from(row: &Dispatch) -> Self {
+        let (caller, collective, code_object) = (Caller { step: None, ..row.caller }, None, None);
+        let (start_ns, end_ns, correlation) = (None, None, None);
+        Self::Kernel(Dispatch {
+            start_ns,
+            end_ns,
+            correlation,
+            caller,
+            collective,
+            code_object,
+            ..*row
+        })
     }
 }
 
-impl From<Transfer> for Subject {
-    fn from(row: Transfer) -> Self {
+impl From<&Transfer> for Subject {
+    fn from(row: &Transfer) -> Self {
         let caller = Caller { step: None, ..row.caller };
-        Self::Transfer(Transfer { start_ns: None, end_ns: None, correlation: None, caller, ..row })
+        Self::Transfer(Transfer { start_ns: None, end_ns: None, correlation: None, caller, ..*row })
     }
 }
 
-impl From<Unfinished> for Subject {
-    fn from(row: Unfinished) -> Self {
+impl From<&Unfinished> for Subject {
+    fn from(row: &Unfinished) -> Self {
         Self::Unfinished(row.lane, row.name)
     }
 }
 
-impl From<Call> for Subject {
-    fn from(row: Call) -> Self {
-        Self::Call(Call { start_ns: 0, end_ns: 0, correlation: None, ..row })
+impl From<&Call> for Subject {
+    fn from(row: &Call) -> Self {
+        Self::Call((row.process, row.thread, row.name), row.error)
     }
 }
 
-impl From<Range> for Subject {
-    fn from(row: Range) -> Self {
-        if row.end_ns <= row.start_ns {
-            return Self::Mark(row.process, row.thread, row.name);
-        }
-        Self::Range(Range { start_ns: 0, end_ns: 0, ..row })
+impl From<&Range> for Subject {
+    fn from(row: &Range) -> Self {
+        let named = (row.process, row.thread, row.name);
+        if row.end_ns <= row.start_ns { Self::Mark(named) } else { Self::Range(named, row.depth) }
     }
 }
 
 /// Hashes only the fields that tend to differ.
 impl Hash for Subject {
+    #[inline(always)]
     fn hash<H: Hasher>(&self, state: &mut H) {
         match self {
-            Self::Kernel(row) => {
-                (row.lane, row.kernel, row.grid, row.workgroup, row.lds_bytes, row.caller)
-                    .hash(state);
+            Self::Kernel(Dispatch { lane, kernel, grid, lds_bytes, caller, .. }) => {
+                let [x, y, z] = grid.map(Option::unwrap_or_default);
+                let sizes = x ^ y << 24 ^ z << 40 ^ u64::from(lds_bytes.unwrap_or(0)) << 44;
+                let place = (lane.gpu, lane.process, lane.stream.or(lane.queue).unwrap_or(0));
+                let [operator, shapes] =
+                    [caller.operator, caller.shapes].map(Option::unwrap_or_default);
+                (place, kernel, sizes, operator, shapes).hash(state);
             }
             Self::Transfer(row) => (row.lane, row.kind, row.bytes, row.caller).hash(state),
             Self::Unfinished(lane, name) => (lane, name).hash(state),
-            Self::Call(row) => (row.process, row.thread, row.name).hash(state),
-            Self::Range(row) => (row.process, row.thread, row.name, row.depth).hash(state),
-            Self::Mark(process, thread, name) => (process, thread, name).hash(state),
+            Self::Call(named, _) | Self::Mark(named) => named.hash(state),
+            Self::Range(named, depth) => (named, depth).hash(state),
             Self::Note(place, description) => (place, description).hash(state),
             Self::Level(level) => level.hash(state),
         }
@@ -107,12 +122,10 @@ impl Subject {
             Self::Kernel(Dispatch { lane, .. })
             | Self::Transfer(Transfer { lane, .. })
             | Self::Unfinished(lane, _) => lane.into(),
-            Self::Range(Range { process, thread, depth: None, .. }) => {
-                host(process, LaneKey::LooseRanges(thread))
-            }
-            Self::Range(Range { process, thread, .. })
-            | Self::Call(Call { process, thread, .. })
-            | Self::Mark(process, thread, _) => host(process, LaneKey::Thread(thread)),
+            Self::Range((process, thread, _), None) => host(process, LaneKey::LooseRanges(thread)),
+            Self::Range((process, thread, _), _)
+            | Self::Call((process, thread, _), _)
+            | Self::Mark((process, thread, _)) => host(process, LaneKey::Thread(thread)),
             Self::Note(place, _) => place,
             Self::Level(Level { gpu, process, quantity, .. }) => {
                 Place { group: GroupKey::Gpu(gpu), lane: LaneKey::Track(quantity, process) }
@@ -120,24 +133,16 @@ impl Subject {
         }
     }
 
-    /// Which end of an arrow it can be.
-    pub fn party(&self) -> Option<Party> {
-        match *self {
-            Self::Kernel(Dispatch { lane, .. })
-            | Self::Transfer(Transfer { lane, .. })
-            | Self::Unfinished(lane, _) => Some(Party::Work(lane.process)),
-            Self::Call(row) => Some(Party::Call(row.process)),
-            Self::Range(_) | Self::Mark(..) | Self::Note(..) | Self::Level(_) => None,
-        }
+    /// If it is on a track.
+    pub fn value(&self) -> Option<u64> {
+        if let Self::Level(level) = self { Some(level.value) } else { None }
     }
 
     /// Settles a tie in time: ranges nest by their depth, and enclose everything else.
     pub fn level(&self) -> u16 {
-        let innermost = u16::MAX - 1;
         match self {
-            Self::Range(row) => row.depth.unwrap_or(0).min(u32::from(innermost) - 1) as u16,
-            Self::Call(_) | Self::Mark(..) => innermost,
-            _ => super::spool::OFF_HOST,
+            Self::Range(_, depth) => depth.unwrap_or(0).min(u32::from(u16::MAX) - 1) as u16,
+            _ => u16::MAX,
         }
     }
 
@@ -175,10 +180,10 @@ impl Subject {
                 let name = format!("unfinished: {}", name.map_or("GPU work", |name| &names[name]));
                 on_gpu(Description::new("unfinished", name), *lane, catalog)
             }
-            Self::Call(row) => Description::new("call", &names[row.name])
-                .text("error", row.error.map(|error| &names[error])),
-            Self::Range(row) => Description::new("range", &names[row.name]),
-            Self::Mark(_, _, name) => Description::new("mark", &names[*name]),
+            Self::Call((.., name), error) => Description::new("call", &names[*name])
+                .text("error", error.map(|error| &names[error])),
+            Self::Range((.., name), _) => Description::new("range", &names[*name]),
+            Self::Mark((.., name)) => Description::new("mark", &names[*name]),
             Self::Note(_, description) => description.clone(),
             Self::Level(Level { quantity, value, cause, .. }) => {
                 let cause = cause.map(|cause| format!(" by {}", &names[cause])).unwrap_or_default();

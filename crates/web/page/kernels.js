@@ -29,7 +29,8 @@ export function kernelsOf({ kernels: { all, by_gpu }, filter }) {
 
 /** @type {View} */
 export async function kernels(context) {
-  if (context.kernels.all.length === 0) {
+  const { all, more } = context.kernels;
+  if (all.length === 0 && !more) {
     return noData(
       "This profile has no kernels",
       "Record a program that launches some:",
@@ -67,7 +68,9 @@ export async function kernels(context) {
       show(side, details(row, context));
     },
   });
-  return html("div", "page split", card(counted(rows.length, "kernel"), list), side);
+  const others = `${counted(more ?? 0, "other kernel")} not loaded. In wavetap view, the filter finds any.`;
+  const hint = more !== undefined && html("p", "hint", others);
+  return html("div", "page split", card(counted(rows.length, "kernel"), hint, list), side);
 }
 
 /**

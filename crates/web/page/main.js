@@ -11,7 +11,7 @@ import { roofline } from "./roofline/view.js";
 import { shell } from "./shell.js";
 import { serverSource } from "./source/server.js";
 import { hasStoredAnswers, storedSource } from "./source/stored.js";
-import { currentFilter, currentView } from "./state.js";
+import { currentFilter, currentView, setting } from "./state.js";
 import { timeline } from "./timeline/view.js";
 
 const VIEWS = new Map([
@@ -23,9 +23,13 @@ const VIEWS = new Map([
   ["isa", { title: "Instructions", draw: isa }],
 ]);
 
+/** A profile with more has the others fetched by their names. */
+const MOST_KERNELS = 10_000;
+
 async function start() {
   const source = hasStoredAnswers() ? storedSource() : serverSource();
-  const [profile, table] = await Promise.all([source.get("profile"), source.get("kernels")]);
+  const kernelsWith = (text = "") => source.get("kernels", {}, { most: MOST_KERNELS, text });
+  const [profile, top] = await Promise.all([source.get("profile"), kernelsWith()]);
   if (profile.has_diff) VIEWS.set("diff", { title: "Diff", draw: diff });
   const main = html("main");
   const bar = shell(profile, VIEWS, draw);
@@ -33,19 +37,22 @@ async function start() {
 
   async function draw() {
     if (!VIEWS.has(currentView())) {
-      const first = profile.has_instructions && table.all.length === 0 ? "#isa" : "#overview";
+      const first = profile.has_instructions && top.all.length === 0 ? "#isa" : "#overview";
       history.replaceState(null, "", location.hash.replace(/^[^?]*/, first));
     }
     leaving.abort();
     leaving = new AbortController();
     const [name, { signal }] = [currentView(), leaving];
-    const context = { source, profile, kernels: table, filter: currentFilter(table), signal };
     document.title = `${profile.title} · ${VIEWS.get(name)?.title} · wavetap`;
     bar.update(name);
     main.ariaBusy = "true";
-    const content = await VIEWS.get(name)
-      ?.draw(context)
-      .catch((error) => html("div", "page", problem(error)));
+    const drawView = async () => {
+      const text = setting("kernel");
+      const table = top.more && text ? await kernelsWith(text) : top;
+      const context = { source, profile, kernels: table, filter: currentFilter(table), signal };
+      return VIEWS.get(name)?.draw(context);
+    };
+    const content = await drawView().catch((error) => html("div", "page", problem(error)));
     if (signal.aborted) return;
     const focused = main.contains(document.activeElement) && document.activeElement?.id;
     show(main, content);

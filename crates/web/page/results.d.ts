@@ -10,7 +10,7 @@ interface Source {
     route: Route,
     question?: Record<string, string | number>,
     /** The part that is wanted. A file has only the whole, and gives that. */
-    zoom?: Record<string, number>,
+    part?: Record<string, string | number>,
   ): Promise<Results[Route]>;
   /** Those of every frame and slice that has been given. */
   labels: Map<number, Label>;
@@ -189,6 +189,7 @@ interface MetricChange
 interface KernelTable {
   all: KernelRow[];
   by_gpu: Record<string, KernelRow[]>;
+  more?: number;
 }
 interface KernelRow extends Durations {
   name: string;

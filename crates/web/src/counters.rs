@@ -82,8 +82,8 @@ impl Viewer {
     fn roofline(&self) -> io::Result<&Roofline> {
         once(&self.counted.roofline, || {
             let mut fold = RooflineFold::default();
-            let catalog = (self.scan)(&mut fold)?;
-            Ok(fold.finish(&catalog, &self.filter, &Kept::load()))
+            let (catalog, filter) = self.query.feed(&mut fold)?;
+            Ok(fold.finish(&catalog, &filter, &Kept::load()))
         })
     }
 
@@ -91,8 +91,8 @@ impl Viewer {
         once(&self.counted.metrics[place], || {
             let normalization = Normalization::ALL[place];
             let mut fold = MetricsFold::new(Request { normalization, ..Request::default() });
-            let catalog = (self.scan)(&mut fold)?;
-            let mut contents = fold.finish(&catalog, &self.filter);
+            let (catalog, filter) = self.query.feed(&mut fold)?;
+            let mut contents = fold.finish(&catalog, &filter);
             let readings = (contents.gpus.iter_mut())
                 .map(|gpu| {
                     gpu.kernels.iter_mut().map(|it| std::mem::take(&mut it.metrics)).collect()

@@ -9,10 +9,11 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde::Serialize;
 use wavetap_analysis::redaction::Redactor;
-use wavetap_profile::units::{duration, grouped};
+use wavetap_profile::units::{counted, duration, grouped};
 use wavetap_timeline::index::{Frame, Index, Window};
 
 use crate::Viewer;
+use crate::kernels::{Choice, MOST_KERNELS};
 use crate::page::Page;
 
 /// About 2 MB, which still draws without a lag.
@@ -36,7 +37,13 @@ pub fn write_file(
     mut out: impl Write,
 ) -> io::Result<Contents> {
     let mut file = Answers { redactor, with_source, ..Answers::default() };
-    file.add("kernels", &viewer.survey.kernels)?;
+    let kernels =
+        Choice { most: Some(MOST_KERNELS), ..Choice::default() }.of(&viewer.survey.kernels);
+    file.left_out.extend(kernels.more.map(|more| {
+        let more = counted(more as u64, "kernel", "kernels");
+        format!("The table of kernels lacks {more}: those with the least time.")
+    }));
+    file.add("kernels", &kernels)?;
     file.add("diff", &viewer.diff)?;
     file.add_timeline(&viewer.survey.timeline)?;
     if viewer.survey.has_counters {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use wavetap_analysis::findings::FindingSummary;
 use wavetap_analysis::isa::lanes::{Engine, Lane};
 use wavetap_analysis::isa::{DispatchCost, Excerpt, Isa, Options, Part};
+use wavetap_profile::InstructionTrace;
 use wavetap_profile::units::{counted, grouped};
-use wavetap_profile::{Discard, InstructionTrace};
 
 use crate::file::Answers;
 use crate::routes::{MOST_STEPS, Refusal, json, parse};
@@ -72,8 +72,8 @@ impl Viewer {
             if !self.survey.has_instructions {
                 return Ok(Instructions::default());
             }
-            let catalog = (self.scan)(&mut Discard)?;
-            let isa = Isa::of(&catalog, &self.filter, &Options::default());
+            let (catalog, filter) = self.query.catalog()?;
+            let isa = Isa::of(&catalog, &filter, &Options::default());
             Ok(Instructions { isa, traces: catalog.traces })
         })
     }

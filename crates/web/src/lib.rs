@@ -8,6 +8,7 @@
 mod counters;
 mod file;
 mod isa;
+mod kernels;
 mod page;
 mod routes;
 mod server;
@@ -17,32 +18,38 @@ use std::io;
 use std::sync::OnceLock;
 
 use wavetap_analysis::diff::Diff;
-use wavetap_analysis::filter::Filter;
-use wavetap_profile::{Catalog, Sink};
+use wavetap_analysis::summary::GroupBy;
+use wavetap_query::Query;
 
 pub use file::{Contents, write_file};
 pub use server::Server;
-pub use survey::{Survey, Surveyor};
-
-/// Feeds the profile to a sink again, through the filter of the command line.
-pub type Scan = Box<dyn Fn(&mut dyn Sink) -> io::Result<Catalog> + Send + Sync>;
+use survey::Survey;
+pub use survey::write_caches;
 
 /// A profile that is open for viewing.
 pub struct Viewer {
     title: String,
     survey: Survey,
-    filter: Filter,
-    scan: Scan,
+    /// For the views that `survey` does not cover, when they are first opened.
+    query: Query,
     diff: Option<Diff>,
     counted: counters::Counted,
     instructions: OnceLock<isa::Instructions>,
 }
 
 impl Viewer {
-    /// `scan` is called for the views that `survey` does not cover, when they are first opened.
-    pub fn new(title: String, survey: Survey, filter: Filter, scan: Scan) -> Self {
+    /// Reads what the first page shows. `note` is told if that cannot be kept for the next time.
+    pub fn open(query: &Query, by: Option<GroupBy>, note: impl Fn(String)) -> io::Result<Self> {
+        // Only the last names: a file is sent to others, who need not learn the user's folders.
+        let names = query.paths.iter().map(|path| {
+            let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
+            path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+        });
+        let (title, survey) = (Vec::from_iter(names).join(", "), Survey::of(query, by, note)?);
+        let mut query = query.clone().unaligned();
+        query.progress = Default::default;
         let (counted, instructions) = Default::default();
-        Self { title, survey, filter, scan, diff: None, counted, instructions }
+        Ok(Self { title, survey, query, diff: None, counted, instructions })
     }
 
     /// The same, with what changed since another profile.

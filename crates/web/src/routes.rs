@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use wavetap_analysis::summary::Summary;
 use wavetap_timeline::index::{Direction, Layout, Spot, Window};
 
+use crate::kernels::Choice;
 use crate::{Survey, Viewer};
 
 /// More pixels than any screen has across, with the margins that the page asks for.
@@ -90,7 +91,7 @@ impl Viewer {
         let timeline = &self.survey.timeline;
         match route {
             "profile" => json(self.profile(&[])),
-            "kernels" => json(&self.survey.kernels),
+            "kernels" => json(parse::<Choice>(query)?.of(&self.survey.kernels)),
             "diff" => json(&self.diff),
             "timeline/frame" => {
                 let FrameQuestion { rows, from, to, resolution } = parse(query)?;

@@ -1,133 +1,136 @@
-//! All that the viewer opens with, from one pass over a profile or from its cache.
+//! All that the viewer opens with, from one scan of a profile or from its cache.
 
-use std::fs::{self, File};
-use std::io::{self, Seek};
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 
-use wavetap_profile::store::Store;
-use wavetap_profile::{Batch, Catalog, Sink, Span};
-
-use wavetap_analysis::filter::Filter;
 use wavetap_analysis::kernels::{KernelTable, Tabulator};
 use wavetap_analysis::summary::{GroupBy, Summarizer, Summary};
-use wavetap_timeline::index::{Index, Indexer};
+use wavetap_profile::store::{Seal, Store};
+use wavetap_profile::{Batch, Catalog, Columns, Fold, Sink};
+use wavetap_query::{Filter, Query};
+use wavetap_timeline::index::Index;
+use wavetap_timeline::{Events, OnDemand};
 
 /// Another release may work out other figures. Between releases, the last number counts such changes.
-const CACHE: &str = concat!("survey-", env!("CARGO_PKG_VERSION"), "-2");
-const CACHED_PAGES: &str = concat!("timeline-", env!("CARGO_PKG_VERSION"));
+const CACHE: &str = concat!("survey-", env!("CARGO_PKG_VERSION"), "-3");
 
 /// How many kernels, calls, ranges and gaps the summary keeps.
 const TOP: usize = 10;
 const TOP_GROUPS: usize = 1000;
 /// A smaller timeline is indexed again in about the time that a page takes to load.
-const SLICES_WORTH_KEEPING: u64 = 500_000;
+const SLICES_WORTH_KEEPING: usize = 500_000;
 
 /// A profile in figures and as a timeline.
 pub struct Survey {
     /// With only the top of each list.
     pub summary: Summary,
-    /// Every kernel.
     pub kernels: KernelTable,
-    /// The timeline.
     pub timeline: Index,
-    /// Whether the profile has hardware counters.
     pub has_counters: bool,
     /// Whether the profile has thread traces or PC samples.
     pub has_instructions: bool,
 }
 
-/// The sink that makes a [`Survey`].
+type Surveyor = (Summarizer, ((Tabulator, HasCounters), Events));
+
+fn surveyor(by: Option<GroupBy>) -> Surveyor {
+    (Summarizer::grouping(by), Default::default())
+}
+
 #[derive(Default)]
-pub struct Surveyor {
-    summary: Summarizer,
-    kernels: Tabulator,
-    timeline: Indexer,
-    has_counters: bool,
-}
+struct HasCounters(bool);
 
-impl Sink for Surveyor {
-    fn accept(&mut self, catalog: &Catalog, batch: Batch) -> io::Result<()> {
-        match &batch {
-            Batch::Counters(counters) => {
-                self.has_counters |= !counters.dispatches.is_empty();
-                return Ok(());
-            }
-            Batch::Dispatches(_) => self.kernels.accept(catalog, batch.clone())?,
-            _ => {}
-        }
-        self.summary.accept(catalog, batch.clone())?;
-        self.timeline.accept(catalog, batch)
+impl Sink for HasCounters {
+    fn columns(&self) -> Columns {
+        Columns::NONE.and_counters()
     }
 
-    fn accept_filtered_out(&mut self, batch: &Batch, time: Option<Span>) {
-        self.summary.accept_filtered_out(batch, time);
-    }
-
-    fn wants_counters(&self) -> bool {
-        true
+    fn accept(&mut self, _: &Catalog, batch: Batch<'_>) -> io::Result<()> {
+        self.0 |= matches!(batch, Batch::Counters(counters) if !counters.dispatches.is_empty());
+        Ok(())
     }
 }
 
-impl Surveyor {
-    /// One that also adds the work up by something.
-    pub fn grouping(by: Option<GroupBy>) -> Self {
-        Self { summary: Summarizer::grouping(by), ..Self::default() }
+impl Fold for HasCounters {
+    fn fork(&self) -> Self {
+        Self(false)
     }
 
-    /// The survey of what `filter` has let through.
-    pub fn finish(self, catalog: &Catalog, filter: &Filter) -> io::Result<Survey> {
-        let mut summary = self.summary.finish(catalog, filter, TOP);
-        let groups = summary.groups.take();
-        summary.keep_top(TOP);
-        summary.groups = groups.map(|all| all.into_iter().take(TOP_GROUPS).collect());
-        let kernels = self.kernels.finish(catalog, filter);
-        let has_instructions = filter.traces(catalog).next().is_some();
-        let (timeline, has_counters) = (self.timeline.finish(catalog)?, self.has_counters);
-        Ok(Survey { summary, kernels, timeline, has_counters, has_instructions })
+    fn merge(&mut self, later: Self) -> io::Result<()> {
+        self.0 |= later.0;
+        Ok(())
     }
+}
+
+/// Writes the caches of a finished profile, so that `report` and `view` need not scan it. Gives its
+/// summary, which may have only the top of each list.
+pub fn write_caches(store: &Store) -> io::Result<Summary> {
+    let (seal, query) = (store.seal()?, Query::new([store.root().to_owned()]));
+    let ((sums, rest), catalog, filter) = query.fold(surveyor(None))?;
+    let summary = sums.keep(&catalog, store, seal)?;
+    if rest.1.slices() < SLICES_WORTH_KEEPING {
+        return Ok(summary);
+    }
+    let survey = Survey::new(summary, rest, &catalog, &filter)?;
+    survey.keep_in(store, seal).map(|()| survey.summary)
 }
 
 impl Survey {
-    /// Whether it took long enough to be worth the room.
-    pub fn is_worth_keeping(&self) -> bool {
-        self.timeline.layout().slices >= SLICES_WORTH_KEEPING
+    /// `note` is told if it cannot be kept for the next time.
+    pub fn of(query: &Query, by: Option<GroupBy>, note: impl Fn(String)) -> io::Result<Self> {
+        // What a running program adds to its log meanwhile would be missing from the cache.
+        let store = query.finished_store().filter(|_| by.is_none());
+        if let Some(kept) = store.as_ref().and_then(|store| Self::kept_in(store, query)) {
+            return Ok(kept);
+        }
+        let seal = store.as_ref().and_then(|store| store.seal().ok());
+        let ((sums, rest), catalog, filter) = query.fold(surveyor(by))?;
+        let is_worth_keeping = rest.1.slices() >= SLICES_WORTH_KEEPING;
+        let survey = Self::new(sums.finish(&catalog, &filter, TOP), rest, &catalog, &filter)?;
+        if let Some((store, seal)) = store.zip(seal).filter(|_| is_worth_keeping)
+            && let Err(error) = survey.keep_in(&store, seal)
+        {
+            note(format!(
+                "cannot keep the timeline's index in {} ({error}), so it is made again next time",
+                store.root().display()
+            ));
+        }
+        Ok(survey)
     }
 
-    /// Keeps it as the survey of all that is now in `store`.
-    pub fn keep_in(&self, store: &Store) -> io::Result<()> {
-        let path = store.cache_path(CACHED_PAGES);
-        let folder = store.cache_path("");
-        fs::create_dir_all(&folder)?;
-        // Another viewer may have the old pages open, so they are replaced and not overwritten.
-        let mut draft = tempfile::Builder::new()
-            .permissions(fs::Permissions::from_mode(0o666))
-            .tempfile_in(folder)?;
-        let mut pages = &self.timeline.pages;
-        pages.rewind()?;
-        let length = io::copy(&mut pages, draft.as_file_mut())?;
-        draft.persist(path)?;
-        let holds = (self.has_counters, self.has_instructions);
-        let rest = (&self.summary, &self.kernels, &self.timeline.directory, length, holds);
-        store.write_cache(CACHE, &serde_json::to_vec(&rest)?)
+    fn new(
+        mut summary: Summary,
+        ((kernels, HasCounters(has_counters)), events): ((Tabulator, HasCounters), Events),
+        catalog: &Catalog,
+        filter: &Filter,
+    ) -> io::Result<Self> {
+        let groups = summary.groups.take();
+        summary.keep_top(TOP);
+        summary.groups = groups.map(|all| all.into_iter().take(TOP_GROUPS).collect());
+        let (kernels, timeline) = (kernels.finish(catalog, filter), events.index(catalog)?);
+        let has_instructions = filter.traces(catalog).next().is_some();
+        Ok(Self { summary, kernels, timeline, has_counters, has_instructions })
     }
 
-    /// The survey of all of `store`, if one was kept and holds.
-    pub fn kept_in(store: &Store) -> Option<Self> {
-        let pages = File::open(store.cache_path(CACHED_PAGES)).ok()?;
-        let (summary, kernels, directory, length, (has_counters, has_instructions)): (
-            _,
-            _,
-            _,
-            u64,
-            _,
-        ) = serde_json::from_slice(&store.read_cache(CACHE)?).ok()?;
-        let is_whole = pages.metadata().ok()?.len() == length;
-        is_whole.then_some(Self {
-            summary,
-            kernels,
-            timeline: Index { directory, pages },
-            has_counters,
-            has_instructions,
-        })
+    /// One line of JSON, and then the timeline.
+    fn keep_in(&self, store: &Store, seal: Seal) -> io::Result<()> {
+        let figures = (&self.summary, &self.kernels, self.has_counters, self.has_instructions);
+        let mut bytes = serde_json::to_vec(&figures)?;
+        bytes.push(b'\n');
+        store.write_cache(CACHE, &self.timeline.keep(bytes)?, seal)
+    }
+
+    fn kept_in(store: &Store, query: &Query) -> Option<Self> {
+        let bytes = store.read_cache(CACHE)?;
+        let (figures, timeline) = bytes.split_at(bytes.iter().position(|it| *it == b'\n')? + 1);
+        let (summary, kernels, has_counters, has_instructions) =
+            serde_json::from_slice(figures).ok()?;
+        // Opened for the same columns, it has the pieces that the timeline was made from.
+        let (query, profile) = (query.clone(), OnDemand::default());
+        let reread = move |piece: usize, sink: &mut dyn Sink| {
+            let profile = profile.get(|| Ok(query.open(surveyor(None).columns())?))?;
+            profile.pieces().get(piece).map_or(Ok(()), |piece| profile.read(piece, sink))
+        };
+        let timeline = Index::kept(timeline, Box::new(reread))?;
+        Some(Self { summary, kernels, timeline, has_counters, has_instructions })
     }
 }

@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use wavetap_profile::Severity;
+use wavetap_query::{Error, Query};
 
 pub use completeness::Flaw;
 pub use run::{Run, RunFold};
@@ -155,6 +156,17 @@ pub struct MetricChange {
 const SMALLEST_SHARE: f64 = 0.01;
 
 impl Diff {
+    /// Compares two sides. Each has at least one query, and each query is one run.
+    pub fn of(old: &[Query], new: &[Query]) -> Result<Self, Error> {
+        let read = |query: &Query| {
+            let mut fold = RunFold::default();
+            let (catalog, filter) = query.clone().unaligned().feed(&mut fold)?;
+            Ok(fold.finish(&catalog, &filter))
+        };
+        let runs = |side: &[Query]| side.iter().map(read).collect::<Result<Vec<_>, Error>>();
+        Ok(Self::new(&runs(old)?, &runs(new)?))
+    }
+
     /// Compares the runs of two sides. Each has at least one.
     pub fn new(old: &[Run], new: &[Run]) -> Self {
         let pairs = names::pair(&run::names(old), &run::names(new));

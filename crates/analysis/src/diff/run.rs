@@ -8,9 +8,9 @@ use wavetap_profile::units::listed;
 use wavetap_profile::{Batch, Catalog, Event, GpuId, NameId, ProcessId, Sink, TotalOf};
 
 use super::Flaw;
-use crate::filter::Filter;
 use crate::findings::{self, FindingSummary};
 use crate::metrics::{GpuMetrics, MetricsFold};
+use wavetap_query::Filter;
 
 /// One run of a program.
 pub struct Run {
@@ -117,7 +117,7 @@ const MOST_LAUNCHES: usize = 2_000_000;
 const SIZES_APART: usize = 32;
 
 impl Sink for RunFold {
-    fn accept(&mut self, catalog: &Catalog, batch: Batch) -> io::Result<()> {
+    fn accept(&mut self, catalog: &Catalog, batch: Batch<'_>) -> io::Result<()> {
         let Batch::Dispatches(rows) = batch else { return self.metrics.accept(catalog, batch) };
         for row in rows {
             let own = self.kernels.entry((row.kernel, row.lane.process, row.lane.gpu)).or_default();
@@ -137,15 +137,15 @@ impl Sink for RunFold {
         Ok(())
     }
 
-    fn wants_counters(&self) -> bool {
-        true
+    fn columns(&self) -> wavetap_profile::Columns {
+        wavetap_profile::Columns::EVENTS.and_counters()
     }
 }
 
 impl RunFold {
     /// The run, of which `filter` has let some through.
     pub fn finish(mut self, catalog: &Catalog, filter: &Filter) -> Run {
-        for total in catalog.totals.iter().filter(|total| filter.keeps_total(catalog, total)) {
+        for total in filter.totals(catalog) {
             if let (TotalOf::Kernel, Some(gpu)) = (total.of, total.gpu) {
                 let (count, timed) = (total.count, total.total_ns.map_or(0, |_| total.count));
                 let sum = Durations {

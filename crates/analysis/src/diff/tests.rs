@@ -1,7 +1,7 @@
 use wavetap_profile::*;
 
 use super::{Diff, Run, RunFold, Verdict};
-use crate::filter::Filter;
+use wavetap_query::Filter;
 
 /// A run with these kernels: the name, the rank, the size of the grid and the durations.
 fn run(kernels: &[(&str, u32, u64, &[i64])]) -> Run {

@@ -31,8 +31,8 @@ pub use meaning::Kind;
 pub use result::*;
 pub use sources::{Excerpt, ExcerptLine};
 
-use crate::filter::Filter;
 use costs::Costs;
+use wavetap_query::Filter;
 
 /// How to look at the traces that the [`Filter`] keeps.
 #[derive(Clone, Debug, Default)]

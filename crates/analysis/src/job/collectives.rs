@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use wavetap_profile::{Catalog, NameId, Span};
+use wavetap_query::clocks::{Matched, Member, Part, median};
 
-use super::rounds::{Matched, Member, Part};
-use super::{CollectiveSummary, Cost, OperationSummary, median};
+use super::{CollectiveSummary, Cost, OperationSummary};
 
 pub struct Costs {
     pub operations: Vec<OperationSummary>,

@@ -1,11 +1,9 @@
 //! A parallel job: where each rank's time went, what its collectives cost, and who kept the others
 //! waiting. The fields are the keys of `job` in the JSON of `wavetap report`.
 
-mod alignment;
 mod clocks;
 mod collectives;
 mod ranks;
-mod rounds;
 mod straggler;
 #[cfg(test)]
 mod tests;
@@ -13,15 +11,11 @@ mod tests;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use wavetap_profile::{Finding, Identity, Operation};
+use wavetap_profile::{Finding, GpuId, Identity, Operation};
+use wavetap_query::clocks::Matched;
 use wavetap_topology::Gpu;
 
-pub use alignment::{Aligner, Alignment};
-pub(crate) use rounds::Rounds;
-
-use crate::summary::HostActivity;
-use crate::summary::gaps::Host;
-use crate::summary::work::Shares;
+use crate::activity::{GpuActivity, Host, HostActivity, KernelTotals};
 
 /// A job in figures.
 #[derive(Debug, Serialize, Deserialize)]
@@ -196,19 +190,20 @@ pub struct ClockSummary {
 
 /// The job, if the profile is of one, and what is wrong with it.
 pub(crate) fn summarize(
-    shares: &Shares,
-    rounds: Rounds,
+    gpus: &[(GpuId, &GpuActivity)],
+    kernels: &KernelTotals,
+    matched: &Matched,
     host: &Host<'_>,
 ) -> (Option<Job>, Vec<Finding>) {
     let catalog = host.catalog;
-    let mut numbers = shares.all.keys().filter_map(|(_, process)| catalog[*process].rank);
+    let shares = gpus.iter().flat_map(|(_, gpu)| &gpu.shares);
+    let mut numbers = shares.filter_map(|(process, _)| catalog[*process].rank);
     let has_several = numbers.next().is_some_and(|first| numbers.any(|other| other != first));
-    if rounds.is_empty() && !has_several {
+    if matched.members.is_empty() && !has_several {
         return (None, Vec::new());
     }
-    let matched = rounds.matched(catalog);
-    let costs = collectives::Costs::new(&matched, catalog, host.origin);
-    let members = ranks::members(shares, &costs.delays, catalog);
+    let costs = collectives::Costs::new(matched, catalog, host.origin);
+    let members = ranks::members(gpus, kernels, &costs.delays, catalog);
     let (clocks, unaligned) = clocks::summarize(&members, catalog);
     let mut findings = ranks::shared_gpus(&members, catalog);
     findings.extend(unaligned.into_iter().chain(matched.finding()));
@@ -220,11 +215,4 @@ pub(crate) fn summarize(
         clocks,
     };
     (Some(job), findings)
-}
-
-/// The middle value, or the upper of the two.
-fn median<T: Ord + Copy>(values: impl IntoIterator<Item = T>) -> Option<T> {
-    let mut values: Vec<_> = values.into_iter().collect();
-    let middle = values.len().checked_sub(1)?.div_ceil(2);
-    Some(*values.select_nth_unstable(middle).1)
 }

@@ -4,41 +4,36 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 use wavetap_profile::units::listed;
-use wavetap_profile::{Catalog, Finding, GpuId, Identity, ProcessId, Severity};
+use wavetap_profile::{Catalog, Finding, GpuId, Identity, NameId, ProcessId, Severity};
+use wavetap_query::clocks;
 
 use super::collectives::Delays;
-use super::{RankSummary, Seat, rounds};
+use super::{RankSummary, Seat};
+use crate::activity::{GpuActivity, KernelTotal, KernelTotals, Share, share};
 use crate::findings::may_lack_work;
-use crate::summary::pauses::Stretches;
-use crate::summary::share;
-use crate::summary::work::{Kind, Share, Shares, busy, busy_ns, kernel_ns};
 
 /// A process with timed work on a GPU.
 pub struct Member<'a> {
     pub process: ProcessId,
     pub gpu: GpuId,
     pub work: &'a Share,
+    /// `None` if it only copied.
+    pub kernels: Option<&'a FxHashMap<NameId, KernelTotal>>,
     pub delays: Delays,
     pub summary: RankSummary,
 }
 
 /// By rank, and those without one last.
 pub fn members<'a>(
-    shares: &'a Shares,
-    delays: &FxHashMap<rounds::Member, Delays>,
+    gpus: &[(GpuId, &'a GpuActivity)],
+    kernels: &'a KernelTotals,
+    delays: &FxHashMap<clocks::Member, Delays>,
     catalog: &Catalog,
 ) -> Vec<Member<'a>> {
-    let member = |(&(gpu, process), work): (&(GpuId, ProcessId), &'a Share)| {
-        let (span_ns, time) = (work.span?.duration(), |kinds| busy_ns(&[work], kinds));
-        let (compute_ns, communication_ns) = (time(&[Kind::Compute]), time(&[Kind::Communication]));
-        let (kernel_ns, transfer_ns) = (kernel_ns(&[work]), time(&[Kind::Transfer]));
-        let work_ns = if transfer_ns == 0 { kernel_ns } else { time(Kind::ALL) };
-        let pauses = Stretches::paused(catalog, |other| other == process);
-        let paused_ns = if pauses.is_empty() {
-            0
-        } else {
-            pauses.unknown_in(work.span?, busy(&[work], Kind::ALL))
-        };
+    let member = |gpu, &(process, ref work): &'a (ProcessId, Share)| {
+        let (span_ns, kernel_ns, work_ns) = (work.span?.duration(), work.kernels.ns, work.all.ns);
+        let [compute_ns, communication_ns, transfer_ns] = work.by_kind.map(|busy| busy.ns);
+        let paused_ns = work.pauses.unknown_in(work.span?, work.busy());
         let overlap_ns = compute_ns.saturating_sub(kernel_ns.saturating_sub(communication_ns));
         let (entry, delays) = (&catalog[gpu], delays.get(&(process, Some(gpu))));
         let mut device = entry.gpu.clone();
@@ -63,9 +58,12 @@ pub fn members<'a>(
             wait_ns: delays.map(|it| it.wait_ns),
             late_ns: delays.map(|it| it.late_ns),
         };
-        Some(Member { process, gpu, work, delays: delays.copied().unwrap_or_default(), summary })
+        let (kernels, delays) =
+            (kernels.0.get(&(gpu, process)), delays.copied().unwrap_or_default());
+        Some(Member { process, gpu, work, kernels, delays, summary })
     };
-    let mut members: Vec<_> = shares.all.iter().filter_map(member).collect();
+    let shares = gpus.iter().flat_map(|(gpu, it)| it.shares.iter().map(|share| (*gpu, share)));
+    let mut members: Vec<_> = shares.filter_map(|(gpu, share)| member(gpu, share)).collect();
     members.sort_by_key(|it| {
         (it.summary.seat.rank.is_none(), it.summary.seat.rank, it.process, it.gpu)
     });
@@ -75,12 +73,12 @@ pub fn members<'a>(
 /// A finding for each GPU on which several ranks ran kernels.
 pub fn shared_gpus(members: &[Member<'_>], catalog: &Catalog) -> Vec<Finding> {
     let mut users = BTreeMap::<GpuId, BTreeSet<u32>>::new();
-    for Member { gpu, work, summary, .. } in members {
+    for Member { gpu, kernels, summary, .. } in members {
         // Hosts of one make have the same addresses.
         let Seat { device, identity, rank, .. } = &summary.seat;
         let is_sure =
             *identity != Identity::Unresolved && (device.host.is_some() || device.uuid.is_some());
-        if is_sure && !work.kernels.is_empty() {
+        if is_sure && kernels.is_some() {
             users.entry(*gpu).or_default().extend(*rank);
         }
     }

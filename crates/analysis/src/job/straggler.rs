@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use wavetap_profile::Span;
+use rayon::prelude::*;
 use wavetap_profile::units::duration;
+use wavetap_profile::{Span, Stretches};
+use wavetap_query::clocks::median;
 
 use super::ranks::Member;
-use super::{SlowKernel, Straggler, median};
-use crate::summary::HostActivity;
-use crate::summary::gaps::{Host, LongestGaps};
-use crate::summary::pauses::Stretches;
-use crate::summary::work::{Kind, busy};
+use super::{SlowKernel, Straggler};
+use crate::activity::{Host, HostActivity, LongestGaps};
 
 /// A straggler is late by at least one part in this many of its span.
 const PARTS_OF_SPAN: u64 = 20;
@@ -42,15 +41,16 @@ pub fn find(members: &[Member<'_>], host: &Host<'_>) -> Option<Straggler> {
         let together = it.delays.first.zip(it.delays.last_end).filter(|_| is_late_later);
         together.map(|((first, _), end)| Span { start: first.end, end })
     };
-    let extra = |figure: &dyn Fn(&Member<'_>) -> i128| {
-        let extra = figure(worst) - median(others.iter().map(|it| figure(it)))?;
+    let extra = |figure: &(dyn Fn(&Member<'_>) -> i128 + Sync)| {
+        let extra =
+            figure(worst) - median(others.par_iter().map(|it| figure(it)).collect::<Vec<_>>())?;
         u64::try_from(extra).ok().filter(|extra| *extra >= late_ns / 3)
     };
     let kernel = extra(&|it| it.summary.compute_ns.into())
         .and_then(|_| slowest_kernel(worst, &others, host));
     let idle_ns =
-        |it: &Member<'_>| stretch(it).map_or(it.summary.idle_ns, |span| idle_in(span, it, host));
-    let idle = extra(&|it| idle_ns(it).into()).filter(|_| kernel.is_none());
+        |it: &Member<'_>| stretch(it).map_or(it.summary.idle_ns, |span| idle_in(span, it));
+    let idle = kernel.is_none().then(|| extra(&|it| idle_ns(it).into())).flatten();
     let start = extra(&|it| it.work.span.map_or(0, |span| span.start).into())
         .filter(|_| kernel.is_none() && !is_late_later);
     let (extra_idle_ns, late_start_ns) = if idle >= start { (idle, None) } else { (None, start) };
@@ -75,12 +75,12 @@ pub fn find(members: &[Member<'_>], host: &Host<'_>) -> Option<Straggler> {
 fn busy_in(stretch: Option<Span>, member: &Member<'_>) -> impl Iterator<Item = Span> {
     let touches =
         move |work: &Span| stretch.is_none_or(|it| it.start <= work.end && work.start < it.end);
-    busy(&[member.work], Kind::ALL).filter(touches)
+    member.work.busy().filter(touches)
 }
 
-fn idle_in(stretch: Span, member: &Member<'_>, host: &Host<'_>) -> u64 {
+fn idle_in(stretch: Span, member: &Member<'_>) -> u64 {
     let work = || busy_in(Some(stretch), member).map(|work| work.intersection(stretch));
-    let paused = Stretches::paused(host.catalog, |process| process == member.process);
+    let paused = &member.work.pauses;
     let busy_ns = work().map(Span::duration).fold(0, u64::saturating_add);
     stretch.duration().saturating_sub(busy_ns).saturating_sub(paused.unknown_in(stretch, work()))
 }
@@ -90,11 +90,10 @@ fn slowest_kernel(
     others: &[&Member<'_>],
     host: &Host<'_>,
 ) -> Option<SlowKernel> {
-    let computing = worst.work.kernels.iter().filter(|(_, (_, communicates))| !communicates);
-    let compared = computing.filter_map(|(name, (tally, _))| {
-        let elsewhere =
-            others.iter().map(|it| it.work.kernels.get(name).map_or(0, |it| it.0.total));
-        Some((*name, tally.total, median(elsewhere)?))
+    let computing = worst.kernels?.iter().filter(|(_, kernel)| !kernel.communicates);
+    let compared = computing.filter_map(|(name, kernel)| {
+        let elsewhere = others.iter().map(|it| Some(it.kernels?.get(name)?.tally.total));
+        Some((*name, kernel.tally.total, median(elsewhere.map(|total| total.unwrap_or(0)))?))
     });
     let (name, total_ns, usual_ns) =
         compared.max_by_key(|(name, own, usual)| (own.saturating_sub(*usual), *name))?;
@@ -108,12 +107,12 @@ fn host_activity(
     stretch: Option<Span>,
     host: &Host<'_>,
 ) -> [Option<HostActivity>; 2] {
-    let mut gaps = LongestGaps::new(GAPS, host.catalog);
-    let paused = Stretches::paused(host.catalog, |process| process == worst.process);
-    gaps.add(worst.gpu, busy_in(stretch, worst), &paused);
+    let recorded = Stretches::recorded(host.catalog, |_| true);
+    let mut gaps = LongestGaps::new(GAPS, &recorded, &worst.work.pauses);
+    busy_in(stretch, worst).for_each(|work| gaps.add_work(work));
     let (mut times, mut whole) = (<[BTreeMap<String, u64>; 2]>::default(), 0_u64);
-    for (gpu, gap) in gaps.finish() {
-        let gap = host.explain(gpu, gap, &[worst.process].into_iter().collect(), true);
+    for gap in gaps.finish() {
+        let gap = host.explain(worst.gpu, gap, |process| process == worst.process, true);
         whole = whole.saturating_add(gap.duration_ns);
         for (times, activity) in times.iter_mut().zip([gap.call, gap.range]) {
             if let Some(HostActivity { name, overlap_ns }) = activity {

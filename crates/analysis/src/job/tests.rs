@@ -1,8 +1,9 @@
 use wavetap_profile::*;
 
-use super::{Aligner, Alignment, Job};
-use crate::filter::Filter;
+use super::Job;
 use crate::summary::{Summarizer, Summary};
+use wavetap_query::Filter;
+use wavetap_query::clocks::{Alignment, Rounds, align};
 
 const MS: i64 = 1_000_000;
 
@@ -83,9 +84,9 @@ impl Scene {
     }
 
     fn alignment(&self) -> Alignment {
-        let mut aligner = Aligner::default();
-        let catalog = self.feed(&[], &mut aligner);
-        aligner.finish(&catalog)
+        let mut rounds = Rounds::default();
+        let catalog = self.feed(&[], &mut rounds);
+        align(&rounds, &catalog)
     }
 
     fn summary(&self) -> Summary {

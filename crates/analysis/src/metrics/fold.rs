@@ -12,7 +12,7 @@ use super::columns::{self, Columns, Source};
 use super::properties::property;
 use super::statistics::{Sample, SideBySide, Tallies, Tally};
 use super::{Metrics, RAW_PANEL, Request, all_panels, findings, readings};
-use crate::filter::Filter;
+use wavetap_query::Filter;
 
 /// How many dispatches are evaluated at once, so that the columns stay in the processor's caches.
 const CHUNK: usize = 128;
@@ -150,17 +150,17 @@ fn names_counter(word: &str, counter: &str) -> bool {
 }
 
 impl Sink for MetricsFold {
-    fn accept(&mut self, catalog: &Catalog, batch: Batch) -> io::Result<()> {
+    fn accept(&mut self, catalog: &Catalog, batch: Batch<'_>) -> io::Result<()> {
         match batch {
-            Batch::Counters(counters) => self.add(catalog, &counters),
+            Batch::Counters(counters) => self.add(catalog, counters),
             Batch::Dispatches(rows) => self.working.extend(rows.iter().map(|row| row.lane.gpu)),
             _ => {}
         }
         Ok(())
     }
 
-    fn wants_counters(&self) -> bool {
-        true
+    fn columns(&self) -> wavetap_profile::Columns {
+        wavetap_profile::Columns::EVENTS.and_counters()
     }
 }
 

@@ -35,7 +35,7 @@ pub fn all_panels() -> Vec<Panel> {
     panels
 }
 
-/// What is wanted, beyond the [`Filter`](crate::filter::Filter).
+/// What is wanted, beyond the [`Filter`](wavetap_query::Filter).
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     /// What counts are divided by.

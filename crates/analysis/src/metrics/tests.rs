@@ -1,11 +1,11 @@
 use wavetap_profile::{
     Batch, Catalog, CountedDispatch, CounterColumn, Counters, Dispatch, GpuEntry, GpuId, Lane,
-    Severity, Sink,
+    Severity,
 };
 
 use super::statistics::Sample;
 use super::*;
-use crate::filter::Filter;
+use wavetap_query::{Filter, Selection};
 
 const NAN: f64 = f64::NAN;
 
@@ -13,7 +13,7 @@ const NAN: f64 = f64::NAN;
 #[derive(Default)]
 struct Profile {
     catalog: Catalog,
-    batches: Vec<Batch>,
+    batches: Vec<Counters>,
 }
 
 impl Profile {
@@ -53,27 +53,27 @@ impl Profile {
             pass: None,
             values: values.to_vec(),
         };
-        self.batches.push(Batch::Dispatches(dispatches.iter().map(|row| row.dispatch).collect()));
         let columns = columns.iter().map(column).collect();
-        self.batches.push(Batch::Counters(Counters { dispatches, columns }));
-        let Some(Batch::Counters(counters)) = self.batches.last_mut() else { unreachable!() };
-        counters
+        self.batches.push(Counters { dispatches, columns });
+        self.batches.last_mut().unwrap()
     }
 
-    fn filtered(&self, request: Request, filter: &Filter) -> Metrics {
-        let mut fold = MetricsFold::new(request);
-        for batch in &self.batches {
-            filter.before(&mut fold).accept(&self.catalog, batch.clone()).unwrap();
+    fn filtered(&self, request: Request, selection: &Selection) -> Metrics {
+        let (mut fold, mut filter) = (MetricsFold::new(request), Filter::from(selection));
+        for counters in &self.batches {
+            let dispatches: Vec<_> = counters.dispatches.iter().map(|row| row.dispatch).collect();
+            let batches = [Batch::Dispatches(&dispatches), Batch::Counters(counters)];
+            filter.feed(&batches, &self.catalog, &mut fold).unwrap();
         }
-        fold.finish(&self.catalog, filter)
+        fold.finish(&self.catalog, &filter)
     }
 
     fn metrics_for(&self, request: Request) -> Metrics {
-        self.filtered(request, &Filter::default())
+        self.filtered(request, &Selection::default())
     }
 
-    fn metrics_of(&self, dispatches: Vec<std::ops::RangeInclusive<u64>>) -> Metrics {
-        self.filtered(Request::default(), &Filter::default().with_counted(dispatches))
+    fn metrics_of(&self, counted: Vec<std::ops::RangeInclusive<u64>>) -> Metrics {
+        self.filtered(Request::default(), &Selection { counted, ..Selection::default() })
     }
 
     fn metrics(&self) -> Metrics {

@@ -11,9 +11,9 @@ use wavetap_profile::{
 
 use super::ceilings::Ceilings;
 use super::{GpuRoofline, Roofline, findings, kernel};
-use crate::filter::Filter;
 use crate::metrics::columns::Columns;
 use crate::metrics::properties::property;
+use wavetap_query::Filter;
 
 /// Gathers a [`Roofline`] from the counters of a profile.
 #[derive(Default)]
@@ -146,9 +146,9 @@ fn evaluate<'w>(
 }
 
 impl Sink for RooflineFold {
-    fn accept(&mut self, catalog: &Catalog, batch: Batch) -> io::Result<()> {
+    fn accept(&mut self, catalog: &Catalog, batch: Batch<'_>) -> io::Result<()> {
         match batch {
-            Batch::Counters(counters) => self.add(catalog, &counters),
+            Batch::Counters(counters) => self.add(catalog, counters),
             Batch::Dispatches(rows) => rows.iter().for_each(|row| {
                 let gpu = self.gpus.entry(row.lane.gpu).or_default();
                 gpu.kernels.entry(row.kernel).or_default().launched.add(row);
@@ -158,8 +158,8 @@ impl Sink for RooflineFold {
         Ok(())
     }
 
-    fn wants_counters(&self) -> bool {
-        true
+    fn columns(&self) -> wavetap_profile::Columns {
+        wavetap_profile::Columns::EVENTS.and_counters()
     }
 }
 

@@ -6,7 +6,7 @@ use wavetap_profile::{
 };
 
 use super::*;
-use crate::filter::Filter;
+use wavetap_query::Filter;
 
 const NAN: f64 = f64::NAN;
 
@@ -58,8 +58,10 @@ impl Profile {
         };
         let columns = set.iter().map(column).collect();
         let dispatches = vec![CountedDispatch { number: 0, dispatch }];
-        self.fold.accept(&self.catalog, Batch::Dispatches(vec![dispatch])).unwrap();
-        self.fold.accept(&self.catalog, Batch::Counters(Counters { dispatches, columns })).unwrap();
+        self.fold.accept(&self.catalog, Batch::Dispatches(&[dispatch])).unwrap();
+        self.fold
+            .accept(&self.catalog, Batch::Counters(&Counters { dispatches, columns }))
+            .unwrap();
     }
 
     fn keep(&mut self, gpu: Gpu, ceilings: &[(Roof, f64)]) {

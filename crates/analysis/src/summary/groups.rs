@@ -1,20 +1,17 @@
 //! GPU work added up by range, by operator or by grid.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use wavetap_profile::{
-    Batch, Call, Caller, Catalog, Event, Finding, NameId, ProcessId, Range, Severity, Span,
-    TransferKind,
+    Batch, Call, Caller, Catalog, Columns, Dispatch, Event, Finding, NameId, ProcessId, Severity,
+    Span, Ties, TransferKind,
 };
 
+use super::launch_ranges::Launches;
 use super::operators::CallKey;
-use super::{Durations, Tally, share};
-
-/// How PyTorch's ranges begin on the threads of its backward pass.
-const BACKWARD: &str = "autograd::engine::";
+use crate::activity::{Durations, Tally, merge_maps, share};
 
 /// What work is added up by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,15 +63,7 @@ pub struct Grouper {
     groups: FxHashMap<Key, Tally>,
     all: Tally,
     /// Work, calls and ranges come in any order, so for ranges all three are held to the end.
-    processes: FxHashMap<ProcessId, Held>,
-}
-
-#[derive(Default)]
-struct Held {
-    work: Vec<(u64, Option<u64>)>,
-    /// The time, the thread and the correlation id.
-    calls: Vec<(i64, u32, u64)>,
-    ranges: Vec<Range>,
+    processes: FxHashMap<ProcessId, Launches>,
 }
 
 impl Grouper {
@@ -87,7 +76,24 @@ impl Grouper {
         }
     }
 
-    pub fn add(&mut self, batch: &Batch) {
+    /// What it needs beyond the columns of a summary.
+    pub fn columns(&self) -> Columns {
+        const SIZES: &[&str] =
+            &["grid_x", "grid_y", "grid_z", "workgroup_x", "workgroup_y", "workgroup_z"];
+        match self.by {
+            GroupBy::Range => Columns::NONE.with_ties(Ties::Always),
+            GroupBy::Operator => Columns::NONE,
+            GroupBy::Grid => Columns::NONE.and::<Dispatch>(SIZES),
+        }
+    }
+
+    pub fn merge(&mut self, later: Self) {
+        merge_maps(&mut self.groups, later.groups, Tally::merge);
+        merge_maps(&mut self.processes, later.processes, Launches::merge);
+        self.all.merge(later.all);
+    }
+
+    pub fn add(&mut self, batch: Batch<'_>) {
         match (self.by, batch) {
             (GroupBy::Grid, Batch::Dispatches(rows)) => rows.iter().for_each(|row| {
                 let size = Some((row.grid, row.workgroup));
@@ -184,42 +190,5 @@ impl Grouper {
         };
         let is_empty = groups.iter().all(|group| group.name.is_none());
         (groups, is_empty.then(|| Finding::new(Severity::Warning, "no_groups", message)))
-    }
-}
-
-impl Held {
-    /// Gives `add` the work of each call, once for each name of a range around that call.
-    fn attribute(mut self, catalog: &Catalog, mut add: impl FnMut(Option<NameId>, Tally)) {
-        let mut work = BTreeMap::<u64, Tally>::new();
-        for (call, duration) in self.work {
-            work.entry(call).or_default().add_duration(duration);
-        }
-        self.calls.retain(|(.., call)| work.contains_key(call));
-        self.calls.sort_unstable();
-        self.ranges.sort_unstable_by_key(|range| range.start_ns);
-        let (mut coming, mut open) = (self.ranges.iter().peekable(), Vec::<&Range>::new());
-        let mut names = Vec::new();
-        for (time, thread, call) in self.calls {
-            let Some(work) = work.remove(&call) else { continue };
-            open.extend(std::iter::from_fn(|| coming.next_if(|range| range.start_ns <= time)));
-            open.retain(|range| range.end_ns > time);
-            // The thread that called `backward` waits for another to do it.
-            let is_backward = |it: &&Range| catalog.names[it.name].starts_with(BACKWARD);
-            let is_for_others = open.iter().any(|it| it.thread == thread && is_backward(it));
-            let helpers: Vec<_> =
-                open.iter().copied().filter(is_backward).map(|it| it.thread).collect();
-            let holds = |it: &&&Range| {
-                it.thread == thread
-                    || it.depth.is_none()
-                    || is_for_others && !helpers.contains(&it.thread)
-            };
-            names.clear();
-            names.extend(open.iter().filter(holds).map(|range| Some(range.name)));
-            names.extend(names.is_empty().then_some(None));
-            names.sort_unstable();
-            names.dedup();
-            names.iter().for_each(|name| add(*name, work));
-        }
-        work.into_values().for_each(|work| add(None, work));
     }
 }

@@ -2,35 +2,31 @@
 //!
 //! Lists are sorted by falling time. `None` means not measured, and is never shown as 0.
 
-mod absence;
-mod cache;
-mod coverage;
+mod figures;
 mod fold;
-pub(crate) mod gaps;
 mod groups;
+mod host;
+mod kept;
+mod launch_ranges;
 mod operators;
 mod packed;
-pub(crate) mod pauses;
 mod ranges;
 mod steps;
-mod tally;
 #[cfg(test)]
 mod tests;
 mod tracks;
-pub(crate) mod work;
+mod transfers;
 
 use serde::{Deserialize, Serialize};
 use wavetap_profile::{FarEnd, Identity, LinkKind, TransferKind};
 use wavetap_topology::{CudaOrdinal, Gpu, HipOrdinal, HsaAgent};
 
+pub use crate::activity::{Durations, HostActivity, IdleGap};
 use crate::findings::FindingSummary;
-pub use fold::Summarizer;
-pub(crate) use fold::share;
-pub use groups::{Group, GroupBy};
-pub(crate) use tally::Tally;
-pub use tracks::TrackSummary;
-
 use crate::job::Job;
+pub use fold::Summarizer;
+pub use groups::{Group, GroupBy};
+pub use tracks::TrackSummary;
 
 /// A profile in figures.
 #[derive(Debug, Serialize, Deserialize)]
@@ -210,21 +206,6 @@ pub struct KernelOnGpu {
     pub total_ns: Option<u64>,
 }
 
-/// The durations of those events of a group that have times.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Durations {
-    /// Their sum.
-    pub total_ns: Option<u64>,
-    /// Their mean, rounded down.
-    pub mean_ns: Option<u64>,
-    /// The shortest.
-    pub min_ns: Option<u64>,
-    /// The longest.
-    pub max_ns: Option<u64>,
-    /// How many events have no times, and so are in the group's count and in none of these.
-    pub untimed: u64,
-}
-
 /// All transfers of one kind.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct TransferSummary {
@@ -286,34 +267,6 @@ pub struct StepSummary {
     pub transfer_ns: Option<u64>,
     /// From the start of its first work to the end of its last.
     pub span_ns: Option<u64>,
-}
-
-/// A stretch in which a GPU ran neither a kernel nor a transfer.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct IdleGap {
-    /// The GPU's key.
-    pub gpu: String,
-    /// When it began, counted from the start of the profile.
-    pub offset_ns: u64,
-    /// How long it lasted.
-    pub duration_ns: u64,
-    /// False if a finding says that work is missing, which may have run in it.
-    pub reliable: bool,
-    /// The function in which a thread that uses this GPU spent most of it, if a tenth or more.
-    pub call: Option<HostActivity>,
-    /// The innermost range that covers half of it or more.
-    pub range: Option<HostActivity>,
-    /// In a long profile, calls and ranges up to this long were not considered.
-    pub ignored_below_ns: u64,
-}
-
-/// What a host thread did during a gap.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct HostActivity {
-    /// The function or range.
-    pub name: String,
-    /// How much of the gap it covers.
-    pub overlap_ns: u64,
 }
 
 /// One recorded process.

@@ -5,21 +5,24 @@
 
 use std::cmp::Reverse;
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use wavetap_profile::{Call, Caller, Catalog, NameId, ProcessId, Span, TransferKind};
+use wavetap_profile::{Call, Caller, Catalog, GpuId, Lane, NameId, ProcessId, Span, TransferKind};
+use wavetap_query::Filter;
 
+use super::OperatorSummary;
 use super::packed::Packed;
 use super::ranges::{Nest, Ranges};
-use super::{OperatorSummary, Tally, share};
+use crate::activity::{Tally, merge_maps, share};
 
 #[derive(Default)]
 pub struct Operators {
     /// The correlation id, the time and the thread of each call into a GPU runtime.
     launches: FxHashMap<ProcessId, Packed<3>>,
     /// The correlation id, and the duration or -1.
-    work: FxHashMap<ProcessId, FxHashMap<CallKey, Packed<2>>>,
+    work: FxHashMap<ProcessId, FxHashMap<(CallKey, GpuId), Packed<2>>>,
     /// Work without a correlation id, of which each piece is taken for a call.
-    untied: FxHashMap<CallKey, Tally>,
+    untied: FxHashMap<(CallKey, GpuId), Tally>,
 }
 
 /// What the calls that are added up together have in common.
@@ -41,7 +44,16 @@ enum Instance {
 }
 
 impl Operators {
+    pub fn merge(&mut self, later: Self) {
+        merge_maps(&mut self.launches, later.launches, Packed::append);
+        merge_maps(&mut self.work, later.work, |own, later| merge_maps(own, later, Packed::append));
+        merge_maps(&mut self.untied, later.untied, Tally::merge);
+    }
+
     pub fn add_calls(&mut self, calls: &[Call]) {
+        if calls.iter().all(|call| call.correlation.is_none()) {
+            return;
+        }
         for calls in calls.chunk_by(|a, b| a.process == b.process) {
             let launches = self.launches.entry(calls[0].process).or_default();
             for call in calls {
@@ -53,60 +65,77 @@ impl Operators {
     }
 
     /// `transfer` is `None` for a kernel.
-    #[inline]
     pub fn add_work(
         &mut self,
-        (process, correlation): (ProcessId, Option<u64>),
+        (lane, correlation): (Lane, Option<u64>),
         Caller { operator, shapes, .. }: Caller,
         transfer: Option<TransferKind>,
         span: Option<Span>,
     ) {
         let Some(operator) = operator else { return };
-        let key = CallKey { operator, shapes, transfer };
+        let key = (CallKey { operator, shapes, transfer }, lane.gpu);
         let Some(correlation) = correlation else {
             return self.untied.entry(key).or_default().add(span);
         };
         let duration = span.map_or(-1, |span| span.duration().try_into().unwrap_or(i64::MAX));
-        let work = self.work.entry(process).or_default().entry(key).or_default();
+        let work = self.work.entry(lane.process).or_default().entry(key).or_default();
         work.push([correlation.cast_signed(), duration]);
     }
 
-    /// The calls that gave a GPU work, each with the sum of that work's durations.
-    pub fn calls(mut self, ranges: &Ranges) -> FxHashMap<CallKey, Tally> {
-        for (process, work) in self.work {
-            let launches = self.launches.remove(&process).unwrap_or_default();
-            let mut launches: Vec<_> = launches.rows().collect();
-            launches.sort_unstable();
-            let mut work: Vec<_> = work.into_iter().collect();
-            work.sort_unstable_by_key(|(key, _)| (key.operator, key.shapes, key.transfer));
-            for work in work.chunk_by(|(a, _), (b, _)| a.operator == b.operator) {
-                let (operator, mut nests) = (work[0].0.operator, FxHashMap::<_, Nest>::default());
-                let mut in_range = |correlation| {
-                    let index = launches.binary_search_by_key(&correlation, |row| row[0]).ok()?;
-                    let (time, thread) = (launches[index][1], launches[index][2] as u32);
-                    let nest = nests.entry(thread);
-                    let nest = nest.or_insert_with(|| ranges.nest((operator, process, thread)));
-                    Some(Instance::Range(thread, nest.nearest(time)?))
-                };
-                for work in work.chunk_by(|(a, _), (b, _)| a.shapes == b.shapes) {
-                    // Kernels are sorted first, so a call that has one is filed under them.
-                    let mut calls = FxHashMap::<_, (CallKey, Option<u64>)>::default();
-                    for (key, rows) in work {
-                        for [correlation, duration] in rows.rows() {
-                            let call =
-                                in_range(correlation).unwrap_or(Instance::Launch(correlation));
-                            let (_, sum) = calls.entry(call).or_insert((*key, None));
-                            let durations = sum.iter().copied().chain(u64::try_from(duration));
-                            *sum = durations.reduce(u64::saturating_add);
-                        }
-                    }
-                    for (key, duration) in calls.into_values() {
-                        self.untied.entry(key).or_default().add_duration(duration);
+    /// The calls that gave the GPUs of `filter` work, each with the sum of that work's durations.
+    pub fn calls(&self, ranges: &Ranges, filter: &Filter) -> FxHashMap<CallKey, Tally> {
+        let of_process = |(process, _): (&ProcessId, _)| self.calls_of(*process, ranges, filter);
+        let tied: Vec<_> = self.work.par_iter().flat_map_iter(of_process).collect();
+        let untied = self.untied.iter().filter(|((_, gpu), _)| filter.keeps_gpu(*gpu));
+        let mut all = FxHashMap::<_, Tally>::default();
+        for (key, tally) in untied.map(|((key, _), tally)| (*key, *tally)).chain(tied) {
+            all.entry(key).or_default().merge(tally);
+        }
+        all
+    }
+
+    fn calls_of(
+        &self,
+        process: ProcessId,
+        ranges: &Ranges,
+        filter: &Filter,
+    ) -> Vec<(CallKey, Tally)> {
+        let work = self.work[&process].iter().filter(|((_, gpu), _)| filter.keeps_gpu(*gpu));
+        let mut work: Vec<_> = work.map(|((key, _), rows)| (*key, rows)).collect();
+        work.sort_unstable_by_key(|(key, _)| (key.operator, key.shapes, key.transfer));
+        let launches = self.launches.get(&process).filter(|_| !work.is_empty());
+        let mut launches: Vec<_> = launches.into_iter().flat_map(Packed::rows).collect();
+        launches.sort_unstable();
+        let of_operator = |work: &[(CallKey, &Packed<2>)]| {
+            let (operator, mut nests) = (work[0].0.operator, FxHashMap::<_, Nest>::default());
+            let mut in_range = |correlation| {
+                let index = launches.binary_search_by_key(&correlation, |row| row[0]).ok()?;
+                let (time, thread) = (launches[index][1], launches[index][2] as u32);
+                let nest = nests.entry(thread);
+                let nest = nest.or_insert_with(|| ranges.nest((operator, process, thread)));
+                Some(Instance::Range(thread, nest.nearest(time)?))
+            };
+            let mut tallies = FxHashMap::<_, Tally>::default();
+            for work in work.chunk_by(|(a, _), (b, _)| a.shapes == b.shapes) {
+                // Kernels are sorted first, so a call that has one is filed under them.
+                let mut calls = FxHashMap::<_, (CallKey, Option<u64>)>::default();
+                for (key, rows) in work {
+                    for [correlation, duration] in rows.rows() {
+                        let call = in_range(correlation).unwrap_or(Instance::Launch(correlation));
+                        let (_, sum) = calls.entry(call).or_insert((*key, None));
+                        let durations = sum.iter().copied().chain(u64::try_from(duration));
+                        *sum = durations.reduce(u64::saturating_add);
                     }
                 }
+                for (key, duration) in calls.into_values() {
+                    tallies.entry(key).or_default().add_duration(duration);
+                }
             }
-        }
-        self.untied
+            tallies
+        };
+        work.par_chunk_by(|(a, _), (b, _)| a.operator == b.operator)
+            .flat_map_iter(of_operator)
+            .collect()
     }
 }
 

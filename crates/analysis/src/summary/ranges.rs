@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use wavetap_profile::{NameId, ProcessId, Range, Span};
 
-use super::Tally;
 use super::packed::Packed;
+use crate::activity::{Tally, merge_maps};
 
 /// A name on one thread of one process.
 pub type Key = (NameId, ProcessId, u32);
@@ -40,17 +41,26 @@ impl Ranges {
         }
     }
 
+    pub fn merge(&mut self, later: Self) {
+        merge_maps(&mut self.pushed, later.pushed, Packed::append);
+        merge_maps(&mut self.others, later.others, Tally::merge);
+    }
+
     /// A range within another of its name adds to the count, and not to the time.
     pub fn tallies(&self) -> FxHashMap<NameId, Tally> {
-        let mut tallies = self.others.clone();
-        for key in self.pushed.keys() {
+        let tally = |(key, _): (&Key, _)| {
+            let mut tally = Tally::default();
             for range in self.nest(*key).0.iter().filter(|range| !range.is_filtered_out) {
-                let tally = tallies.entry(key.0).or_default();
                 match range.parent {
                     Some(_) => tally.add_nested(),
                     None => tally.add(Some(range.span)),
                 }
             }
+            (tally.count > 0).then_some((key.0, tally))
+        };
+        let mut tallies = self.others.clone();
+        for (name, tally) in self.pushed.par_iter().filter_map(tally).collect::<Vec<_>>() {
+            tallies.entry(name).or_default().merge(tally);
         }
         tallies
     }

@@ -3,14 +3,14 @@ use std::time::Duration;
 use wavetap_profile::*;
 
 use super::*;
-use crate::filter::Filter;
+use wavetap_query::{Filter, Selection};
 
 /// Two GPUs, and one process that was recorded from 1000 to 9000.
 struct Fixture {
     catalog: Catalog,
     gpus: [GpuId; 2],
     process: ProcessId,
-    batches: Vec<Batch>,
+    batches: Vec<Batch<'static>>,
 }
 
 impl Fixture {
@@ -31,7 +31,7 @@ impl Fixture {
         let (kernel, (start_ns, end_ns)) = (self.catalog.names.intern(name), times.unzip());
         let row =
             Dispatch { lane: self.lane(gpu), kernel, start_ns, end_ns, ..Dispatch::default() };
-        self.batches.push(Batch::Dispatches(vec![row]));
+        self.batches.push(Batch::Dispatches(vec![row].leak()));
         self
     }
 
@@ -43,38 +43,37 @@ impl Fixture {
             end_ns: Some(end),
             ..Transfer::default()
         };
-        self.batches.push(Batch::Transfers(vec![row]));
+        self.batches.push(Batch::Transfers(vec![row].leak()));
         self
     }
 
     fn calls(mut self, name: &str, spans: impl IntoIterator<Item = (i64, i64)>) -> Self {
         let (name, process) = (self.catalog.names.intern(name), self.process);
         let call = |(start_ns, end_ns)| Call { process, name, start_ns, end_ns, ..Call::default() };
-        self.batches.push(Batch::Calls(spans.into_iter().map(call).collect()));
+        self.batches.push(Batch::Calls(Vec::from_iter(spans.into_iter().map(call)).leak()));
         self
     }
 
     fn range(mut self, name: &str, start_ns: i64, end_ns: i64) -> Self {
         let (name, process) = (self.catalog.names.intern(name), self.process);
-        self.batches.push(Batch::Ranges(vec![Range {
-            process,
-            name,
-            start_ns,
-            end_ns,
-            ..Range::default()
-        }]));
+        self.batches.push(Batch::Ranges(
+            vec![Range { process, name, start_ns, end_ns, ..Range::default() }].leak(),
+        ));
         self
     }
 
     fn summary(self) -> Summary {
-        self.filtered(|filter, _| filter)
+        self.filtered(Selection::default())
     }
 
-    fn filtered(self, choose: impl FnOnce(Filter, &Catalog) -> Filter) -> Summary {
-        let (filter, mut summarizer) =
-            (choose(Filter::default(), &self.catalog), Summarizer::default());
+    fn filtered(self, selection: Selection) -> Summary {
+        let (mut filter, mut summarizer) =
+            (selection.settle(&self.catalog).unwrap(), Summarizer::default());
+        // Each batch goes to a fork of its own, as each stored file does.
         for batch in self.batches {
-            filter.before(&mut summarizer).accept(&self.catalog, batch).unwrap();
+            let mut fork = summarizer.fork();
+            filter.feed(&[batch], &self.catalog, &mut fork).unwrap();
+            summarizer.merge(fork).unwrap();
         }
         summarizer.finish(&self.catalog, &filter, 2)
     }
@@ -186,29 +185,19 @@ fn filters_choose_by_gpu_name_and_start() {
         (summary.gpus.len(), summary.totals.kernel_ns.unwrap(), summary.idle_gaps.len())
     };
     assert_eq!(kept(fixture().summary()), (2, 1610, 1));
-    assert_eq!(
-        kept(
-            fixture().filtered(|filter, catalog| filter
-                .with_gpus(&"b".parse().unwrap(), catalog)
-                .unwrap())
-        ),
-        (1, 10, 0)
-    );
-    assert_eq!(
-        kept(fixture().filtered(|filter, _| filter.with_kernel("^ge".parse().ok()))),
-        (2, 1510, 0)
-    );
-    let [from, to] = [2000, 3500].map(|time| Some(Duration::from_nanos(time)));
-    assert_eq!(
-        kept(fixture().filtered(|filter, catalog| filter.with_time(from, to, catalog))),
-        (2, 100, 0)
-    );
+    let gpu = Selection { gpus: "b".parse().ok(), ..Selection::default() };
+    assert_eq!(kept(fixture().filtered(gpu)), (1, 10, 0));
+    assert_eq!(kept(fixture().filtered(kernels("^ge"))), (2, 1510, 0));
+    assert_eq!(kept(fixture().filtered(between(2000, Some(3500)))), (2, 100, 0));
 }
 
-fn between(from: u64, to: Option<u64>) -> impl FnOnce(Filter, &Catalog) -> Filter {
-    move |filter, catalog| {
-        filter.with_time(Some(Duration::from_nanos(from)), to.map(Duration::from_nanos), catalog)
-    }
+fn kernels(pattern: &str) -> Selection {
+    Selection { kernel: pattern.parse().ok(), ..Selection::default() }
+}
+
+fn between(from: u64, to: Option<u64>) -> Selection {
+    let (from, to) = (Some(Duration::from_nanos(from)), to.map(Duration::from_nanos));
+    Selection { from, to, ..Selection::default() }
 }
 
 #[test]
@@ -249,7 +238,7 @@ fn time_that_was_not_recorded_is_not_idle_under_a_time_filter() {
 #[test]
 fn a_gpu_that_ran_other_kernels_is_not_idle() {
     let fixture = Fixture::new().kernel(0, "k", Some((2000, 3000)));
-    let summary = fixture.filtered(|filter, _| filter.with_kernel("other".parse().ok()));
+    let summary = fixture.filtered(kernels("other"));
     assert_eq!([summary.gpus[0].idle, summary.gpus[1].idle], [false, true]);
 }
 
@@ -258,7 +247,7 @@ impl Fixture {
         let (name, process) = (self.catalog.names.intern(name), self.process);
         let range =
             |&(start_ns, end_ns)| Range { process, thread, name, start_ns, end_ns, depth: Some(0) };
-        self.batches.extend(spans.iter().map(|span| Batch::Ranges(vec![range(span)])));
+        self.batches.extend(spans.iter().map(|span| Batch::Ranges(vec![range(span)].leak())));
         self
     }
 
@@ -268,23 +257,29 @@ impl Fixture {
         let (lane, caller) = (self.lane(0), Caller { operator: Some(name), ..Caller::default() });
         let (start_ns, end_ns) = (Some(time + 4000), Some(time + 4000 + duration));
         self.batches.push(match transfer {
-            Some(kind) => Batch::Transfers(vec![Transfer {
-                lane,
-                kind,
-                start_ns,
-                end_ns,
-                correlation,
-                caller,
-                ..Transfer::default()
-            }]),
-            None => Batch::Dispatches(vec![Dispatch {
-                lane,
-                start_ns,
-                end_ns,
-                correlation,
-                caller,
-                ..Dispatch::default()
-            }]),
+            Some(kind) => Batch::Transfers(
+                vec![Transfer {
+                    lane,
+                    kind,
+                    start_ns,
+                    end_ns,
+                    correlation,
+                    caller,
+                    ..Transfer::default()
+                }]
+                .leak(),
+            ),
+            None => Batch::Dispatches(
+                vec![Dispatch {
+                    lane,
+                    start_ns,
+                    end_ns,
+                    correlation,
+                    caller,
+                    ..Dispatch::default()
+                }]
+                .leak(),
+            ),
         });
         let call = Call {
             process: self.process,
@@ -294,7 +289,7 @@ impl Fixture {
             correlation,
             ..Call::default()
         };
-        self.batches.push(Batch::Calls(vec![call]));
+        self.batches.push(Batch::Calls(vec![call].leak()));
         self
     }
 }

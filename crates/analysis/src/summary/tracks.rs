@@ -30,6 +30,7 @@ pub struct Tracks {
     throttled: BTreeMap<(GpuId, Option<NameId>), f64>,
 }
 
+#[derive(Clone, Copy)]
 struct Sums {
     min: f64,
     max: f64,
@@ -42,18 +43,33 @@ impl Tracks {
     pub fn add(&mut self, samples: &[Sample]) {
         for sample in samples.iter().filter(|it| it.value.is_finite() && it.end_ns > it.start_ns) {
             let Sample { gpu, quantity, process, value, cause, .. } = *sample;
-            let (length, first) = (
-                sample.span().duration(),
-                Sums { min: value, max: value, integral: 0.0, duration_ns: 0 },
-            );
-            let sums = self.all.entry((gpu, quantity, process)).or_insert(first);
-            (sums.min, sums.max) = (sums.min.min(value), sums.max.max(value));
-            sums.integral += value * length as f64;
-            sums.duration_ns = sums.duration_ns.saturating_add(length);
+            let length = sample.span().duration();
+            let sums = Sums {
+                min: value,
+                max: value,
+                integral: value * length as f64,
+                duration_ns: length,
+            };
+            self.add_sums((gpu, quantity, process), sums);
             if quantity == Quantity::Throttling && value > 0.0 {
                 *self.throttled.entry((gpu, cause)).or_default() += value / 100.0 * length as f64;
             }
         }
+    }
+
+    pub fn merge(&mut self, later: Self) {
+        later.all.into_iter().for_each(|(track, sums)| self.add_sums(track, sums));
+        later
+            .throttled
+            .into_iter()
+            .for_each(|(key, ns)| *self.throttled.entry(key).or_default() += ns);
+    }
+
+    fn add_sums(&mut self, track: (GpuId, Quantity, Option<ProcessId>), more: Sums) {
+        let sums = self.all.entry(track).or_insert(Sums { integral: 0.0, duration_ns: 0, ..more });
+        (sums.min, sums.max) = (sums.min.min(more.min), sums.max.max(more.max));
+        sums.integral += more.integral;
+        sums.duration_ns = sums.duration_ns.saturating_add(more.duration_ns);
     }
 
     pub fn of(&self, gpu: GpuId, catalog: &Catalog) -> Vec<TrackSummary> {

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use wavetap_analysis::diff::{Diff, Flaw, RunFold};
+use wavetap_analysis::diff::{Diff, Flaw};
 use wavetap_terminal::diff::{DiffText, percent};
 use wavetap_terminal::text::clipped;
 
 use super::view::{self, Address};
-use crate::input::{Input, Scope};
+use crate::input::Scope;
 use crate::output;
 
 /// How many kernels and metrics the text lists, unless told.
@@ -51,13 +51,14 @@ pub struct Options {
 
 pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let Options { old, new, more_old, more_new, scope, .. } = options;
+    let query = scope.of(Vec::new())?;
     let [old, new] = [(old, more_old), (new, more_new)].map(|(first, more)| -> Vec<_> {
-        [first].into_iter().chain(more).map(|path| scope.of(vec![path])).collect()
+        [first].into_iter().chain(more).map(|path| query.beside(path)).collect()
     });
     if options.view {
-        return view::serve(&options.address, &new[0], None, || compare(&old, &new).map(Some));
+        return view::serve(&options.address, &new[0], None, || Ok(Some(Diff::of(&old, &new)?)));
     }
-    let mut diff = compare(&old, &new)?;
+    let mut diff = Diff::of(&old, &new)?;
     let verdict = options.fail_above.map(|limit| check(&diff, limit, &options.allow));
     if options.json {
         diff.kernels.truncate(options.top.unwrap_or(usize::MAX));
@@ -73,18 +74,6 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let Some((status, lines)) = verdict.transpose()? else { return Ok(ExitCode::SUCCESS) };
     lines.iter().take(LISTED).for_each(output::note);
     Ok(status)
-}
-
-/// Each input is one run.
-pub fn compare(old: &[Input], new: &[Input]) -> anyhow::Result<Diff> {
-    let read = |input: &Input| -> anyhow::Result<_> {
-        let mut fold = RunFold::default();
-        let catalog = input.scan(&mut fold)?;
-        Ok(fold.finish(&catalog, input.filter()?))
-    };
-    let [old, new] =
-        [old, new].map(|side| side.iter().map(read).collect::<anyhow::Result<Vec<_>>>());
-    Ok(Diff::new(&old?, &new?))
 }
 
 /// The exit status, and the reasons for it or for doubting it.

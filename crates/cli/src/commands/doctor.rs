@@ -82,7 +82,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
 
 fn judge(profile: &Path, gpu: &Gpu, recorded: Recorded) -> Result<String, String> {
     let mut evidence = Evidence::new(self_test::KERNEL);
-    let catalog = wavetap_import::read(&[profile.to_owned()], None, &mut evidence);
+    let catalog = wavetap_query::read(&[profile.to_owned()], &mut evidence);
     let catalog = catalog.map_err(|error| error.to_string())?;
     match recorded {
         Recorded::Timeline => evidence.timeline(&catalog, gpu),

@@ -8,10 +8,9 @@ use std::process::ExitCode;
 use anyhow::{Context, bail, ensure};
 use wavetap_analysis::redaction::Redactor;
 use wavetap_export::{Format, Table, export};
-use wavetap_profile::{Catalog, Sink};
 
 use crate::destination::Destination;
-use crate::input::{CountedInput, Input};
+use crate::input::CountedInput;
 use crate::output;
 use crate::values::parse_range;
 
@@ -67,11 +66,12 @@ enum TableName {
 }
 
 pub fn run(options: Options) -> anyhow::Result<ExitCode> {
-    let (format, input) = (options.resolve_format()?, &Input::from(options.input));
-    let destination =
-        Destination::new(&options.output, input.files()?.chain(&options.extras.baseline))?;
+    let (format, query) = (options.resolve_format()?, &options.input.query()?);
+    let files = || options.input.input.files(query).chain(&options.extras.baseline);
+    let (destination, redactor) =
+        (Destination::new(&options.output, files())?, Redactor::new(files()));
     let Some(format) = format else {
-        return (super::view::export(input, &options.extras, options.source, &destination))
+        return super::view::export(query, &options.extras, redactor, options.source, &destination)
             .with_context(|| format!("cannot export to {}", options.output.display()));
     };
     if matches!(
@@ -81,17 +81,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     {
         bail!("this format is not text: give -o a file, or redirect the output");
     }
-    input.align()?;
-    let scan = |sink: &mut dyn Sink| -> anyhow::Result<Catalog> {
-        let (mut catalog, filter) = (input.scan(sink)?, input.filter()?);
-        if !filter.keeps_all() {
-            catalog.traces = filter.traces(&catalog).cloned().collect();
-            catalog.findings.extend(filter.time_not_recorded(&catalog));
-        }
-        Ok(catalog)
-    };
-    let redactor = Redactor::new(input.files()?);
-    let fill = |out: &mut dyn Write| export(scan, format, &options.waves, redactor, out);
+    let fill = |out: &mut dyn Write| Ok(export(query, format, &options.waves, redactor, out)?);
     let findings = match format {
         Format::Csv(_) => destination.write_text(fill),
         _ => destination.write(fill),

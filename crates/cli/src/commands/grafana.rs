@@ -6,11 +6,11 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use wavetap_analysis::redaction::Redactor;
-use wavetap_grafana::{Database, Gatherer, dashboard};
+use wavetap_grafana::{Database, Results, dashboard};
 use wavetap_profile::Kept;
 
 use crate::destination::Destination;
-use crate::input::{CountedInput, Input};
+use crate::input::CountedInput;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -30,14 +30,14 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> anyhow::Result<ExitCode> {
-    let input = Input::from(options.input);
-    let destination = Destination::new(&options.output, input.files()?)?;
+    let query = options.input.query()?;
+    let files = || options.input.input.files(&query);
+    let destination = Destination::new(&options.output, files())?;
     // A wrong URL is told before a long read.
     let mut database = Database::connect(&options.postgres)?;
-    let (gatherer, catalog) = input.fold(|| Ok(Gatherer::default()))?;
-    let results = gatherer.finish(&catalog, input.filter()?, &Kept::load());
-    let name = options.name.map_or_else(|| default_name(&input), Ok)?;
-    let number = database.replace(&name, &results, Redactor::new(input.files()?))?;
+    let results = Results::of(&query, &Kept::load())?;
+    let name = options.name.clone().unwrap_or_else(|| default_name(&query.paths));
+    let number = database.replace(&name, &results, Redactor::new(files()))?;
 
     let findings = results.findings();
     output::note_gravest(findings.iter().map(|it| (it.severity, &*it.message)));
@@ -54,11 +54,11 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
 
 /// The same for the same inputs, however they are written. It does not tell their folders, but
 /// differs with them, so that one profile does not replace another of its name.
-fn default_name(input: &Input) -> anyhow::Result<String> {
+fn default_name(paths: &[PathBuf]) -> String {
     let full = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
-    let paths: BTreeSet<_> = input.paths()?.iter().map(full).collect();
+    let paths: BTreeSet<_> = paths.iter().map(full).collect();
     let mut checksum = crc32fast::Hasher::new();
     paths.iter().for_each(|path| checksum.update(path.as_os_str().as_encoded_bytes()));
     let names = paths.iter().map(|path| path.file_name().unwrap_or_default().to_string_lossy());
-    Ok(format!("{} ({:08x})", Vec::from_iter(names).join(" "), checksum.finalize()))
+    format!("{} ({:08x})", Vec::from_iter(names).join(" "), checksum.finalize())
 }

@@ -1,17 +1,15 @@
 //! `wavetap import`: the files of other tools as a wavetap profile.
 
-use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-use wavetap_analysis::summary::{Summarizer, Summary};
-use wavetap_import::profile_folder;
-use wavetap_profile::store::{Draft, PartWriter, Store};
+use wavetap_import::log_folder;
+use wavetap_profile::store::{Draft, Store};
 use wavetap_profile::units::counted;
-use wavetap_profile::{Batch, Both, Catalog, Sink};
+use wavetap_web::write_caches;
 
-use crate::input::{Input, Scope};
+use crate::input::Scope;
 use crate::leftovers::Leftover;
 use crate::output;
 
@@ -54,15 +52,11 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
 
     let draft = Draft::new(&folder).with_context(failed)?;
     let leftover = Leftover::at(draft.store.root());
-    let summary = store(&scope.of(paths), &draft.store)?;
+    scope.of(paths)?.write_to(&draft.store)?;
+    let summary = draft.store.update_manifest(false).and_then(|()| write_caches(&draft.store));
+    let summary = summary.with_context(failed)?;
     drop(leftover);
-    let publish = || {
-        draft.store.update_manifest(false)?;
-        summary.keep_in(&draft.store)?;
-        profile_folder::remove_logs_of(&folder)?;
-        draft.publish()
-    };
-    publish().with_context(failed)?;
+    log_folder::remove_logs_of(&folder).and_then(|()| draft.publish()).with_context(failed)?;
 
     output::note_gravest(summary.findings.iter().map(|it| (it.severity, &*it.message)));
     let gpus = summary.gpus.iter().filter(|gpu| gpu.dispatches > 0).count() as u64;
@@ -94,39 +88,8 @@ impl Options {
         }
         Store::check_replaceable(&self.output)?;
         ensure!(self.force, "{shown} already holds a profile: add --force to replace it");
-        let is_in_use = profile_folder::is_being_recorded(&self.output);
+        let is_in_use = log_folder::is_being_recorded(&self.output);
         ensure!(!is_in_use, "{shown} is still being recorded: give -o another name");
         Ok(())
     }
-}
-
-/// The sink that writes a part, and summarises it.
-struct Storer(PartWriter, Summarizer);
-
-impl Sink for Storer {
-    fn wants_counters(&self) -> bool {
-        true
-    }
-
-    fn accept(&mut self, catalog: &Catalog, batch: Batch) -> io::Result<()> {
-        Both(&mut self.1, &mut self.0).accept(catalog, batch)
-    }
-}
-
-/// Writes all of `input` into an empty store.
-pub fn store(input: &Input, store: &Store) -> anyhow::Result<Summary> {
-    let failed = || format!("cannot write in {}", store.root().display());
-    let part = || store.add_part(&profile_folder::imported_part_name()).with_context(failed);
-    let (Storer(part, summarizer), catalog) =
-        input.fold(|| Ok(Storer(part()?, Summarizer::default())))?;
-    let mut catalog = catalog.with_aligned_clocks();
-    let filter = input.filter()?;
-    if !filter.keeps_all() {
-        catalog.traces = filter.traces(&catalog).cloned().collect();
-        catalog.totals =
-            catalog.totals.iter().filter(|it| filter.keeps_total(&catalog, it)).cloned().collect();
-    }
-    let summary = summarizer.finish(&catalog, filter, Summary::KEPT_GAPS);
-    part.commit(&catalog).with_context(failed)?;
-    Ok(summary)
 }

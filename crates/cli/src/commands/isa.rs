@@ -3,10 +3,9 @@
 use std::process::ExitCode;
 
 use wavetap_analysis::isa::{self, Grouping, Isa};
-use wavetap_profile::Discard;
 use wavetap_terminal::isa::IsaText;
 
-use crate::input::{CountedInput, Input};
+use crate::input::CountedInput;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -39,15 +38,14 @@ enum By {
 
 pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let Options { by, top, full, no_source, json, .. } = options;
-    let input = Input::from(options.input);
     let grouping = match by {
         Some(By::Kernel) => Grouping::Kernel,
         None if !json => Grouping::SamplesByKernel,
         _ => Grouping::Dispatch,
     };
-    let catalog = input.scan(&mut Discard)?;
+    let (catalog, filter) = options.input.query()?.unaligned().catalog()?;
     let wanted = isa::Options { grouping, read_sources: !no_source };
-    let mut isa = Isa::of(&catalog, input.filter()?, &wanted);
+    let mut isa = Isa::of(&catalog, &filter, &wanted);
     if json {
         isa.keep_top(top.unwrap_or(usize::MAX));
         output::print_json(&isa)?;

@@ -8,7 +8,7 @@ use wavetap_profile::Severity;
 use wavetap_terminal::metrics::MetricsText;
 
 use crate::escaping::Escaping;
-use crate::input::{CountedInput, Input};
+use crate::input::CountedInput;
 use crate::output;
 
 /// How many kernels the text lists, unless told.
@@ -43,7 +43,7 @@ pub struct Options {
 
 pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let Options { by_kernel, top, json, csv, .. } = options;
-    let input = Input::from(options.input);
+    let query = options.input.query()?.unaligned();
     let listed = top.unwrap_or(LISTED_KERNELS);
     let is_selected = !options.panel.is_empty();
     let mut fold = MetricsFold::new(Request {
@@ -51,8 +51,8 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
         selection: options.panel,
         detailed_kernels: if json || csv { top } else { Some(if by_kernel { listed } else { 0 }) },
     });
-    let catalog = input.scan(&mut fold)?;
-    let mut result = fold.finish(&catalog, input.filter()?);
+    let (catalog, filter) = query.feed(&mut fold)?;
+    let mut result = fold.finish(&catalog, &filter);
     if let (Some(word), false) = (result.unmatched.first(), result.gpus.is_empty()) {
         let panels: Vec<_> = metrics::all_panels().iter().map(|panel| panel.id).collect();
         bail!(

@@ -24,7 +24,7 @@ use std::process::ExitCode;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Run a program, and record what it does on every GPU
-    Record(record::Options),
+    Record(Box<record::Options>),
     /// Start or stop a recording that is running
     Capture(capture::Options),
     /// Show where the time went on each GPU, and what to look at first
@@ -64,7 +64,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Record(options) => record::run(options),
+            Self::Record(options) => record::run(*options),
             Self::Capture(options) => capture::run(options),
             Self::Report(options) => report::run(options),
             Self::Metrics(options) => metrics::run(options),

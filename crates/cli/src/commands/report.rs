@@ -2,7 +2,8 @@
 
 use std::process::ExitCode;
 
-use wavetap_analysis::summary::{GroupBy, Summarizer, Summary};
+use wavetap_analysis::summary::{GroupBy, Summary};
+use wavetap_query::Query;
 use wavetap_terminal::report::Report;
 
 use crate::input::Input;
@@ -50,27 +51,19 @@ impl From<By> for GroupBy {
 }
 
 pub fn run(options: Options) -> anyhow::Result<ExitCode> {
+    let query = options.input.query()?;
     if let Some(url) = &options.cluster {
-        return super::sql::job_summary(&options.input, url, options.json);
+        return super::sql::job_summary(&query, url, options.json);
     }
-    print(&options.input, options.top, options.by, options.json).map(|()| ExitCode::SUCCESS)
+    print(&query, options.top, options.by, options.json).map(|()| ExitCode::SUCCESS)
 }
 
-pub fn print(input: &Input, top: Option<usize>, by: Option<By>, json: bool) -> anyhow::Result<()> {
-    let mut summary = summarize(input, top.unwrap_or(IDLE_GAPS), by.map(GroupBy::from))?;
+pub fn print(query: &Query, top: Option<usize>, by: Option<By>, json: bool) -> anyhow::Result<()> {
+    let mut summary = Summary::of(query, by.map(GroupBy::from), top.unwrap_or(IDLE_GAPS))?;
     if json {
         summary.keep_top(top.unwrap_or(usize::MAX));
         output::print_json(&summary)
     } else {
         output::print(Report { summary: &summary, top, width: output::width() })
     }
-}
-
-fn summarize(input: &Input, most_gaps: usize, by: Option<GroupBy>) -> anyhow::Result<Summary> {
-    let whole = input.whole_store()?.filter(|_| by.is_none());
-    if let Some(kept) = whole.and_then(|store| Summary::kept_in(&store, most_gaps)) {
-        return Ok(kept);
-    }
-    let (summarizer, catalog) = input.fold(|| Ok(Summarizer::grouping(by)))?;
-    Ok(summarizer.finish(&catalog, input.filter()?, most_gaps))
 }

@@ -9,8 +9,9 @@ use anyhow::Context;
 use wavetap_analysis::diff::Diff;
 use wavetap_analysis::redaction::Redactor;
 use wavetap_profile::units::counted;
+use wavetap_query::Query;
 use wavetap_terminal::text::plain;
-use wavetap_web::{Contents, Server, Survey, Surveyor, Viewer};
+use wavetap_web::{Contents, Server, Viewer};
 
 use super::report::By;
 use crate::destination::Destination;
@@ -42,11 +43,10 @@ pub struct Extras {
 }
 
 impl Extras {
-    fn diff(&self, input: &Input) -> anyhow::Result<Option<Diff>> {
-        let old: Vec<_> = self.baseline.iter().map(|path| input.beside(path.clone())).collect();
-        (!old.is_empty())
-            .then(|| super::diff::compare(&old, std::slice::from_ref(input)))
-            .transpose()
+    fn diff(&self, query: &Query) -> anyhow::Result<Option<Diff>> {
+        let old: Vec<_> = self.baseline.iter().map(|path| query.beside(path.clone())).collect();
+        let diff = (!old.is_empty()).then(|| Diff::of(&old, std::slice::from_ref(query)));
+        Ok(diff.transpose()?)
     }
 }
 
@@ -62,20 +62,21 @@ pub struct Address {
 
 pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let Options { input, extras, address } = options;
-    serve(&address, &input, extras.by, || extras.diff(&input))
+    let query = input.query()?;
+    serve(&address, &query, extras.by, || extras.diff(&query))
 }
 
 /// `diff` is called once the address is known to be free.
 pub fn serve(
     address: &Address,
-    input: &Input,
+    query: &Query,
     by: Option<By>,
     diff: impl FnOnce() -> anyhow::Result<Option<Diff>>,
 ) -> anyhow::Result<ExitCode> {
     let server = bind(address.listen, address.port)?;
     let diff = diff()?;
     let first_view = if diff.is_some() { "#diff" } else { "" };
-    let viewer = open(input, by)?.with_diff(diff);
+    let viewer = open(query, by)?.with_diff(diff);
     output::print(server.url() + first_view + "\n")?;
     let address = server.address();
     if address.ip().is_loopback() {
@@ -101,13 +102,13 @@ pub fn serve(
 }
 
 pub fn export(
-    input: &Input,
+    query: &Query,
     extras: &Extras,
+    redactor: Redactor,
     with_source: bool,
     destination: &Destination,
 ) -> anyhow::Result<ExitCode> {
-    let viewer = open(input, extras.by)?.with_diff(extras.diff(input)?);
-    let redactor = Redactor::new(input.files()?.chain(&extras.baseline));
+    let viewer = open(query, extras.by)?.with_diff(extras.diff(query)?);
     let contents = destination
         .write(|out| Ok(wavetap_web::write_file(&viewer, redactor, with_source, out)?))?;
     let Some(Contents { left_out, source_lines }) = contents else { return Ok(ExitCode::SUCCESS) };
@@ -139,32 +140,6 @@ fn bind(address: IpAddr, port: Option<u16>) -> anyhow::Result<Server> {
     .with_context(|| format!("cannot listen on {wanted}; choose another --port or --listen"))
 }
 
-fn open(input: &Input, by: Option<By>) -> anyhow::Result<Viewer> {
-    // Only the last names: a file is sent to others, who need not learn the user's folders.
-    let names = input.paths()?.iter().map(|path| {
-        let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
-        path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
-    });
-    let title = names.collect::<Vec<_>>().join(", ");
-    Ok(Viewer::new(title, survey(input, by)?, input.filter()?.clone(), input.scanner()?))
-}
-
-fn survey(input: &Input, by: Option<By>) -> anyhow::Result<Survey> {
-    let store = input.whole_store()?.filter(|_| by.is_none());
-    if let Some(kept) = store.as_ref().and_then(Survey::kept_in) {
-        return Ok(kept);
-    }
-    // What a running program adds to its log meanwhile would be missing from the cache.
-    let store = store.filter(|store| !wavetap_import::profile_folder::has_logs(store));
-    let (surveyor, catalog) = input.fold(|| Ok(Surveyor::grouping(by.map(Into::into))))?;
-    let survey = surveyor.finish(&catalog, input.filter()?)?;
-    if let Some(store) = store.filter(|_| survey.is_worth_keeping())
-        && let Err(error) = survey.keep_in(&store)
-    {
-        output::note(format_args!(
-            "cannot keep the timeline's index in {} ({error}), so it is made again next time",
-            store.root().display()
-        ));
-    }
-    Ok(survey)
+fn open(query: &Query, by: Option<By>) -> anyhow::Result<Viewer> {
+    Ok(Viewer::open(query, by.map(Into::into), output::note)?)
 }

@@ -210,7 +210,7 @@ fn a_request_that_another_replaces_with_a_lower_number_is_not_waited_for() {
     server.ask("first=1");
     let logs = server.folder.path().join("profile/logs");
     // The process is held still, so that it sees only the request that is written last.
-    let log = &wavetap_import::profile_folder::files_in(&logs, "log")[0];
+    let log = &wavetap_import::log_folder::files_in(&logs, "log")[0];
     let pid = wavetap_import::tracer_log::pid(log).unwrap().to_string();
     let signal =
         |name: &str| assert!(Command::new("kill").args([name, &pid]).status().unwrap().success());

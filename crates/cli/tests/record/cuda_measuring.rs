@@ -34,11 +34,11 @@ fn json(recording: &Recording, command: &[&str]) -> Value {
 struct Counted(Vec<(String, String, i64, f64)>);
 
 impl Sink for Counted {
-    fn wants_counters(&self) -> bool {
-        true
+    fn columns(&self) -> wavetap_profile::Columns {
+        wavetap_profile::Columns::EVENTS.and_counters()
     }
 
-    fn accept(&mut self, catalog: &Catalog, batch: Batch) -> io::Result<()> {
+    fn accept(&mut self, catalog: &Catalog, batch: Batch<'_>) -> io::Result<()> {
         let Batch::Counters(counters) = batch else { return Ok(()) };
         for column in counters.columns.iter().filter(|it| &catalog.names[it.name] == BYTES_READ) {
             for (CountedDispatch { dispatch, .. }, value) in
@@ -55,7 +55,7 @@ impl Sink for Counted {
 
 fn counted(recording: &Recording) -> Vec<(String, String, i64, f64)> {
     let mut rows = Counted::default();
-    wavetap_import::read(&[recording.folder.path().join("profile")], None, &mut rows).unwrap();
+    wavetap_query::read(&[recording.folder.path().join("profile")], &mut rows).unwrap();
     rows.0.sort_by(|a, b| a.partial_cmp(b).unwrap());
     rows.0
 }

@@ -27,8 +27,9 @@ pub struct TracePacket {
     pub timestamp: Option<u64>,
     #[prost(uint32, tag = "10")]
     pub trusted_packet_sequence_id: u32,
-    #[prost(message, optional, tag = "11")]
-    pub track_event: Option<TrackEvent>,
+    /// An encoded [`TrackEvent`].
+    #[prost(bytes, optional, tag = "11")]
+    pub track_event: Option<Vec<u8>>,
     #[prost(message, optional, tag = "12")]
     pub interned_data: Option<InternedData>,
     #[prost(uint32, tag = "13")]
@@ -80,7 +81,7 @@ pub struct ThreadDescriptor {
     pub thread_name: String,
 }
 
-#[derive(Clone, Message)]
+#[derive(Message)]
 pub struct TrackEvent {
     #[prost(uint64, repeated, packed = "false", tag = "3")]
     pub category_iids: Vec<u64>,

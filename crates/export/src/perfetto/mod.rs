@@ -8,6 +8,7 @@ mod messages;
 use std::io::{self, Write};
 use std::mem;
 
+use prost::Message;
 use rustc_hash::FxHashMap;
 use wavetap_timeline::{Canvas, Curve, Description, Group, Row, Slice, Value};
 
@@ -15,7 +16,10 @@ use self::messages::*;
 
 pub struct Trace<W> {
     out: W,
+    /// These three are kept only to save allocations.
     encoded: Vec<u8>,
+    encoded_event: Vec<u8>,
+    event: TrackEvent,
     categories: Interner,
     names: Interner,
     arg_names: Interner,
@@ -29,6 +33,8 @@ impl<W: Write> Trace<W> {
         let mut trace = Self {
             out,
             encoded: Vec::new(),
+            encoded_event: Vec::new(),
+            event: TrackEvent::default(),
             categories: Interner::default(),
             names: Interner::default(),
             correlation_iid: arg_names.iid("correlation"),
@@ -47,6 +53,7 @@ impl<W: Write> Trace<W> {
         packet.trusted_packet_sequence_id = 1;
         self.encoded.clear();
         prost::encoding::message::encode(TRACE_PACKET, &packet, &mut self.encoded);
+        packet.track_event.into_iter().for_each(|event| self.encoded_event = event);
         self.out.write_all(&self.encoded)
     }
 
@@ -54,7 +61,13 @@ impl<W: Write> Trace<W> {
         self.packet(TracePacket { track_descriptor: Some(track), ..TracePacket::default() })
     }
 
-    fn event(&mut self, time: u64, event: TrackEvent) -> io::Result<()> {
+    /// Writes `self.event` and `label` as one event: protobuf merges messages that follow each other.
+    fn event(&mut self, time: u64, r#type: i32, tid: u32, label: &[u8]) -> io::Result<()> {
+        (self.event.r#type, self.event.track_uuid) = (r#type, row_uuid(tid));
+        let mut event = mem::take(&mut self.encoded_event);
+        label.clone_into(&mut event);
+        self.event.encode_raw(&mut event);
+        self.event.clear();
         let interned_data = self.newly_interned();
         self.packet(TracePacket {
             timestamp: Some(time),
@@ -86,8 +99,8 @@ fn row_uuid(tid: u32) -> u64 {
 }
 
 impl<W: Write> Canvas for Trace<W> {
-    /// An event with only its category, name and annotations.
-    type Label = TrackEvent;
+    /// An encoded event with only its category, name and annotations.
+    type Label = Vec<u8>;
 
     const EXACT_NS: u64 = u64::MAX;
 
@@ -113,7 +126,7 @@ impl<W: Write> Canvas for Trace<W> {
         self.track(track)
     }
 
-    fn label(&mut self, description: Description) -> TrackEvent {
+    fn label(&mut self, description: Description) -> Vec<u8> {
         let annotations = description.args.iter().map(|(name, value)| {
             let (uint_value, string_value_iid) = match value {
                 Value::Number(number) => (Some(*number), 0),
@@ -127,12 +140,11 @@ impl<W: Write> Canvas for Trace<W> {
             name_iid: self.names.iid(&description.name),
             ..TrackEvent::default()
         }
+        .encode_to_vec()
     }
 
-    fn slice(&mut self, slice: &Slice, label: &TrackEvent) -> io::Result<()> {
-        let track_uuid = row_uuid(slice.tid);
-        let r#type = if slice.length == 0 { TYPE_INSTANT } else { TYPE_SLICE_BEGIN };
-        let mut begin = TrackEvent { r#type, track_uuid, ..label.clone() };
+    fn slice(&mut self, slice: &Slice, label: &Vec<u8>) -> io::Result<()> {
+        let begin = &mut self.event;
         begin.debug_annotations.extend(slice.correlation.map(|correlation| DebugAnnotation {
             name_iid: self.correlation_iid,
             uint_value: Some(correlation),
@@ -143,29 +155,27 @@ impl<W: Write> Canvas for Trace<W> {
                 if arrow.is_head { &mut begin.terminating_flow_ids } else { &mut begin.flow_ids };
             ids.push(arrow.id);
         }
-        self.event(slice.start, begin)?;
         if slice.length == 0 {
-            return Ok(());
+            return self.event(slice.start, TYPE_INSTANT, slice.tid, label);
         }
+        self.event(slice.start, TYPE_SLICE_BEGIN, slice.tid, label)?;
         // The end may be written at once. Perfetto sorts by time and keeps the file's order in a
         // tie, where every end then comes before the slices that begin at that moment.
-        let end = TrackEvent { r#type: TYPE_SLICE_END, track_uuid, ..TrackEvent::default() };
-        self.event(slice.start + slice.length, end)
+        self.event(slice.start + slice.length, TYPE_SLICE_END, slice.tid, &[])
     }
 
     fn curve(&mut self, curve: &Curve) -> io::Result<()> {
-        let track_uuid = row_uuid(curve.tid);
         self.track(TrackDescriptor {
-            uuid: track_uuid,
+            uuid: row_uuid(curve.tid),
             name: curve.name.clone(),
             parent_uuid: group_uuid(curve.pid),
             counter: Some(CounterDescriptor {}),
             sibling_order_rank: curve.tid,
             ..TrackDescriptor::default()
         })?;
-        let event = TrackEvent { r#type: TYPE_COUNTER, track_uuid, ..TrackEvent::default() };
         curve.points.iter().try_for_each(|&(time, value)| {
-            self.event(time, TrackEvent { double_counter_value: Some(value), ..event.clone() })
+            self.event.double_counter_value = Some(value);
+            self.event(time, TYPE_COUNTER, curve.tid, &[])
         })
     }
 

@@ -8,7 +8,10 @@ use std::io::{self, Read, Write};
 
 use rustc_hash::FxBuildHasher;
 use wavetap_profile::units::{counted, listed};
-use wavetap_profile::{Batch, Catalog, Finding, InstructionTrace, RawStream, Severity, Sink};
+use wavetap_profile::{
+    Batch, Catalog, Columns, Dispatch, Finding, InstructionTrace, RawStream, Severity, Sink,
+};
+use wavetap_query::Query;
 use wavetap_sqtt::{Announcement, Family, Header, with_rgp_markers};
 use wavetap_waves::Streams;
 
@@ -20,12 +23,9 @@ const MAX_BYTES: usize = i32::MAX as usize;
 /// RGP's limit for the text of a marker.
 const MAX_NAME_CHARACTERS: usize = 1000;
 
-pub fn write<E: From<io::Error>>(
-    mut scan: impl FnMut(&mut dyn Sink) -> Result<Catalog, E>,
-    with_source: bool,
-    out: &mut impl Write,
-) -> Result<Vec<Finding>, E> {
-    let catalog = scan(&mut wavetap_profile::Discard)?;
+pub fn write(query: &Query, with_source: bool, out: &mut impl Write) -> io::Result<Vec<Finding>> {
+    let mut profile = query.open(Columns::NONE.and_all::<Dispatch>())?;
+    let catalog = crate::kept_of(profile.catalog.clone(), &profile.filter);
     let mut traces: Vec<_> = catalog.traces.iter().filter(|it| !it.streams.is_empty()).collect();
     traces.sort_by_cached_key(|trace| {
         Reverse(
@@ -41,7 +41,7 @@ pub fn write<E: From<io::Error>>(
     })?;
     let mut launch = Launch { trace, workgroups: None };
     if trace.correlation.is_some() {
-        scan(&mut launch)?;
+        profile.scan(&mut launch)?;
     }
     let mut findings = catalog.findings.clone();
     findings.extend(others_left_out(&traces));
@@ -166,7 +166,7 @@ struct Launch<'a> {
 }
 
 impl Sink for Launch<'_> {
-    fn accept(&mut self, _: &Catalog, batch: Batch) -> io::Result<()> {
+    fn accept(&mut self, _: &Catalog, batch: Batch<'_>) -> io::Result<()> {
         let Batch::Dispatches(rows) = batch else { return Ok(()) };
         let InstructionTrace { process, correlation, kernel, .. } = *self.trace;
         let key = (process, correlation, kernel);

@@ -3,10 +3,12 @@
 use std::io;
 
 use wavetap_export::{Format, export};
+use wavetap_profile::store::Store;
 use wavetap_profile::{
     Aliases, Builder, Call, Catalog, Dispatch, Finding, GpuEntry, GpuId, Lane, Process, ProcessId,
-    Range, Severity, Sink, Transfer, TransferKind, Unfinished, Window,
+    Range, Severity, Transfer, TransferKind, Unfinished, Window,
 };
+use wavetap_query::Query;
 use wavetap_topology::{Gpu, GpuUuid, HipOrdinal, KfdNode};
 
 /// An epoch time, which an `f64` would round.
@@ -30,12 +32,13 @@ pub fn try_export(
     format: Format,
     out: impl io::Write,
 ) -> io::Result<Vec<Finding>> {
-    let scan = |sink: &mut dyn Sink| {
-        let mut builder = Builder::new(Catalog::default(), sink);
-        scene(&mut builder);
-        builder.finish()
-    };
-    export(scan, format, &[], Default::default(), out)
+    let folder = tempfile::tempdir()?;
+    let mut part = Store::create(folder.path())?.add_imported_part()?;
+    let mut builder = Builder::new(Catalog::default(), &mut part);
+    scene(&mut builder);
+    let catalog = builder.finish()?;
+    part.commit(&catalog)?;
+    export(&Query::new([folder.path().to_owned()]), format, &[], Default::default(), out)
 }
 
 pub fn exported(scene: impl Fn(&mut Builder), format: Format) -> Vec<u8> {

@@ -11,7 +11,6 @@ mod format;
 mod given;
 pub(crate) mod grouping;
 mod import;
-pub(crate) mod imported;
 pub(crate) mod input;
 mod lanes;
 mod launches;
@@ -31,6 +30,6 @@ pub use readings::Readings;
 pub use resolver::DeviceId;
 
 /// Whether two facts can be of one thing: they are equal, or one is unknown.
-fn agree<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {
+pub fn agree<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {
     a.is_none() || b.is_none() || a == b
 }

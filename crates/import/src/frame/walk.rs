@@ -9,14 +9,17 @@ use wavetap_profile::{Finding, Severity};
 
 use super::progress::Progress;
 use super::{Claim, Format, Input, limits, side_files};
-use crate::{Error, formats, profile_folder, tracer_log};
+use crate::{Error, formats, tracer_log};
 
 /// What was found under some paths, in their order and then by name.
 #[derive(Default)]
 pub struct Found {
+    /// wavetap's profiles.
     pub stores: Vec<PathBuf>,
+    /// Logs of its tracer that are in no profile.
     pub logs: Vec<PathBuf>,
-    pub files: Vec<Recognised>,
+    pub(crate) files: Vec<Recognised>,
+    pub(crate) progress: Progress,
     /// What may have been meant as a profile, and is none that can be read.
     skipped: Vec<Error>,
     /// Imports and exports in a folder of other profiles, which they were likely made from.
@@ -34,12 +37,12 @@ pub struct Recognised {
 
 impl Found {
     /// All of `paths` must be there, and at least one must be or hold a profile.
-    pub fn under(paths: &[PathBuf], progress: &Progress) -> Result<Self, Error> {
-        let mut found = Self::default();
+    pub fn under(paths: &[PathBuf], progress: Progress) -> Result<Self, Error> {
+        let mut found = Self { progress, ..Self::default() };
         let mut side_file = None;
         for path in paths {
             let before = (found.stores.len(), found.files.len());
-            match found.add(path, 0, progress)? {
+            match found.add(path, 0)? {
                 Entry::Profile => found.leave_copies_out(before),
                 Entry::SideFile => side_file = Some(Error::SideFile(path.clone())),
                 Entry::Other => found.skipped.push(Error::unknown_format(path)),
@@ -62,9 +65,19 @@ impl Found {
             self.copies.extend(exports.map(|it| (it.input.path().to_owned(), "an export")));
         }
         if self.files.len() > files {
-            let imports = self.stores.extract_if(stores.., |it| profile_folder::is_imported(it));
+            let imports = self.stores.extract_if(stores.., |it| Store::is_import(it));
             self.copies.extend(imports.map(|path| (path, "an import")));
         }
+    }
+
+    /// The files of other tools, each with whether wavetap exported it.
+    pub fn files(&self) -> impl Iterator<Item = (&Path, bool)> {
+        self.files.iter().map(|file| (file.input.path(), file.claim.tool == formats::EXPORT_TOOL))
+    }
+
+    /// Leaves some of those out.
+    pub fn leave_out(&mut self, paths: &[PathBuf]) {
+        self.files.retain(|file| !paths.iter().any(|path| path == file.input.path()));
     }
 
     /// One for each path that was left out.
@@ -85,7 +98,7 @@ impl Found {
         self.stores.len() + self.logs.len() + self.files.len()
     }
 
-    fn add(&mut self, path: &Path, depth: usize, progress: &Progress) -> Result<Entry, Error> {
+    fn add(&mut self, path: &Path, depth: usize) -> Result<Entry, Error> {
         let unreadable = |cause| Error::Unreadable { path: path.to_owned(), cause };
         let kind = path.metadata().map_err(unreadable)?.file_type();
         if !kind.is_dir() && !kind.is_file() {
@@ -99,20 +112,15 @@ impl Found {
             self.stores.push(path.to_owned());
             Ok(Entry::Profile)
         } else if kind.is_file() {
-            self.add_file(path, depth == 0, progress)
+            self.add_file(path, depth == 0)
         } else if depth < limits::FOLDER_DEPTH {
-            self.add_folder(path, depth, progress)
+            self.add_folder(path, depth)
         } else {
             Err(unreadable(io::Error::other("it is too many folders deep")))
         }
     }
 
-    fn add_folder(
-        &mut self,
-        path: &Path,
-        depth: usize,
-        progress: &Progress,
-    ) -> Result<Entry, Error> {
+    fn add_folder(&mut self, path: &Path, depth: usize) -> Result<Entry, Error> {
         let unreadable = |cause| Error::Unreadable { path: path.to_owned(), cause };
         let entries = fs::read_dir(path).map_err(unreadable)?.flatten();
         let is_shown = |it: &fs::DirEntry| !it.file_name().as_encoded_bytes().starts_with(b".");
@@ -120,7 +128,7 @@ impl Found {
         paths.sort();
         let (before, mut series, mut others) = (self.count(), HashSet::new(), Vec::new());
         for path in paths {
-            match self.add(&path, depth + 1, progress) {
+            match self.add(&path, depth + 1) {
                 Ok(Entry::Profile) => _ = series.insert(without_digits(&path)),
                 Ok(Entry::SideFile) => {}
                 Ok(Entry::Other) => others.push(path),
@@ -133,18 +141,13 @@ impl Found {
         Ok(if self.count() > before || !series.is_empty() { Entry::Profile } else { Entry::Other })
     }
 
-    fn add_file(
-        &mut self,
-        path: &Path,
-        is_named: bool,
-        progress: &Progress,
-    ) -> Result<Entry, Error> {
+    fn add_file(&mut self, path: &Path, is_named: bool) -> Result<Entry, Error> {
         let unreadable = |cause| Error::Unreadable { path: path.to_owned(), cause };
         if tracer_log::Log::open(path).map_err(unreadable)?.is_some() {
             self.logs.push(path.to_owned());
             return Ok(Entry::Profile);
         }
-        let mut input = Input::new(path, progress).map_err(unreadable)?;
+        let mut input = Input::new(path, &self.progress).map_err(unreadable)?;
         input.is_named = is_named;
         let claimed =
             formats::ALL.iter().find_map(|format| Some((format, (format.recognise)(&input)?)));

@@ -7,9 +7,10 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::num::NonZero;
-use std::sync::{Mutex, mpsc};
-use std::{iter, mem, thread};
+use std::sync::mpsc;
+use std::{iter, mem};
+
+use wavetap_profile::Pool;
 
 use super::integrity::Integrity;
 use super::scan::{Item, Scan, scan};
@@ -21,14 +22,11 @@ pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 /// Small enough to stay in a core's cache from being read to being scanned.
 const CHUNK_BYTES: usize = 256 << 10;
 
-/// How many chunks a worker may be ahead.
-const BUFFERS: usize = 6;
-
 /// A decoder that meets damage drops what it has unpacked in the same call.
 const READ_BYTES: usize = 32 << 10;
 
-/// Past this, reading the file and taking its records is what limits the speed.
-const MOST_THREADS: usize = 6;
+/// With more threads, reading the file and taking its records is what limits the speed.
+const POOL: Pool = Pool { most_threads: 6, results_ahead: 5 };
 
 /// An item that is still open after this many bytes has lost its end.
 const ITEM_BYTES: usize = 2 * limits::STRING_BYTES;
@@ -80,44 +78,22 @@ fn read_tail(input: &Input, tail: &mut Vec<u8>) -> io::Result<()> {
 }
 
 pub(super) fn read_chunks<C: Consumer>(
-    chunks: Chunks<'_>,
+    mut chunks: Chunks<'_>,
     consumer: &mut C,
 ) -> Result<Integrity, Stop> {
-    let (chunks, mut joiner) = (Mutex::new(chunks), Joiner::new(consumer));
-    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS);
-    thread::scope(|scope| {
-        // Which worker has each chunk, in the order of the chunks.
-        let (turn, turns) = mpsc::channel();
-        let mut workers = Vec::new();
-        for worker in 0..threads {
-            let ((give_back, buffers), (deliver, scans)) = (mpsc::channel(), mpsc::channel());
-            let (chunks, turn) = (&chunks, turn.clone());
-            // A worker reads into buffers of its own, so that the bytes stay in its core's cache.
-            let work = move || {
-                iter::repeat_n(Vec::new(), BUFFERS).chain(buffers).try_for_each(|buffer| {
-                    let mut chunks = chunks.lock().ok()?;
-                    let chunk = chunks.next::<C::Dialect>(buffer)?;
-                    turn.send(worker).ok()?;
-                    drop(chunks);
-                    deliver.send((scan::<C::Dialect>(chunk.bytes(), false, ITEM_BYTES), chunk)).ok()
-                })
-            };
-            thread::Builder::new().spawn_scoped(scope, work)?;
-            workers.push((give_back, scans));
-        }
-        drop(turn);
-        for worker in turns {
-            let (give_back, scans) = &workers[worker];
-            let (guess, chunk) = scans.recv().expect("a scan does not panic");
-            joiner.add(chunk.bytes(), guess)?;
-            // The worker is gone if it has met the end.
-            let _ = give_back.send(chunk.buffer);
-        }
-        Ok::<_, Stop>(())
-    })?;
+    let (mut joiner, (give_back, buffers)) = (Joiner::new(consumer), mpsc::channel());
+    let source = &mut chunks;
+    let next = move || source.next::<C::Dialect>(buffers.try_recv().unwrap_or_default());
+    let guess = |chunk: Chunk| (scan::<C::Dialect>(chunk.bytes(), false, ITEM_BYTES), chunk);
+    POOL.in_order(
+        iter::from_fn(next),
+        || guess,
+        |(guess, chunk)| {
+            joiner.add(chunk.bytes(), guess).map(|()| _ = give_back.send(chunk.buffer))
+        },
+    )?;
     joiner.scan_pending(false)?;
-    let error = chunks.into_inner().expect("a read does not panic").error;
-    joiner.integrity.end(joiner.offset, error);
+    joiner.integrity.end(joiner.offset, chunks.error);
     Ok(joiner.integrity)
 }
 

@@ -30,7 +30,7 @@ use wavetap_topology::{Gpu, Machine};
 use wavetap_wire::log::{self, Launches, Record};
 use wavetap_wire::{HostClock, Rank};
 
-use crate::profile_folder::is_in_use;
+use crate::log_folder::is_in_use;
 pub use segments::REST_EXTENSION;
 use segments::Segments;
 
@@ -56,13 +56,13 @@ pub fn pid(path: &Path) -> Option<u32> {
 }
 
 /// The name that the log of a recorded process had. Its key is `HOST/PID@TIME`.
-pub(crate) fn name_of(process: &Process) -> String {
+pub fn name_of(process: &Process) -> String {
     let (host, pid_and_time) = process.key.rsplit_once('/').unwrap_or_default();
     wavetap_profile::store::file_stem(&format!("{host}-{}", pid_and_time.replace('@', "-")))
 }
 
 /// Whether a process was recorded by the tracer, and not by another tool.
-pub(crate) fn has_logged(process: &Process) -> bool {
+pub fn has_logged(process: &Process) -> bool {
     process.clock_key().contains("/boottime/") && process.key.contains('@')
 }
 
@@ -107,7 +107,7 @@ impl Log {
     }
 
     /// How many [`slices`] have been taken out of it.
-    pub(crate) fn slices(&self) -> u32 {
+    pub fn slices(&self) -> u32 {
         self.reader.converted.slices
     }
 

@@ -12,7 +12,7 @@ struct Kept {
 }
 
 impl Sink for Kept {
-    fn accept(&mut self, _: &Catalog, batch: Batch) -> io::Result<()> {
+    fn accept(&mut self, _: &Catalog, batch: Batch<'_>) -> io::Result<()> {
         match batch {
             Batch::Dispatches(rows) => self.dispatches.extend(rows),
             Batch::Transfers(rows) => self.transfers.extend(rows),
@@ -65,7 +65,14 @@ fn read(bytes: &[u8]) -> Result<(Catalog, Kept), crate::Error> {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, bytes).unwrap();
     let mut kept = Kept::default();
-    crate::read(&[file.path().to_owned()], None, &mut kept).map(|catalog| (catalog, kept))
+    read_file(file.path(), &mut kept).map(|catalog| (catalog, kept))
+}
+
+pub fn read_file(path: &std::path::Path, sink: &mut dyn Sink) -> Result<Catalog, crate::Error> {
+    let mut builder = wavetap_profile::Builder::new(Catalog::default(), sink);
+    let found = crate::Found::under(&[path.to_owned()], Default::default())?;
+    found.read(None, &mut builder, |_, _, _| {})?;
+    Ok(builder.finish().unwrap())
 }
 
 fn codes(catalog: &Catalog) -> Vec<&str> {

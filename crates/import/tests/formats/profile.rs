@@ -7,6 +7,7 @@ use wavetap_import::Error;
 use wavetap_profile::{
     Batch, Call, Catalog, Collective, Counters, Dispatch, GpuEntry, Range, Severity, Sink, Transfer,
 };
+use wavetap_query::Query;
 use wavetap_topology::Machine;
 
 #[derive(Debug, Default)]
@@ -21,14 +22,14 @@ pub struct Profile {
 }
 
 impl Sink for Profile {
-    fn wants_counters(&self) -> bool {
-        true
+    fn columns(&self) -> wavetap_profile::Columns {
+        wavetap_profile::Columns::EVENTS.and_counters()
     }
 
-    fn accept(&mut self, _: &Catalog, batch: Batch) -> io::Result<()> {
+    fn accept(&mut self, _: &Catalog, batch: Batch<'_>) -> io::Result<()> {
         match batch {
             Batch::Dispatches(rows) => self.kernels.extend(rows),
-            Batch::Counters(counters) => self.counters.push(counters),
+            Batch::Counters(counters) => self.counters.push(counters.clone()),
             Batch::Transfers(rows) => self.transfers.extend(rows),
             Batch::Calls(rows) => self.calls.extend(rows),
             Batch::Ranges(rows) => self.ranges.extend(rows),
@@ -42,7 +43,12 @@ impl Sink for Profile {
 impl Profile {
     pub fn try_read(path: &Path, machine: Option<&Machine>) -> Result<Self, Error> {
         let mut profile = Self::default();
-        profile.catalog = wavetap_import::read(&[path.to_owned()], machine, &mut profile)?;
+        let mut query = Query::new([path.to_owned()]).unaligned();
+        query.machine = machine.cloned();
+        profile.catalog = match query.feed(&mut profile) {
+            Err(wavetap_query::Error::Input(error)) => return Err(error),
+            outcome => outcome.unwrap().0,
+        };
         Ok(profile)
     }
 

@@ -1,11 +1,13 @@
 //! Communication between GPUs, as NCCL and RCCL do it.
 
-use crate::{Batch, Dispatch, Event, GpuId, NameId, ProcessId, Span};
+use serde::{Deserialize, Serialize};
+
+use crate::{Dispatch, Event, GpuId, NameId, ProcessId, Span};
 
 /// One rank's part in a collective: the call, the kernel that carried it out, or both.
 ///
 /// The calls of a group may share one kernel, and then have the same times.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Collective {
     /// The calling process.
     pub process: ProcessId,
@@ -147,8 +149,6 @@ impl Operation {
 }
 
 impl Event for Collective {
-    const IS_COLLECTIVE: bool = true;
-
     fn process(&self) -> ProcessId {
         self.process
     }
@@ -159,9 +159,6 @@ impl Event for Collective {
         for time in [&mut self.called_ns, &mut self.start_ns, &mut self.end_ns] {
             *time = time.map(&map);
         }
-    }
-    fn batch(rows: Vec<Self>) -> Batch {
-        Batch::Collectives(rows)
     }
 }
 

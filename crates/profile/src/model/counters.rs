@@ -1,12 +1,14 @@
 //! Hardware counters, with the passes that measured them already joined.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Dispatch, GpuId, NameId};
 
 /// The counters of some dispatches: a row for each dispatch and a column for each counter.
 ///
 /// Each of the dispatches is also, once, in a batch of dispatches. They may be of several GPUs, and
 /// two batches of one profile may have different columns.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Counters {
     /// The rows.
     pub dispatches: Vec<CountedDispatch>,
@@ -16,7 +18,7 @@ pub struct Counters {
 }
 
 /// A dispatch that was counted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CountedDispatch {
     /// Its number in its process, as the recording tool gave it.
     pub number: u64,
@@ -25,7 +27,7 @@ pub struct CountedDispatch {
 }
 
 /// One counter, as one pass measured it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CounterColumn {
     /// On AMD, rocprof-compute's name: `SQ_WAVES` (all instances together), `TCC_HIT_sum`,
     /// `TCC_HIT[17]`, or `SQ_LEVEL_WAVES_ACCUM` for an integrated level. On NVIDIA the metric's

@@ -2,46 +2,24 @@
 //!
 //! A call and the GPU work that it caused have the same `process` and `correlation`.
 
-use crate::{Collective, Counters, GpuId, NameId, Operation, ProcessId, Sample, Span};
+use serde::{Deserialize, Serialize};
 
-/// Rows of one event table.
-#[derive(Clone, Debug)]
-pub enum Batch {
-    /// Kernels.
-    Dispatches(Vec<Dispatch>),
-    /// The hardware counters of kernels, for a sink that wants them.
-    Counters(Counters),
-    /// Copies and fills.
-    Transfers(Vec<Transfer>),
-    /// GPU work that was never seen to end.
-    Unfinished(Vec<Unfinished>),
-    /// Calls into a GPU runtime.
-    Calls(Vec<Call>),
-    /// Ranges and marks of the program's own.
-    Ranges(Vec<Range>),
-    /// Communication between GPUs. Its kernels are among the dispatches too.
-    Collectives(Vec<Collective>),
-    /// Sensors and allocations.
-    Samples(Vec<Sample>),
-}
+use crate::{GpuId, NameId, Operation, ProcessId, Span};
 
-/// What the rows of all event tables have in common.
+/// What the events of a process have in common.
 pub trait Event: Copy {
-    /// Whether it is a [`Collective`], which a sink may want without the others.
-    const IS_COLLECTIVE: bool = false;
-
     /// The process that it belongs to, whose clock its times are in.
     fn process(&self) -> ProcessId;
     /// When it happened, if that was measured.
     fn span(&self) -> Option<Span>;
     /// Replaces each of its times.
     fn map_times(&mut self, map: impl Fn(i64) -> i64);
-    /// Wraps rows as a batch.
-    fn batch(rows: Vec<Self>) -> Batch;
 }
 
 /// Where on a GPU work was queued.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Lane {
     /// The GPU that ran it.
     pub gpu: GpuId,
@@ -53,8 +31,16 @@ pub struct Lane {
     pub queue: Option<u32>,
 }
 
+impl Lane {
+    /// Whether both are of one GPU and one process.
+    #[inline]
+    pub fn shares_gpu_and_process(self, other: Self) -> bool {
+        self.gpu == other.gpu && self.process == other.process
+    }
+}
+
 /// The part of a PyTorch program that asked for GPU work.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Caller {
     /// The innermost operator around the call.
     pub operator: Option<NameId>,
@@ -65,7 +51,7 @@ pub struct Caller {
 }
 
 /// One execution of a kernel.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Dispatch {
     /// Where it ran.
     pub lane: Lane,
@@ -112,7 +98,7 @@ impl Dispatch {
 }
 
 /// A copy or a fill.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Transfer {
     /// Where it ran.
     pub lane: Lane,
@@ -167,7 +153,7 @@ impl TransferKind {
 }
 
 /// A kernel or transfer that was submitted and never seen to end.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Unfinished {
     /// Where it was queued.
     pub lane: Lane,
@@ -180,7 +166,7 @@ pub struct Unfinished {
 }
 
 /// A call into a GPU runtime.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Call {
     /// The calling process.
     pub process: ProcessId,
@@ -220,7 +206,7 @@ words! {
 }
 
 /// A roctx or NVTX range. A mark is a range of no length.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Range {
     /// The process.
     pub process: ProcessId,
@@ -237,7 +223,7 @@ pub struct Range {
 }
 
 macro_rules! gpu_event {
-    ($row:ty, $variant:ident) => {
+    ($row:ty) => {
         impl Event for $row {
             fn process(&self) -> ProcessId {
                 self.lane.process
@@ -248,17 +234,14 @@ macro_rules! gpu_event {
             fn map_times(&mut self, map: impl Fn(i64) -> i64) {
                 (self.start_ns, self.end_ns) = (self.start_ns.map(&map), self.end_ns.map(&map));
             }
-            fn batch(rows: Vec<Self>) -> Batch {
-                Batch::$variant(rows)
-            }
         }
     };
 }
-gpu_event!(Dispatch, Dispatches);
-gpu_event!(Transfer, Transfers);
+gpu_event!(Dispatch);
+gpu_event!(Transfer);
 
 macro_rules! host_event {
-    ($row:ty, $variant:ident) => {
+    ($row:ty) => {
         impl Event for $row {
             fn process(&self) -> ProcessId {
                 self.process
@@ -269,14 +252,11 @@ macro_rules! host_event {
             fn map_times(&mut self, map: impl Fn(i64) -> i64) {
                 (self.start_ns, self.end_ns) = (map(self.start_ns), map(self.end_ns));
             }
-            fn batch(rows: Vec<Self>) -> Batch {
-                Batch::$variant(rows)
-            }
         }
     };
 }
-host_event!(Call, Calls);
-host_event!(Range, Ranges);
+host_event!(Call);
+host_event!(Range);
 
 impl Event for Unfinished {
     fn process(&self) -> ProcessId {
@@ -287,8 +267,5 @@ impl Event for Unfinished {
     }
     fn map_times(&mut self, map: impl Fn(i64) -> i64) {
         self.submitted_ns = self.submitted_ns.map(map);
-    }
-    fn batch(rows: Vec<Self>) -> Batch {
-        Batch::Unfinished(rows)
     }
 }

@@ -49,7 +49,7 @@ pub use ceiling::{Basis, Ceiling, Roof};
 pub use collective::{Collective, Operation};
 pub use counters::{CountedDispatch, CounterColumn, Counters, Property};
 pub use events::{
-    Batch, Call, CallKind, Caller, Dispatch, Event, Lane, Range, Transfer, TransferKind, Unfinished,
+    Call, CallKind, Caller, Dispatch, Event, Lane, Range, Transfer, TransferKind, Unfinished,
 };
 pub use finding::{Finding, Severity};
 pub use gpu::{Aliases, GpuEntry, Identity, place};

@@ -1,10 +1,12 @@
 //! The tracks beside the timeline: what a GPU's sensors read, and what each process had allocated.
 
+use serde::{Deserialize, Serialize};
+
 use crate::units::{bytes, figure};
 use crate::{GpuId, NameId, ProcessId, Span};
 
 /// A stretch of time over which a track had one value.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
     /// The GPU. The power of a package is its first die's, and that of a device its first partition's.
     pub gpu: GpuId,

@@ -3,11 +3,13 @@
 //! A cache starts with a checksum of itself and of every file of the profile. Where that no longer
 //! holds it is passed over, and reading the tables shows what is wrong with them.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::PathBuf;
+use std::{fs, io};
 
-use super::{CACHES, LOGS, MANIFEST, Store, tables};
+use rayon::prelude::*;
+
+use super::{CACHES, LOGS, MANIFEST, Store, names_in, parquet_file, tables};
 
 /// Whether a file in `caches/` is wavetap's: its name is a kind of cache and the release that wrote it.
 pub(super) fn is_cache(name: &str) -> bool {
@@ -17,56 +19,66 @@ pub(super) fn is_cache(name: &str) -> bool {
     })
 }
 
+/// A checksum of every file of a profile.
+#[derive(Clone, Copy)]
+pub struct Seal(u32);
+
+impl Seal {
+    fn heading(self, content: &[u8]) -> String {
+        format!("{:08x}{:08x}\n", self.0, crc32fast::hash(content))
+    }
+}
+
 impl Store {
-    /// Keeps `content`, for as long as the profile stays as it is now.
-    pub fn write_cache(&self, name: &str, content: &[u8]) -> io::Result<()> {
+    /// Keeps `content`, for as long as the profile stays as it was when `seal` was made.
+    pub fn write_cache(&self, name: &str, content: &[u8], seal: Seal) -> io::Result<()> {
         debug_assert!(is_cache(name), "replacing the profile would leave {name} behind");
         let folder = self.root.join(CACHES);
         fs::create_dir_all(&folder)?;
-        fs::write(folder.join(name), [self.seal(content)?.as_bytes(), content].concat())
+        let mut file = fs::File::create(folder.join(name))?;
+        file.write_all(seal.heading(content).as_bytes())?;
+        file.write_all(content)
     }
 
-    /// The place for a cache that is too large to be read whole. Nothing checks what it holds.
-    pub fn cache_path(&self, name: &str) -> PathBuf {
-        self.root.join(CACHES).join(name)
+    /// Whether there is such a cache. It may no longer hold.
+    pub fn has_cache(&self, name: &str) -> bool {
+        self.root.join(CACHES).join(name).exists()
     }
 
     /// What was kept, if neither it nor the profile has changed since.
     pub fn read_cache(&self, name: &str) -> Option<Vec<u8>> {
         let mut seal = fs::read(self.root.join(CACHES).join(name)).ok()?;
         let content = seal.split_off(seal.iter().position(|byte| *byte == b'\n')? + 1);
-        (seal == self.seal(&content).ok()?.as_bytes()).then_some(content)
+        (seal == self.seal().ok()?.heading(&content).as_bytes()).then_some(content)
     }
 
-    fn seal(&self, content: &[u8]) -> io::Result<String> {
-        let (mut checksum, mut buffer) = (crc32fast::Hasher::new(), vec![0; 128 << 10]);
-        checksum.update(content);
+    /// What the profile is now.
+    pub fn seal(&self) -> io::Result<Seal> {
+        let mut files = Vec::new();
         for folder in tables::ALL.iter().chain(&[LOGS, MANIFEST]).map(|name| self.root.join(name)) {
             if folder.exists() {
-                add_all(&folder, &mut checksum, &mut buffer)?;
+                list_all(folder, &mut files)?;
             }
         }
-        Ok(format!("{:08x}\n", checksum.finalize()))
+        let sums = files.par_iter().map(|file| parquet_file::checksum(file));
+        let mut checksum = crc32fast::Hasher::new();
+        for (file, sum) in files.iter().zip(sums.collect::<io::Result<Vec<_>>>()?) {
+            checksum.update(
+                file.strip_prefix(&self.root).unwrap_or(file).as_os_str().as_encoded_bytes(),
+            );
+            checksum.update(&sum.to_le_bytes());
+        }
+        Ok(Seal(checksum.finalize()))
     }
 }
 
-/// Adds the names and the bytes of all that is at or under `path`.
-fn add_all(path: &Path, checksum: &mut crc32fast::Hasher, buffer: &mut [u8]) -> io::Result<()> {
-    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-    // File managers add these, and readers pass over them.
-    if name.starts_with(b".") {
+/// Adds the files at or under `path`, sorted.
+fn list_all(path: PathBuf, files: &mut Vec<PathBuf>) -> io::Result<()> {
+    if !path.is_dir() {
+        files.push(path);
         return Ok(());
     }
-    checksum.update(name);
-    if path.is_dir() {
-        let entries = fs::read_dir(path)?.map(|entry| Ok(entry?.path()));
-        let mut paths = entries.collect::<io::Result<Vec<_>>>()?;
-        paths.sort();
-        return paths.iter().try_for_each(|path| add_all(path, checksum, buffer));
-    }
-    let mut file = File::open(path)?;
-    while let count @ 1.. = file.read(buffer)? {
-        checksum.update(&buffer[..count]);
-    }
-    Ok(())
+    // File managers add hidden files, and readers pass over them.
+    let mut shown = names_in(&path)?.into_iter().filter(|name| !name.starts_with('.'));
+    shown.try_for_each(|name| list_all(path.join(name), files))
 }

@@ -1,8 +1,8 @@
 //! Between the fields of rows and Arrow arrays.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -11,7 +11,7 @@ use arrow_array::{
     Array, ArrayRef, BooleanArray, DictionaryArray, Float64Array, Int32Array, Int64Array,
     StringArray,
 };
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use wavetap_topology::{
     CudaOrdinal, GpuUuid, HipOrdinal, HsaAgent, KfdGpuId, KfdNode, PciAddress, RenderMinor,
     RuntimeNode, SmiIndex, Vendor,
@@ -23,14 +23,41 @@ use crate::{
 };
 
 /// A type that a column can hold.
-pub trait Value: Sized + 'static {
+pub trait Value: Clone + 'static {
     fn write<'a>(cells: impl Iterator<Item = Option<&'a Self>>, catalog: &Catalog) -> ArrayRef;
-    /// `None` if the array has another type, or a value that this type cannot hold.
-    fn read(array: &dyn Array, catalog: &mut Catalog) -> Option<Vec<Option<Self>>>;
+    /// Whether the array has this type, and only values that it can hold.
+    fn fits(array: &dyn Array) -> bool;
+    /// Some values of an array that fits, with any value for a null. `texts` is its dictionary.
+    fn read(
+        array: &dyn Array,
+        texts: &[Option<Self>],
+        rows: Range<usize>,
+    ) -> impl Iterator<Item = Option<Self>>;
+    /// Adds to the catalog what a text of a file's dictionary stands for.
+    fn learn(_text: &str, _catalog: &mut Catalog) {}
+    /// What it stands for, once that has been learnt.
+    fn from_text(_text: &str, _keys: Keys<'_>) -> Option<Self> {
+        None
+    }
+}
+
+/// What the texts of a file stand for.
+#[derive(Clone, Copy)]
+pub struct Keys<'a> {
+    pub catalog: &'a Catalog,
+    /// The processes of the file's own part. Another profile may have used their keys too.
+    pub processes: Option<&'a FxHashMap<String, ProcessId>>,
+}
+
+impl Keys<'_> {
+    fn process(self, key: &str) -> Option<ProcessId> {
+        let own = self.processes.and_then(|processes| processes.get(key).copied());
+        own.or_else(|| self.catalog.process_id(key))
+    }
 }
 
 /// A field of a row: a [`Value`], or an optional one.
-pub trait Cell: Sized {
+pub trait Cell: Clone {
     type Value: Value;
     const NULLABLE: bool;
     fn get(&self) -> Option<&Self::Value>;
@@ -63,8 +90,16 @@ impl Value for bool {
     fn write<'a>(cells: impl Iterator<Item = Option<&'a Self>>, _: &Catalog) -> ArrayRef {
         Arc::new(cells.map(|cell| cell.copied()).collect::<BooleanArray>())
     }
-    fn read(array: &dyn Array, _: &mut Catalog) -> Option<Vec<Option<Self>>> {
-        Some(array.as_boolean_opt()?.iter().collect())
+    fn fits(array: &dyn Array) -> bool {
+        array.as_boolean_opt().is_some()
+    }
+    fn read(
+        array: &dyn Array,
+        _: &[Option<Self>],
+        rows: Range<usize>,
+    ) -> impl Iterator<Item = Option<Self>> {
+        let array = array.as_boolean();
+        rows.map(|row| Some(array.value(row)))
     }
 }
 
@@ -72,8 +107,15 @@ impl Value for f64 {
     fn write<'a>(cells: impl Iterator<Item = Option<&'a Self>>, _: &Catalog) -> ArrayRef {
         Arc::new(cells.map(|cell| cell.copied()).collect::<Float64Array>())
     }
-    fn read(array: &dyn Array, _: &mut Catalog) -> Option<Vec<Option<Self>>> {
-        Some(array.as_primitive_opt::<Float64Type>()?.iter().collect())
+    fn fits(array: &dyn Array) -> bool {
+        array.as_primitive_opt::<Float64Type>().is_some()
+    }
+    fn read(
+        array: &dyn Array,
+        _: &[Option<Self>],
+        rows: Range<usize>,
+    ) -> impl Iterator<Item = Option<Self>> {
+        array.as_primitive::<Float64Type>().values()[rows].iter().copied().map(Some)
     }
 }
 
@@ -84,15 +126,12 @@ macro_rules! integers {
             fn write<'a>(cells: impl Iterator<Item = Option<&'a Self>>, _: &Catalog) -> ArrayRef {
                 Arc::new(cells.map(|cell| cell.map(|&$value| $store)).collect::<Int64Array>())
             }
-            fn read(array: &dyn Array, _: &mut Catalog) -> Option<Vec<Option<Self>>> {
-                let mut cells = Vec::with_capacity(array.len());
-                for cell in array.as_primitive_opt::<Int64Type>()? {
-                    cells.push(match cell {
-                        Some($stored) => Some($load?),
-                        None => None,
-                    });
-                }
-                Some(cells)
+            fn fits(array: &dyn Array) -> bool {
+                let fits = |&$stored: &i64| Option::<Self>::is_some(&$load);
+                array.as_primitive_opt::<Int64Type>().is_some_and(|it| it.values().iter().all(fits))
+            }
+            fn read(array: &dyn Array, _: &[Option<Self>], rows: Range<usize>) -> impl Iterator<Item = Option<Self>> {
+                array.as_primitive::<Int64Type>().values()[rows].iter().map(|&$stored| $load)
             }
         }
     )*};
@@ -113,21 +152,16 @@ macro_rules! numberings {
 }
 numberings!(CudaOrdinal HipOrdinal HsaAgent KfdGpuId KfdNode RenderMinor RuntimeNode SmiIndex);
 
-/// A value that is stored as text. Each distinct one is converted once a batch.
-trait Text: Clone + Eq + Hash + 'static {
-    fn to_text<'a>(&'a self, catalog: &'a Catalog) -> Cow<'a, str>;
-    fn from_text(text: &str, catalog: &mut Catalog) -> Option<Self>;
-}
-
-fn write_texts<'a, T: Text>(
+/// Each distinct value is turned into text once.
+fn write_texts<'a, T: Eq + Hash + 'a>(
     cells: impl Iterator<Item = Option<&'a T>>,
-    catalog: &Catalog,
+    to_text: impl Fn(&'a T) -> String,
 ) -> ArrayRef {
     let mut texts = Vec::new();
     let mut known = HashMap::with_hasher(FxBuildHasher);
     let mut key_of = |value: &'a T| {
         *known.entry(value).or_insert_with(|| {
-            texts.push(value.to_text(catalog).into_owned());
+            texts.push(to_text(value));
             texts.len() as i32 - 1
         })
     };
@@ -135,55 +169,41 @@ fn write_texts<'a, T: Text>(
     Arc::new(DictionaryArray::new(keys, Arc::new(StringArray::from(texts))))
 }
 
-fn read_texts<T: Text>(array: &dyn Array, catalog: &mut Catalog) -> Option<Vec<Option<T>>> {
-    let array = array.as_dictionary_opt::<Int32Type>()?;
-    let texts = array.values().as_string_opt::<i32>()?;
-    let mut known: Vec<Option<T>> = vec![None; texts.len()];
-    let mut cells = Vec::with_capacity(array.len());
-    for key in array.keys_iter() {
-        let Some(key) = key else {
-            cells.push(None);
-            continue;
-        };
-        let value = known.get_mut(key)?;
-        if value.is_none() {
-            *value = Some(T::from_text(texts.value(key), catalog)?);
-        }
-        cells.push(value.clone());
-    }
-    Some(cells)
-}
-
 macro_rules! texts {
-    ($($type:ty: |$value:ident, $known:pat_param| $store:expr, |$text:ident, $catalog:pat_param| $load:expr;)*) => {$(
-        impl Text for $type {
-            fn to_text<'a>(&'a self, $known: &'a Catalog) -> Cow<'a, str> {
-                let $value = self;
-                $store.into()
+    ($($type:ty: |$value:ident, $known:pat_param| $store:expr, |$text:ident, $keys:pat_param| $load:expr $(, $learn:expr)?;)*) => {$(
+        impl Value for $type {
+            fn write<'a>(cells: impl Iterator<Item = Option<&'a Self>>, $known: &Catalog) -> ArrayRef {
+                write_texts(cells, |$value| $store.into())
             }
-            fn from_text($text: &str, $catalog: &mut Catalog) -> Option<Self> {
+            fn fits(array: &dyn Array) -> bool {
+                dictionary_of(array).is_some()
+            }
+            fn read(array: &dyn Array, texts: &[Option<Self>], rows: Range<usize>) -> impl Iterator<Item = Option<Self>> {
+                let keys = &array.as_dictionary::<Int32Type>().keys().values()[rows];
+                keys.iter().map(|key| texts.get(*key as usize)?.clone())
+            }
+            $(fn learn(text: &str, catalog: &mut Catalog) {
+                $learn(text, catalog);
+            })?
+            fn from_text($text: &str, $keys: Keys<'_>) -> Option<Self> {
                 $load
             }
         }
-
-        impl Value for $type {
-            fn write<'a>(cells: impl Iterator<Item = Option<&'a Self>>, catalog: &Catalog) -> ArrayRef {
-                write_texts(cells, catalog)
-            }
-            fn read(array: &dyn Array, catalog: &mut Catalog) -> Option<Vec<Option<Self>>> {
-                read_texts(array, catalog)
-            }
-        }
     )*};
+}
+
+/// The distinct texts of an array of texts.
+pub fn dictionary_of(array: &dyn Array) -> Option<&StringArray> {
+    array.as_dictionary_opt::<Int32Type>()?.values().as_string_opt()
 }
 
 texts! {
     String: |value, _| value.as_str(), |text, _| Some(text.to_owned());
     Arc<str>: |value, _| &**value, |text, _| Some(text.into());
     crate::TraceMethod: |method, _| method.word(), |text, _| crate::TraceMethod::from_word(text);
-    NameId: |id, catalog| &catalog.names[*id], |text, catalog| Some(catalog.names.intern(text));
-    GpuId: |id, catalog| &catalog[*id].key, |key, catalog| Some(gpu_by_key(key, catalog));
-    ProcessId: |id, catalog| &catalog[*id].key, |key, catalog| Some(process_by_key(key, catalog));
+    NameId: |id, catalog| &catalog.names[*id], |text, keys| keys.catalog.names.find(text), learn_name;
+    GpuId: |id, catalog| &catalog[*id].key, |key, keys| keys.catalog.gpu_id(key), learn_gpu;
+    ProcessId: |id, catalog| &catalog[*id].key, |key, keys| keys.process(key), learn_process;
     GpuUuid: |uuid, _| uuid.as_str(), |text, _| GpuUuid::from_text(text);
     PciAddress: |address, _| address.to_string(), |text, _| text.parse().ok();
     Vendor: |vendor, _| vendor_word(*vendor), |text, _| vendor_by_word(text);
@@ -200,9 +220,13 @@ texts! {
     TransferKind: |kind, _| kind.word(), |text, _| TransferKind::from_word(text);
 }
 
+fn learn_name(text: &str, catalog: &mut Catalog) {
+    catalog.names.intern(text);
+}
+
 /// Events outlive the loss of a small table: a key that has no row gets one.
-fn gpu_by_key(key: &str, catalog: &mut Catalog) -> GpuId {
-    catalog.gpu_id(key).unwrap_or_else(|| {
+fn learn_gpu(key: &str, catalog: &mut Catalog) {
+    if catalog.gpu_id(key).is_none() {
         let message = format!(
             "The table `gpus` has no row for {key}, which the profile uses. Copy the profile again \
              from its source."
@@ -213,12 +237,12 @@ fn gpu_by_key(key: &str, catalog: &mut Catalog) -> GpuId {
             identity: Identity::Unresolved,
             reason: Some("The profile's table of GPUs has no row for it.".to_owned()),
             ..GpuEntry::default()
-        })
-    })
+        });
+    }
 }
 
-fn process_by_key(key: &str, catalog: &mut Catalog) -> ProcessId {
-    catalog.add_process(Process { key: key.to_owned(), ..Process::default() })
+fn learn_process(key: &str, catalog: &mut Catalog) {
+    catalog.add_process(Process { key: key.to_owned(), ..Process::default() });
 }
 
 fn vendor_word(vendor: Vendor) -> &'static str {

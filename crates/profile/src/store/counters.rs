@@ -11,12 +11,12 @@ use std::sync::Arc;
 
 use arrow_array::StringArray;
 use arrow_array::cast::AsArray;
-use arrow_array::types::Float64Type;
+use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{ArrayRef, DictionaryArray, Float64Array, Int32Array, Int64Array, RecordBatch};
 use parquet::basic::Encoding;
 
 use super::column::Value;
-use super::parquet_file::{self, Batches};
+use super::parquet_file::{self, ParquetFile, used_texts};
 use crate::{Catalog, CountedDispatch, CounterColumn, Counters, GpuId, NameId, ProcessId};
 
 pub const TABLE: &str = "counters";
@@ -88,17 +88,20 @@ fn batch(
 pub fn read(
     path: &Path,
     dispatches: Vec<CountedDispatch>,
-    catalog: &mut Catalog,
+    catalog: &Catalog,
 ) -> io::Result<Counters> {
-    let mut batches = Batches::open_some(path, &["counter", "pass", "value"], dispatches.len())?;
     let mut columns = Vec::new();
-    while let Some(batch) = batches.next_batch()? {
-        let mut column = || {
-            let first = |name| Some(batch.column_by_name(name)?.slice(0, 1));
+    for batch in
+        ParquetFile::open(path)?.batches(&["counter", "pass", "value"], dispatches.len())?
+    {
+        let batch = batch?;
+        let column = || {
+            let name = batch.column_by_name("counter")?.slice(0, 1);
+            let passes = batch.column_by_name("pass")?.as_primitive_opt::<Int64Type>()?;
             let values = batch.column_by_name("value")?.as_primitive_opt::<Float64Type>()?;
             (values.len() == dispatches.len()).then_some(CounterColumn {
-                name: NameId::read(&first("counter")?, catalog)?.pop()??,
-                pass: u32::read(&first("pass")?, catalog)?.pop()?,
+                name: catalog.names.find(used_texts(&name).next()?)?,
+                pass: passes.iter().next()?.map(u32::try_from).transpose().ok()?,
                 values: values.iter().map(|value| value.unwrap_or(f64::NAN)).collect(),
             })
         };

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use arrow_schema::SchemaRef;
 
-use super::parquet_file::{self, Batches};
-use super::reader::{Source, read_whole};
+use super::parquet_file::{self, ParquetFile};
+use super::reader::{ListedFile, read_whole};
 use super::tables::{self, PartFile, Table};
 use super::writer::PART_LIST;
 use super::{HOST_TABLES, Store, file_stem};
@@ -38,18 +38,19 @@ impl TableFiles {
     /// Whether every file is as it was written. It reads them all.
     pub fn is_whole(&self) -> bool {
         self.files.iter().all(|(path, listed)| match listed {
-            Some(listed) => Source { path, listed }.check().is_ok(),
-            None => decode(path).is_ok(),
+            Some(listed) => {
+                ListedFile { path: path.clone(), listed: listed.clone() }.check().is_ok()
+            }
+            None => decode(path, &self.schema).is_ok(),
         })
     }
 }
 
 /// For the small files that no list has a checksum of.
-fn decode(path: &Path) -> io::Result<()> {
+fn decode(path: &Path, schema: &SchemaRef) -> io::Result<()> {
     parquet_file::check_own_checksum(path)?;
-    let mut batches = Batches::open(path)?;
-    while batches.next_batch()?.is_some() {}
-    Ok(())
+    let columns: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+    ParquetFile::open(path)?.batches(&columns, 1 << 10)?.try_for_each(|batch| batch.map(drop))
 }
 
 impl Store {

@@ -6,7 +6,9 @@
 mod cache;
 mod column;
 mod counters;
+mod decoder;
 mod draft;
+mod event_file;
 mod job;
 mod listing;
 mod manifest;
@@ -18,13 +20,17 @@ mod traces;
 mod writer;
 
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 use std::{fs, io};
 
+pub use cache::Seal;
 pub use draft::Draft;
+pub use event_file::{Checked, Contents, EventFile};
 pub use listing::TableFiles;
 use manifest::Manifest;
 pub use reader::damage;
 pub use removal::remove_files;
+pub(crate) use tables::column_names;
 use tables::{PartFile, Table};
 pub use writer::PartWriter;
 
@@ -144,6 +150,18 @@ impl Store {
         Ok(names)
     }
 
+    /// Starts the part that an import writes, under a name that no other profile has.
+    pub fn add_imported_part(&self) -> io::Result<PartWriter> {
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        self.add_part(&format!("{IMPORTED}{now:x}-{}", std::process::id()))
+    }
+
+    /// Whether the profile in `root` was made from other files.
+    pub fn is_import(root: &Path) -> bool {
+        let parts = Self::open(root).ok().and_then(|store| store.listed_parts().ok());
+        parts.is_some_and(|parts| parts.iter().any(|part| part.starts_with(IMPORTED)))
+    }
+
     /// The profile in `folder` that was started last.
     pub fn newest_in(folder: &Path) -> Option<PathBuf> {
         let started = |root: PathBuf| {
@@ -193,6 +211,8 @@ impl Store {
 const CACHES: &str = "caches";
 /// Which job the profile is of, and which of its ranks have come.
 const JOB: &str = "job";
+/// The start of the name of the part that an import writes.
+const IMPORTED: &str = "import-";
 const LOGS: &str = "logs";
 const RANK_LOGS: &str = "rank-";
 /// Thread traces and code objects, in a folder for each part.

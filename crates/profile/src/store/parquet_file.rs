@@ -2,23 +2,31 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::{Arc, Once};
 
-use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int32Type;
+use arrow_array::{Array, RecordBatch};
 use arrow_schema::{DataType, Field, Schema};
-use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowWriter, ProjectionMask};
-use parquet::basic::{Compression, Encoding, ZstdLevel};
-use parquet::file::metadata::KeyValue;
+use parquet::basic::{Compression, Encoding, Type, ZstdLevel};
+use parquet::column::page::{Page, PageReader};
+use parquet::file::metadata::{ColumnChunkMetaData, KeyValue};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
+use parquet::file::serialized_reader::SerializedPageReader;
+use parquet::file::statistics::Statistics;
 
+use super::column::dictionary_of;
 use super::tables::Table;
-use crate::Catalog;
 use crate::builder::BATCH_ROWS;
+use crate::{Catalog, Span};
 
 /// Columns that rise along a lane, so that their differences are small.
 const RISING: [&str; 6] =
@@ -132,43 +140,107 @@ fn encode_batches(
 
 /// The CRC-32 of a file.
 pub fn checksum(path: &Path) -> io::Result<u32> {
-    Ok(crc32fast::hash(&std::fs::read(path)?))
+    let mut file = BufReader::with_capacity(128 << 10, File::open(path)?);
+    let mut checksum = crc32fast::Hasher::new();
+    while let bytes @ [_, ..] = file.fill_buf()? {
+        checksum.update(bytes);
+        let length = bytes.len();
+        file.consume(length);
+    }
+    Ok(checksum.finalize())
 }
 
-/// The batches of a file, read one at a time.
-pub struct Batches(parquet::arrow::arrow_reader::ParquetRecordBatchReader);
+/// A file whose footer has been read. Its texts are read as dictionaries.
+pub struct ParquetFile {
+    file: File,
+    footer: ArrowReaderMetadata,
+}
 
-impl Batches {
+impl ParquetFile {
     pub fn open(path: &Path) -> io::Result<Self> {
-        /// Rows are filled one column at a time, so they must all fit in the processor's L2 cache.
-        const ROWS: usize = 2 << 10;
-        Self::open_some(path, &[], ROWS)
-    }
-
-    /// Reads only `columns`, if any are named, and `rows` at a time.
-    pub fn open_some(path: &Path, columns: &[&str], rows: usize) -> io::Result<Self> {
         let file = File::open(path)?;
-        let reader = surviving(|| {
-            let plain = ParquetRecordBatchReaderBuilder::try_new(file.try_clone()?)?;
+        let footer = surviving(|| {
+            let plain = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?;
             let fields: Vec<_> = plain.schema().fields().iter().map(|f| as_dictionary(f)).collect();
             let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
-            let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(file, options)?;
-            let wanted = match columns {
-                [] => ProjectionMask::all(),
-                _ => ProjectionMask::columns(builder.parquet_schema(), columns.iter().copied()),
-            };
+            Ok(ArrowReaderMetadata::try_new(plain.metadata().clone(), options)?)
+        })?;
+        Ok(Self { file, footer })
+    }
+
+    /// Those of `columns` that it has, `rows` at a time.
+    pub fn batches(
+        &self,
+        columns: &[&str],
+        rows: usize,
+    ) -> io::Result<impl Iterator<Item = io::Result<RecordBatch>> + use<>> {
+        let mut reader = surviving(|| {
+            let wanted =
+                ProjectionMask::columns(self.footer.parquet_schema(), columns.iter().copied());
+            let (file, footer) = (self.file.try_clone()?, self.footer.clone());
+            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, footer);
             Ok(builder.with_projection(wanted).with_batch_size(rows).build()?)
         })?;
-        Ok(Self(reader))
+        Ok(std::iter::from_fn(move || {
+            surviving(|| reader.next().transpose().map_err(io::Error::other)).transpose()
+        }))
     }
 
-    pub fn next<T: Table>(&mut self, catalog: &mut Catalog) -> io::Result<Option<Vec<T>>> {
-        self.next_batch()?.map(|batch| T::from_arrow(&batch, catalog)).transpose()
+    fn chunks(&self, column: &str) -> impl Iterator<Item = &ColumnChunkMetaData> {
+        let all = self.footer.metadata().row_groups().iter().flat_map(|group| group.columns());
+        all.filter(move |chunk| chunk.column_descr().name() == column)
     }
 
-    pub fn next_batch(&mut self) -> io::Result<Option<RecordBatch>> {
-        surviving(|| self.0.next().transpose().map_err(io::Error::other))
+    /// The least and the greatest value of a column, if its statistics say so and it has no null.
+    pub fn extremes(&self, column: &str) -> Option<Span> {
+        let of_chunk = |chunk: &ColumnChunkMetaData| match chunk.statistics()? {
+            Statistics::Int64(it) if it.null_count_opt() == Some(0) => {
+                Some(Span { start: *it.min_opt()?, end: *it.max_opt()? })
+            }
+            _ => None,
+        };
+        self.chunks(column).map(of_chunk).reduce(|a, b| Some(a?.hull(b?)))?
     }
+
+    /// All texts that a column holds. As a rule they are in its dictionary, and no row is read.
+    pub fn texts(&self, column: &str) -> io::Result<Vec<String>> {
+        let mut texts = Vec::new();
+        for chunk in self.chunks(column).filter(|it| it.column_type() == Type::BYTE_ARRAY) {
+            let encodings = chunk.page_encoding_stats_mask();
+            // A writer gives up on a dictionary that grows too large.
+            if !encodings.is_some_and(|it| it.is_only(Encoding::RLE_DICTIONARY)) {
+                for batch in self.batches(&[column], BATCH_ROWS)? {
+                    texts.extend(used_texts(batch?.column(0)).map(str::to_owned));
+                }
+                break;
+            }
+            let first_page = surviving(|| {
+                let file = Arc::new(self.file.try_clone()?);
+                let rows = chunk.num_values() as usize;
+                Ok(SerializedPageReader::new(file, chunk, rows, None)?.get_next_page()?)
+            })?;
+            let Some(Page::DictionaryPage { buf, .. }) = first_page else { continue };
+            let mut rest = &buf[..];
+            while let Some((length, more)) = rest.split_first_chunk()
+                && let Some((text, more)) =
+                    more.split_at_checked(u32::from_le_bytes(*length) as usize)
+            {
+                texts.push(str::from_utf8(text).map_err(io::Error::other)?.to_owned());
+                rest = more;
+            }
+        }
+        Ok(texts)
+    }
+}
+
+/// The texts that an array's rows have, each once and in the order of the rows.
+pub fn used_texts(array: &dyn Array) -> impl Iterator<Item = &str> {
+    dictionary_of(array).into_iter().flat_map(|texts| {
+        let mut is_new = vec![true; texts.len()];
+        let keys = array.as_dictionary::<Int32Type>().keys_iter().flatten();
+        let new = keys.filter(move |key| is_new.get_mut(*key).is_some_and(std::mem::take));
+        new.map(|key| texts.value(key))
+    })
 }
 
 fn as_dictionary(field: &Field) -> Field {

@@ -1,21 +1,21 @@
-//! Reading a store. A file that is damaged or gone costs its own rows, and becomes a finding.
+//! Reading the catalog of a store. A file that is damaged or gone costs its own rows, and becomes a finding.
 
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::decoder::read_rows;
+use super::event_file::{EventFile, PartProcesses};
 use super::manifest::Manifest;
-use super::parquet_file::{self, Batches};
 use super::tables::{PartFile, Table};
 use super::writer::PART_LIST;
-use super::{Store, counters, file_stem, is_own_name, names_in, traces};
+use super::{Store, counters, file_stem, is_own_name, names_in, parquet_file, traces};
 use crate::units::counted;
 use crate::{
-    Aliases, Builder, Call, Catalog, Clock, Dispatch, Finding, GpuEntry, Process, Range, Run,
-    Severity, Total, Transfer, Unfinished, Window,
-};
-use crate::{
-    Ceiling, Collective, CountedDispatch, Event, Link, Pause, ProcessId, Property, Sample,
+    Aliases, Call, Catalog, Ceiling, Clock, Collective, CountedDispatch, Dispatch, EventTable,
+    Finding, GpuEntry, Link, Pause, Process, Property, Range, Run, Sample, Severity, Total,
+    Transfer, Unfinished, Window,
 };
 
 impl Store {
@@ -65,86 +65,88 @@ impl Store {
         parts
     }
 
-    /// Adds one part. [`read_hosts`](Self::read_hosts) comes first.
-    pub fn read_part(&self, name: &str, builder: &mut Builder<'_>) {
-        self.read_part_of(name, builder, &mut |_| true);
-    }
-
-    /// The same, with only the processes that are `is_wanted`. The others must be in the catalog
-    /// already, and have no counters or instructions.
-    pub fn read_part_of(
+    /// Adds the small tables of one part, and gives the files of its events.
+    /// [`read_hosts`](Self::read_hosts) comes first.
+    ///
+    /// Processes that are not `is_wanted` are left out. They must be in the catalog already, and
+    /// have no counters or instructions.
+    pub fn read_part(
         &self,
         name: &str,
-        builder: &mut Builder<'_>,
-        is_wanted: &mut dyn FnMut(&Process) -> bool,
-    ) {
+        catalog: &mut Catalog,
+        mut is_wanted: impl FnMut(&Process) -> bool,
+    ) -> Vec<EventFile> {
         let list = self.root.join(PartFile::NAME).join(name).join(PART_LIST);
-        let mut files = read_whole::<PartFile>(&list, &mut builder.catalog);
-        // The other tables refer to processes, and formulas over counters to properties.
-        files.sort_by_key(|file| (file.table != Process::NAME, file.table != Property::NAME));
-        let (mut counted, mut skipped) = (Vec::new(), Skipped::default());
-        for file in files.iter().filter(|file| !traces::reads(&file.table)) {
-            let path =
-                self.root.join(file_stem(&file.table)).join(name).join(file_stem(&file.file));
-            let source = Source { path: &path, listed: file };
-            match file.table.as_str() {
-                Process::NAME => source.read(builder, |builder, rows: Vec<Process>| {
-                    for row in rows {
-                        match is_wanted(&row) {
-                            true => builder.catalog.add_distinct_process(row),
-                            false => _ = skipped.0.insert(builder.catalog.add_process(row)),
+        let files = read_whole::<PartFile>(&list, catalog);
+        let of_table = |is_chosen: fn(&str) -> bool| {
+            files.iter().filter(move |it| is_chosen(&it.table)).map(|listed| {
+                let folder = self.root.join(file_stem(&listed.table)).join(name);
+                ListedFile { path: folder.join(file_stem(&listed.file)), listed: listed.clone() }
+            })
+        };
+        let mut processes = PartProcesses::default();
+        for file in of_table(|table| table == Process::NAME) {
+            file.read(catalog, |catalog, rows: Vec<Process>| {
+                for row in rows {
+                    match is_wanted(&row) {
+                        true => {
+                            _ = processes
+                                .ids
+                                .insert(row.key.clone(), catalog.add_distinct_process(row))
                         }
+                        false => _ = processes.skipped.insert(catalog.add_process(row)),
                     }
-                }),
-                Property::NAME => source.read(builder, |b, rows: Vec<Property>| {
-                    rows.iter()
-                        .for_each(|row| b.catalog.add_property(row.gpu, &row.name, row.value))
+                }
+            });
+        }
+        let (processes, mut events, mut counted) = (Arc::new(processes), Vec::new(), None);
+        for file in of_table(|table| table != Process::NAME && !traces::reads(table)) {
+            let mut add = |table, values, file| {
+                events.push(EventFile { table, file, values, processes: processes.clone() });
+            };
+            match file.listed.table.as_str() {
+                Property::NAME => file.read(catalog, |it, rows: Vec<Property>| {
+                    rows.iter().for_each(|row| it.add_property(row.gpu, &row.name, row.value))
                 }),
                 Ceiling::NAME => {
-                    source.read(builder, |b, rows: Vec<Ceiling>| b.catalog.ceilings.extend(rows))
+                    file.read(catalog, |it, rows: Vec<Ceiling>| it.ceilings.extend(rows))
                 }
-                CountedDispatch::NAME | counters::TABLE if !builder.wants_counters() => {}
+                Aliases::NAME => file.read(catalog, |it, rows: Vec<Aliases>| {
+                    it.aliases.extend(processes.sift(rows, |row| Some(row.process)))
+                }),
+                Window::NAME => file.read(catalog, |it, rows: Vec<Window>| {
+                    it.windows.extend(processes.sift(rows, |row| Some(row.process)))
+                }),
+                Pause::NAME => file.read(catalog, |it, rows: Vec<Pause>| {
+                    it.pauses.extend(processes.sift(rows, |row| Some(row.process)))
+                }),
+                Run::NAME => file.read(catalog, |it, rows: Vec<Run>| it.runs.extend(rows)),
+                Total::NAME => file.read(catalog, |it, rows: Vec<Total>| it.totals.extend(rows)),
+                Finding::NAME => file.read(catalog, |it, rows: Vec<Finding>| {
+                    it.findings.extend(processes.sift(rows, |row| row.process))
+                }),
+                Dispatch::NAME => add(EventTable::Dispatches, None, file),
+                Transfer::NAME => add(EventTable::Transfers, None, file),
+                Unfinished::NAME => add(EventTable::Unfinished, None, file),
+                Call::NAME => add(EventTable::Calls, None, file),
+                Range::NAME => add(EventTable::Ranges, None, file),
+                Collective::NAME => add(EventTable::Collectives, None, file),
+                Sample::NAME => add(EventTable::Samples, None, file),
                 // Each is listed right before the file of its values.
-                CountedDispatch::NAME => {
-                    source.read(builder, |_, mut rows| counted.append(&mut rows))
-                }
-                counters::TABLE => source.read_counters(builder, std::mem::take(&mut counted)),
-                Aliases::NAME => source.read(builder, |b, rows: Vec<Aliases>| {
-                    b.catalog.aliases.extend(skipped.sift(rows, |it| Some(it.process)))
-                }),
-                Window::NAME => source.read(builder, |b, rows: Vec<Window>| {
-                    b.catalog.windows.extend(skipped.sift(rows, |it| Some(it.process)))
-                }),
-                Pause::NAME => source.read(builder, |b, rows: Vec<Pause>| {
-                    b.catalog.pauses.extend(skipped.sift(rows, |it| Some(it.process)))
-                }),
-                Run::NAME => source.read(builder, |b, rows: Vec<Run>| b.catalog.runs.extend(rows)),
-                Total::NAME => {
-                    source.read(builder, |b, rows: Vec<Total>| b.catalog.totals.extend(rows))
-                }
-                Finding::NAME => source.read(builder, |b, rows: Vec<Finding>| {
-                    b.catalog.findings.extend(skipped.sift(rows, |it| it.process))
-                }),
-                Collective::NAME if builder.wants_collectives() => {
-                    source.read_events::<Collective>(builder, &skipped)
-                }
-                _ if !builder.wants_events() => {}
-                Dispatch::NAME => source.read_events::<Dispatch>(builder, &skipped),
-                Transfer::NAME => source.read_events::<Transfer>(builder, &skipped),
-                Unfinished::NAME => source.read_events::<Unfinished>(builder, &skipped),
-                Call::NAME => source.read_events::<Call>(builder, &skipped),
-                Sample::NAME => source.read(builder, |b, rows: Vec<Sample>| {
-                    b.add_samples(skipped.sift(rows, |it| it.process))
-                }),
-                Range::NAME => source.read_events::<Range>(builder, &skipped),
-                _ => builder.catalog.findings.push(Finding::new(
+                CountedDispatch::NAME => counted = Some(file),
+                counters::TABLE => match counted.take() {
+                    Some(counted) => add(EventTable::Counters, Some(file), counted),
+                    None => catalog.findings.push(file.loss(0, &"its dispatches are not listed")),
+                },
+                _ => catalog.findings.push(Finding::new(
                     Severity::Warning,
                     "unknown_table",
-                    format!("{} was left out: a newer wavetap wrote it.", path.display()),
+                    format!("{} was left out: a newer wavetap wrote it.", file.path.display()),
                 )),
             }
         }
-        traces::read(&self.root, name, &files, builder);
+        traces::read(&self.root, name, &files, catalog);
+        events
     }
 
     /// The files that one of the tables of hosts has, or by the manifest should have.
@@ -170,85 +172,46 @@ fn or_unlisted(
     })
 }
 
-/// The processes of a part whose rows are left out.
-#[derive(Default)]
-struct Skipped(BTreeSet<ProcessId>);
-
-impl Skipped {
-    fn sift<T>(&self, mut rows: Vec<T>, process: impl Fn(&T) -> Option<ProcessId>) -> Vec<T> {
-        if !self.0.is_empty() {
-            rows.retain(|row| process(row).is_none_or(|process| !self.0.contains(&process)));
-        }
-        rows
-    }
-}
-
 /// A file, and what its part's list says of it.
-pub(super) struct Source<'a> {
-    pub path: &'a Path,
-    pub listed: &'a PartFile,
+pub(super) struct ListedFile {
+    pub path: PathBuf,
+    pub listed: PartFile,
 }
 
-impl Source<'_> {
-    pub fn read<'sink, T: Table>(
-        &self,
-        builder: &mut Builder<'sink>,
-        mut add: impl FnMut(&mut Builder<'sink>, Vec<T>),
-    ) {
+impl ListedFile {
+    pub fn read<T: Table>(&self, catalog: &mut Catalog, mut add: impl FnMut(&mut Catalog, Vec<T>)) {
         let mut rows_read = 0;
-        let mut read = || {
-            self.check()?;
-            let mut batches = Batches::open(self.path)?;
-            while let Some(rows) = batches.next::<T>(&mut builder.catalog)? {
-                rows_read += rows.len() as u64;
-                add(builder, rows);
-            }
-            Ok(())
+        let count_and_add = |catalog: &mut Catalog, rows: Vec<T>| {
+            rows_read += rows.len() as u64;
+            add(catalog, rows);
         };
-        if let Err(error) = read() {
-            builder.catalog.findings.push(self.loss(rows_read, &error));
-        }
-    }
-
-    fn read_events<E: Table + Event>(&self, builder: &mut Builder<'_>, skipped: &Skipped) {
-        self.read(builder, |builder, rows: Vec<E>| {
-            builder.add_batch(skipped.sift(rows, |row| Some(row.process())));
-        });
-    }
-
-    fn read_counters(&self, builder: &mut Builder<'_>, dispatches: Vec<CountedDispatch>) {
-        let read = self.check().and_then(|()| match dispatches.len() {
-            0 => Err(io::Error::other("the file of its dispatches is lost")),
-            _ => counters::read(self.path, dispatches, &mut builder.catalog),
-        });
-        match read {
-            Ok(counters) => builder.add_counters(counters),
-            Err(error) => builder.catalog.findings.push(self.loss(0, &error)),
+        if let Err(error) =
+            self.check().and_then(|()| read_rows(&self.path, catalog, count_and_add))
+        {
+            catalog.findings.push(self.loss(rows_read, &error));
         }
     }
 
     pub fn check(&self) -> io::Result<()> {
-        if parquet_file::checksum(self.path)? != self.listed.crc32 {
+        if parquet_file::checksum(&self.path)? != self.listed.crc32 {
             return Err(parquet_file::changed());
         }
         Ok(())
     }
 
-    fn loss(&self, rows_read: u64, error: &io::Error) -> Finding {
+    pub fn loss(&self, rows_read: u64, error: &dyn std::fmt::Display) -> Finding {
         let lost = counted(self.listed.rows.saturating_sub(rows_read), "row", "rows");
         let table = &self.listed.table;
         let problem = format!("cannot be read ({error}), so the profile lacks {lost} of {table}");
-        damage(self.path, &problem)
+        damage(&self.path, &problem)
     }
 }
 
 /// All rows of a file that carries its own checksum.
 pub(super) fn read_small<T: Table>(path: &Path, catalog: &mut Catalog) -> io::Result<Vec<T>> {
     parquet_file::check_own_checksum(path)?;
-    let (mut batches, mut all) = (Batches::open(path)?, Vec::new());
-    while let Some(rows) = batches.next(catalog)? {
-        all.extend(rows);
-    }
+    let mut all = Vec::new();
+    read_rows(path, catalog, |_, rows| all.extend(rows))?;
     Ok(all)
 }
 

@@ -5,17 +5,35 @@ use std::io;
 use arrow_array::{ArrayRef, RecordBatch};
 
 use super::column::{Cell, Value};
+use super::decoder::{FieldReader, field_reader};
 use super::traces::{Of, TraceRow, WithFile};
 use crate::{
-    Aliases, Call, Catalog, Clock, CodeObject, Dispatch, Finding, GpuEntry, Instruction, Process,
-    Range, RawStream, Run, StallReason, Total, Transfer, Unfinished, Wave, Window,
+    Aliases, Call, Catalog, Clock, CodeObject, Dispatch, EventTable, Finding, GpuEntry,
+    Instruction, Process, Range, RawStream, Run, StallReason, Total, Transfer, Unfinished, Wave,
+    Window,
 };
 
 /// A row type that has a table.
-pub trait Table: Default + Clone {
+pub trait Table: Default + Clone + 'static {
     const NAME: &str;
+    const COLUMNS: &[&str];
     fn to_arrow(rows: &[Self], catalog: &Catalog) -> io::Result<RecordBatch>;
-    fn from_arrow(batch: &RecordBatch, catalog: &mut Catalog) -> io::Result<Vec<Self>>;
+    /// One for each column.
+    fn field_readers() -> Vec<Box<dyn FieldReader<Self>>>;
+}
+
+/// The names of an event table's columns. For counters, those of their dispatches.
+pub fn column_names(table: EventTable) -> &'static [&'static str] {
+    match table {
+        EventTable::Dispatches => Dispatch::COLUMNS,
+        EventTable::Transfers => Transfer::COLUMNS,
+        EventTable::Unfinished => Unfinished::COLUMNS,
+        EventTable::Calls => Call::COLUMNS,
+        EventTable::Ranges => Range::COLUMNS,
+        EventTable::Collectives => crate::Collective::COLUMNS,
+        EventTable::Samples => crate::Sample::COLUMNS,
+        EventTable::Counters => crate::CountedDispatch::COLUMNS,
+    }
 }
 
 /// A file of a part. A part exists once the list of its files does.
@@ -44,6 +62,7 @@ macro_rules! tables {
 
         $(impl Table for $row {
             const NAME: &str = $name;
+            const COLUMNS: &[&str] = &[$(stringify!($column),)*];
 
             fn to_arrow(rows: &[Self], catalog: &Catalog) -> io::Result<RecordBatch> {
                 RecordBatch::try_from_iter_with_nullable([$(
@@ -52,10 +71,8 @@ macro_rules! tables {
                 .map_err(io::Error::other)
             }
 
-            fn from_arrow(batch: &RecordBatch, catalog: &mut Catalog) -> io::Result<Vec<Self>> {
-                let mut rows = vec![Self::default(); batch.num_rows()];
-                $(read(stringify!($column), batch, &mut rows, |row| &mut row.$($field).+ $([$index])?, catalog)?;)*
-                Ok(rows)
+            fn field_readers() -> Vec<Box<dyn FieldReader<Self>>> {
+                vec![$(field_reader(|row: &mut Self| &mut row.$($field).+ $([$index])?),)*]
             }
         })*
     };
@@ -203,22 +220,4 @@ fn write<Row, C: Cell + 'static>(
     catalog: &Catalog,
 ) -> (&'static str, ArrayRef, bool) {
     (name, C::Value::write(rows.iter().map(|row| field(row).get()), catalog), C::NULLABLE)
-}
-
-fn read<Row, C: Cell>(
-    name: &str,
-    batch: &RecordBatch,
-    rows: &mut [Row],
-    field: impl Fn(&mut Row) -> &mut C,
-    catalog: &mut Catalog,
-) -> io::Result<()> {
-    let bad = |problem| io::Error::other(format!("column {name} {problem}"));
-    let Some(array) = batch.column_by_name(name) else {
-        return if C::NULLABLE { Ok(()) } else { Err(bad("is missing")) };
-    };
-    let values = C::Value::read(array, catalog).ok_or_else(|| bad("holds unexpected values"))?;
-    for (row, value) in rows.iter_mut().zip(values) {
-        *field(row) = C::new(value).ok_or_else(|| bad("has a null"))?;
-    }
-    Ok(())
 }

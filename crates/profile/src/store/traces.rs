@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 
-use super::reader::{Source, damage};
+use super::reader::{ListedFile, damage};
 use super::tables::{PartFile, Table};
 use super::writer::Files;
 use super::{RAW, file_stem, parquet_file};
 use crate::{
-    Blob, Builder, Catalog, CodeObject, GpuId, Instruction, InstructionTrace, NameId, ProcessId,
-    RawStream, StallReason, Wave,
+    Blob, Catalog, CodeObject, GpuId, Instruction, InstructionTrace, NameId, ProcessId, RawStream,
+    StallReason, Wave,
 };
 
 /// A row that belongs to a trace. It repeats what a query would otherwise have to join for.
@@ -145,7 +145,7 @@ pub fn reads(table: &str) -> bool {
 }
 
 /// Adds the traces of one part, whose files are `files`.
-pub fn read(root: &Path, part: &str, files: &[PartFile], builder: &mut Builder<'_>) {
+pub fn read(root: &Path, part: &str, files: &[PartFile], catalog: &mut Catalog) {
     let path_of = |file: &PartFile| root.join(&file.table).join(part).join(file_stem(&file.file));
     let raw = files.iter().filter(|file| file.table == RAW);
     let raw: HashMap<_, _> = raw.map(|file| (file.file.as_str(), file)).collect();
@@ -159,30 +159,30 @@ pub fn read(root: &Path, part: &str, files: &[PartFile], builder: &mut Builder<'
     };
     let mut traces = Traces::default();
     for file in TABLES.iter().flat_map(|name| files.iter().filter(|file| file.table == *name)) {
-        let source = Source { path: &path_of(file), listed: file };
+        let source = ListedFile { path: path_of(file), listed: file.clone() };
         match file.table.as_str() {
-            TraceRow::NAME => source.read(builder, |_, rows: Vec<TraceRow>| {
+            TraceRow::NAME => source.read(catalog, |_, rows: Vec<TraceRow>| {
                 traces.0.extend(rows.into_iter().map(|row| (row.trace, row.head)));
             }),
             <Of<Instruction>>::NAME => {
-                traces.add(&source, builder, |trace, _, row, _| trace.instructions.push(row));
+                traces.add(&source, catalog, |trace, _, row, _| trace.instructions.push(row));
             }
-            <Of<StallReason>>::NAME => traces.add(&source, builder, |trace, position, row, _| {
+            <Of<StallReason>>::NAME => traces.add(&source, catalog, |trace, position, row, _| {
                 if let Some(instruction) = trace.instructions.get_mut(position) {
                     instruction.stall_reasons.push(row);
                 }
             }),
             <Of<Wave>>::NAME => {
-                traces.add(&source, builder, |trace, _, row, _| trace.waves.push(row));
+                traces.add(&source, catalog, |trace, _, row, _| trace.waves.push(row));
             }
             <Of<WithFile<RawStream>>>::NAME => {
-                traces.add(&source, builder, |trace, _, row: WithFile<RawStream>, catalog| {
+                traces.add(&source, catalog, |trace, _, row: WithFile<RawStream>, catalog| {
                     let content = blob(&row.file, row.bytes, catalog);
                     trace.streams.push(RawStream { content, ..row.of });
                 });
             }
             <Of<WithFile<CodeObject>>>::NAME => {
-                traces.add(&source, builder, |trace, _, row: WithFile<CodeObject>, catalog| {
+                traces.add(&source, catalog, |trace, _, row: WithFile<CodeObject>, catalog| {
                     let content = blob(&row.file, row.bytes, catalog);
                     trace.code_objects.push(CodeObject { content, ..row.of });
                 });
@@ -190,7 +190,7 @@ pub fn read(root: &Path, part: &str, files: &[PartFile], builder: &mut Builder<'
             _ => {}
         }
     }
-    builder.catalog.traces.extend(traces.0.into_values());
+    catalog.traces.extend(traces.0.into_values());
 }
 
 #[derive(Default)]
@@ -199,16 +199,16 @@ struct Traces(std::collections::BTreeMap<u32, InstructionTrace>);
 impl Traces {
     fn add<T>(
         &mut self,
-        source: &Source<'_>,
-        builder: &mut Builder<'_>,
+        source: &ListedFile,
+        catalog: &mut Catalog,
         mut add: impl FnMut(&mut InstructionTrace, usize, T, &mut Catalog),
     ) where
         Of<T>: Table,
     {
-        source.read(builder, |builder, rows: Vec<Of<T>>| {
+        source.read(catalog, |catalog, rows: Vec<Of<T>>| {
             for Of { trace, position, row, .. } in rows {
                 if let Some(trace) = self.0.get_mut(&trace) {
-                    add(trace, position as usize, row, &mut builder.catalog);
+                    add(trace, position as usize, row, catalog);
                 }
             }
         });

@@ -9,8 +9,8 @@ use tempfile::TempDir;
 use super::tables::{PartFile, Table};
 use super::{LOGS, SCRATCH_PREFIX, STAGING, Store, counters, file_stem, parquet_file};
 use crate::{
-    Batch, Call, Catalog, Collective, Counters, Dispatch, Event, GpuEntry, GpuId, Lane, Link,
-    ProcessId, Quantity, Range, Sample, Sink, Span, Transfer, Unfinished,
+    Batch, Call, Catalog, Collective, Columns, Counters, Dispatch, Event, GpuEntry, GpuId, Lane,
+    Link, ProcessId, Quantity, Range, Sample, Sink, Span, Transfer, Unfinished,
 };
 
 /// Rows of an event table that are sorted together and make one file.
@@ -125,17 +125,17 @@ pub struct PartWriter {
 }
 
 impl Sink for PartWriter {
-    fn wants_counters(&self) -> bool {
-        true
+    fn columns(&self) -> Columns {
+        Columns::EVENTS.and_counters()
     }
 
-    fn accept(&mut self, catalog: &Catalog, batch: Batch) -> io::Result<()> {
+    fn accept(&mut self, catalog: &Catalog, batch: Batch<'_>) -> io::Result<()> {
         let files = &mut self.files;
         match batch {
             Batch::Dispatches(rows) => files.append(&mut self.dispatches, rows, catalog),
-            Batch::Counters(more) if counters::gather(&mut self.counters, &more) => Ok(()),
+            Batch::Counters(more) if counters::gather(&mut self.counters, more) => Ok(()),
             Batch::Counters(more) => {
-                files.write_counters(&std::mem::replace(&mut self.counters, more), catalog)
+                files.write_counters(&std::mem::replace(&mut self.counters, more.clone()), catalog)
             }
             Batch::Transfers(rows) => files.append(&mut self.transfers, rows, catalog),
             Batch::Unfinished(rows) => files.append(&mut self.unfinished, rows, catalog),
@@ -209,10 +209,10 @@ impl Files {
     fn append<T: Sorted>(
         &mut self,
         held: &mut Vec<T>,
-        rows: Vec<T>,
+        rows: &[T],
         catalog: &Catalog,
     ) -> io::Result<()> {
-        held.extend(rows);
+        held.extend_from_slice(rows);
         if held.len() >= FILE_ROWS { self.write_events(held, catalog) } else { Ok(()) }
     }
 

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use wavetap_import::profile_folder::files_in;
+use wavetap_import::log_folder::files_in;
 use wavetap_import::tracer_log::passes::Survey;
 use wavetap_wire::log;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
-use wavetap_import::profile_folder::files_in;
+use wavetap_import::log_folder::files_in;
 use wavetap_import::tracer_log::passes::Survey;
 use wavetap_profile::{Batch, Catalog, GpuId, NameId, Sink};
 use wavetap_topology::sensors::why_counters_sleep;
@@ -100,7 +100,7 @@ impl Target {
     pub fn in_output(folder: &Path, visibility: &Visibility<'_>) -> Vec<Self> {
         struct Ran(BTreeSet<(GpuId, NameId)>);
         impl Sink for Ran {
-            fn accept(&mut self, _: &Catalog, batch: Batch) -> io::Result<()> {
+            fn accept(&mut self, _: &Catalog, batch: Batch<'_>) -> io::Result<()> {
                 if let Batch::Dispatches(rows) = batch {
                     self.0.extend(rows.iter().map(|row| (row.lane.gpu, row.kernel)));
                 }
@@ -108,8 +108,7 @@ impl Target {
             }
         }
         let mut ran = Ran(BTreeSet::new());
-        let catalog =
-            wavetap_import::read(&[folder.to_owned()], None, &mut ran).unwrap_or_default();
+        let catalog = wavetap_query::read(&[folder.to_owned()], &mut ran).unwrap_or_default();
         let target = |(id, entry): (GpuId, &wavetap_profile::GpuEntry)| {
             let own = ran.0.iter().filter(|(gpu, _)| *gpu == id);
             let kernels: BTreeSet<_> =

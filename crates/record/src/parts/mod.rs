@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use wavetap_import::profile_folder::{BATCH_SUFFIX, LogFiles, files_in, is_in_use, remove_logs};
+use wavetap_import::log_folder::{BATCH_SUFFIX, LogFiles, files_in, is_in_use, remove_logs};
 use wavetap_import::tracer_log::{self, Log, passes};
 use wavetap_profile::store::{PartWriter, Store, file_stem};
 use wavetap_profile::{Batch, Builder, Catalog, Finding, Process, Sink};
@@ -230,11 +230,11 @@ impl<'a> Counter<'a> {
 }
 
 impl Sink for Counter<'_> {
-    fn wants_counters(&self) -> bool {
-        true
+    fn columns(&self) -> wavetap_profile::Columns {
+        wavetap_profile::Columns::EVENTS.and_counters()
     }
 
-    fn accept(&mut self, catalog: &Catalog, batch: Batch) -> io::Result<()> {
+    fn accept(&mut self, catalog: &Catalog, batch: Batch<'_>) -> io::Result<()> {
         if let Batch::Counters(counters) = &batch {
             self.stored.counted += counters.dispatches.len() as u64;
         }

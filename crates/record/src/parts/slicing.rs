@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::{fs, thread};
 
-use wavetap_import::profile_folder::LogFiles;
+use wavetap_import::log_folder::LogFiles;
 use wavetap_import::tracer_log::slices::{self, Slice};
 use wavetap_import::tracer_log::{self, REST_EXTENSION};
 use wavetap_profile::store::Store;

@@ -64,7 +64,7 @@ fn recording(short: u32) -> (TempDir, Store) {
 fn read(profiles: &[&Path]) -> (usize, u64, Vec<String>) {
     let (mut stored, paths) =
         (Stored::default(), Vec::from_iter(profiles.iter().map(PathBuf::from)));
-    let catalog = wavetap_import::read(&paths, None, &mut Counter::new(&mut stored, None)).unwrap();
+    let catalog = wavetap_query::read(&paths, &mut Counter::new(&mut stored, None)).unwrap();
     assert_eq!(catalog.windows.len(), catalog.processes().len());
     let others = catalog.findings.iter().filter(|it| !it.message.starts_with("wavetap itself"));
     (catalog.processes().len(), stored.dispatches, others.map(|it| it.message.clone()).collect())

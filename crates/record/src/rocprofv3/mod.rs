@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, io};
 
-use wavetap_import::profile_folder::{ROCPROFV3_COUNTERS, ROCPROFV3_OUTPUT, files_in};
+use wavetap_import::log_folder::{ROCPROFV3_COUNTERS, ROCPROFV3_OUTPUT, files_in};
 use wavetap_profile::Catalog;
 use wavetap_profile::store::{Store, file_stem};
 use wavetap_topology::{Device, Python, rocm_roots};
@@ -116,10 +116,9 @@ pub(crate) fn store_output(
     }
     remove_decoded_traces(&folder);
     let mut counter = Counter::new(stored, Some(store.add_part(&format!("rocprofv3-{run_key}"))));
-    let mut catalog = match wavetap_import::read(std::slice::from_ref(&folder), None, &mut counter)
-    {
+    let mut catalog = match wavetap_query::read(std::slice::from_ref(&folder), &mut counter) {
         // A run without GPU work leaves at most the list of agents.
-        Err(wavetap_import::Error::UnknownFormat(_)) => return Ok(()),
+        Err(wavetap_query::Error::Input(wavetap_import::Error::UnknownFormat(_))) => return Ok(()),
         catalog => catalog.map_err(io::Error::other)?.with_aligned_clocks(),
     };
     // Its table of agents has no UUIDs and no host.

@@ -6,8 +6,9 @@ use std::io;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::tree::{Node, Reader};
-use super::{Index, Side};
+use super::Index;
+use super::tree::Node;
+use crate::lanes::Side;
 
 /// A slice: its row, its ordinal in the row, and its start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -20,63 +21,74 @@ pub struct Arrow(pub Spot, pub Spot);
 /// A graph launch may cause more work than this, whose own arrows still lead back to it.
 const MOST_OF_A_CALL: usize = 256;
 
-pub struct Finder<'a> {
-    index: &'a Index,
-    readers: FxHashMap<usize, Reader<'a>>,
-}
-
-impl<'a> Finder<'a> {
-    pub fn new(index: &'a Index) -> Self {
-        Self { index, readers: FxHashMap::default() }
-    }
-
-    /// Sorted, and each once.
-    pub fn of_all(mut self, slices: impl Iterator<Item = (Spot, Node)>) -> io::Result<Vec<Arrow>> {
-        let mut arrows = Vec::new();
-        for (spot, node) in slices {
-            arrows.extend(self.of(spot, node)?);
+impl Index {
+    /// The arrows that start or end at some slices, each once, in the order of their work.
+    pub(super) fn arrows(&self, slices: &[(Spot, Node)]) -> io::Result<Vec<Arrow>> {
+        let other_end = |(spot, slice): &(Spot, Node)| {
+            let side = match self.side(spot.0).filter(|_| slice.is_correlated())? {
+                Side::Call(process) => Side::Work(process),
+                Side::Work(process) => Side::Call(process),
+            };
+            Some((*spot, side, slice.correlations.0))
+        };
+        let mut wanted = FxHashMap::<_, Vec<_>>::default();
+        for (_, side, correlation) in slices.iter().filter_map(other_end) {
+            wanted.entry(side).or_default().push(correlation);
         }
-        arrows.sort_unstable();
-        // A runtime call and the driver call within it share a correlation.
-        arrows.sort_by_key(|Arrow(call, work)| (*work, call.2));
+        wanted.values_mut().for_each(|correlations| correlations.sort_unstable());
+        let (found, mut arrows) = (self.find(&wanted)?, Vec::new());
+        for (spot, side, correlation) in slices.iter().filter_map(other_end) {
+            let ends = found.get(&(side, correlation)).into_iter().flatten().take(MOST_OF_A_CALL);
+            match side {
+                Side::Work(_) => arrows.extend(ends.map(|work| Arrow(spot, *work))),
+                // A runtime call and the driver call within it share a correlation.
+                Side::Call(_) => {
+                    arrows.extend(ends.min_by_key(|call| call.2).map(|call| Arrow(*call, spot)))
+                }
+            }
+        }
+        arrows.sort_unstable_by_key(|&Arrow(call, work)| (work, call.2, call));
         arrows.dedup_by_key(|Arrow(_, work)| *work);
         Ok(arrows)
     }
 
-    pub fn of(&mut self, spot: Spot, slice: Node) -> io::Result<Vec<Arrow>> {
-        let side = self.index.directory.rows[spot.0].side;
-        Ok(match side.zip(slice.correlations) {
-            Some((Side::Call(process), (correlation, _))) => {
-                let work = self.find(Side::Work(process), correlation)?;
-                work.into_iter().map(|work| Arrow(spot, work)).collect()
-            }
-            Some((Side::Work(process), (correlation, _))) => {
-                let calls = self.find(Side::Call(process), correlation)?;
-                let outermost = calls.into_iter().min_by_key(|call| call.2);
-                outermost.map(|call| Arrow(call, spot)).into_iter().collect()
-            }
-            None => Vec::new(),
-        })
+    fn side(&self, row: usize) -> Option<Side> {
+        self.lanes[self.rows[row].lane].side
     }
 
-    fn find(&mut self, side: Side, correlation: u64) -> io::Result<Vec<Spot>> {
-        let holds = |bounds: Option<(u64, u64)>| {
-            bounds.is_some_and(|(low, high)| (low..=high).contains(&correlation))
+    /// Walks each row once, however many correlations are wanted. Those must be sorted.
+    fn find(
+        &self,
+        wanted: &FxHashMap<Side, Vec<u64>>,
+    ) -> io::Result<FxHashMap<(Side, u64), Vec<Spot>>> {
+        let holds = |wanted: &[u64], (low, high)| {
+            wanted.get(wanted.partition_point(|it| *it < low)).is_some_and(|it| *it <= high)
         };
-        let mut found = Vec::new();
-        for (number, row) in self.index.directory.rows.iter().enumerate() {
-            if row.side != Some(side) || !holds(row.tree.correlations) {
-                continue;
-            }
-            let reader = self.readers.entry(number).or_insert_with(|| self.index.reader(number));
+        let wanted_of =
+            |row| self.side(row).and_then(|side| wanted.get(&side)).map_or(&[][..], Vec::as_slice);
+        let rows = (0..self.rows.len())
+            .filter(|row| holds(wanted_of(*row), self.rows[*row].tree.correlations));
+        let of_rows = self.of_rows(&Vec::from_iter(rows), |mut reader| {
+            let (row, mut found, mut repeats) = (reader.number, Vec::new(), (0, 0));
+            let wanted = wanted_of(row);
             reader.walk(|node, ordinals| {
-                let may_have = found.len() < MOST_OF_A_CALL && holds(node.correlations);
+                let (low, high) = node.correlations;
+                let may_have =
+                    holds(wanted, (low, high)) && (low != high || repeats != (low, MOST_OF_A_CALL));
                 let is_slice = ordinals.end - ordinals.start == 1;
                 if may_have && is_slice {
-                    found.push(Spot(number, ordinals.start, node.start));
+                    found.push((low, Spot(row, ordinals.start, node.start)));
+                    repeats = (low, if repeats.0 == low { repeats.1 + 1 } else { 1 });
                 }
                 may_have && !is_slice
             })?;
+            Ok(found)
+        })?;
+        let mut found = FxHashMap::<_, Vec<_>>::default();
+        for (correlation, spot) in of_rows.into_iter().flatten() {
+            if let Some(side) = self.side(spot.0) {
+                found.entry((side, correlation)).or_default().push(spot);
+            }
         }
         Ok(found)
     }

@@ -1,53 +1,31 @@
-//! From events to an [`Index`], in memory that does not grow with their number.
+//! From events to an [`Index`], each lane by itself.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::{env, io};
+use std::io;
+use std::ops::RangeInclusive;
 
-use rustc_hash::FxHashMap;
-use wavetap_profile::{Batch, Catalog, ProcessId, Sink, Span};
+use wavetap_profile::{Catalog, Span};
 
-use super::tree::{Grower, Node};
-use super::{Directory, Group, Index, Label, Lane, Layout, Row, Side, Use, pages};
-use crate::lanes::{GroupKey, LaneKey, Naming, Place, users};
+use super::tree::{Grower, Tree};
+use super::{Group, Index, IndexedLane, Label, Lane, Layout, Row, Section, on_all_cores};
+use crate::events::Closed;
+use crate::lanes::{GroupKey, Naming, users};
 use crate::rows::Rows;
-use crate::spool::Occurrence;
-use crate::subject::Subject;
+use crate::spool::{Occurrence, Spool};
 use crate::{Description, Events};
 
 /// The largest integer up to which a JavaScript number holds them all: 104 days.
 const EXACT_NS: u64 = 1 << 53;
+/// The slices that the view of the whole timeline tells apart are kept with the coarse levels, so
+/// that it needs no fine detail. For a lane those may be one in this many of its own slices, and as
+/// many of those that a lane has on average.
+const KEPT_ONE_IN: usize = 8;
 
-/// The sink that indexes a timeline.
-#[derive(Default)]
-pub struct Indexer(Events);
-
-impl Sink for Indexer {
-    fn accept(&mut self, catalog: &Catalog, batch: Batch) -> io::Result<()> {
-        self.0.accept(catalog, batch)
-    }
-}
-
-/// A lane that is being written.
-struct OpenLane {
-    packing: Rows,
-    /// By the number of the overlap, then by depth.
-    rows: BTreeMap<(u32, u32), OpenRow>,
-    peak: Option<u64>,
-}
-
-#[derive(Default)]
-struct OpenRow {
-    tree: Grower,
-    uses: FxHashMap<u32, Use>,
-}
-
-impl Indexer {
-    /// Writes the index to a nameless temporary file.
-    pub fn finish(self, catalog: &Catalog) -> io::Result<Index> {
-        let (mut events, mut catalog) = (self.0, catalog.clone());
+impl Events {
+    /// Works the coarse levels out. A slice's label is its subject's number.
+    pub fn index(self, catalog: &Catalog) -> io::Result<Index> {
+        let mut catalog = catalog.clone();
         let earlier_findings = catalog.findings.len();
-        let extent = events.close(&mut catalog, u64::MAX)?;
-        let labels = events.subjects.iter().map(|it| it.describe(&catalog).into()).collect();
+        let Closed { subjects, mut lanes, spool, extent } = self.close(&mut catalog, u64::MAX)?;
         let own_findings = catalog.findings.drain(earlier_findings..);
         let mut caveats: Vec<_> = own_findings.map(|finding| finding.message).collect();
         caveats.extend((extent.duration() > EXACT_NS).then(|| {
@@ -55,106 +33,116 @@ impl Indexer {
              probably have different clocks: open them one at a time."
                 .to_owned()
         }));
-        let origin = catalog.recorded().map_or(extent.start, |recorded| recorded.start);
-        let layout = Layout {
-            length_ns: extent.duration(),
-            origin_ns: origin.abs_diff(extent.start),
-            slices: 0,
-            groups: Vec::new(),
-            caveats,
-        };
-        let mut directory = Directory { layout, labels, rows: Vec::new() };
-        let write = || {
-            let mut out = pages::Writer::new(tempfile::tempfile()?);
-            let lanes = write_slices(events, extent, &mut out)?;
-            directory.add_lanes(lanes, &catalog, &mut out)?;
-            out.finish()
-        };
-        let pages = write().map_err(|error| {
-            io::Error::other(format!(
-                "cannot index the timeline in {} ({error}). Set TMPDIR to a folder with room",
-                env::temp_dir().display()
-            ))
+
+        // The viewer lists the findings by themselves.
+        lanes.retain(|place, _| place.group != GroupKey::Findings);
+        let (users, names) = (users(lanes.keys()), Naming::new(&catalog));
+        let mean = lanes.values().map(|lane| lane.slices()).sum::<usize>() / lanes.len().max(1);
+        let grown = on_all_cores(Vec::from_iter(lanes), |(place, slices)| {
+            let most_kept = (slices.slices() + mean) / KEPT_ONE_IN;
+            let (side, is_track) = (place.side(), place.is_track());
+            let mut lane = IndexedLane { slices, side, is_track, extent, sections: Vec::new() };
+            lane.grow(&spool, place.rows(), most_kept).map(|trees| (place, lane, trees))
         })?;
-        Ok(Index { directory, pages })
+
+        let (mut groups, mut lanes, mut rows) = (Vec::new(), Vec::new(), Vec::new());
+        let mut last_group = None;
+        for (place, lane, trees) in grown.into_iter().filter(|(.., trees)| !trees.is_empty()) {
+            if last_group.replace(place.group) != Some(place.group) {
+                groups.push(group(place.group, &catalog, &names));
+            }
+            let (group, name) =
+                (groups.len() - 1, names.lane(place.lane, users[&place.group].len() > 1));
+            let totals = trees
+                .iter()
+                .filter(|_| lane.is_track)
+                .flat_map(|it| &it.1.stretches)
+                .flat_map(|it| it.totals());
+            let peak = totals.filter_map(|(label, ..)| subjects[label].value()).max();
+            groups[group].lanes.push(Lane {
+                name,
+                rows: (rows.len()..).take(trees.len()).collect(),
+                peak,
+            });
+            rows.extend(trees.into_iter().map(|(slot, tree)| Row {
+                tree,
+                group,
+                lane: lanes.len(),
+                slot,
+            }));
+            lanes.push(lane);
+        }
+        let origin = catalog.recorded().map_or(extent.start, |recorded| recorded.start);
+        let (length_ns, origin_ns) = (extent.duration(), origin.abs_diff(extent.start));
+        let slices = rows.iter().map(|row| row.tree.slices).sum();
+        let layout = Layout { length_ns, origin_ns, slices, groups, caveats };
+        let labels = on_all_cores(Vec::from_iter(&subjects), |subject| {
+            let Description { category, name, args } = subject.describe(&catalog);
+            Ok(Label { category: category.into(), name, args: serde_json::to_string(&args)? })
+        })?;
+        Ok(Index { layout, labels, rows, lanes, spool })
     }
 }
 
-/// A slice's label is its subject's number.
-fn write_slices(
-    events: Events,
-    extent: Span,
-    out: &mut pages::Writer,
-) -> io::Result<Vec<(Place, OpenLane)>> {
-    // The viewer lists the findings by themselves.
-    let places = events.subjects.iter().map(Subject::place);
-    let places: BTreeSet<_> = places.filter(|place| place.group != GroupKey::Findings).collect();
-    let open = |place: Place| {
-        let packing = Rows::new(matches!(place.lane, LaneKey::Thread(_)));
-        (place, OpenLane { packing, rows: BTreeMap::new(), peak: None })
-    };
-    let mut lanes: Vec<_> = places.into_iter().map(open).collect();
-    let lane_of: Vec<_> = (events.subjects.iter())
-        .map(|subject| lanes.binary_search_by_key(&subject.place(), |(place, _)| *place).ok())
-        .collect();
-    events.spool.drain(|Occurrence { span, subject: label, correlation, .. }| {
-        let Some(lane) = lane_of[label as usize] else { return Ok(()) };
-        let (place, lane) = &mut lanes[lane];
-        let span = if place.is_track() { span.intersection(extent) } else { span };
-        if place.is_track() && span.duration() == 0 {
-            return Ok(());
-        }
-        if let Subject::Level(level) = &events.subjects[label as usize] {
-            lane.peak = lane.peak.max(Some(level.value));
-        }
-        let spill = lane.packing.place(span, false);
-        let depth = if spill == 0 { lane.packing.depth() } else { 0 };
-        let row = lane.rows.entry((spill, depth)).or_default();
-        let start = span.start.abs_diff(extent.start);
-        let ordinal =
-            row.tree.push(Node::slice(start, span.duration(), label, correlation), out)?;
-        let unused = Use { label, count: 0, first: ordinal, last: ordinal };
-        let used = row.uses.entry(label).or_insert(unused);
-        (used.count, used.last) = (used.count + 1, ordinal);
-        Ok(())
-    })?;
-    Ok(lanes)
+/// Room for the slices of a section, which is used again for the next.
+#[derive(Default)]
+pub struct Arranged {
+    all: Vec<Occurrence>,
+    /// The even slots are the depths of nesting, and the odd ones the rows for overlaps.
+    pub by_slot: Vec<Vec<Occurrence>>,
 }
 
-impl Directory {
-    fn add_lanes(
+impl IndexedLane {
+    /// Cuts it into sections, and gives the slot and the tree of each row, from the top.
+    fn grow(
         &mut self,
-        lanes: Vec<(Place, OpenLane)>,
-        catalog: &Catalog,
-        out: &mut pages::Writer,
+        spool: &Spool,
+        mut rows: Rows,
+        mut most_kept: usize,
+    ) -> io::Result<Vec<(usize, Tree)>> {
+        let (mut growers, mut arranged) = (Vec::new(), Arranged::default());
+        // Each section has a copy of the rows, which must stay small beside its slices.
+        while let Some(starts) =
+            self.slices.section_after(self.sections.last().map(|it| &it.starts), 16 * rows.spills())
+        {
+            let section = Section { starts, rows: rows.clone(), pages: Default::default() };
+            self.arrange(spool, &section.starts, &mut rows, &mut arranged)?;
+            growers.resize_with(arranged.by_slot.len(), || Grower::new(self.extent.duration()));
+            for (grower, slices) in growers.iter_mut().zip(&arranged.by_slot) {
+                grower.add(self.sections.len(), slices, &mut most_kept);
+            }
+            self.sections.push(section);
+        }
+        let trees = growers.into_iter().map(|grower| grower.finish(&mut most_kept)).enumerate();
+        let mut trees: Vec<_> = trees.filter(|(_, tree)| tree.slices > 0).collect();
+        trees.sort_by_key(|(slot, _)| slot % 2);
+        Ok(trees)
+    }
+
+    /// Puts the slices of a section into their rows, with times from the start of the timeline.
+    pub fn arrange(
+        &self,
+        spool: &Spool,
+        starts: &RangeInclusive<i64>,
+        rows: &mut Rows,
+        Arranged { all, by_slot }: &mut Arranged,
     ) -> io::Result<()> {
-        let (users, names) = (users(&lanes.iter().map(|it| it.0).collect()), Naming::new(catalog));
-        let numbers: FxHashMap<ProcessId, _> =
-            catalog.processes().map(|it| it.0).zip(0..).collect();
-        let mut last_group = None;
-        for (place, lane) in lanes.into_iter().filter(|(_, lane)| !lane.rows.is_empty()) {
-            let groups = &mut self.layout.groups;
-            if last_group.replace(place.group) != Some(place.group) {
-                groups.push(group(place.group, catalog, &names));
+        spool.read(&self.slices, starts, all)?;
+        by_slot.iter_mut().for_each(Vec::clear);
+        for slice in all {
+            let span =
+                if self.is_track { slice.span.intersection(self.extent) } else { slice.span };
+            if self.is_track && span.duration() == 0 {
+                continue;
             }
-            let side = match (place.group, place.lane) {
-                (GroupKey::Process(process), _) => Some(Side::Call(numbers[&process])),
-                (_, LaneKey::Stream(process, _) | LaneKey::Queue(process, _)) => {
-                    Some(Side::Work(numbers[&process]))
-                }
-                _ => None,
-            };
-            let (group, first_row) = (groups.len() - 1, self.rows.len());
-            for row in lane.rows.into_values() {
-                let tree = row.tree.finish(out)?;
-                self.layout.slices += tree.slices;
-                self.rows.push(Row { tree, group, side, uses: row.uses.into_values().collect() });
+            let spill = rows.place(span, false);
+            let slot = if spill == 0 { 2 * rows.depth() } else { 2 * spill - 1 } as usize;
+            if slot >= by_slot.len() {
+                by_slot.resize_with(slot + 1, Vec::new);
             }
-            groups[group].lanes.push(Lane {
-                name: names.lane(place.lane, users[&place.group].len() > 1),
-                rows: (first_row..self.rows.len()).collect(),
-                peak: lane.peak,
-            });
+            let span =
+                Span { start: span.start - self.extent.start, end: span.end - self.extent.start };
+            by_slot[slot].push(Occurrence { span, ..*slice });
         }
         Ok(())
     }
@@ -169,11 +157,4 @@ fn group(key: GroupKey, catalog: &Catalog, names: &Naming) -> Group {
         GroupKey::Findings => Default::default(),
     };
     Group { name, host, gpu, lanes: Vec::new() }
-}
-
-impl From<Description> for Label {
-    fn from(Description { category, name, args }: Description) -> Self {
-        let args = args.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        Self { category: category.to_owned(), name, args }
-    }
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::tree::Node;
-use super::{Arrow, Index, Spot, arrows};
+use super::tree::{Node, Reader};
+use super::{Arrow, Index, Spot};
 
 /// What is asked for.
 #[derive(Clone, Debug)]
@@ -57,12 +57,11 @@ impl Frame {
 impl Index {
     /// At most about two pieces for each `resolution_ns` of each row, however many slices there are.
     pub fn frame(&self, rows: &[usize], window: &Window) -> io::Result<Frame> {
-        let (mut frames, mut with_arrows) = (Vec::new(), Vec::new());
-        let mut is_crowded = false;
-        for row in self.known(rows) {
-            let pieces = self.pieces(row, window)?;
+        let of_rows = self.of_rows(rows, |mut reader| {
+            let (row, pieces) = (reader.number, reader.pieces(window)?);
             let first = pieces.first().map_or(0, |(_, ordinals)| ordinals.start);
             let (mut frame, mut end) = (RowFrame { row, first, ..RowFrame::default() }, 0);
+            let (mut correlated, mut singles) = (0, Vec::new());
             for (node, ordinals) in pieces {
                 let (length, count) = (node.end - node.start, ordinals.end - ordinals.start);
                 frame.gaps.push(node.start - std::mem::replace(&mut end, node.end));
@@ -70,24 +69,25 @@ impl Index {
                 frame.idle.push(length - node.busy);
                 frame.counts.push(count);
                 frame.labels.push(node.label);
-                if node.correlations.is_some() && !is_crowded {
-                    with_arrows.push((Spot(row, ordinals.start, node.start), node, count));
-                    is_crowded = with_arrows.len() > window.most_arrows;
+                correlated += usize::from(node.is_correlated());
+                if node.is_correlated() && count == 1 && correlated <= window.most_arrows {
+                    singles.push((Spot(row, ordinals.start, node.start), node));
                 }
             }
-            frames.push(frame);
-        }
-        let singles = with_arrows.into_iter().filter(|it| it.2 == 1).map(|it| (it.0, it.1));
-        let arrows =
-            (!is_crowded).then(|| arrows::Finder::new(self).of_all(singles)).transpose()?;
-        Ok(Frame { rows: frames, arrows })
+            Ok((frame, (correlated, singles)))
+        })?;
+        let (rows, (correlated, singles)): (_, (Vec<_>, Vec<_>)) = of_rows.into_iter().unzip();
+        let has_room = correlated.iter().sum::<usize>() <= window.most_arrows;
+        Ok(Frame { rows, arrows: has_room.then(|| self.arrows(&singles.concat())).transpose()? })
     }
+}
 
-    fn pieces(&self, row: usize, window: &Window) -> io::Result<Vec<(Node, Range<u64>)>> {
+impl Reader<'_> {
+    fn pieces(&mut self, window: &Window) -> io::Result<Vec<(Node, Range<u64>)>> {
         let resolution = window.resolution_ns;
         let is_short = |node: &Node| node.end - node.start < resolution;
         let mut pieces = Vec::<(Node, Range<u64>)>::new();
-        self.reader(row).walk(|node, ordinals| {
+        self.walk(|node, ordinals| {
             if !node.touches(&window.time) {
                 return false;
             }

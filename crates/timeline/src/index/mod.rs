@@ -1,47 +1,45 @@
 //! A timeline that answers at any zoom in a time that depends on the pixels, not on the events.
 //!
-//! Every lane is split into rows whose slices do not overlap. Each row is a [`tree`] in one file of
-//! [`pages`]: its slices at the bottom, and above them nodes that sum up ever more of them.
+//! Every lane is split into rows whose slices do not overlap. Each row is a [`tree`]: its slices at
+//! the bottom, and above them nodes that sum up ever more of them. Memory and the cache hold the
+//! coarse levels, and totals for each section of a lane. The slices of a section are put into their
+//! rows again when a question first needs them.
 //!
 //! Times count from the start of the timeline, so that a JavaScript number holds them exactly.
 
 mod arrows;
 mod build;
 mod frame;
-mod pages;
 mod search;
-#[cfg(test)]
-mod tests;
 mod totals;
 mod tree;
 
-use std::fs::File;
+use std::borrow::Cow;
 use std::io;
+use std::ops::RangeInclusive;
 
-use serde::{Deserialize, Serialize};
+use serde::ser::Error;
+use serde::{Deserialize, Serialize, Serializer};
+use wavetap_profile::{Pool, Span};
 
 pub use self::arrows::{Arrow, Spot};
-pub use self::build::Indexer;
 pub use self::frame::{Frame, RowFrame, Window};
 pub use self::search::{Direction, Found};
 pub use self::totals::{NameTotal, RangeTotals};
 use self::tree::{Reader, Tree};
-use super::Value;
+use crate::lanes::Side;
+use crate::pages::{OnDemand, Page};
+use crate::rows::Rows;
+use crate::spool::{self, Reread, Spool};
 
 /// A timeline, ready for questions.
-pub struct Index {
-    /// What memory holds.
-    pub directory: Directory,
-    /// The rest.
-    pub pages: File,
-}
-
-/// All of an index that memory holds.
 #[derive(Serialize, Deserialize)]
-pub struct Directory {
+pub struct Index {
     layout: Layout,
     labels: Vec<Label>,
     rows: Vec<Row>,
+    lanes: Vec<IndexedLane>,
+    spool: Spool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,26 +47,31 @@ struct Row {
     tree: Tree,
     /// Its place in [`Layout::groups`].
     group: usize,
-    /// Which end of an arrow its slices can be.
+    /// Its place in [`Index::lanes`], and its own in what that lane [arranges](IndexedLane::arrange).
+    lane: usize,
+    slot: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+struct IndexedLane {
+    slices: spool::Lane,
+    /// Which end of an arrow they can be.
     side: Option<Side>,
-    uses: Vec<Use>,
+    is_track: bool,
+    /// That of the timeline.
+    extent: Span,
+    sections: Vec<Section>,
 }
 
-/// With the process, by its place in the catalog: correlations hold within one.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-enum Side {
-    Call(usize),
-    Work(usize),
-}
-
-/// The slices of a row that have one label.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Use {
-    label: u32,
-    count: u64,
-    /// The ordinals of the first and the last.
-    first: u64,
-    last: u64,
+/// Some tens of thousands of slices of a lane that follow one another.
+#[derive(Serialize, Deserialize)]
+struct Section {
+    starts: RangeInclusive<i64>,
+    /// As the earlier sections left them.
+    rows: Rows,
+    /// The slices of each slot.
+    #[serde(skip)]
+    pages: OnDemand<Vec<Vec<Page>>>,
 }
 
 /// The groups, lanes and rows of a timeline, from the top.
@@ -114,11 +117,19 @@ pub struct Lane {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Label {
     /// What kind of event it is, such as `kernel`.
-    pub category: String,
+    pub category: Cow<'static, str>,
     /// The text on the slice.
     pub name: String,
-    /// What else is known of it.
-    pub args: Vec<(String, Value)>,
+    /// What else is known of it: pairs of a name and a value, in JSON, which takes the least room.
+    #[serde(serialize_with = "as_json")]
+    args: String,
+}
+
+fn as_json<S: Serializer>(json: &str, to: S) -> Result<S::Ok, S::Error> {
+    match to.is_human_readable() {
+        true => json.parse::<serde_json::Value>().map_err(S::Error::custom)?.serialize(to),
+        false => json.serialize(to),
+    }
 }
 
 /// One slice, with the arrows that start or end at it.
@@ -135,42 +146,70 @@ pub struct Slice {
 }
 
 impl Index {
+    /// Adds all but the fine detail to `bytes`.
+    pub fn keep(&self, bytes: Vec<u8>) -> io::Result<Vec<u8>> {
+        postcard::to_extend(self, bytes).map_err(io::Error::other)
+    }
+
+    /// One that was [kept](Self::keep). It gets its fine detail from `reread`.
+    pub fn kept(bytes: &[u8], reread: Reread) -> Option<Self> {
+        let mut index: Self = postcard::from_bytes(bytes).ok()?;
+        index.spool.reread = Some(reread);
+        Some(index)
+    }
+
     /// What there is to draw.
     pub fn layout(&self) -> &Layout {
-        &self.directory.layout
+        &self.layout
     }
 
     /// The labels, which slices refer to by their place.
     pub fn labels(&self) -> &[Label] {
-        &self.directory.labels
+        &self.labels
     }
 
     /// How many rows there are. They are numbered from 0, from the top.
     pub fn row_count(&self) -> usize {
-        self.directory.rows.len()
+        self.rows.len()
     }
 
     /// The slice that has `ordinal` others before it in its row, if there is one.
     pub fn slice(&self, row: usize, ordinal: u64) -> io::Result<Option<Slice>> {
-        if self.directory.rows.get(row).is_none_or(|row| ordinal >= row.tree.slices) {
+        if self.rows.get(row).is_none_or(|row| ordinal >= row.tree.slices) {
             return Ok(None);
         }
-        let node = self.reader(row).node(0, ordinal)?;
+        let node = Reader::new(self, row).slice(ordinal)?;
         Ok(Some(Slice {
             start_ns: node.start,
             length_ns: node.end - node.start,
             label: node.label,
-            arrows: arrows::Finder::new(self).of(Spot(row, ordinal, node.start), node)?,
+            arrows: self.arrows(&[(Spot(row, ordinal, node.start), node)])?,
         }))
     }
 
-    fn reader(&self, row: usize) -> Reader<'_> {
-        self.directory.rows[row].tree.reader(&self.pages)
+    /// What `ask` says of each of `rows` that exists.
+    fn of_rows<T: Send>(
+        &self,
+        rows: &[usize],
+        ask: impl Fn(Reader<'_>) -> io::Result<T> + Sync,
+    ) -> io::Result<Vec<T>> {
+        let known: Vec<_> = rows.iter().filter(|row| **row < self.rows.len()).collect();
+        on_all_cores(known, |row| ask(Reader::new(self, *row)))
     }
+}
 
-    /// Those of `rows` that exist.
-    fn known<'a>(&self, rows: &'a [usize]) -> impl Iterator<Item = usize> + use<'a> {
-        let count = self.row_count();
-        rows.iter().copied().filter(move |row| *row < count)
-    }
+fn on_all_cores<I: Send, T: Send>(
+    items: Vec<I>,
+    work: impl Fn(I) -> io::Result<T> + Sync,
+) -> io::Result<Vec<T>> {
+    // Handing an item to a thread takes longer than a short row does.
+    const MOST_SHARES: usize = 256;
+    let (count, mut items) = (items.len(), items.into_iter());
+    let size = count.div_ceil(MOST_SHARES).max(1);
+    let shares = (0..count.div_ceil(size)).map(|_| Vec::from_iter(items.by_ref().take(size)));
+    let worker = || |share: Vec<I>| share.into_iter().map(&work).collect::<io::Result<Vec<_>>>();
+    let mut results = Vec::with_capacity(count);
+    let pool = Pool { most_threads: usize::MAX, results_ahead: MOST_SHARES };
+    pool.in_order(shares, worker, |share| share.map(|share| results.extend(share)))?;
+    Ok(results)
 }

@@ -4,6 +4,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
+use super::tree::Reader;
 use super::{Index, Spot};
 
 /// Which way to step through the matches.
@@ -26,7 +27,7 @@ pub struct Found {
 }
 
 /// Matches are in the order of their starts, then of their rows.
-fn order(Spot(row, ordinal, start): Spot) -> (u64, usize, u64) {
+fn order(&Spot(row, ordinal, start): &Spot) -> (u64, usize, u64) {
     (start, row, ordinal)
 }
 
@@ -43,40 +44,46 @@ impl Index {
         let fits: Vec<_> =
             self.labels().iter().map(|label| label.name.to_lowercase().contains(&text)).collect();
         let is_next = direction == Direction::Next;
-        let (mut matches, mut ahead, mut from_the_end) = (0, Vec::new(), Vec::new());
-        for row in self.known(rows) {
-            let uses = self.directory.rows[row].uses.iter().filter(|it| fits[it.label as usize]);
-            let Some((count, first, last)) = uses
-                .map(|it| (it.count, it.first, it.last))
-                .reduce(|a, b| (a.0 + b.0, a.1.min(b.1), a.2.max(b.2)))
-            else {
-                continue;
+        let matches = |reader: Reader<'_>| {
+            let totals = reader.row.tree.stretches.iter().flat_map(|stretch| stretch.totals());
+            Ok(totals.filter(|(label, ..)| fits[*label]).map(|(_, count, _)| count).sum::<u64>())
+        };
+        let nearest = |from| -> io::Result<_> {
+            let spots = self.of_rows(rows, |mut reader| reader.nearest(&fits, from, is_next))?;
+            let spots = spots.into_iter().flatten();
+            Ok(if is_next { spots.min_by_key(order) } else { spots.max_by_key(order) })
+        };
+        let slice = nearest(Some(from))?.map_or_else(|| nearest(None), |spot| Ok(Some(spot)))?;
+        Ok(Found { matches: self.of_rows(rows, matches)?.iter().sum(), slice })
+    }
+}
+
+impl Reader<'_> {
+    /// The first slice beyond `from`, or from the end of the row, whose label fits.
+    fn nearest(
+        &mut self,
+        fits: &[bool],
+        from: Option<Spot>,
+        is_next: bool,
+    ) -> io::Result<Option<Spot>> {
+        let is_ahead =
+            |spot| from.is_none_or(|from| spot != from && (order(&spot) > order(&from)) == is_next);
+        let mut stretches = self.row.tree.stretches.iter().filter(|stretch| {
+            let is_behind = |Spot(.., at)| {
+                if is_next { stretch.time.end < at } else { stretch.time.start > at }
             };
-            matches += count;
-            let mut reader = self.reader(row);
-            let end = if is_next { first } else { last };
-            from_the_end.push(Spot(row, end, reader.node(0, end)?.start));
-            let mut ordinals = match is_next {
-                true => reader.count_before(from.2)?.max(first)..last + 1,
-                false => first..reader.count_before(from.2.saturating_add(1))?.min(last + 1),
-            };
+            !from.is_some_and(is_behind) && stretch.totals().any(|(label, ..)| fits[label])
+        });
+        while let Some(stretch) = if is_next { stretches.next() } else { stretches.next_back() } {
+            let mut ordinals = stretch.ordinals.clone();
             while let Some(ordinal) = if is_next { ordinals.next() } else { ordinals.next_back() } {
-                let slice = reader.node(0, ordinal)?;
-                let spot = Spot(row, ordinal, slice.start);
-                if fits[slice.label as usize]
-                    && spot != from
-                    && (order(spot) > order(from)) == is_next
-                {
-                    ahead.push(spot);
-                    break;
+                let slice = self.slice(ordinal)?;
+                let spot = Spot(self.number, ordinal, slice.start);
+                if fits[slice.label as usize] && is_ahead(spot) {
+                    return Ok(Some(spot));
                 }
             }
         }
-        let spots = if ahead.is_empty() { from_the_end } else { ahead }.into_iter();
-        let slice = match is_next {
-            true => spots.min_by_key(|spot| order(*spot)),
-            false => spots.max_by_key(|spot| order(*spot)),
-        };
-        Ok(Found { matches, slice })
+        Ok(None)
     }
 }

@@ -7,7 +7,8 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::Index;
+use super::tree::Node;
+use super::{Index, Label};
 use crate::subject::TRACK;
 
 /// The slices that reach into a stretch of time, by name.
@@ -37,26 +38,34 @@ pub struct NameTotal {
 }
 
 impl Index {
-    /// Reads every slice of `rows` in `time`, and lists up to `most` names.
+    /// Lists up to `most` names. It reads only the slices of the sections at the ends of `time`.
     pub fn totals(&self, rows: &[usize], time: Range<u64>, most: usize) -> io::Result<RangeTotals> {
-        let mut sums = FxHashMap::<_, (u64, u64)>::default();
-        let mut by_label = vec![(0, 0); self.labels().len()];
-        for number in self.known(rows).filter(|_| !time.is_empty()) {
-            let (row, mut reader) = (&self.directory.rows[number], self.reader(number));
-            let first = reader.count_before(time.start)?.saturating_sub(1);
-            for ordinal in first..reader.count_before(time.end)? {
-                let slice = reader.node(0, ordinal)?;
-                if slice.start >= time.start || slice.end > time.start {
-                    let (count, total) = &mut by_label[slice.label as usize];
-                    *count += 1;
-                    *total += slice.end.min(time.end) - slice.start.max(time.start);
+        let of_rows = self.of_rows(if time.is_empty() { &[] } else { rows }, |mut reader| {
+            let mut by_label = FxHashMap::<usize, (u64, u64)>::default();
+            let mut add = |(label, count, total)| {
+                let sum = by_label.entry(label).or_default();
+                *sum = (sum.0 + count, sum.1 + total);
+            };
+            for stretch in &reader.row.tree.stretches {
+                if stretch.time.start >= time.start && stretch.time.end < time.end {
+                    stretch.totals().for_each(&mut add);
+                } else if stretch.time.start < time.end && stretch.time.end >= time.start {
+                    for ordinal in stretch.ordinals.clone() {
+                        let Node { start, end, label, .. } = reader.slice(ordinal)?;
+                        if start < time.end && (start >= time.start || end > time.start) {
+                            add((label as usize, 1, end.min(time.end) - start.max(time.start)));
+                        }
+                    }
                 }
             }
-            for label in row.uses.iter().map(|it| it.label as usize) {
-                let (count, total) = std::mem::take(&mut by_label[label]);
-                let label = &self.labels()[label];
-                if count > 0 && label.category != TRACK {
-                    let sum = sums.entry((row.group, &label.category, &label.name)).or_default();
+            Ok((reader.row.group, by_label))
+        })?;
+        let mut sums = FxHashMap::<_, (u64, u64)>::default();
+        for (group, by_label) in of_rows {
+            for (label, (count, total)) in by_label {
+                let Label { category, name, .. } = &self.labels[label];
+                if category != TRACK {
+                    let sum = sums.entry((group, category, name)).or_default();
                     *sum = (sum.0 + count, sum.1.saturating_add(total));
                 }
             }
@@ -68,7 +77,7 @@ impl Index {
         let names =
             sums.into_iter().map(|((group, category, name), (count, total_ns))| NameTotal {
                 group,
-                category: category.clone(),
+                category: category.to_string(),
                 name: name.clone(),
                 count,
                 total_ns,

@@ -1,22 +1,31 @@
 //! The zoom levels of one row.
 //!
-//! Level 0 has the slices. Node `i` of each higher level sums up the nodes `4i..4i + 4` of the level
-//! below, so no node needs a pointer, and neighbours in time are neighbours in a page.
+//! At the bottom are the slices. Node `i` of each higher level sums up the nodes `4i..4i + 4` of the
+//! level below, so no node needs a pointer, and neighbours in time are neighbours in a page. Only
+//! the levels from 64 slices a node upwards are stored.
 
-use std::fs::File;
-use std::io;
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::{io, mem};
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::pages::{self, Page};
+use super::build::Arranged;
+use super::{Index, Row};
+use crate::pages::{pack, unpack};
+use crate::spool::Occurrence;
 
-const FANOUT: u64 = 4;
-/// A multiple of `FANOUT`.
-const PAGE_NODES: u64 = 128;
+const FANOUT: usize = 4;
+/// How many slices a node of the lowest stored level has.
+const LEAF: usize = FANOUT.pow(3);
+/// Nodes or slices.
+const PAGE: usize = if cfg!(test) { 24 } else { 256 };
+/// A wide screen shows the whole timeline in no more steps than this.
+const STEPS_OF_THE_WHOLE: u64 = 4096;
 
 /// A slice, or several that follow one another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub struct Node {
     pub start: u64,
     pub end: u64,
@@ -24,151 +33,274 @@ pub struct Node {
     pub busy: u64,
     /// Of the longest slice.
     pub label: u32,
-    pub longest: u64,
-    /// The lowest and the highest.
-    pub correlations: Option<(u64, u64)>,
+    longest: u64,
+    /// The lowest and the highest. If there is none, the first is the greater.
+    pub correlations: (u64, u64),
+}
+
+impl From<&Occurrence> for Node {
+    fn from(&Occurrence { span, label, correlation, .. }: &Occurrence) -> Self {
+        let (start, end) = (span.start as u64, span.end as u64);
+        let correlations = (correlation.unwrap_or(u64::MAX), correlation.unwrap_or(0));
+        Self { start, end, busy: end - start, label, longest: end - start, correlations }
+    }
 }
 
 impl Node {
-    pub fn slice(start: u64, length: u64, label: u32, correlation: Option<u64>) -> Self {
-        let correlations = correlation.map(|correlation| (correlation, correlation));
-        Self { start, end: start + length, busy: length, label, longest: length, correlations }
-    }
-
     /// With the node that follows it.
     pub fn then(self, next: Self) -> Self {
-        let Self { label, longest, .. } = if next.longest > self.longest { next } else { self };
-        let correlations = match (self.correlations, next.correlations) {
-            (Some(a), Some(b)) => Some((a.0.min(b.0), a.1.max(b.1))),
-            (a, b) => a.or(b),
-        };
+        let label = if next.longest > self.longest { next.label } else { self.label };
+        let (a, b) = (self.correlations, next.correlations);
+        let (longest, correlations) =
+            (self.longest.max(next.longest), (a.0.min(b.0), a.1.max(b.1)));
         let busy = self.busy + next.busy;
         Self { start: self.start, end: next.end, busy, label, longest, correlations }
+    }
+
+    /// Of some slices or nodes, but not of none.
+    fn over<T: Copy>(all: &[T], node: impl Fn(&T) -> Self) -> Self {
+        all[1..].iter().map(&node).fold(node(&all[0]), Self::then)
     }
 
     /// Whether it reaches into `time`. A mark has no length, and is in it if it is at its start.
     pub fn touches(&self, time: &Range<u64>) -> bool {
         self.start < time.end && self.end >= time.start
     }
+
+    pub fn is_correlated(&self) -> bool {
+        self.correlations.0 <= self.correlations.1
+    }
+
+    fn pack(nodes: &[Self]) -> Vec<u8> {
+        pack(nodes.iter().map(
+            |&Self { start, end, busy, label, longest, correlations: (low, high) }| {
+                [start, end - start, busy, label.into(), longest, high, high.wrapping_sub(low)]
+            },
+        ))
+    }
+
+    fn unpack(bytes: &[u8]) -> impl Iterator<Item = Self> {
+        unpack(bytes).map(|[start, length, busy, label, longest, high, spread]| {
+            let correlations = (high.wrapping_sub(spread), high);
+            Self { start, end: start + length, busy, label: label as u32, longest, correlations }
+        })
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Tree {
     pub slices: u64,
-    /// The pages of each level. The top level has one node.
-    levels: Vec<Vec<Page>>,
+    /// The pages of each stored level. The top level has one node.
+    levels: Vec<Vec<Vec<u8>>>,
     /// The correlations of that node.
-    pub correlations: Option<(u64, u64)>,
+    pub correlations: (u64, u64),
+    /// The slices of some long leaves.
+    kept: BTreeMap<usize, Vec<u8>>,
+    pub stretches: Vec<Stretch>,
 }
 
-/// A tree that is being written. It holds less than a page of each level.
+/// The slices that a row has in one section of its lane.
+#[derive(Serialize, Deserialize)]
+pub struct Stretch {
+    section: usize,
+    pub ordinals: Range<u64>,
+    /// From the first start to the last end.
+    pub time: Range<u64>,
+    totals: Vec<u8>,
+}
+
+impl Stretch {
+    /// Each label, with the number and the length of its slices.
+    pub fn totals(&self) -> impl Iterator<Item = (usize, u64, u64)> {
+        unpack(&self.totals).map(|[label, count, total]| (label as usize, count, total))
+    }
+}
+
+/// A tree that is being made.
 #[derive(Default)]
 pub struct Grower {
     tree: Tree,
-    pending: Vec<Vec<Node>>,
+    leaves: Vec<Node>,
+    /// Those of the next leaf.
+    pending: Vec<Occurrence>,
+    /// A leaf is long from this length on.
+    long_ns: u64,
 }
 
 impl Grower {
-    /// Adds the next slice, and gives its ordinal.
-    pub fn push(&mut self, slice: Node, out: &mut pages::Writer) -> io::Result<u64> {
-        self.tree.slices += 1;
-        self.add(0, slice, out)?;
-        Ok(self.tree.slices - 1)
+    pub fn new(timeline_ns: u64) -> Self {
+        Self { long_ns: timeline_ns / STEPS_OF_THE_WHOLE, ..Self::default() }
     }
 
-    fn add(&mut self, level: usize, node: Node, out: &mut pages::Writer) -> io::Result<()> {
-        if level == self.pending.len() {
-            self.pending.push(Vec::new());
-            self.tree.levels.push(Vec::new());
+    /// `most_kept` counts down the slices that may yet be kept.
+    pub fn add(&mut self, section: usize, slices: &[Occurrence], most_kept: &mut usize) {
+        let Some((first, last)) = slices.first().zip(slices.last()) else { return };
+        let mut sums = FxHashMap::<_, (u64, u64)>::default();
+        for alike in slices.chunk_by(|a, b| a.label == b.label) {
+            let (count, total) = sums.entry(alike[0].label).or_default();
+            *count += alike.len() as u64;
+            *total += alike.iter().map(|slice| slice.span.duration()).sum::<u64>();
         }
-        self.pending[level].push(node);
-        if self.pending[level].len() as u64 == PAGE_NODES { self.flush(level, out) } else { Ok(()) }
+        let mut sums: Vec<_> =
+            sums.into_iter().map(|(label, sum)| [label.into(), sum.0, sum.1]).collect();
+        sums.sort_unstable();
+        let ordinals = self.tree.slices..self.tree.slices + slices.len() as u64;
+        let time = first.span.start as u64..last.span.end as u64;
+        self.tree.slices = ordinals.end;
+        self.tree.stretches.push(Stretch {
+            section,
+            ordinals,
+            time,
+            totals: pack(sums.iter().copied()),
+        });
+
+        let (head, rest) = slices.split_at(slices.len().min(LEAF - self.pending.len()));
+        self.pending.extend(head);
+        if self.pending.len() == LEAF {
+            let (whole, tail) = rest.as_chunks::<LEAF>();
+            let filled = mem::replace(&mut self.pending, tail.to_vec());
+            self.add_leaf(&filled, most_kept);
+            whole.iter().for_each(|slices| self.add_leaf(slices, most_kept));
+        }
     }
 
-    fn flush(&mut self, level: usize, out: &mut pages::Writer) -> io::Result<()> {
-        let mut nodes = std::mem::take(&mut self.pending[level]);
-        self.tree.levels[level].push(out.write(&nodes, level == 0)?);
-        if let ([root], [_]) = (&nodes[..], &self.tree.levels[level][..]) {
-            self.tree.correlations = root.correlations;
-            return Ok(());
+    fn add_leaf(&mut self, slices: &[Occurrence], most_kept: &mut usize) {
+        let leaf = Node::over(slices, |slice| slice.into());
+        if leaf.end - leaf.start >= self.long_ns && (2..=*most_kept).contains(&slices.len()) {
+            *most_kept -= slices.len();
+            self.tree.kept.insert(self.leaves.len(), Occurrence::pack(slices));
         }
-        for children in nodes.chunks(FANOUT as usize) {
-            let parent = children[1..].iter().copied().fold(children[0], Node::then);
-            self.add(level + 1, parent, out)?;
-        }
-        nodes.clear();
-        self.pending[level] = nodes;
-        Ok(())
+        self.leaves.push(leaf);
     }
 
-    pub fn finish(mut self, out: &mut pages::Writer) -> io::Result<Tree> {
-        while let Some(level) = self.pending.iter().position(|nodes| !nodes.is_empty()) {
-            self.flush(level, out)?;
+    pub fn finish(mut self, most_kept: &mut usize) -> Tree {
+        let last = mem::take(&mut self.pending);
+        if !last.is_empty() {
+            self.add_leaf(&last, most_kept);
         }
-        Ok(self.tree)
+        let Self { mut tree, leaves: mut nodes, .. } = self;
+        while !nodes.is_empty() {
+            tree.levels.push(nodes.chunks(PAGE).map(Node::pack).collect());
+            if let [root] = nodes[..] {
+                tree.correlations = root.correlations;
+                break;
+            }
+            nodes = nodes.chunks(FANOUT).map(|children| Node::over(children, |it| *it)).collect();
+        }
+        tree
     }
 }
 
-impl Tree {
-    pub fn reader<'a>(&'a self, file: &'a File) -> Reader<'a> {
-        Reader { tree: self, file, open: vec![(None, Vec::new()); self.levels.len()] }
-    }
-}
-
+/// Reads one row.
 pub struct Reader<'a> {
-    tree: &'a Tree,
-    file: &'a File,
+    index: &'a Index,
+    pub number: usize,
+    pub row: &'a Row,
     /// The page of each level that was read last.
-    open: Vec<(Option<u64>, Vec<Node>)>,
+    nodes: Vec<(Option<usize>, Vec<Node>)>,
+    /// The slices that were read last, with the ordinal of the first.
+    slices: (u64, Vec<Node>),
 }
 
-impl Reader<'_> {
-    pub fn node(&mut self, level: usize, index: u64) -> io::Result<Node> {
-        let (open, nodes) = &mut self.open[level];
-        let page = index / PAGE_NODES;
-        if *open != Some(page) {
-            *open = None;
-            pages::read(self.file, self.tree.levels[level][page as usize], level == 0, nodes)?;
-            *open = Some(page);
+impl<'a> Reader<'a> {
+    pub fn new(index: &'a Index, number: usize) -> Self {
+        let row = &index.rows[number];
+        let nodes = vec![(None, Vec::new()); row.tree.levels.len()];
+        Self { index, number, row, nodes, slices: (0, Vec::new()) }
+    }
+
+    fn node(&mut self, level: usize, index: usize) -> Node {
+        let (open, nodes) = &mut self.nodes[level];
+        if open.replace(index / PAGE) != Some(index / PAGE) {
+            nodes.clear();
+            nodes.extend(Node::unpack(&self.row.tree.levels[level][index / PAGE]));
         }
-        Ok(nodes[(index % PAGE_NODES) as usize])
+        nodes[index % PAGE]
+    }
+
+    pub fn slice(&mut self, ordinal: u64) -> io::Result<Node> {
+        self.slices_from(ordinal).map(|slices| slices[0])
+    }
+
+    /// The slice with this ordinal, and those after it that are at hand.
+    fn slices_from(&mut self, ordinal: u64) -> io::Result<&[Node]> {
+        if ordinal.wrapping_sub(self.slices.0) >= self.slices.1.len() as u64 {
+            let leaf = ordinal as usize / LEAF;
+            let fine;
+            let (first, bytes) = match self.row.tree.kept.get(&leaf) {
+                Some(kept) => ((leaf * LEAF) as u64, kept),
+                None => {
+                    fine = self.fine_page(ordinal)?;
+                    (fine.0, &fine.1)
+                }
+            };
+            self.slices.0 = first;
+            self.slices.1.clear();
+            self.slices.1.extend(Occurrence::unpack(bytes).map(|slice| Node::from(&slice)));
+        }
+        Ok(&self.slices.1[(ordinal - self.slices.0) as usize..])
+    }
+
+    /// The page that has a slice, and the ordinal of its first.
+    fn fine_page(&self, ordinal: u64) -> io::Result<(u64, Vec<u8>)> {
+        let (stretches, spool) = (&self.row.tree.stretches, &self.index.spool);
+        let stretch = &stretches[stretches.partition_point(|it| it.ordinals.end <= ordinal)];
+        let lane = &self.index.lanes[self.row.lane];
+        let section = &lane.sections[stretch.section];
+        let pages = section.pages.get(|| {
+            let mut arranged = Arranged::default();
+            lane.arrange(spool, &section.starts, &mut section.rows.clone(), &mut arranged)?;
+            let write = |slices| spool.scratch.write(&Occurrence::pack(slices));
+            arranged.by_slot.iter().map(|row| row.chunks(PAGE).map(write).collect()).collect()
+        })?;
+        let page = (ordinal - stretch.ordinals.start) as usize / PAGE;
+        let bytes = spool.scratch.read(pages[self.row.slot][page])?;
+        Ok((stretch.ordinals.start + (page * PAGE) as u64, bytes))
     }
 
     /// Shows `enter` the nodes in the order of time, from the top, each with the ordinals of its
     /// slices. It says whether to go into the node.
     pub fn walk(&mut self, mut enter: impl FnMut(Node, Range<u64>) -> bool) -> io::Result<()> {
-        match self.tree.levels.len().checked_sub(1) {
-            Some(top) => self.visit(top, 0, &mut enter),
-            None => Ok(()),
-        }
+        self.visit(self.nodes.len() - 1, 0, &mut enter)
     }
 
     fn visit(
         &mut self,
         level: usize,
-        index: u64,
+        index: usize,
         enter: &mut impl FnMut(Node, Range<u64>) -> bool,
     ) -> io::Result<()> {
-        let width = 1 << (FANOUT.ilog2() * level as u32);
-        let ordinals = index * width..((index + 1) * width).min(self.tree.slices);
-        if !ordinals.is_empty() && enter(self.node(level, index)?, ordinals) && level > 0 {
-            for child in index * FANOUT..(index + 1) * FANOUT {
-                self.visit(level - 1, child, enter)?;
+        let width = (LEAF * FANOUT.pow(level as u32)) as u64;
+        let Range { start, end } =
+            index as u64 * width..((index as u64 + 1) * width).min(self.row.tree.slices);
+        if start >= end || !enter(self.node(level, index), start..end) {
+            return Ok(());
+        } else if level > 0 {
+            let mut children = index * FANOUT..(index + 1) * FANOUT;
+            return children.try_for_each(|child| self.visit(level - 1, child, enter));
+        }
+        let count = (end - start) as usize;
+        match self.slices_from(start)?.get(..count) {
+            Some(slices) => visit_slices(slices, start, LEAF / FANOUT, enter),
+            None => {
+                let slices = (start..end).map(|ordinal| self.slice(ordinal));
+                visit_slices(&slices.collect::<io::Result<Vec<_>>>()?, start, LEAF / FANOUT, enter);
             }
         }
         Ok(())
     }
+}
 
-    /// How many slices begin before `time`.
-    pub fn count_before(&mut self, time: u64) -> io::Result<u64> {
-        let mut count = 0;
-        self.walk(|node, ordinals| {
-            let is_before = node.end < time || ordinals.end - ordinals.start == 1;
-            if node.start < time && is_before {
-                count = ordinals.end;
-            }
-            node.start < time && !is_before
-        })?;
-        Ok(count)
+/// Goes on below the stored levels, with nodes of `width` slices.
+fn visit_slices(
+    slices: &[Node],
+    first: u64,
+    width: usize,
+    enter: &mut impl FnMut(Node, Range<u64>) -> bool,
+) {
+    for (slices, first) in slices.chunks(width).zip((first..).step_by(width)) {
+        if enter(Node::over(slices, |it| *it), first..first + slices.len() as u64) && width > 1 {
+            visit_slices(slices, first, width / FANOUT, enter);
+        }
     }
 }

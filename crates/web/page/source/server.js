@@ -22,7 +22,7 @@ export function serverSource() {
 
   return {
     labels,
-    get: (route, question, zoom) => ask(route, { ...question, ...zoom }),
+    get: (route, question, part) => ask(route, { ...question, ...part }),
     async frame(rows, [from, to], resolution) {
       /** @type {Frame} */
       const frame = await ask("timeline/frame", { rows: listed(rows), from, to, resolution });

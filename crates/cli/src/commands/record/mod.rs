@@ -14,10 +14,10 @@ use anyhow::{Context, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use wavetap_machine::compatibility::{Compatibility, find_program};
 use wavetap_profile::units::counted;
+use wavetap_query::Query;
 use wavetap_record::{Outcome, Request, Signals};
 use wavetap_topology::{Environment, Machine, Selection, Selector, Visibility};
 
-use crate::input::Input;
 use crate::output;
 use crate::values::parse_time;
 
@@ -143,11 +143,14 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     options.backend.settle(&mut request, &visibility)?;
     let outcome =
         wavetap_record::record(&request, &visibility, signals, &|text| output::note(text))?;
+    let query = Query::new([outcome.profile.clone()]);
+    if let Some(store) = query.finished_store().filter(|_| outcome.is_last) {
+        // Without them the profile is whole, and only slower to open.
+        _ = wavetap_web::write_caches(&store);
+    }
     if options.rocprof.stats && outcome.is_last {
         // The program's status is passed on even if this fails.
-        if let Err(error) =
-            super::report::print(&Input::of(outcome.profile.clone()), None, None, false)
-        {
+        if let Err(error) = super::report::print(&query, None, None, false) {
             output::note(format_args!("error: {error:#}"));
         }
     }

@@ -11,7 +11,7 @@ use wavetap_profile::{Kept, Roof};
 use wavetap_terminal::roofline::RooflineText;
 
 use crate::destination::Destination;
-use crate::input::{CountedInput, Input};
+use crate::input::CountedInput;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -43,18 +43,19 @@ struct View {
 }
 
 pub fn run(options: Options) -> anyhow::Result<ExitCode> {
-    let input = Input::from(options.input);
+    let input = &options.input;
     if let Some(selector) = input.selector_alone().filter(|_| options.measure) {
         let picture = options.view.picture([].iter())?;
         let measure::Outcome { measured, findings } = measure::selected(selector)?;
         let result = Roofline { findings, ..roofline::of_measured(&measured) };
         return options.view.show(result, picture);
     }
-    let picture = options.view.picture(input.files()?)?;
+    let query = input.query()?.unaligned();
+    let picture = options.view.picture(input.input.files(&query))?;
     let analyse = || {
         let mut fold = RooflineFold::default();
-        let catalog = input.scan(&mut fold)?;
-        anyhow::Ok(fold.finish(&catalog, input.filter()?, &Kept::load()))
+        let (catalog, filter) = query.feed(&mut fold)?;
+        anyhow::Ok(fold.finish(&catalog, &filter, &Kept::load()))
     };
     let mut result = analyse()?;
     if options.measure {

@@ -51,6 +51,10 @@ pub fn run(_: Options) -> anyhow::Result<std::process::ExitCode> {
 }
 
 #[cfg(not(feature = "sql"))]
-pub fn job_summary(_: &Input, _: &str, _: bool) -> anyhow::Result<std::process::ExitCode> {
+pub fn job_summary(
+    _: &wavetap_query::Query,
+    _: &str,
+    _: bool,
+) -> anyhow::Result<std::process::ExitCode> {
     anyhow::bail!("this wavetap has no cluster client; build it with `--features cluster`")
 }

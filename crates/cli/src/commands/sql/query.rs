@@ -8,13 +8,13 @@ use clap::ValueEnum;
 use wavetap_profile::store::{Store, TableFiles};
 use wavetap_profile::units::grouped;
 use wavetap_profile::{Catalog, Discard, Finding, Severity, missing_ranks};
+use wavetap_query::Query as Input;
 use wavetap_sql::{Format, Grid, JOB_SUMMARY, Query, can_address, may_read};
 use wavetap_terminal::table::{Heading, Table, cell};
 use wavetap_terminal::text::plain;
 
 use super::{FormatName, Options};
 use crate::destination::Destination;
-use crate::input::Input;
 use crate::leftovers::Scratch;
 use crate::output;
 
@@ -23,13 +23,14 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let flagged =
         options.json.then_some(FormatName::Json).or(options.csv.then_some(FormatName::Csv));
     let format = options.format.or(flagged).or_else(of_file).unwrap_or(FormatName::Table);
-    let destination = Destination::new(&options.output, options.input.files()?)?;
+    let input = options.input.query()?;
+    let destination = Destination::new(&options.output, options.input.files(&input))?;
     let is_terminal =
         matches!(destination, Destination::StandardOutput) && io::stdout().is_terminal();
     ensure!(format != FormatName::Parquet || !is_terminal, "Parquet is not text: give -o a file");
 
-    let source = Source::new(&options.input, &options.query, options.cluster.as_deref())?;
-    let lacks_work = options.input.filter()?.thins_out_work();
+    let source = Source::new(&input, &options.query, options.cluster.as_deref())?;
+    let lacks_work = input.selection.kernel.is_some();
     let query = Query { lacks_work, ..source.query(&options.query) };
     match format {
         FormatName::Table => destination.write(|out| Ok(write!(out, "{}", table(&query)?)?)),
@@ -37,8 +38,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
         FormatName::Json => destination.write(|out| Ok(query.write(Format::Json, out)?)),
         FormatName::Parquet => destination.write(|out| Ok(query.write(Format::Parquet, out)?)),
     }?;
-    let unrecorded = options.input.filter()?.time_not_recorded(&source.catalog);
-    output::note_findings(&[source.findings(), Vec::from_iter(unrecorded)].concat());
+    output::note_findings(&source.findings());
     Ok(ExitCode::SUCCESS)
 }
 
@@ -100,9 +100,7 @@ struct Source<'a> {
 impl<'a> Source<'a> {
     /// A whole, finished and undamaged profile is read where it is.
     fn new(input: &Input, query: &str, cluster: Option<&'a str>) -> anyhow::Result<Self> {
-        if let Some(store) =
-            input.whole_store()?.filter(|store| !wavetap_import::profile_folder::has_logs(store))
-        {
+        if let Some(store) = input.finished_store() {
             let tables = store.tables()?;
             // Checksums would have this machine read what the cluster is there to read.
             let is_sound = |table: &TableFiles| {
@@ -110,12 +108,7 @@ impl<'a> Source<'a> {
             };
             let are_sound = tables.iter().filter(|table| may_read(query, table.name)).all(is_sound);
             if are_sound && can_address(store.root()) {
-                return Ok(Self {
-                    tables,
-                    catalog: input.aligned_catalog()?,
-                    cluster,
-                    _folder: None,
-                });
+                return Ok(Self { tables, catalog: input.catalog()?.0, cluster, _folder: None });
             }
         }
         ensure!(
@@ -125,8 +118,9 @@ impl<'a> Source<'a> {
         );
         let folder = Scratch::new()?;
         let store = Store::create(folder.path())?;
-        crate::commands::import::store(input, &store)?;
-        let catalog = Input::of(folder.path().to_owned()).scan(&mut Discard)?;
+        let filter = input.write_to(&store)?;
+        let mut catalog = wavetap_query::read(&[folder.path().to_owned()], &mut Discard)?;
+        catalog.findings.extend(filter.time_not_recorded(&catalog));
         Ok(Self { tables: store.tables()?, catalog, cluster, _folder: Some(folder) })
     }
 

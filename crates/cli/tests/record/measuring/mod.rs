@@ -61,13 +61,13 @@ pub struct Measured {
 }
 
 impl Sink for Measured {
-    fn wants_counters(&self) -> bool {
-        true
+    fn columns(&self) -> wavetap_profile::Columns {
+        wavetap_profile::Columns::EVENTS.and_counters()
     }
 
-    fn accept(&mut self, _: &Catalog, batch: Batch) -> io::Result<()> {
+    fn accept(&mut self, _: &Catalog, batch: Batch<'_>) -> io::Result<()> {
         if let Batch::Counters(counters) = batch {
-            self.batches.push(counters);
+            self.batches.push(counters.clone());
         }
         Ok(())
     }
@@ -106,7 +106,7 @@ impl Recorder {
 impl Recording {
     pub fn measured(&self) -> Measured {
         let (mut all, profile) = (Measured::default(), self.folder.path().join("profile"));
-        all.catalog = wavetap_import::read(&[profile], None, &mut all).unwrap();
+        all.catalog = wavetap_query::read(&[profile], &mut all).unwrap();
         all
     }
 

@@ -26,13 +26,13 @@ const ERROR: u32 = 6;
 struct Rows(Vec<String>);
 
 impl Sink for Rows {
-    fn accept(&mut self, _: &Catalog, batch: Batch) -> io::Result<()> {
-        fn texts<T: Debug>(rows: Vec<T>) -> Vec<String> {
+    fn accept(&mut self, _: &Catalog, batch: Batch<'_>) -> io::Result<()> {
+        fn texts<T: Debug>(rows: &[T]) -> Vec<String> {
             rows.iter().map(|row| format!("{row:?}")).collect()
         }
         self.0.extend(match batch {
             Batch::Dispatches(rows) => texts(rows),
-            Batch::Counters(counters) => texts(vec![counters]),
+            Batch::Counters(counters) => texts(&[counters]),
             Batch::Transfers(rows) => texts(rows),
             Batch::Unfinished(rows) => texts(rows),
             Batch::Calls(rows) => texts(rows),
@@ -301,7 +301,7 @@ fn a_segment_that_is_gone_is_damage_and_so_is_a_log_without_its_slices() {
     let log = folder.path().join("n1-0-100.log");
     write(&log, &Program::run(1));
     let has_damage = |words: &str| {
-        let catalog = crate::read(std::slice::from_ref(&log), None, &mut Rows::default()).unwrap();
+        let catalog = crate::tracer_log::tests::read_file(&log, &mut Rows::default()).unwrap();
         catalog.findings.iter().any(|it| it.code == "damaged" && it.message.contains(words))
     };
     assert!(!has_damage(""));

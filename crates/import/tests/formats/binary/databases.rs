@@ -179,7 +179,7 @@ fn the_copy_of_a_packed_database_has_no_name_while_it_is_read() {
     let packed = folder.path().join("b.db.zst");
     fs::write(&packed, zstd::encode_all(&fs::read(plain).unwrap()[..], 1).unwrap()).unwrap();
     let mut copies = OpenFiles::default();
-    wavetap_import::read(&[packed], None, &mut copies).unwrap();
+    wavetap_query::read(&[packed], &mut copies).unwrap();
     assert!(!copies.0.is_empty());
     assert!(
         copies.0.iter().all(|path| path.to_string_lossy().ends_with("(deleted)")),

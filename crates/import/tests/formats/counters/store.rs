@@ -21,7 +21,7 @@ fn the_store_gives_back_what_it_took() {
     ]);
     let mut part = Store::create(folder.path()).unwrap().add_part("a").unwrap();
     for batch in [&before.counters[0]; 2] {
-        let batch = Batch::Counters(batch.clone());
+        let batch = Batch::Counters(batch);
         part.accept(&before.catalog, batch).unwrap();
     }
     part.commit(&before.catalog).unwrap();

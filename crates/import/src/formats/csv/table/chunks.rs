@@ -1,11 +1,11 @@
 //! Cuts a stream into whole lines, and has every core work on them in bounded memory.
 
+use std::convert::Infallible;
 use std::io::{self, Read};
-use std::sync::mpsc::{Receiver, sync_channel};
-use std::sync::{Mutex, PoisonError};
-use std::{mem, thread};
+use std::{iter, mem};
 
 use memchr::{memchr_iter, memrchr, memrchr2};
+use wavetap_profile::Pool;
 
 use crate::frame::limits;
 
@@ -13,10 +13,7 @@ use crate::frame::limits;
 const CHUNK_BYTES: usize = 256 << 10;
 
 /// One thread takes all rows in order, so more would only wait for it.
-const MOST_THREADS: usize = 4;
-
-/// How many chunks each thread may be ahead.
-const CHUNKS_AHEAD: usize = 8;
+const POOL: Pool = Pool { most_threads: 4, results_ahead: 8 };
 
 /// A stream of lines.
 pub struct Chunks<R> {
@@ -45,71 +42,48 @@ impl<R: Read + Send> Chunks<R> {
         new_parser: impl Fn() -> P + Sync,
         mut take: impl FnMut(T),
     ) {
-        let mut buffer = Vec::new();
-        if let Some(chunk) = self.next(&mut buffer) {
-            take(new_parser()(chunk));
+        if let Some(chunk) = self.next() {
+            take(new_parser()(&chunk));
         }
         if self.source.is_none() {
             return;
         }
-        let threads =
-            thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_THREADS));
-        let (queue, results) = sync_channel::<Receiver<T>>(threads * CHUNKS_AHEAD);
-        let chunks = Mutex::new(self);
-        thread::scope(|scope| {
-            for queue in vec![queue; threads] {
-                let (chunks, new_parser) = (&chunks, &new_parser);
-                scope.spawn(move || {
-                    let (mut parser, mut buffer) = (new_parser(), Vec::new());
-                    loop {
-                        let mut chunks = chunks.lock().unwrap_or_else(PoisonError::into_inner);
-                        let chunk = chunks.next(&mut buffer)?;
-                        // Taking a place in the queue under the lock keeps the order.
-                        let (done, result) = sync_channel(1);
-                        queue.send(result).ok()?;
-                        drop(chunks);
-                        if done.send(parser(chunk)).is_err() {
-                            return Some(());
-                        }
-                    }
-                });
-            }
-            results.into_iter().map_while(|result| result.recv().ok()).for_each(take);
-        });
+        let new_worker = || {
+            let mut parser = new_parser();
+            move |chunk: Vec<u8>| parser(&chunk)
+        };
+        let take = |rows| {
+            take(rows);
+            Ok::<_, Infallible>(())
+        };
+        let Ok(()) = POOL.in_order(iter::from_fn(|| self.next()), new_worker, take);
     }
 
     /// Only the last chunk may end within a line.
-    fn next<'a>(&mut self, buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
-        let mut source = self.source.take()?;
-        let rest = mem::take(&mut self.rest);
-        let mut length = rest.len();
-        buffer.resize(buffer.len().max(length + CHUNK_BYTES), 0);
-        buffer[..length].copy_from_slice(&rest);
+    fn next(&mut self) -> Option<Vec<u8>> {
+        let (mut source, mut buffer) = (self.source.take()?, mem::take(&mut self.rest));
+        let mut wanted = CHUNK_BYTES;
         loop {
-            match source.read(&mut buffer[length..]) {
-                Ok(0) => return Some(&buffer[..length]),
-                Ok(count) => length += count,
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            buffer.reserve(wanted);
+            match source.by_ref().take(wanted as u64).read_to_end(&mut buffer) {
+                Ok(count) if count < wanted => return Some(buffer),
+                Ok(_) => {}
                 Err(error) => {
                     self.failure = Some(Failure::Unreadable(error));
                     // The last line may lack the end of its last number.
-                    let whole_lines =
-                        memrchr2(b'\n', b'\r', &buffer[..length]).map_or(0, |at| at + 1);
-                    return Some(&buffer[..whole_lines]);
+                    buffer.truncate(memrchr2(b'\n', b'\r', &buffer).map_or(0, |at| at + 1));
+                    return Some(buffer);
                 }
             }
-            if length < buffer.len() {
-                continue;
+            if let Some(end) = self.end_of_rows(&buffer) {
+                (self.source, self.rest) = (Some(source), buffer.split_off(end));
+                return Some(buffer);
             }
-            if let Some(end) = self.end_of_rows(buffer) {
-                (self.source, self.rest) = (Some(source), buffer[end..].to_vec());
-                return Some(&buffer[..end]);
-            }
-            if length > limits::STRING_BYTES {
+            if buffer.len() > limits::STRING_BYTES {
                 self.failure = Some(Failure::LineTooLong);
                 return None;
             }
-            buffer.resize((2 * length).min(limits::STRING_BYTES + 1), 0);
+            wanted = buffer.len().min(limits::STRING_BYTES + 1 - buffer.len());
         }
     }
 

@@ -1,12 +1,26 @@
 //! Counts and durations that can be merged.
 
+use serde::{Deserialize, Serialize};
 use wavetap_profile::{Span, Total};
 
-use super::Durations;
+/// The durations of those events of a group that have times.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Durations {
+    /// Their sum.
+    pub total_ns: Option<u64>,
+    /// Their mean, rounded down.
+    pub mean_ns: Option<u64>,
+    /// The shortest.
+    pub min_ns: Option<u64>,
+    /// The longest.
+    pub max_ns: Option<u64>,
+    /// How many events have no times, and so are in the group's count and in none of these.
+    pub untimed: u64,
+}
 
 /// A count of events, and the durations of those that have times.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Tally {
+pub struct Tally {
     pub count: u64,
     timed: u64,
     /// Those that lie within another, and whose time is thus counted already.
@@ -31,6 +45,7 @@ impl Tally {
         }
     }
 
+    #[inline]
     pub fn add(&mut self, span: Option<Span>) {
         self.add_duration(span.map(Span::duration));
     }
@@ -39,17 +54,14 @@ impl Tally {
         self.merge(Self { count: 1, nested: 1, ..Self::default() });
     }
 
+    #[inline]
     pub fn add_duration(&mut self, duration: Option<u64>) {
-        let (timed, duration) = (duration.is_some().into(), duration.unwrap_or(0));
-        self.merge(Self {
-            count: 1,
-            timed,
-            nested: 0,
-            total: duration,
-            shortest: duration,
-            longest: duration,
-            lacks_extremes: false,
-        });
+        self.count = self.count.saturating_add(1);
+        let Some(duration) = duration else { return };
+        self.shortest = if self.timed > 0 { self.shortest.min(duration) } else { duration };
+        self.timed = self.timed.saturating_add(1);
+        (self.total, self.longest) =
+            (self.total.saturating_add(duration), self.longest.max(duration));
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -87,4 +99,8 @@ impl Tally {
             untimed: self.count.saturating_sub(self.timed).saturating_sub(self.nested),
         }
     }
+}
+
+pub fn share(part: Option<u64>, whole: Option<u64>) -> Option<f64> {
+    Some(part? as f64 / whole.filter(|whole| *whole > 0)? as f64)
 }

@@ -15,6 +15,8 @@ use crate::tracer_log::{REST_EXTENSION, sensors};
 
 /// The extension of the file that a recorder keeps locked among the logs until it is done.
 pub const RECORDER_EXTENSION: &str = "recorder";
+/// The end of the name of a part that holds the whole logs of several processes.
+pub const BATCH_SUFFIX: &str = ".batch";
 /// The folder among the logs that rocprofv3 is told to write to.
 pub const ROCPROFV3_OUTPUT: &str = "wavetap-rocprofv3-output";
 /// The file among the logs that defines counters for rocprofv3.

@@ -5,16 +5,17 @@ use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use wavetap_import::frame::agree;
+use wavetap_import::{Found, Progress};
 use wavetap_profile::store::Store;
 use wavetap_profile::{
-    Batch, Builder, Catalog, Discard, Event, Finding, Severity, Sink, Span, Window,
+    Batch, Builder, Catalog, Columns, Discard, Dispatch, Event, Finding, Severity, Sink, Span,
+    Window,
 };
 use wavetap_topology::Machine;
 
-use super::progress::Progress;
-use super::walk::Found;
-use super::{agree, runs};
-use crate::{Error, formats, profile_folder};
+use super::profile_folder;
+use crate::Error;
 
 /// What identifies a part of a profile, in the files of its tool and in an import of them alike.
 enum Mark {
@@ -37,7 +38,7 @@ struct Recorded {
 }
 
 /// Takes out of `found` what other inputs hold too, and returns the findings about that.
-pub fn leave_out_repeats(
+pub fn leave_out(
     found: &mut Found,
     paths: &[PathBuf],
     machine: Option<&Machine>,
@@ -55,9 +56,8 @@ fn left_out(path: &Path) -> Finding {
 
 /// An export counts its times from 0 and has no processes for GPU work, so its times cannot be compared.
 fn leave_out_exports(found: &mut Found) -> Result<Vec<Finding>, Error> {
-    let files = found.files.iter().map(|file| (file.claim.tool, file.input.path().to_owned()));
-    let (exports, others): (Vec<_>, Vec<_>) =
-        files.partition(|(tool, _)| *tool == formats::EXPORT_TOOL);
+    let files = found.files().map(|(path, is_export)| (is_export, path.to_owned()));
+    let (exports, others): (Vec<_>, Vec<_>) = files.partition(|(is_export, _)| *is_export);
     let others = others.into_iter().map(|(_, path)| path);
     let others: Vec<_> = others.chain(found.stores.clone()).chain(found.logs.clone()).collect();
     if exports.is_empty() || others.is_empty() {
@@ -70,7 +70,7 @@ fn leave_out_exports(found: &mut Found) -> Result<Vec<Finding>, Error> {
             visit_kernels(std::slice::from_ref(&path), |kernel| _ = unmatched.insert(kernel))?;
         let original = visit_kernels(&others, |kernel| _ = unmatched.remove(&kernel))?;
         if original.count > 0 && exported == original {
-            found.files.retain(|file| file.input.path() != path);
+            found.leave_out(std::slice::from_ref(&path));
             findings.push(left_out(&path));
         } else if exported.count > 0 && unmatched.is_empty() {
             let message = format!(
@@ -98,7 +98,11 @@ fn visit_kernels(
 ) -> Result<KernelSums, Error> {
     struct Visitor<F>(KernelSums, F);
     impl<F: FnMut((u64, Option<u64>))> Sink for Visitor<F> {
-        fn accept(&mut self, _: &Catalog, batch: Batch) -> io::Result<()> {
+        fn columns(&self) -> Columns {
+            Columns::NONE.and::<Dispatch>(&["start_ns", "end_ns", "correlation"])
+        }
+
+        fn accept(&mut self, _: &Catalog, batch: Batch<'_>) -> io::Result<()> {
             let (Self(sums, visit), Batch::Dispatches(rows)) = (self, batch) else { return Ok(()) };
             for row in rows {
                 let Some(duration) = row.span().map(Span::duration) else { continue };
@@ -110,7 +114,7 @@ fn visit_kernels(
         }
     }
     let mut visitor = Visitor(KernelSums::default(), visit);
-    crate::read(paths, None, &mut visitor).map(|_| visitor.0)
+    crate::read(paths, &mut visitor).map(|_| visitor.0)
 }
 
 fn leave_out_imports(
@@ -118,14 +122,14 @@ fn leave_out_imports(
     paths: &[PathBuf],
     machine: Option<&Machine>,
 ) -> Result<Vec<Finding>, Error> {
-    let has_company = found.stores.len() > 1 || !found.files.is_empty();
-    if !has_company || !found.stores.iter().any(|path| profile_folder::is_imported(path)) {
+    let has_company = found.stores.len() > 1 || found.files().next().is_some();
+    if !has_company || !found.stores.iter().any(|path| Store::is_import(path)) {
         return Ok(Vec::new());
     }
     let runs = marks_of_runs(paths, machine)?;
     let mut stores = Vec::new();
     for path in &found.stores {
-        stores.push((profile_folder::is_imported(path), marks_of_store(path)?, path.clone()));
+        stores.push((Store::is_import(path), marks_of_store(path)?, path.clone()));
     }
     // Recordings come first, and then the imports that hold most.
     stores.sort_by_key(|(is_imported, marks, _)| (*is_imported, std::cmp::Reverse(marks.len())));
@@ -158,7 +162,7 @@ fn leave_out_imports(
     // A run without marks only repeats another, and would count in its place.
     if runs.iter().filter(is_stored).any(|run| !run.marks.is_empty()) {
         for Run { files, .. } in runs.iter().filter(is_stored) {
-            found.files.retain(|file| !files.iter().any(|path| path == file.input.path()));
+            found.leave_out(files);
             findings.push(left_out(&files[0]));
         }
     }
@@ -172,10 +176,11 @@ struct Run {
 
 /// Reads the files of other tools once, for their catalog alone.
 fn marks_of_runs(paths: &[PathBuf], machine: Option<&Machine>) -> Result<Vec<Run>, Error> {
-    let (files, mut all) = (Found::under(paths, &Progress::default())?.files, Vec::new());
+    let (mut found, mut all) = (Found::under(paths, Progress::default())?, Vec::new());
+    found.logs.clear();
     let mut discard = Discard;
     let mut builder = Builder::new(Catalog::default(), &mut discard);
-    runs::read(files, machine, &mut builder, |files, catalog, first_window| {
+    found.read(machine, &mut builder, |files, catalog, first_window| {
         let mut marks: Vec<_> =
             catalog.windows[first_window..].iter().map(|it| Mark::of_window(it, catalog)).collect();
         if marks.is_empty() {

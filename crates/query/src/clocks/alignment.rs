@@ -4,41 +4,18 @@
 //! offset between two clocks from both sides. Within those bounds, the ranks are taken to have
 //! ended at the same moment, as they nearly do.
 
-use std::io;
-
 use indexmap::IndexMap;
-use wavetap_profile::{Batch, Catalog, Clock, ProcessId, Sink, Span};
+use wavetap_profile::{Catalog, Clock, ProcessId, Span};
 
 use super::{Rounds, median};
-
-/// The sink that finds an [`Alignment`].
-#[derive(Default)]
-pub struct Aligner(Rounds);
 
 /// The clocks to read a profile with.
 #[derive(Clone, Debug, Default)]
 pub struct Alignment {
     /// All of the profile's, or none if its collectives say nothing.
     pub clocks: Vec<Clock>,
-    /// Whether times differ from those that the [`Aligner`] saw.
+    /// Whether times differ from those of the collectives that it was found from.
     pub moves_times: bool,
-}
-
-impl Sink for Aligner {
-    fn accept(&mut self, _: &Catalog, batch: Batch) -> io::Result<()> {
-        if let Batch::Collectives(rows) = batch {
-            self.0.add(&rows);
-        }
-        Ok(())
-    }
-
-    fn wants_events(&self) -> bool {
-        false
-    }
-
-    fn wants_collectives(&self) -> bool {
-        true
-    }
 }
 
 /// Collectives that only their order ties together prove little until there are this many.
@@ -62,98 +39,92 @@ struct Anchor {
     process: ProcessId,
 }
 
-impl Aligner {
-    /// `catalog` is that of the same reading.
-    pub fn finish(self, catalog: &Catalog) -> Alignment {
-        let (mut parties, by_order) = self.parties(catalog);
-        if parties.len() < 2 {
-            return Alignment::default();
-        }
-        parties.sort_by_key(|party| (catalog[party.process].rank, party.process));
-        let mut clocks: IndexMap<_, _> =
-            catalog.clocks().iter().map(|it| (&*it.key, it.clone())).collect();
-        let (mut anchors, mut moves_times) = (vec![None::<Anchor>; by_order.len()], false);
-        let mut is_first = true;
-        // Each pass places the clocks that have collectives in common with those placed before.
-        loop {
-            let waiting = parties.len();
-            parties.retain(|Party { process, meetings }| {
-                let met =
-                    || meetings.iter().filter_map(|(place, own)| Some((*own, anchors[*place]?)));
-                let is_enough = met().count() >= FEWEST_BY_ORDER
-                    || meetings
-                        .iter()
-                        .any(|(place, _)| anchors[*place].is_some() && !by_order[*place]);
-                if !is_first && !is_enough {
-                    return true;
-                }
-                let own = &catalog[*process];
-                let shares_host =
-                    own.host.is_some() && met().all(|(_, it)| catalog[it.process].host == own.host);
-                let samples: Vec<_> =
-                    met().map(|(own, anchor)| Sample::new(own, anchor.span)).collect();
-                let checked = if is_first { meetings.len() } else { samples.len() };
-                let fit =
-                    if is_first { Some(Line::default()) } else { Line::fit(samples, shares_host) };
-                is_first = false;
-
-                let key = own.clock_key();
-                let new =
-                    || Clock { key: key.to_owned(), host: own.host.clone(), ..Clock::default() };
-                let clock = clocks.entry(key).or_insert_with(new);
-                (clock.collectives, clock.error_ns) = (Some(checked as u64), None);
-                let Some(line) = fit else { return false };
-                let error_ns =
-                    line.error_ns.saturating_add(met().map(|it| it.1.error_ns).max().unwrap_or(0));
-                line.correct(clock);
-                clock.error_ns = Some(error_ns);
-                moves_times |= (line.offset_ns, line.drift_ppb) != (0, 0);
-                for (place, Span { start, end }) in meetings {
-                    let [start, end] = [start, end].map(|time| time.saturating_add(line.at(*time)));
-                    anchors[*place].get_or_insert(Anchor {
-                        span: Span { start, end },
-                        error_ns,
-                        process: *process,
-                    });
-                }
-                false
-            });
-            if parties.len() == waiting {
-                return Alignment { clocks: clocks.into_values().collect(), moves_times };
+/// The times of `rounds` were mapped by the clocks of `catalog`.
+pub fn align(rounds: &Rounds, catalog: &Catalog) -> Alignment {
+    let (mut parties, by_order) = parties(rounds, catalog);
+    if parties.len() < 2 {
+        return Alignment::default();
+    }
+    parties.sort_by_key(|party| (catalog[party.process].rank, party.process));
+    let mut clocks: IndexMap<_, _> =
+        catalog.clocks().iter().map(|it| (&*it.key, it.clone())).collect();
+    let (mut anchors, mut moves_times) = (vec![None::<Anchor>; by_order.len()], false);
+    let mut is_first = true;
+    // Each pass places the clocks that have collectives in common with those placed before.
+    loop {
+        let waiting = parties.len();
+        parties.retain(|Party { process, meetings }| {
+            let met = || meetings.iter().filter_map(|(place, own)| Some((*own, anchors[*place]?)));
+            let is_enough = met().count() >= FEWEST_BY_ORDER
+                || meetings.iter().any(|(place, _)| anchors[*place].is_some() && !by_order[*place]);
+            if !is_first && !is_enough {
+                return true;
             }
+            let own = &catalog[*process];
+            let shares_host =
+                own.host.is_some() && met().all(|(_, it)| catalog[it.process].host == own.host);
+            let samples: Vec<_> =
+                met().map(|(own, anchor)| Sample::new(own, anchor.span)).collect();
+            let checked = if is_first { meetings.len() } else { samples.len() };
+            let fit =
+                if is_first { Some(Line::default()) } else { Line::fit(samples, shares_host) };
+            is_first = false;
+
+            let key = own.clock_key();
+            let new = || Clock { key: key.to_owned(), host: own.host.clone(), ..Clock::default() };
+            let clock = clocks.entry(key).or_insert_with(new);
+            (clock.collectives, clock.error_ns) = (Some(checked as u64), None);
+            let Some(line) = fit else { return false };
+            let error_ns =
+                line.error_ns.saturating_add(met().map(|it| it.1.error_ns).max().unwrap_or(0));
+            line.correct(clock);
+            clock.error_ns = Some(error_ns);
+            moves_times |= (line.offset_ns, line.drift_ppb) != (0, 0);
+            for (place, Span { start, end }) in meetings {
+                let [start, end] = [start, end].map(|time| time.saturating_add(line.at(*time)));
+                anchors[*place].get_or_insert(Anchor {
+                    span: Span { start, end },
+                    error_ns,
+                    process: *process,
+                });
+            }
+            false
+        });
+        if parties.len() == waiting {
+            return Alignment { clocks: clocks.into_values().collect(), moves_times };
         }
     }
+}
 
-    /// The clocks that have a collective in common with another, and for each such collective
-    /// whether only its order identifies it.
-    fn parties(self, catalog: &Catalog) -> (Vec<Party>, Vec<bool>) {
-        let matched = self.0.matched(catalog);
-        let mut parties = IndexMap::new();
-        let mut party_of = |(process, _): &(ProcessId, _)| {
-            let entry = parties.entry(catalog[*process].clock_key());
-            let place = entry.index();
-            let party = entry.or_insert(Party { process: *process, meetings: Vec::new() });
-            party.process = std::cmp::min_by_key(party.process, *process, |it| catalog[*it].rank);
-            place
-        };
-        let places: Vec<_> = matched.members.iter().map(&mut party_of).collect();
-        let mut by_order = Vec::new();
-        for parts in matched.collectives().filter(|parts| parts[0].round.ends_together()) {
-            let timed = || parts.iter().filter_map(|it| Some((places[it.member], it.round.span?)));
-            if timed().zip(timed().skip(1)).all(|(one, next)| one.0 == next.0) {
-                continue;
-            }
-            for (party, span) in timed() {
-                let meetings = &mut parties[party].meetings;
-                match meetings.last_mut().filter(|(place, _)| *place == by_order.len()) {
-                    Some((_, common)) => *common = common.intersection(span),
-                    None => meetings.push((by_order.len(), span)),
-                }
-            }
-            by_order.push(parts[0].is_by_order());
+/// The clocks that have a collective in common with another, and for each such collective
+/// whether only its order identifies it.
+fn parties(rounds: &Rounds, catalog: &Catalog) -> (Vec<Party>, Vec<bool>) {
+    let matched = rounds.matched(catalog, |_| true);
+    let mut parties = IndexMap::new();
+    let mut party_of = |(process, _): &(ProcessId, _)| {
+        let entry = parties.entry(catalog[*process].clock_key());
+        let place = entry.index();
+        let party = entry.or_insert(Party { process: *process, meetings: Vec::new() });
+        party.process = std::cmp::min_by_key(party.process, *process, |it| catalog[*it].rank);
+        place
+    };
+    let places: Vec<_> = matched.members.iter().map(&mut party_of).collect();
+    let mut by_order = Vec::new();
+    for parts in matched.collectives().filter(|parts| parts[0].round.ends_together()) {
+        let timed = || parts.iter().filter_map(|it| Some((places[it.member], it.round.span?)));
+        if timed().zip(timed().skip(1)).all(|(one, next)| one.0 == next.0) {
+            continue;
         }
-        (parties.into_values().filter(|party| !party.meetings.is_empty()).collect(), by_order)
+        for (party, span) in timed() {
+            let meetings = &mut parties[party].meetings;
+            match meetings.last_mut().filter(|(place, _)| *place == by_order.len()) {
+                Some((_, common)) => *common = common.intersection(span),
+                None => meetings.push((by_order.len(), span)),
+            }
+        }
+        by_order.push(parts[0].is_by_order());
     }
+    (parties.into_values().filter(|party| !party.meetings.is_empty()).collect(), by_order)
 }
 
 /// What one collective says must be added to a clock.

@@ -1,14 +1,17 @@
 //! Finds each collective in all its ranks. It needs no common clock.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use wavetap_profile::units::counted;
 use wavetap_profile::{
-    Catalog, Collective, Event, Finding, GpuId, NameId, Operation, ProcessId, Severity, Span,
+    Batch, Catalog, Collective, Columns, Event, Finding, Fold, GpuId, NameId, Operation, ProcessId,
+    Severity, Sink, Span,
 };
 
+/// A process, and the GPU with which it takes part.
 pub type Member = (ProcessId, Option<GpuId>);
 
 /// The collectives of each process and GPU.
@@ -16,7 +19,9 @@ pub type Member = (ProcessId, Option<GpuId>);
 pub struct Rounds(IndexMap<Member, Vec<Round>, FxBuildHasher>);
 
 /// One member's part in a collective, or in a group of them that one kernel carries out.
+/// Its fields are those of a [`Collective`].
 #[derive(Clone, Copy)]
+#[allow(missing_docs)]
 pub struct Round {
     pub span: Option<Span>,
     pub operation: Operation,
@@ -28,7 +33,9 @@ pub struct Round {
     pub replay: Option<u64>,
 }
 
+/// Rounds, sorted into collectives.
 pub struct Matched {
+    /// All that have rounds.
     pub members: Vec<Member>,
     /// Those of each collective are together.
     parts: Vec<Part>,
@@ -41,6 +48,7 @@ pub struct Part {
     key: Key,
     /// Its place in [`Matched::members`].
     pub member: usize,
+    /// What it did.
     pub round: Round,
 }
 
@@ -55,26 +63,43 @@ enum Key {
 
 type Series = (Option<NameId>, Operation, Option<u32>);
 
-impl Rounds {
-    pub fn add(&mut self, rows: &[Collective]) {
+impl Sink for Rounds {
+    fn columns(&self) -> Columns {
+        Columns::NONE.and_all::<Collective>()
+    }
+
+    fn accept(&mut self, _: &Catalog, batch: Batch<'_>) -> io::Result<()> {
+        let Batch::Collectives(rows) = batch else { return Ok(()) };
         for row in rows {
             let Collective { operation, bytes, communicator, size, sequence, replay, .. } = *row;
             let round =
                 Round { span: row.span(), operation, bytes, communicator, size, sequence, replay };
             self.0.entry((row.process, row.gpu)).or_default().push(round);
         }
+        Ok(())
+    }
+}
+
+impl Fold for Rounds {
+    fn fork(&self) -> Self {
+        Self::default()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    fn merge(&mut self, later: Self) -> io::Result<()> {
+        later.0.into_iter().for_each(|(key, rounds)| self.0.entry(key).or_default().extend(rounds));
+        Ok(())
     }
+}
 
-    pub fn matched(self, catalog: &Catalog) -> Matched {
-        let members: Vec<_> = self.0.keys().copied().collect();
-        let mut parts = Vec::with_capacity(self.0.values().map(Vec::len).sum());
+impl Rounds {
+    /// Those on the GPUs that are `is_chosen`, and those on none.
+    pub fn matched(&self, catalog: &Catalog, is_chosen: impl Fn(GpuId) -> bool) -> Matched {
+        let chosen = || self.0.iter().filter(|((_, gpu), _)| gpu.is_none_or(&is_chosen));
+        let members: Vec<_> = chosen().map(|(member, _)| *member).collect();
+        let mut parts = Vec::with_capacity(chosen().map(|(_, rounds)| rounds.len()).sum());
         // For each series, how long it is in each member that has it.
         let mut lengths = BTreeMap::<Series, BTreeSet<u32>>::new();
-        for (member, mut rounds) in self.0.into_values().enumerate() {
+        for (member, mut rounds) in chosen().map(|(_, rounds)| rounds.clone()).enumerate() {
             rounds.sort_by_key(|round| (round.span, round.sequence));
             let mut counts = BTreeMap::<Series, u32>::new();
             for round in rounds.chunk_by(|a, b| a.span.is_some() && a.span == b.span).map(joined) {
@@ -191,6 +216,7 @@ impl Matched {
         self.parts.chunk_by(|a, b| a.key == b.key && a.key != Key::Alone)
     }
 
+    /// What to say if some could not be matched.
     pub fn finding(&self) -> Option<Finding> {
         let message = format!(
             "{} could not be matched across ranks, so waiting is not told from transfer in them. \

@@ -3,25 +3,22 @@
 //! A recorder may be turning logs into parts while they are read. It deletes a log only after its
 //! part has been committed, so logs are read first, and then the parts of all other processes.
 
-mod logs;
-
 use std::collections::{BTreeMap, HashSet};
 use std::io;
-use std::path::Path;
-use std::time::UNIX_EPOCH;
 
-use wavetap_profile::store::{Store, damage};
+use wavetap_import::log_folder::{BATCH_SUFFIX, RECORDER_EXTENSION, files_in_logs, is_in_use};
+use wavetap_import::tracer_log::{self, Log, sensors, slices};
+use wavetap_profile::store::{EventFile, Store, damage};
 use wavetap_profile::units::counted;
 use wavetap_profile::{Builder, Catalog, Finding, Process, Severity};
 
-use crate::tracer_log::{self, Log, sensors, slices};
-pub use logs::*;
-
-/// The end of the name of a part that holds the whole logs of several processes.
-pub const BATCH_SUFFIX: &str = ".batch";
-
-/// Adds all that is not in `parts_read`, so that two copies of a profile count once.
-pub(crate) fn read(store: &Store, builder: &mut Builder<'_>, parts_read: &mut HashSet<String>) {
+/// Adds all that is not in `parts_read`, so that two copies of a profile count once. Gives the files
+/// of the events that are not in logs.
+pub fn read(
+    store: &Store,
+    builder: &mut Builder<'_>,
+    parts_read: &mut HashSet<String>,
+) -> Vec<EventFile> {
     store.read_hosts(&mut builder.catalog);
     let is_unfinished = report_recorders(store, &mut builder.catalog);
     let logs = read_logs(store, builder, parts_read);
@@ -35,11 +32,11 @@ pub(crate) fn read(store: &Store, builder: &mut Builder<'_>, parts_read: &mut Ha
         store.read_hosts(&mut builder.catalog);
         builder.catalog.findings.truncate(reported);
     }
-    read_slices_of_logs(store, &parts, &logs, builder);
-    read_parts(store, &parts, is_unfinished, builder, parts_read);
-
     let catalog = &mut builder.catalog;
-    if !store.lists_its_parts() && !parts.iter().any(|part| part.starts_with(IMPORTED)) {
+    let mut files = read_slices_of_logs(store, &parts, &logs, catalog);
+    files.extend(read_parts(store, &parts, is_unfinished, catalog, parts_read));
+
+    if !store.lists_its_parts() && !Store::is_import(store.root()) {
         report_dangling_keys(store, processes, is_unfinished, catalog);
     }
     if !logs.is_empty() && catalog.findings[findings..].iter().any(|it| it.code == "processes_left")
@@ -47,6 +44,7 @@ pub(crate) fn read(store: &Store, builder: &mut Builder<'_>, parts_read: &mut Ha
         // One of those has come to use a GPU, after the recorder had found that none did.
         catalog.findings.extract_if(findings.., |it| it.code == "nothing_recorded").for_each(drop);
     }
+    files
 }
 
 /// Gives whether a recorder has yet to finish the profile.
@@ -111,23 +109,25 @@ fn read_slices_of_logs(
     store: &Store,
     parts: &[String],
     logs: &BTreeMap<String, u32>,
-    builder: &mut Builder<'_>,
-) {
+    catalog: &mut Catalog,
+) -> Vec<EventFile> {
+    let mut files = Vec::new();
     let mut missing: BTreeMap<_, _> =
         logs.iter().map(|(log, count)| (log.as_str(), *count)).collect();
     for part in parts {
         if let Some((log, slice)) = slices::source_of(part)
             && logs.get(log).is_some_and(|count| (1..=*count).contains(&slice))
         {
-            store.read_part(part, builder);
+            files.extend(store.read_part(part, catalog, |_| true));
             missing.entry(log).and_modify(|count| *count = count.saturating_sub(1));
         }
     }
     for (log, count) in missing.into_iter().filter(|(_, count)| *count > 0) {
         let parts = counted(count.into(), "part", "parts");
         let problem = format!("lacks {parts} with earlier events of the log {log}");
-        builder.catalog.findings.push(damage(store.root(), &problem));
+        catalog.findings.push(damage(store.root(), &problem));
     }
+    files
 }
 
 fn read_sensors(store: &Store, builder: &mut Builder<'_>, parts_read: &mut HashSet<String>) {
@@ -154,9 +154,10 @@ fn read_parts(
     store: &Store,
     parts: &[String],
     is_unfinished: bool,
-    builder: &mut Builder<'_>,
+    catalog: &mut Catalog,
     parts_read: &mut HashSet<String>,
-) {
+) -> Vec<EventFile> {
+    let mut files = Vec::new();
     // A log's slices sort after the part that has its process.
     for part in parts {
         if let Some((log, _)) = slices::source_of(part) {
@@ -167,11 +168,12 @@ fn read_parts(
             }
         }
         if parts_read.insert(part.clone()) {
-            store.read_part_of(part, builder, &mut |process| {
+            files.extend(store.read_part(part, catalog, |process| {
                 !part.ends_with(BATCH_SUFFIX) || parts_read.insert(tracer_log::name_of(process))
-            });
+            }));
         }
     }
+    files
 }
 
 /// The first release's manifest does not say what a recording holds. But each of its processes,
@@ -189,18 +191,4 @@ fn report_dangling_keys(store: &Store, first: usize, is_unfinished: bool, catalo
         let problem = "lacks a row that the profile's processes refer to";
         catalog.findings.extend(is_lacking.then(|| damage(&store.root().join(table), problem)));
     }
-}
-
-const IMPORTED: &str = "import-";
-
-/// A name for the part that an import writes, which no other profile has.
-pub fn imported_part_name() -> String {
-    let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-    format!("{IMPORTED}{now:x}-{}", std::process::id())
-}
-
-/// Whether the profile in `path` was made from other files.
-pub(crate) fn is_imported(path: &Path) -> bool {
-    let parts = Store::open(path).map(|store| store.parts(|_| true, &mut Catalog::default()));
-    parts.is_ok_and(|parts| parts.iter().any(|part| part.starts_with(IMPORTED)))
 }

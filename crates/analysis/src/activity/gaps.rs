@@ -1,0 +1,214 @@
+//! The longest idle gaps, and what the host was doing in them.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use serde::{Deserialize, Serialize};
+use wavetap_profile::{Catalog, GpuId, NameId, ProcessId, Span, Stretches};
+
+/// A stretch in which a GPU ran neither a kernel nor a transfer.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct IdleGap {
+    /// The GPU's key.
+    pub gpu: String,
+    /// When it began, counted from the start of the profile.
+    pub offset_ns: u64,
+    /// How long it lasted.
+    pub duration_ns: u64,
+    /// False if a finding says that work is missing, which may have run in it.
+    pub reliable: bool,
+    /// The function in which a thread that uses this GPU spent most of it, if a tenth or more.
+    pub call: Option<HostActivity>,
+    /// The innermost range that covers half of it or more.
+    pub range: Option<HostActivity>,
+    /// In a long profile, calls and ranges up to this long were not considered.
+    pub ignored_below_ns: u64,
+}
+
+/// What a host thread did during a gap.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct HostActivity {
+    /// The function or range.
+    pub name: String,
+    /// How much of the gap it covers.
+    pub overlap_ns: u64,
+}
+
+/// A call or a range.
+#[derive(Clone, Copy)]
+pub struct HostEvent {
+    pub span: Span,
+    pub process: ProcessId,
+    pub thread: u32,
+    pub name: NameId,
+}
+
+/// The longest host events. The gaps are known only at the end, and the longest of them are
+/// explained by long events, so this spares a second pass over the profile.
+#[derive(Default)]
+pub struct LongEvents {
+    events: Vec<HostEvent>,
+    /// Events up to this long are let go. All forks share it, and it only rises towards the value
+    /// that [`settle`](Self::settle) gives it, so their timing changes nothing.
+    threshold: Arc<AtomicU64>,
+}
+
+impl LongEvents {
+    const KEPT: usize = 1 << 16;
+
+    pub fn fork(&self) -> Self {
+        Self { events: Vec::new(), threshold: self.threshold.clone() }
+    }
+
+    pub fn merge(&mut self, later: Self) {
+        later.events.into_iter().for_each(|event| self.add(event));
+    }
+
+    #[inline]
+    pub fn add(&mut self, event: HostEvent) {
+        if event.span.duration() > self.threshold() {
+            self.events.push(event);
+            if self.events.len() == 2 * Self::KEPT {
+                self.keep_longest();
+            }
+        }
+    }
+
+    /// Must follow the last event.
+    pub fn settle(&mut self) {
+        if self.threshold() > 0 {
+            self.keep_longest();
+        }
+    }
+
+    fn threshold(&self) -> u64 {
+        self.threshold.load(Relaxed)
+    }
+
+    fn keep_longest(&mut self) {
+        if self.events.len() > Self::KEPT {
+            let by_falling_length = |event: &HostEvent| Reverse(event.span.duration());
+            let (_, next, _) =
+                self.events.select_nth_unstable_by_key(Self::KEPT, by_falling_length);
+            self.threshold.fetch_max(next.span.duration(), Relaxed);
+        }
+        let threshold = self.threshold();
+        self.events.retain(|event| event.span.duration() > threshold);
+    }
+
+    fn during(
+        &self,
+        gap: Span,
+        is_user: impl Fn(ProcessId) -> bool,
+    ) -> impl Iterator<Item = (&HostEvent, u64)> {
+        let overlaps =
+            self.events.iter().map(move |event| (event, event.span.intersection(gap).duration()));
+        overlaps.filter(move |(event, overlap)| *overlap > 0 && is_user(event.process))
+    }
+}
+
+/// Finds the longest gaps in the work of a GPU. One with unrecorded time in it is not known to be one.
+pub struct LongestGaps<'a> {
+    count: usize,
+    recorded: &'a Stretches,
+    paused: &'a Stretches,
+    busy_until: Option<i64>,
+    /// No gap up to this long is wanted.
+    threshold: u64,
+    shortest_first: BinaryHeap<(Reverse<u64>, Span)>,
+}
+
+impl<'a> LongestGaps<'a> {
+    pub fn new(count: usize, recorded: &'a Stretches, paused: &'a Stretches) -> Self {
+        let threshold = if count == 0 { u64::MAX } else { 0 };
+        Self {
+            count,
+            recorded,
+            paused,
+            busy_until: None,
+            threshold,
+            shortest_first: BinaryHeap::new(),
+        }
+    }
+
+    /// Work comes by its start.
+    #[inline]
+    pub fn add_work(&mut self, work: Span) {
+        let gap = Span { start: self.busy_until.unwrap_or(work.start), end: work.start };
+        self.busy_until = Some(gap.start.max(work.end));
+        if gap.duration() > self.threshold {
+            self.add_gap(gap);
+        }
+    }
+
+    #[cold]
+    fn add_gap(&mut self, gap: Span) {
+        let is_recorded = self.recorded.is_empty() || self.recorded.overlap(gap) == gap.duration();
+        if !is_recorded || self.paused.overlap(gap) > 0 {
+            return;
+        }
+        self.shortest_first.push((Reverse(gap.duration()), gap));
+        if self.shortest_first.len() > self.count {
+            self.shortest_first.pop();
+        }
+        if let Some((Reverse(shortest), _)) = self.shortest_first.peek()
+            && self.shortest_first.len() == self.count
+        {
+            self.threshold = *shortest;
+        }
+    }
+
+    /// The longest first.
+    pub fn finish(self) -> Vec<Span> {
+        self.shortest_first.into_sorted_vec().into_iter().map(|(_, gap)| gap).collect()
+    }
+}
+
+/// What is needed to explain gaps.
+pub struct Host<'a> {
+    pub catalog: &'a Catalog,
+    pub calls: &'a LongEvents,
+    pub ranges: &'a LongEvents,
+    /// The start of the profile.
+    pub origin: i64,
+}
+
+impl Host<'_> {
+    /// `is_user` tells the processes that use the GPU.
+    pub fn explain(
+        &self,
+        gpu: GpuId,
+        gap: Span,
+        is_user: impl Fn(ProcessId) -> bool,
+        reliable: bool,
+    ) -> IdleGap {
+        let activity = |name: NameId, overlap_ns| HostActivity {
+            name: self.catalog.names[name].to_owned(),
+            overlap_ns,
+        };
+        let mut time_in_calls = BTreeMap::<_, u64>::new();
+        for (call, overlap) in self.calls.during(gap, &is_user) {
+            let time = time_in_calls.entry((call.process, call.thread, call.name)).or_default();
+            *time = time.saturating_add(overlap).min(gap.duration());
+        }
+        let call = time_in_calls
+            .into_iter()
+            .max_by_key(|(_, time)| *time)
+            .filter(|(_, time)| *time >= gap.duration() / 10);
+        let covering =
+            self.ranges.during(gap, &is_user).filter(|(_, overlap)| *overlap >= gap.duration() / 2);
+        let range = covering
+            .min_by_key(|(range, overlap)| (range.span.duration(), range.name, Reverse(*overlap)));
+        IdleGap {
+            gpu: self.catalog[gpu].key.clone(),
+            offset_ns: Span { start: self.origin, end: gap.start }.duration(),
+            duration_ns: gap.duration(),
+            reliable,
+            call: call.map(|((_, _, name), time)| activity(name, time)),
+            range: range.map(|(range, overlap)| activity(range.name, overlap)),
+            ignored_below_ns: self.calls.threshold().max(self.ranges.threshold()),
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! How often and for how long each kernel ran, for each GPU and process.
+
+use std::io;
+
+use rustc_hash::FxHashMap;
+use wavetap_profile::{
+    Batch, Catalog, Columns, Dispatch, Event, Fold, GpuId, NameId, ProcessId, Sink, TotalOf,
+};
+use wavetap_query::Filter;
+
+use super::{Tally, merge_maps};
+
+/// What an analysis gathers of each kernel beside its totals.
+pub trait Detail: Default + Send + Sync {
+    /// The further columns of the dispatches that it reads.
+    const COLUMNS: &[&str];
+    fn add(&mut self, row: &Dispatch);
+    fn merge(&mut self, later: Self);
+}
+
+impl Detail for () {
+    const COLUMNS: &[&str] = &[];
+    fn add(&mut self, _: &Dispatch) {}
+    fn merge(&mut self, (): Self) {}
+}
+
+/// The fold that adds kernels up.
+#[derive(Default)]
+pub struct KernelTotals<D = ()>(
+    pub FxHashMap<(GpuId, ProcessId), FxHashMap<NameId, KernelTotal<D>>>,
+);
+
+#[derive(Clone, Copy, Default)]
+pub struct KernelTotal<D = ()> {
+    pub tally: Tally,
+    pub communicates: bool,
+    /// Whether some executions are known only as a sum, and so are not in `detail`.
+    pub has_sums: bool,
+    pub detail: D,
+}
+
+impl<D: Detail> KernelTotal<D> {
+    pub fn merge(&mut self, later: Self) {
+        self.tally.merge(later.tally);
+        self.communicates |= later.communicates;
+        self.has_sums |= later.has_sums;
+        self.detail.merge(later.detail);
+    }
+}
+
+impl<D: Detail> KernelTotals<D> {
+    /// `rows` are of one GPU and process.
+    pub fn add(&mut self, rows: &[Dispatch]) {
+        let kernels = self.0.entry((rows[0].lane.gpu, rows[0].lane.process)).or_default();
+        for row in rows {
+            let own = kernels.entry(row.kernel).or_default();
+            own.tally.add(row.span());
+            own.communicates |= row.collective.is_some();
+            own.detail.add(row);
+        }
+    }
+
+    /// Adds the kernels of which imported files give only sums.
+    pub fn add_sums(&mut self, catalog: &Catalog, filter: &Filter) {
+        for total in filter.totals(catalog) {
+            if let (TotalOf::Kernel, Some(gpu)) = (total.of, total.gpu) {
+                let own =
+                    self.0.entry((gpu, total.process)).or_default().entry(total.name).or_default();
+                own.tally.merge(Tally::of_total(total));
+                own.has_sums = true;
+            }
+        }
+    }
+}
+
+impl<D: Detail> Sink for KernelTotals<D> {
+    fn columns(&self) -> Columns {
+        let own = Columns::NONE.and::<Dispatch>(&["kernel", "start_ns", "end_ns", "collective"]);
+        own.and::<Dispatch>(D::COLUMNS)
+    }
+
+    fn accept(&mut self, _: &Catalog, batch: Batch<'_>) -> io::Result<()> {
+        if let Batch::Dispatches(rows) = batch {
+            rows.chunk_by(|a, b| a.lane.shares_gpu_and_process(b.lane))
+                .for_each(|rows| self.add(rows));
+        }
+        Ok(())
+    }
+}
+
+impl<D: Detail> Fold for KernelTotals<D> {
+    fn fork(&self) -> Self {
+        Self(FxHashMap::default())
+    }
+
+    fn merge(&mut self, later: Self) -> io::Result<()> {
+        merge_maps(&mut self.0, later.0, |own, later| merge_maps(own, later, KernelTotal::merge));
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! When each process had work on each GPU.
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use wavetap_profile::{Catalog, Dispatch, GpuId, Lane, ProcessId, Span, Stretches, joined};
+
+use super::coverage::{Coverage, by_start};
+use super::{LongestGaps, merge_maps};
+
+/// The kinds of GPU work.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Compute,
+    Communication,
+    Transfer,
+}
+
+impl Kind {
+    pub fn of(kernel: &Dispatch) -> Self {
+        kernel.collective.map_or(Self::Compute, |_| Self::Communication)
+    }
+}
+
+#[derive(Default)]
+pub struct Shares(FxHashMap<(GpuId, ProcessId), Share>);
+
+/// What one process did on one GPU. The times are known once it is part of a [`GpuActivity`].
+#[derive(Default)]
+pub struct Share {
+    /// From the start of its first work to the end of its last.
+    pub span: Option<Span>,
+    /// When its process was not recorded.
+    pub pauses: Stretches,
+    /// By [`Kind`].
+    pub by_kind: [Busy; 3],
+    pub kernels: Busy,
+    pub all: Busy,
+    covered: [Coverage; 3],
+}
+
+/// The time in which at least one of some spans lasted. They come by their start.
+#[derive(Clone, Copy)]
+pub struct Busy {
+    pub ns: u64,
+    until: i64,
+}
+
+impl Default for Busy {
+    fn default() -> Self {
+        Self { ns: 0, until: i64::MIN }
+    }
+}
+
+impl Busy {
+    #[inline]
+    fn add(&mut self, span: Span) {
+        let start = self.until.max(span.start);
+        self.until = self.until.max(span.end);
+        self.ns += self.until.wrapping_sub(start).cast_unsigned();
+    }
+}
+
+/// The work of all processes on one GPU.
+#[derive(Default)]
+pub struct GpuActivity {
+    pub shares: Vec<(ProcessId, Share)>,
+    pub kernels: Busy,
+    /// When any of its processes was not recorded.
+    pub pauses: Stretches,
+    /// Its longest idle gaps.
+    pub gaps: Vec<Span>,
+}
+
+impl Shares {
+    pub fn of(&mut self, lane: Lane) -> &mut Share {
+        self.0.entry((lane.gpu, lane.process)).or_default()
+    }
+
+    pub fn merge(&mut self, later: Self) {
+        merge_maps(&mut self.0, later.0, |own, later| {
+            own.span = own.span.into_iter().chain(later.span).reduce(Span::hull);
+            own.covered.iter_mut().zip(later.covered).for_each(|(own, later)| own.merge(later));
+        });
+    }
+
+    /// Works out all times, with up to `most_gaps` idle gaps for each GPU.
+    pub fn settle(self, catalog: &Catalog, most_gaps: usize) -> BTreeMap<GpuId, GpuActivity> {
+        let mut pauses = FxHashMap::<_, Vec<_>>::default();
+        catalog
+            .pauses
+            .iter()
+            .for_each(|it| pauses.entry(it.process).or_default().push(catalog.paused(it)));
+        let mut gpus = BTreeMap::<_, GpuActivity>::new();
+        for ((gpu, process), mut share) in self.0 {
+            share.pauses = pauses.get(&process).into_iter().flatten().copied().collect();
+            gpus.entry(gpu).or_default().shares.push((process, share));
+        }
+        let recorded = Stretches::recorded(catalog, |_| true);
+        gpus.par_iter_mut().for_each(|(_, gpu)| gpu.sweep(&recorded, most_gaps));
+        gpus
+    }
+}
+
+impl Share {
+    #[inline]
+    pub fn add(&mut self, kind: Kind, span: Option<Span>) {
+        if let Some(span) = span {
+            self.span = Some(self.span.unwrap_or(span).hull(span));
+            self.covered[kind as usize].add(span);
+        }
+    }
+
+    /// The stretches in which it had any work, disjoint and in order.
+    pub fn busy(&self) -> impl Iterator<Item = Span> {
+        joined(by_start(self.covered.iter()).map(|(_, span)| span))
+    }
+}
+
+impl GpuActivity {
+    /// One pass over all its work, in the order of time.
+    fn sweep(&mut self, recorded: &Stretches, most_gaps: usize) {
+        self.shares.sort_unstable_by_key(|(process, _)| *process);
+        self.shares.iter_mut().flat_map(|it| &mut it.1.covered).for_each(Coverage::sort);
+        self.pauses = self.shares.iter().flat_map(|(_, share)| share.pauses.spans()).collect();
+        let mut gaps = LongestGaps::new(most_gaps, recorded, &self.pauses);
+        let mut times =
+            vec![([Busy::default(); 3], Busy::default(), Busy::default()); self.shares.len()];
+        let mut gpu_kernels = Busy::default();
+        for (index, span) in by_start(self.shares.iter().flat_map(|it| &it.1.covered)) {
+            let ((by_kind, kernels, all), kind) = (&mut times[index / 3], index % 3);
+            by_kind[kind].add(span);
+            all.add(span);
+            if kind != Kind::Transfer as usize {
+                kernels.add(span);
+                gpu_kernels.add(span);
+            }
+            gaps.add_work(span);
+        }
+        (self.gaps, self.kernels) = (gaps.finish(), gpu_kernels);
+        for ((_, share), times) in self.shares.iter_mut().zip(times) {
+            (share.by_kind, share.kernels, share.all) = times;
+        }
+    }
+
+    /// From the start of its first work to the end of its last.
+    pub fn span(&self) -> Option<Span> {
+        self.shares.iter().filter_map(|(_, share)| share.span).reduce(Span::hull)
+    }
+
+    /// How long in `span` a process of it was paused, and none of the recorded work ran.
+    pub fn paused_ns(&self, span: Span) -> u64 {
+        let all = by_start(self.shares.iter().flat_map(|(_, share)| &share.covered));
+        self.pauses.unknown_in(span, joined(all.map(|(_, span)| span)))
+    }
+}

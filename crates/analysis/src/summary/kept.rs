@@ -1,0 +1,78 @@
+//! Summaries that are kept with a profile: that of all of it, and that of each GPU.
+
+use std::io;
+
+use wavetap_profile::store::{Seal, Store};
+use wavetap_profile::{Catalog, Columns, GpuId};
+use wavetap_query::{Error, Filter, Query};
+
+use super::figures::Figures;
+use super::{GroupBy, Summarizer, Summary};
+
+/// Another release may work out other figures. Between releases, the last number counts such changes.
+const NAME: &str = concat!("summary-", env!("CARGO_PKG_VERSION"), "-3");
+/// How many idle gaps a kept summary has.
+const KEPT_GAPS: usize = 100;
+/// Reading a row of a summary takes about as long as scanning this many dispatches. Those of the
+/// GPUs are kept only if together they cost less than a scan.
+const DISPATCHES_FOR_A_ROW: u64 = 50;
+
+impl Summary {
+    /// The summary of what `query` asks for, with up to `most_gaps` idle gaps.
+    pub fn of(query: &Query, by: Option<GroupBy>, most_gaps: usize) -> Result<Self, Error> {
+        let may_be_kept = by.is_none() && most_gaps <= KEPT_GAPS;
+        if let Some(mut kept) = may_be_kept.then(|| Self::kept(query)).flatten() {
+            kept.idle_gaps.truncate(most_gaps);
+            return Ok(kept);
+        }
+        let (sums, catalog, filter) = query.fold(Summarizer::grouping(by))?;
+        Ok(sums.finish(&catalog, &filter, most_gaps))
+    }
+
+    fn kept(query: &Query) -> Option<Self> {
+        let store = query.store().filter(|_| query.selection.is_only_of_gpus())?;
+        store.has_cache(&name(None)).then_some(())?;
+        let mut gpu = None;
+        if query.selection.gpus.is_some() {
+            let profile = query.clone().unaligned().open(Columns::NONE).ok()?;
+            let all = profile.catalog.gpus().map(|(gpu, _)| gpu);
+            let (chosen, others): (Vec<_>, Vec<_>) =
+                all.partition(|it| profile.filter.keeps_gpu(*it));
+            if !others.is_empty() {
+                gpu = Some(*chosen.first().filter(|_| chosen.len() == 1)?);
+            }
+        }
+        let mut summary: Self = serde_json::from_slice(&store.read_cache(&name(gpu))?).ok()?;
+        for gpu in &mut summary.gpus {
+            gpu.place = wavetap_profile::place(&gpu.gpu, &gpu.device).to_owned();
+        }
+        Some(summary)
+    }
+}
+
+impl Summarizer {
+    /// The summary of all of `store`, which is kept with it for as long as `seal` holds.
+    pub fn keep(self, catalog: &Catalog, store: &Store, seal: Seal) -> io::Result<Summary> {
+        let everything = Filter::default();
+        let mut figures = Figures::new(self, catalog, &everything, KEPT_GAPS);
+        let keep = |gpu, summary: &Summary| {
+            store.write_cache(&name(gpu), &serde_json::to_vec(summary)?, seal)
+        };
+        let whole = figures.summary(&everything);
+        keep(None, &whole)?;
+        let collectives = whole.job.as_ref().map_or(0, |job| job.collectives.len());
+        let rows =
+            whole.kernels.len() + whole.calls.len() + whole.ranges.len() + whole.processes.len();
+        let all_rows = ((rows + collectives + KEPT_GAPS) * whole.gpus.len()) as u64;
+        if whole.gpus.len() > 1 && all_rows * DISPATCHES_FOR_A_ROW < whole.totals.dispatches {
+            for (gpu, _) in catalog.gpus() {
+                keep(Some(gpu), &figures.summary(&Filter::of_gpu(gpu)))?;
+            }
+        }
+        Ok(whole)
+    }
+}
+
+fn name(gpu: Option<GpuId>) -> String {
+    gpu.map_or(NAME.to_owned(), |gpu| format!("{NAME}-gpu{}", gpu.index()))
+}

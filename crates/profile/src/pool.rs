@@ -1,0 +1,76 @@
+//! Work on all cores, whose results are taken in order.
+
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+
+/// How many threads share some work, and how many results of each may wait to be taken.
+#[derive(Clone, Copy)]
+pub struct Pool {
+    /// No more than this, and no more than there are cores or `RAYON_NUM_THREADS` allows.
+    pub most_threads: usize,
+    /// This bounds the memory.
+    pub results_ahead: usize,
+}
+
+impl Pool {
+    /// Gives each item to one of the workers that `new_worker` makes, and the results to `take` in
+    /// the order of the items. Stops at the first failure of `take`.
+    ///
+    /// An item is pulled by the thread that works on it, so what the iterator reads is in that
+    /// core's cache.
+    pub fn in_order<I, T: Send, W: FnMut(I) -> T, E>(
+        self,
+        items: impl Iterator<Item = I> + Send,
+        new_worker: impl Fn() -> W + Sync,
+        mut take: impl FnMut(T) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let most_items = items.size_hint().1.unwrap_or(usize::MAX);
+        if most_items <= 1 {
+            return items.map(new_worker()).try_for_each(take);
+        }
+        let threads = rayon::current_num_threads().min(self.most_threads).min(most_items);
+        let items = Mutex::new(items.fuse());
+        let lock = || items.lock().unwrap_or_else(PoisonError::into_inner);
+        thread::scope(|scope| {
+            let (queue, results) = sync_channel::<Receiver<T>>(threads * self.results_ahead);
+            for queue in vec![queue; threads] {
+                let (lock, new_worker) = (&lock, &new_worker);
+                let work = move || -> Option<()> {
+                    let mut worker = new_worker();
+                    loop {
+                        let mut items = lock();
+                        let item = items.next()?;
+                        // Taking a place in the queue under the lock keeps the order.
+                        let (done, result) = sync_channel(1);
+                        queue.send(result).ok()?;
+                        drop(items);
+                        done.send(worker(item)).ok()?;
+                    }
+                };
+                let _ = thread::Builder::new().spawn_scoped(scope, work);
+            }
+            results.into_iter().map_while(|result| result.recv().ok()).try_for_each(&mut take)
+        })?;
+        // Items are left only if no thread could be started.
+        lock().by_ref().map(new_worker()).try_for_each(take)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn results_come_in_order_up_to_the_first_failure() {
+        let mut taken = Vec::new();
+        let slow_if_even = |number: u64| {
+            (0..(number + 1) % 2 * 50).for_each(|_| thread::yield_now());
+            number
+        };
+        let take = |number| (number < 500).then(|| taken.push(number)).ok_or(number);
+        let pool = Pool { most_threads: 4, results_ahead: 2 };
+        assert_eq!(pool.in_order(0.., || slow_if_even, take), Err(500));
+        assert!(taken.into_iter().eq(0..500));
+    }
+}

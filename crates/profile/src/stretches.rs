@@ -1,0 +1,97 @@
+//! Sets of stretches of time, such as those in which processes were recorded.
+
+use crate::{Catalog, ProcessId, Span};
+
+/// Disjoint stretches, in order.
+#[derive(Clone, Debug, Default)]
+pub struct Stretches(Vec<Span>);
+
+impl FromIterator<Span> for Stretches {
+    fn from_iter<I: IntoIterator<Item = Span>>(spans: I) -> Self {
+        let mut spans: Vec<_> = spans.into_iter().filter(|span| span.start <= span.end).collect();
+        spans.sort_unstable();
+        Self(joined(spans.into_iter()).collect())
+    }
+}
+
+impl Stretches {
+    /// When any of some processes was recorded.
+    pub fn recorded(catalog: &Catalog, is_chosen: impl Fn(ProcessId) -> bool) -> Self {
+        let chosen = catalog.windows.iter().filter(|window| is_chosen(window.process));
+        chosen.map(|window| catalog.aligned(window)).collect()
+    }
+
+    /// When any of some processes ran unrecorded, which is neither busy nor idle.
+    pub fn paused(catalog: &Catalog, is_chosen: impl Fn(ProcessId) -> bool) -> Self {
+        let chosen = catalog.pauses.iter().filter(|pause| is_chosen(pause.process));
+        chosen.map(|pause| catalog.paused(pause)).collect()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// All of them.
+    pub fn spans(&self) -> impl Iterator<Item = Span> {
+        self.0.iter().copied()
+    }
+
+    /// Their parts that lie in `span`.
+    fn within(&self, span: Span) -> impl Iterator<Item = Span> {
+        let later = &self.0[self.0.partition_point(|it| it.end <= span.start)..];
+        later.iter().take_while(move |it| it.start < span.end).map(move |it| it.intersection(span))
+    }
+
+    /// How much of `span` they cover.
+    pub fn overlap(&self, span: Span) -> u64 {
+        self.within(span).map(Span::duration).sum()
+    }
+
+    /// Their parts that `other` does not cover.
+    pub fn without(&self, other: &Self) -> Self {
+        let mut rest = Vec::new();
+        for Span { mut start, end } in self.spans() {
+            for hole in other.within(Span { start, end }).chain([Span { start: end, end }]) {
+                rest.extend((start < hole.start).then_some(Span { start, end: hole.start }));
+                start = hole.end;
+            }
+        }
+        Self(rest)
+    }
+
+    /// How much of `span` they cover and `known` does not. Work that was launched before a pause
+    /// runs on into it.
+    pub fn unknown_in(&self, span: Span, known: impl Iterator<Item = Span>) -> u64 {
+        match self.overlap(span) {
+            0 => 0,
+            all => all.saturating_sub(known.map(|it| self.overlap(it.intersection(span))).sum()),
+        }
+    }
+}
+
+/// Joins the spans that touch. They come sorted by start.
+pub fn joined(spans: impl Iterator<Item = Span>) -> impl Iterator<Item = Span> {
+    let mut spans = spans.peekable();
+    std::iter::from_fn(move || {
+        let mut joined = spans.next()?;
+        while let Some(next) = spans.next_if(|next| next.start <= joined.end) {
+            joined = joined.hull(next);
+        }
+        Some(joined)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn taking_stretches_away_leaves_what_lies_between_them() {
+        let of = |spans: &[(i64, i64)]| -> Stretches {
+            spans.iter().map(|&(start, end)| Span { start, end }).collect()
+        };
+        let rest = of(&[(20, 30), (0, 6), (5, 10)]).without(&of(&[(-1, 1), (3, 4), (9, 30)]));
+        assert_eq!(rest.0, of(&[(1, 3), (4, 9)]).0);
+    }
+}

@@ -1,0 +1,232 @@
+//! `--gpu`, `--kernel`, `--from` and `--to`, which mean the same for every command.
+
+mod absence;
+mod sieve;
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use regex::Regex;
+use wavetap_profile::units::duration;
+use wavetap_profile::{
+    Call, Catalog, Collective, Columns, Dispatch, Finding, GpuId, InstructionTrace, Range, Sample,
+    Severity, Span, Stretches, Total, TotalOf, Transfer, Unfinished,
+};
+use wavetap_topology::{Candidate, SelectError, Selector};
+
+pub use absence::Absence;
+pub(crate) use sieve::Seen;
+pub use sieve::Sieve;
+
+/// The part of a profile that a user asks for.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// The GPUs whose work is kept.
+    pub gpus: Option<Selector>,
+    /// Kernels whose names match are kept, and no transfers.
+    pub kernel: Option<Regex>,
+    /// Counted from the start of the profile. GPU work that starts from then on is kept, and the
+    /// calls and ranges that reach into that time.
+    pub from: Option<Duration>,
+    /// The same for the end.
+    pub to: Option<Duration>,
+    /// Counters and traces are kept if their dispatch has one of these numbers. Empty for all.
+    pub counted: Vec<RangeInclusive<u64>>,
+    /// Kernels whose names match one of these are taken to communicate.
+    pub communication: Vec<Regex>,
+}
+
+/// What a [`Selection`] comes to in one profile.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    selection: Selection,
+    gpus: Option<BTreeSet<GpuId>>,
+    time: Option<Span>,
+    /// Filled in by a scan.
+    pub(crate) users: absence::Users,
+}
+
+impl Selection {
+    /// Whether nothing is left out or changed.
+    pub fn keeps_all(&self) -> bool {
+        self.gpus.is_none() && self.is_only_of_gpus()
+    }
+
+    /// Whether nothing is left out or changed but for the choice of GPUs.
+    pub fn is_only_of_gpus(&self) -> bool {
+        !self.has_time()
+            && self.kernel.is_none()
+            && self.counted.is_empty()
+            && self.communication.is_empty()
+    }
+
+    pub(crate) fn has_time(&self) -> bool {
+        self.from.or(self.to).is_some()
+    }
+
+    /// Whether it can be settled only once all inputs have been read.
+    pub(crate) fn needs_catalog(&self) -> bool {
+        self.gpus.is_some() || self.has_time()
+    }
+
+    /// `columns`, and those by which the sieve tells their rows apart.
+    pub(crate) fn with_needs(&self, mut columns: Columns) -> Columns {
+        const TIMES: &[&str] = &["start_ns", "end_ns"];
+        if !self.is_only_of_gpus() {
+            columns =
+                columns.widened::<Dispatch>(&["kernel", "collective"]).widened::<Dispatch>(TIMES);
+            columns = columns.widened::<Unfinished>(&["name", "submitted_ns"]);
+            columns = columns.widened::<Call>(TIMES).widened::<Range>(TIMES);
+            columns = columns.widened::<Collective>(&["called_ns"]).widened::<Collective>(TIMES);
+        }
+        columns.widened::<Transfer>(&["kind"]).widened::<Transfer>(TIMES).widened::<Sample>(TIMES)
+    }
+
+    /// What it comes to in the profile of `catalog`.
+    pub fn settle(&self, catalog: &Catalog) -> Result<Filter, SelectError> {
+        let origin = catalog.recorded().map_or(0, |recorded| recorded.start);
+        let after =
+            |time: Duration| origin.saturating_add(time.as_nanos().try_into().unwrap_or(i64::MAX));
+        let (start, end) = (self.from.map_or(i64::MIN, after), self.to.map_or(i64::MAX, after));
+        let gpus = self.gpus.as_ref().map(|selector| select(selector, catalog)).transpose()?;
+        Ok(Filter { gpus, time: self.has_time().then_some(Span { start, end }), ..self.into() })
+    }
+}
+
+fn select(selector: &Selector, catalog: &Catalog) -> Result<BTreeSet<GpuId>, SelectError> {
+    let (ids, mut candidates): (Vec<_>, Vec<_>) = (catalog.gpus())
+        .map(|(id, it)| (id, Candidate { labels: vec![&it.key], ..Candidate::new(&it.gpu) }))
+        .unzip();
+    for aliases in &catalog.aliases {
+        let Ok(index) = ids.binary_search(&aliases.gpu) else { continue };
+        let candidate = &mut candidates[index];
+        add_new(&mut candidate.labels, aliases.label.as_deref());
+        add_new(&mut candidate.hip, aliases.hip);
+        add_new(&mut candidate.cuda, aliases.cuda);
+        add_new(&mut candidate.hsa_agent, aliases.hsa_agent);
+    }
+    Ok(selector.select(&candidates, None)?.into_iter().map(|index| ids[index]).collect())
+}
+
+fn add_new<T: PartialEq>(list: &mut Vec<T>, item: Option<T>) {
+    list.extend(item.filter(|item| !list.contains(item)));
+}
+
+/// All of it that needs no catalog.
+impl From<&Selection> for Filter {
+    fn from(selection: &Selection) -> Self {
+        Self { selection: selection.clone(), ..Self::default() }
+    }
+}
+
+impl Filter {
+    /// Keeps all the work of one GPU.
+    pub fn of_gpu(gpu: GpuId) -> Self {
+        Self { gpus: Some([gpu].into()), ..Self::default() }
+    }
+
+    pub(crate) fn selection(&self) -> &Selection {
+        &self.selection
+    }
+
+    /// Whether nothing is left out or changed.
+    pub fn keeps_all(&self) -> bool {
+        self.gpus.is_none() && self.selection.keeps_all()
+    }
+
+    /// Whether a GPU is among those asked for.
+    pub fn keeps_gpu(&self, gpu: GpuId) -> bool {
+        self.gpus.as_ref().is_none_or(|gpus| gpus.contains(&gpu))
+    }
+
+    /// Whether a kernel is among those asked for.
+    pub fn keeps_kernel(&self, name: &str) -> bool {
+        self.selection.kernel.as_ref().is_none_or(|pattern| pattern.is_match(name))
+    }
+
+    /// The stretch of time that is asked for. An open end is the least or the greatest time.
+    pub fn time(&self) -> Option<Span> {
+        self.time
+    }
+
+    /// The sums of events that are kept. They have no times, so they are in no stretch of time.
+    pub fn totals<'a>(&self, catalog: &'a Catalog) -> impl Iterator<Item = &'a Total> {
+        catalog.totals.iter().filter(|total| self.keeps_total(catalog, total))
+    }
+
+    fn keeps_total(&self, catalog: &Catalog, total: &Total) -> bool {
+        let matches = |pattern: &Regex| match total.of {
+            TotalOf::Kernel => pattern.is_match(&catalog.names[total.name]),
+            TotalOf::Transfer => false,
+            TotalOf::Call | TotalOf::Range => true,
+        };
+        self.time.is_none()
+            && total.gpu.is_none_or(|gpu| self.keeps_gpu(gpu))
+            && self.selection.kernel.as_ref().is_none_or(matches)
+    }
+
+    /// The traced and sampled dispatches that are kept. One without a name matches no pattern,
+    /// and one without a time is in no stretch of time.
+    pub fn traces<'a>(&self, catalog: &'a Catalog) -> impl Iterator<Item = &'a InstructionTrace> {
+        catalog.traces.iter().filter(move |trace| {
+            let name = trace.kernel.map(|name| &catalog.names[name]);
+            let start = catalog.trace_start(trace);
+            let has_number =
+                |ids: &RangeInclusive<u64>| trace.dispatch.is_some_and(|id| ids.contains(&id));
+            self.keeps_gpu(trace.gpu)
+                && (self.selection.counted.is_empty()
+                    || self.selection.counted.iter().any(has_number))
+                && self
+                    .selection
+                    .kernel
+                    .as_ref()
+                    .is_none_or(|it| name.is_some_and(|name| it.is_match(name)))
+                && self.time.is_none_or(|it| start.is_some_and(|at| it.start <= at && at < it.end))
+        })
+    }
+
+    /// Whether dispatches are picked by their numbers, which only counted ones have.
+    pub fn selects_by_number(&self) -> bool {
+        !self.selection.counted.is_empty()
+    }
+
+    /// Whether the time between the kernels that are kept may have been busy.
+    pub fn thins_out_work(&self) -> bool {
+        self.selection.kernel.is_some()
+    }
+
+    /// What to say if no kernel is kept, and a pattern may be why.
+    pub fn no_match(&self) -> Option<Finding> {
+        let message = format!(
+            "No kernel matches --kernel {}. It is a regular expression, so a name's ( ) [ ] and * \
+             need a backslash; a part of the name is enough.",
+            self.selection.kernel.as_ref()?
+        );
+        Some(Finding::new(Severity::Warning, "no_match", message))
+    }
+
+    /// What to say if nothing was recorded in the time that is kept.
+    pub fn time_not_recorded(&self, catalog: &Catalog) -> Option<Finding> {
+        let time = self.time?;
+        (Stretches::recorded(catalog, |_| true).overlap(time) == 0).then_some(())?;
+        let reason = match catalog.recorded() {
+            Some(whole) if time.start >= whole.end => {
+                format!("the profile ends at {}", duration(whole.duration()))
+            }
+            Some(_) => "the recording was paused, or no process was running".to_owned(),
+            None => "the profile has no times".to_owned(),
+        };
+        let message =
+            format!("Nothing was recorded in the time that --from and --to choose: {reason}.");
+        Some(Finding::new(Severity::Warning, "time_not_recorded", message))
+    }
+
+    /// Takes the sums and the traced dispatches that are not kept out of `catalog`.
+    pub fn thin_out(&self, catalog: &mut Catalog) {
+        if !self.keeps_all() {
+            catalog.traces = self.traces(catalog).cloned().collect();
+            catalog.totals = self.totals(catalog).cloned().collect();
+        }
+    }
+}

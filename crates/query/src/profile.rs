@@ -1,0 +1,180 @@
+//! An open profile, whose events are in pieces that can be read by themselves.
+
+use std::convert::Infallible;
+use std::io;
+
+use wavetap_profile::store::{Contents, EventFile};
+use wavetap_profile::{
+    Call, Catalog, Columns, Dispatch, EventTable, Fold, Pool, Sink, Ties, Transfer,
+};
+
+use crate::clocks::{self, Rounds};
+use crate::filter::{Filter, Seen};
+use crate::spool::{Block, Spool};
+
+const POOL: Pool = Pool { most_threads: usize::MAX, results_ahead: 4 };
+
+/// A profile whose catalog, clocks and filter are settled.
+pub struct Profile {
+    /// Its small tables, with every name that its events use.
+    pub catalog: Catalog,
+    /// Which of its events are wanted.
+    pub filter: Filter,
+    /// Whether some events have gone straight to a sink, and are in no piece.
+    pub(crate) has_streamed: bool,
+    pieces: Vec<Piece>,
+    spool: Spool,
+}
+
+/// Some rows of one table: a stored file, or a batch from another tool's file.
+pub struct Piece {
+    /// The table.
+    pub table: EventTable,
+    /// What is known of the rows. Of a batch from another tool's file, that is nothing.
+    pub contents: Contents,
+    source: Source,
+}
+
+enum Source {
+    Stored(Box<EventFile>),
+    Spooled(Block),
+}
+
+impl Profile {
+    /// Checks the files of the tables that `spool` is for. One that is damaged becomes a finding.
+    pub(crate) fn new(mut catalog: Catalog, mut files: Vec<EventFile>, mut spool: Spool) -> Self {
+        let spooled = |block: Block| Piece {
+            table: block.table,
+            contents: Contents::default(),
+            source: Source::Spooled(block),
+        };
+        let mut pieces: Vec<_> = spool.blocks.drain(..).map(spooled).collect();
+        let columns = spool.columns();
+        files.retain(|file| columns.has(file.table));
+        let check = |file: EventFile| file.check(columns).map(|checked| (file, checked));
+        let Ok(()) = POOL.in_order(
+            files.into_iter(),
+            || check,
+            |checked| {
+                match checked {
+                    Ok((file, checked)) => pieces.push(Piece {
+                        table: file.table,
+                        contents: file.learn(checked, &mut catalog),
+                        source: Source::Stored(file.into()),
+                    }),
+                    Err(damage) => catalog.findings.push(damage),
+                }
+                Ok::<_, Infallible>(())
+            },
+        );
+        Self { catalog, filter: Filter::default(), has_streamed: false, pieces, spool }
+    }
+
+    /// Corrects the clocks by the collectives, of which `rounds` has those that are in no piece.
+    /// Gives whether that moves any time.
+    pub(crate) fn align(&mut self, rounds: Rounds) -> io::Result<bool> {
+        let keys: Vec<_> = self.catalog.processes().map(|(_, it)| it.clock_key()).collect();
+        if keys.iter().all(|key| *key == keys[0]) {
+            return Ok(false);
+        }
+        let filter = std::mem::take(&mut self.filter);
+        let alignment = clocks::align(&self.fold(rounds)?, &self.catalog);
+        self.filter = filter;
+        alignment.clocks.into_iter().for_each(|clock| self.catalog.place_clock(clock));
+        Ok(alignment.moves_times)
+    }
+
+    /// Adds the events that the filter keeps to `fold`, on all cores.
+    pub fn fold<F: Fold>(&mut self, mut fold: F) -> io::Result<F> {
+        let (columns, empty) = (self.columns_for(&fold), fold.fork());
+        let (wanted, mut seen) = self.choose(columns);
+        let read = |piece| {
+            let mut fork = empty.fork();
+            self.read_columns(piece, columns, &mut fork).map(|seen| (fork, seen))
+        };
+        POOL.in_order(
+            wanted.into_iter(),
+            || read,
+            |result| {
+                let (fork, more) = result?;
+                seen.merge(more);
+                fold.merge(fork)
+            },
+        )?;
+        self.note(seen);
+        Ok(fold)
+    }
+
+    /// Feeds the events that the filter keeps to `sink`, piece after piece.
+    pub fn scan(&mut self, sink: &mut dyn Sink) -> io::Result<()> {
+        let columns = self.columns_for(sink);
+        let (wanted, mut seen) = self.choose(columns);
+        for piece in wanted {
+            seen.merge(self.read_columns(piece, columns, sink)?);
+        }
+        self.note(seen);
+        Ok(())
+    }
+
+    /// All pieces of the tables that it was opened for.
+    pub fn pieces(&self) -> &[Piece] {
+        &self.pieces
+    }
+
+    /// Feeds the events of one piece that the filter keeps to `sink`. Unlike a scan, it adds no
+    /// findings.
+    pub fn read(&self, piece: &Piece, sink: &mut dyn Sink) -> io::Result<()> {
+        self.read_columns(piece, self.columns_for(sink), sink).map(drop)
+    }
+
+    fn columns_for(&self, sink: &dyn Sink) -> Columns {
+        let columns = self.filter.selection().with_needs(sink.columns());
+        let may_have_operators = |piece: &Piece| {
+            piece.contents.has_operators || matches!(piece.source, Source::Spooled(_))
+        };
+        let is_tied = match columns.ties {
+            Ties::WithOperators => self.has_streamed || self.pieces.iter().any(may_have_operators),
+            ties => ties == Ties::Always,
+        };
+        if !is_tied {
+            return columns.with_ties(Ties::Never);
+        }
+        (columns.widened::<Dispatch>(&["correlation"]).widened::<Transfer>(&["correlation"]))
+            .widened::<Call>(&["correlation", "thread", "start_ns"])
+    }
+
+    /// The pieces that have to be read, and what the others would have shown.
+    fn choose(&self, columns: Columns) -> (Vec<&Piece>, Seen) {
+        let mut sieve = self.filter.before(());
+        let is_wanted = |piece: &&Piece| {
+            columns.has(piece.table) && !sieve.passes_over(piece, columns.ties, &self.catalog)
+        };
+        (self.pieces.iter().filter(is_wanted).collect(), sieve.finish().1)
+    }
+
+    fn read_columns(
+        &self,
+        piece: &Piece,
+        columns: Columns,
+        sink: &mut dyn Sink,
+    ) -> io::Result<Seen> {
+        let mut sieve = self.filter.before(sink);
+        let damage = match &piece.source {
+            Source::Stored(file) => file.read(&self.catalog, columns, &mut sieve)?,
+            Source::Spooled(block) => {
+                self.spool.read(block, &self.catalog, &mut sieve).map(|()| None)?
+            }
+        };
+        Ok(Seen { findings: Vec::from_iter(damage), ..sieve.finish().1 })
+    }
+
+    /// Keeps what a scan has found out. Another scan finds the same again.
+    pub(crate) fn note(&mut self, seen: Seen) {
+        for finding in seen.findings.into_iter().chain(seen.waits.findings(&self.catalog)) {
+            if !self.catalog.findings.contains(&finding) {
+                self.catalog.findings.push(finding);
+            }
+        }
+        self.filter.users.merge(seen.users);
+    }
+}
