@@ -3,7 +3,7 @@
 use std::io;
 
 use wavetap_profile::units::{counted, duration, grouped};
-use wavetap_profile::{Batch, Catalog, Dispatch, Event, NameId, Severity, Sink};
+use wavetap_profile::{Batch, Catalog, Columns, Dispatch, Event, NameId, Severity, Sink};
 use wavetap_topology::Gpu;
 
 /// What a recording has of the kernel with this name.
@@ -75,8 +75,8 @@ fn without_problems(catalog: &Catalog) -> Result<(), String> {
 }
 
 impl Sink for Evidence {
-    fn columns(&self) -> wavetap_profile::Columns {
-        wavetap_profile::Columns::EVENTS.and_counters()
+    fn columns(&self) -> Columns {
+        Columns::EVENTS.and_counters()
     }
 
     fn accept(&mut self, catalog: &Catalog, batch: Batch<'_>) -> io::Result<()> {

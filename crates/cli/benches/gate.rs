@@ -92,8 +92,7 @@ fn main() {
             for (first, old) in baselines.windows(count).enumerate() {
                 for new in news[..first].iter().chain(&news[first + count..]) {
                     let diff = Diff::new(old, std::slice::from_ref(new));
-                    failed +=
-                        usize::from(!diff.flaws.is_empty() || !diff.slower_than(LIMIT).is_empty());
+                    failed += usize::from(diff.gate(LIMIT, &[]).is_none_or(|gate| !gate.passes()));
                     all += 1;
                 }
             }

@@ -28,8 +28,8 @@ pub fn write_csv(metrics: &Metrics, out: impl Write) -> io::Result<()> {
         }
         for kernel in &gpu.kernels {
             let scope = Scope { kernel: &kernel.name, dispatches: kernel.dispatches, ..whole };
-            for (metric, reading) in gpu.metrics.iter().zip(&kernel.metrics) {
-                scope.row(&mut csv, metric, reading)?;
+            for (metric, reading) in gpu.metrics.iter().zip(kernel.metrics.iter()) {
+                scope.row(&mut csv, metric, &reading)?;
             }
         }
     }

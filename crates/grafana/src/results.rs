@@ -18,7 +18,7 @@ impl Results {
     /// Those of what `query` asks for. `kept` has the ceilings that were measured.
     pub fn of(query: &Query, kept: &Kept) -> Result<Self, Error> {
         let ((summary, (metrics, roofline)), catalog, filter) =
-            query.scan(|| Ok(<(Summarizer, (MetricsFold, RooflineFold))>::default()))?;
+            query.fold(<(Summarizer, (MetricsFold, RooflineFold))>::default())?;
         Ok(Self {
             summary: summary.finish(&catalog, &filter, 0),
             metrics: metrics.finish(&catalog, &filter),

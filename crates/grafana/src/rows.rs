@@ -113,7 +113,8 @@ fn kernels<'r>(rows: &'r Rows<'r>) -> Table<'r> {
 fn metrics<'r>(rows: &'r Rows<'r>) -> Table<'r> {
     let results = &rows.results.metrics;
     Box::new(results.gpus.iter().flat_map(move |gpu| {
-        let of_all: Vec<&Reading> = gpu.metrics.iter().map(|metric| &metric.reading).collect();
+        let of_all: Vec<Reading> =
+            gpu.metrics.iter().map(|metric| metric.reading.clone()).collect();
         let of_each = (gpu.kernels.iter()).map(move |kernel| {
             (rows.rank(&gpu.gpu, &kernel.name), kernel.metrics.iter().collect())
         });
@@ -127,7 +128,7 @@ fn metrics<'r>(rows: &'r Rows<'r>) -> Table<'r> {
                         "name": metric.name, "unit": metric.unit, "peer_name": metric.peer_name,
                         "peak": metric.peak, "missing": metric.missing, "note": metric.note,
                     });
-                    row(reading, described)
+                    row(&reading, described)
                 },
             )
         })

@@ -9,6 +9,7 @@
 
 mod amd;
 mod benchmark;
+pub mod ceilings;
 pub mod live;
 mod nvidia;
 mod runtime;

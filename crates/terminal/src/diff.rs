@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use wavetap_analysis::diff::{Change, Diff, KernelChange, Total, Verdict};
+use wavetap_analysis::diff::{Change, Diff, Flaw, Gate, KernelChange, Total, Verdict};
 use wavetap_profile::units::{counted, duration, figure, grouped};
 
 use crate::findings;
@@ -21,7 +21,7 @@ pub struct DiffText<'a> {
 }
 
 /// A relative change: `+12.5%`.
-pub fn percent(change: Option<f64>) -> String {
+fn percent(change: Option<f64>) -> String {
     cell(change.map(|change| format!("{:+.1}%", change * 100.0)))
 }
 
@@ -135,4 +135,21 @@ fn what(kernel: &KernelChange) -> String {
         (_, Verdict::Faster) => "faster".to_owned(),
         _ => "slower".to_owned(),
     }
+}
+
+/// Why the new side does not pass, or else why to doubt that it does.
+pub fn gate_lines(gate: &Gate<'_>) -> Vec<String> {
+    let line = |&(name, change): &(Option<&str>, _)| {
+        let name = name.map_or("all kernels together".to_owned(), |name| clipped(name, 80));
+        format!("above {}: {} in {name}", percent(Some(gate.limit)), percent(Some(change)))
+    };
+    if gate.passes() {
+        let doubt =
+            |it| format!("warning: {}, but within the spread; longer runs narrow that", line(it));
+        return gate.perhaps_slower.iter().map(doubt).collect();
+    }
+    let flaws = gate.flaws.iter().map(|Flaw { code, message, .. }| {
+        format!("NEW does not pass: {message} If that is expected, add --allow {code}")
+    });
+    flaws.chain(gate.slower.iter().map(line)).collect()
 }

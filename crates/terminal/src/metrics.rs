@@ -81,7 +81,8 @@ impl MetricsText<'_> {
             for kernel in gpu.kernels.iter().take(self.listed) {
                 writeln!(f, "\n{}", "─".repeat(self.width))?;
                 self.verdict(f, kernel, &work(kernel.dispatches, kernel.total_ns))?;
-                let rows: Vec<_> = gpu.metrics.iter().zip(&kernel.metrics).collect();
+                let readings: Vec<_> = kernel.metrics.iter().collect();
+                let rows: Vec<_> = gpu.metrics.iter().zip(&readings).collect();
                 self.speed_of_light(f, "Speed of light", &rows)?;
                 self.panels(f, &rows)?;
             }

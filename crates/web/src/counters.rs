@@ -4,7 +4,7 @@ use std::io;
 use std::sync::OnceLock;
 
 use serde::Deserialize;
-use wavetap_analysis::metrics::{Metrics, MetricsFold, Normalization, Reading, Request};
+use wavetap_analysis::metrics::{Metrics, MetricsFold, Normalization, Readings, Request};
 use wavetap_analysis::roofline::{Roofline, RooflineFold};
 use wavetap_profile::Kept;
 use wavetap_profile::units::counted;
@@ -28,7 +28,7 @@ pub struct Counted {
 struct SplitMetrics {
     contents: Metrics,
     /// By GPU and kernel, in the order of `contents`.
-    readings: Vec<Vec<Vec<Reading>>>,
+    readings: Vec<Vec<Readings>>,
 }
 
 #[derive(Deserialize)]
@@ -50,7 +50,8 @@ impl Viewer {
         let MetricsQuestion { per } = parse(query)?;
         let place = (Normalization::ALL.iter().position(|it| it.word() == per))
             .ok_or(Refusal::BadQuestion("per is kernel, wave, cycle or second".to_owned()))?;
-        let SplitMetrics { contents, readings } = self.metrics(place)?;
+        let SplitMetrics { contents, readings } =
+            once(&self.counted.metrics[place], || self.metrics(Normalization::ALL[place]))?;
         if route == "metrics" {
             return json(contents);
         }
@@ -61,8 +62,9 @@ impl Viewer {
     pub(crate) fn store_from_counters(&self, file: &mut Answers) -> io::Result<()> {
         file.add("roofline", self.roofline()?)?;
         let mut left_out = 0;
-        for (place, per) in Normalization::ALL.map(Normalization::word).iter().enumerate() {
-            let SplitMetrics { contents, readings } = self.metrics(place)?;
+        for normalization in Normalization::ALL {
+            let per = normalization.word();
+            let SplitMetrics { contents, readings } = &self.metrics(normalization)?;
             file.add(&format!("metrics/{per}"), contents)?;
             let most = MOST_KERNELS.div_ceil(readings.len().max(1));
             for (gpu, kernels) in readings.iter().enumerate() {
@@ -81,24 +83,18 @@ impl Viewer {
 
     fn roofline(&self) -> io::Result<&Roofline> {
         once(&self.counted.roofline, || {
-            let mut fold = RooflineFold::default();
-            let (catalog, filter) = self.query.feed(&mut fold)?;
+            let (fold, catalog, filter) = self.query.fold(RooflineFold::default())?;
             Ok(fold.finish(&catalog, &filter, &Kept::load()))
         })
     }
 
-    fn metrics(&self, place: usize) -> io::Result<&SplitMetrics> {
-        once(&self.counted.metrics[place], || {
-            let normalization = Normalization::ALL[place];
-            let mut fold = MetricsFold::new(Request { normalization, ..Request::default() });
-            let (catalog, filter) = self.query.feed(&mut fold)?;
-            let mut contents = fold.finish(&catalog, &filter);
-            let readings = (contents.gpus.iter_mut())
-                .map(|gpu| {
-                    gpu.kernels.iter_mut().map(|it| std::mem::take(&mut it.metrics)).collect()
-                })
-                .collect();
-            Ok(SplitMetrics { contents, readings })
-        })
+    fn metrics(&self, normalization: Normalization) -> io::Result<SplitMetrics> {
+        let fold = MetricsFold::new(Request { normalization, ..Request::default() });
+        let (fold, catalog, filter) = self.query.fold(fold)?;
+        let mut contents = fold.finish(&catalog, &filter);
+        let readings = (contents.gpus.iter_mut())
+            .map(|gpu| gpu.kernels.iter_mut().map(|it| std::mem::take(&mut it.metrics)).collect())
+            .collect();
+        Ok(SplitMetrics { contents, readings })
     }
 }

@@ -4,7 +4,7 @@ use std::io;
 
 use rustc_hash::FxHashMap;
 use wavetap_profile::{
-    Batch, Catalog, Columns, Dispatch, Event, Fold, GpuId, NameId, ProcessId, Sink, TotalOf,
+    Batch, Catalog, Columns, Dispatch, Event, Fold, GpuId, NameId, ProcessId, Sink, Total, TotalOf,
 };
 use wavetap_query::Filter;
 
@@ -15,6 +15,8 @@ pub trait Detail: Default + Send + Sync {
     /// The further columns of the dispatches that it reads.
     const COLUMNS: &[&str];
     fn add(&mut self, row: &Dispatch);
+    /// Takes executions of which a file gives only the sum.
+    fn add_sum(&mut self, _: &Total) {}
     fn merge(&mut self, later: Self);
 }
 
@@ -49,9 +51,13 @@ impl<D: Detail> KernelTotal<D> {
 }
 
 impl<D: Detail> KernelTotals<D> {
+    pub fn of(&mut self, gpu: GpuId, process: ProcessId) -> &mut FxHashMap<NameId, KernelTotal<D>> {
+        self.0.entry((gpu, process)).or_default()
+    }
+
     /// `rows` are of one GPU and process.
     pub fn add(&mut self, rows: &[Dispatch]) {
-        let kernels = self.0.entry((rows[0].lane.gpu, rows[0].lane.process)).or_default();
+        let kernels = self.of(rows[0].lane.gpu, rows[0].lane.process);
         for row in rows {
             let own = kernels.entry(row.kernel).or_default();
             own.tally.add(row.span());
@@ -64,10 +70,10 @@ impl<D: Detail> KernelTotals<D> {
     pub fn add_sums(&mut self, catalog: &Catalog, filter: &Filter) {
         for total in filter.totals(catalog) {
             if let (TotalOf::Kernel, Some(gpu)) = (total.of, total.gpu) {
-                let own =
-                    self.0.entry((gpu, total.process)).or_default().entry(total.name).or_default();
+                let own = self.of(gpu, total.process).entry(total.name).or_default();
                 own.tally.merge(Tally::of_total(total));
                 own.has_sums = true;
+                own.detail.add_sum(total);
             }
         }
     }

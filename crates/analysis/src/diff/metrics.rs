@@ -1,16 +1,19 @@
 //! Changes in what the counters say of each kernel.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
 
 use super::MetricChange;
 use super::names::Pair;
 use super::run::Run;
-use crate::metrics::Metric;
+use crate::metrics::{GpuMetrics, KernelMetrics, Metric};
 
 /// Smaller changes are not listed, even where no dispatch differs from another.
 const SMALLEST_CHANGE: f64 = 0.05;
 
 /// A metric over all dispatches of a kernel, on all GPUs and in all runs.
+#[derive(Clone, Copy)]
 struct Values<'a> {
     metric: &'a Metric,
     sum: f64,
@@ -19,35 +22,61 @@ struct Values<'a> {
     most: f64,
 }
 
-fn values(runs: &[Run]) -> BTreeMap<&str, BTreeMap<&str, Values<'_>>> {
-    let mut all = BTreeMap::<_, BTreeMap<_, Values<'_>>>::new();
-    for gpu in runs.iter().flat_map(|run| &run.metrics) {
-        let metrics: BTreeMap<_, _> = gpu.metrics.iter().map(|it| (&*it.reading.id, it)).collect();
-        for kernel in &gpu.kernels {
-            for reading in kernel.metrics.iter().filter(|it| it.impossible.is_none()) {
-                let (Some(value), Some(metric)) = (reading.value, metrics.get(&*reading.id)) else {
-                    continue;
-                };
+/// The counted kernels of one side.
+struct Side<'a> {
+    /// Each kernel on each GPU of each run, with the index of that GPU in `metrics`.
+    kernels: FxHashMap<&'a str, Vec<(usize, &'a KernelMetrics)>>,
+    /// The metrics of each GPU, each with its index among the ids of both sides.
+    metrics: Vec<Vec<(usize, &'a Metric)>>,
+    id_count: usize,
+}
+
+fn gpus(runs: &[Run]) -> impl Iterator<Item = &GpuMetrics> {
+    runs.iter().flat_map(|run| &run.metrics)
+}
+
+impl<'a> Side<'a> {
+    fn new(runs: &'a [Run], ids: &[&str]) -> Self {
+        let (mut kernels, mut metrics) = (FxHashMap::<_, Vec<_>>::default(), Vec::new());
+        for gpu in gpus(runs) {
+            for kernel in &gpu.kernels {
+                kernels.entry(&*kernel.name).or_default().push((metrics.len(), kernel));
+            }
+            let index = |metric: &Metric| ids.partition_point(|id| **id < *metric.reading.id);
+            metrics.push(gpu.metrics.iter().map(|metric| (index(metric), metric)).collect());
+        }
+        Self { kernels, metrics, id_count: ids.len() }
+    }
+
+    /// For each id.
+    fn values(&self, kernel: &str) -> Option<Vec<Option<Values<'a>>>> {
+        let (kernels, mut all) = (self.kernels.get(kernel)?, vec![None; self.id_count]);
+        for (gpu, kernel) in kernels {
+            for (&(index, metric), reading) in self.metrics[*gpu].iter().zip(kernel.metrics.iter())
+            {
+                let (Some(value), None) = (reading.value, reading.impossible) else { continue };
                 let new = Values { metric, sum: 0.0, dispatches: 0.0, least: value, most: value };
-                let own = all.entry(&*kernel.name).or_default().entry(&*reading.id).or_insert(new);
+                let own = all[index].get_or_insert(new);
                 own.sum += value * kernel.dispatches as f64;
                 own.dispatches += kernel.dispatches as f64;
                 own.least = own.least.min(reading.min.unwrap_or(value));
                 own.most = own.most.max(reading.max.unwrap_or(value));
             }
         }
+        Some(all)
     }
-    all
 }
 
 /// The metrics whose ranges over the dispatches lie apart. The speed of light comes first, and then
 /// the largest change.
 pub fn changes(pairs: &[Pair<'_>], old: &[Run], new: &[Run]) -> Vec<MetricChange> {
-    let (old, new, mut changes) = (values(old), values(new), Vec::new());
+    let metrics = gpus(old).chain(gpus(new)).flat_map(|gpu| &gpu.metrics);
+    let ids = Vec::from_iter(BTreeSet::from_iter(metrics.map(|metric| &*metric.reading.id)));
+    let (old, new, mut changes) = (Side::new(old, &ids), Side::new(new, &ids), Vec::new());
     for (kernel, old, new) in
-        pairs.iter().filter_map(|[a, b]| Some(((*b)?, old.get((*a)?)?, new.get((*b)?)?)))
+        pairs.iter().filter_map(|&[a, b]| Some((b?, old.values(a?)?, new.values(b?)?)))
     {
-        for (before, after) in new.iter().filter_map(|(id, after)| Some((old.get(id)?, after))) {
+        for (before, after) in old.into_iter().zip(new).filter_map(|(old, new)| old.zip(new)) {
             let [old, new] = [before, after].map(|it| it.sum / it.dispatches);
             let Metric { reading, panel, name, unit, .. } = after.metric;
             // A percentage changes by its points, or those near 0 would lead the list.

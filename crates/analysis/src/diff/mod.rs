@@ -152,6 +152,25 @@ pub struct MetricChange {
     pub change: Option<f64>,
 }
 
+/// What `--fail-above` finds. Each slowdown has its kernel, or none for all kernels together.
+pub struct Gate<'a> {
+    /// The largest slowdown that passes.
+    pub limit: f64,
+    /// The flaws of the new side that were not allowed.
+    pub flaws: Vec<&'a Flaw>,
+    /// What is slower by more than the limit and than its spread, with by how much.
+    pub slower: Vec<(Option<&'a str>, f64)>,
+    /// What is slower by more than the limit, but within a spread that is wider still.
+    pub perhaps_slower: Vec<(Option<&'a str>, f64)>,
+}
+
+impl Gate<'_> {
+    /// Whether the new side passes.
+    pub fn passes(&self) -> bool {
+        self.flaws.is_empty() && self.slower.is_empty()
+    }
+}
+
 /// A kernel with less than this share of all kernel time fails no check by itself.
 const SMALLEST_SHARE: f64 = 0.01;
 
@@ -159,8 +178,7 @@ impl Diff {
     /// Compares two sides. Each has at least one query, and each query is one run.
     pub fn of(old: &[Query], new: &[Query]) -> Result<Self, Error> {
         let read = |query: &Query| {
-            let mut fold = RunFold::default();
-            let (catalog, filter) = query.clone().unaligned().feed(&mut fold)?;
+            let (fold, catalog, filter) = query.clone().unaligned().fold(RunFold::default())?;
             Ok(fold.finish(&catalog, &filter))
         };
         let runs = |side: &[Query]| side.iter().map(read).collect::<Result<Vec<_>, Error>>();
@@ -219,19 +237,19 @@ impl Diff {
     }
 
     /// Whether any kernel has times on both sides.
-    pub fn compares_times(&self) -> bool {
+    fn compares_times(&self) -> bool {
         self.kernels.iter().any(|kernel| kernel.change.change.is_some())
     }
 
-    /// What is slower by more than `limit` and than its spread, with by how much: all kernels
-    /// together, which have no name, and each that matters.
-    pub fn slower_than(&self, limit: f64) -> Vec<(Option<&str>, f64)> {
-        self.matters(|it| it.change.filter(|by| *by > limit && Some(*by) > it.spread))
-    }
-
-    /// The same for what is slower by more than `limit`, but within a spread that is wider still.
-    pub fn perhaps_slower_than(&self, limit: f64) -> Vec<(Option<&str>, f64)> {
-        self.matters(|it| it.change.filter(|by| *by > limit && Some(*by) <= it.spread))
+    /// Judges the new side, unless no kernel has times on both. `allowed` are codes of flaws.
+    pub fn gate(&self, limit: f64, allowed: &[String]) -> Option<Gate<'_>> {
+        self.compares_times().then(|| Gate {
+            limit,
+            flaws: self.flaws.iter().filter(|flaw| !allowed.contains(&flaw.code)).collect(),
+            slower: self.matters(|it| it.change.filter(|by| *by > limit && Some(*by) > it.spread)),
+            perhaps_slower: self
+                .matters(|it| it.change.filter(|by| *by > limit && Some(*by) <= it.spread)),
+        })
     }
 
     fn matters(&self, excess: impl Fn(&Change) -> Option<f64> + Copy) -> Vec<(Option<&str>, f64)> {

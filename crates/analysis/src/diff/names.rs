@@ -10,9 +10,9 @@ pub type Pair<'a> = [Option<&'a str>; 2];
 /// Every name of both sides, once. Names are compared ever more loosely, and are paired only
 /// where no other name of either side reads the same.
 pub fn pair<'a>(old: &BTreeSet<&'a str>, new: &BTreeSet<&'a str>) -> Vec<Pair<'a>> {
-    let mut pairs = Vec::new();
-    let mut left = [old.clone(), new.clone()];
-    let forms: [fn(&str) -> String; 4] = [str::to_owned, tidied, without_parameters, bare];
+    let mut pairs: Vec<_> = old.intersection(new).map(|name| [Some(*name); 2]).collect();
+    let mut left = [old - new, new - old];
+    let forms: [fn(&str) -> String; 3] = [tidied, without_parameters, bare];
     for form in forms {
         let mut alike = BTreeMap::<String, [Vec<&str>; 2]>::new();
         for (side, names) in left.iter().enumerate() {

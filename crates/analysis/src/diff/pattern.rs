@@ -27,16 +27,16 @@ pub fn discount(pairs: &[Pair<'_>], [old_runs, new_runs]: &mut [Vec<Kernels>; 2]
 fn discount_side(runs: &mut [&mut Kernel], others: &[&mut Kernel]) {
     for (run, other) in runs.iter_mut().zip(others.iter().cycle()) {
         let (mut freedom, mut scatter, mut left) = (0, 0.0, BTreeMap::<Place, f64>::new());
-        for (place, own) in &run.places {
-            if let Some(squares) = other.places.get(place).and_then(|it| unexplained(own, it)) {
+        for own in &run.places {
+            if let Some(squares) = other.at(own.place).and_then(|it| unexplained(own, it)) {
                 freedom += own.launches.len() - 1;
                 scatter += own.durations.squares;
-                left.insert(*place, squares);
+                left.insert(own.place, squares);
             }
         }
         if freedom >= LEAST_FREEDOM && left.values().sum::<f64>() < MOST_LEFT * scatter {
-            for (place, own) in &mut run.places {
-                if let Some(squares) = left.get(place) {
+            for own in &mut run.places {
+                if let Some(squares) = left.get(&own.place) {
                     own.durations.squares = squares.min(own.durations.squares);
                 }
             }

@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use wavetap_profile::units::listed;
-use wavetap_profile::{Batch, Catalog, Event, GpuId, NameId, ProcessId, Sink, TotalOf};
+use wavetap_profile::{Batch, Catalog, Columns, Dispatch, Event, Fold, Sink, Total};
+use wavetap_query::Filter;
 
 use super::Flaw;
+use crate::activity::{Detail, KernelTotal, KernelTotals};
 use crate::findings::{self, FindingSummary};
 use crate::metrics::{GpuMetrics, MetricsFold};
-use wavetap_query::Filter;
 
 /// One run of a program.
 pub struct Run {
@@ -22,19 +24,21 @@ pub struct Run {
     hardware: BTreeSet<String>,
 }
 
-pub(super) type Kernels = BTreeMap<String, Kernel>;
+pub(super) type Kernels = BTreeMap<Arc<str>, Kernel>;
 
 #[derive(Clone, Default)]
 pub(super) struct Kernel {
     pub communicates: bool,
-    pub places: BTreeMap<Place, OnGpu>,
+    /// Sorted by place.
+    pub places: Vec<OnGpu>,
 }
 
 /// The dispatches of a kernel in one place.
 #[derive(Clone, Default)]
 pub(super) struct OnGpu {
+    pub place: Place,
     /// The GPU's key.
-    pub gpu: String,
+    pub gpu: Arc<str>,
     pub durations: Durations,
     /// In order. Past [`MOST_LAUNCHES`] in a run, some are missing.
     pub launches: Vec<Launch>,
@@ -72,6 +76,15 @@ impl Durations {
         self.freedom = self.timed - 1;
     }
 
+    /// The same for many at once (Chan's update).
+    fn merge(&mut self, later: Self) {
+        let apart = self.mean().zip(later.mean()).map_or(0.0, |(own, other)| other - own);
+        let weight = self.timed as f64 * later.timed as f64;
+        *self = self.beside(later);
+        self.squares += apart * apart * weight / self.timed.max(1) as f64;
+        self.freedom = self.timed.saturating_sub(1);
+    }
+
     pub fn mean(self) -> Option<f64> {
         (self.timed > 0).then(|| self.total / self.timed as f64)
     }
@@ -89,22 +102,37 @@ impl Durations {
 }
 
 impl Kernel {
+    /// Places must come in order.
+    fn add(&mut self, place: Place, gpu: &Arc<str>, total: KernelTotal<Launches>) {
+        let launches = total.detail;
+        self.communicates |= total.communicates;
+        let new = || OnGpu { place, gpu: gpu.clone(), ..OnGpu::default() };
+        let mut own = self.places.pop_if(|last| last.place == place).unwrap_or_else(new);
+        own.durations =
+            launches.by_size.iter().fold(own.durations, |sum, (_, more)| sum.beside(*more));
+        own.launches.extend(launches.each);
+        self.places.push(own);
+    }
+
     pub fn everywhere(&self) -> Durations {
-        self.places.values().fold(Durations::default(), |sum, own| sum.beside(own.durations))
+        self.places.iter().fold(Durations::default(), |sum, own| sum.beside(own.durations))
+    }
+
+    pub fn at(&self, place: Place) -> Option<&OnGpu> {
+        Some(&self.places[self.places.binary_search_by_key(&place, |own| own.place).ok()?])
     }
 }
 
-/// The sink that makes a [`Run`].
+/// The fold that makes a [`Run`].
 #[derive(Default)]
 pub struct RunFold {
-    kernels: FxHashMap<(NameId, ProcessId, GpuId), Launches>,
+    kernels: KernelTotals<Launches>,
     launches_kept: usize,
     metrics: MetricsFold,
 }
 
 #[derive(Default)]
 struct Launches {
-    communicates: bool,
     /// By the work-items of the grid.
     by_size: Vec<(u64, Durations)>,
     each: Vec<Launch>,
@@ -116,70 +144,107 @@ const MOST_LAUNCHES: usize = 2_000_000;
 /// A grid that follows the input differs at every launch. Later sizes are taken as one.
 const SIZES_APART: usize = 32;
 
+impl Launches {
+    fn of_size(&mut self, size: u64) -> &mut Durations {
+        let known = self.by_size.iter().position(|(known, _)| *known == size);
+        let index = known.unwrap_or(self.by_size.len().min(SIZES_APART));
+        if index == self.by_size.len() {
+            self.by_size.push((size, Durations::default()));
+        }
+        &mut self.by_size[index].1
+    }
+}
+
+impl Detail for Launches {
+    const COLUMNS: &[&str] = &["grid_x", "grid_y", "grid_z"];
+
+    fn add(&mut self, row: &Dispatch) {
+        let size = row.grid.into_iter().flatten().fold(1, u64::saturating_mul);
+        self.of_size(size).add(row.span().map(|span| span.duration()));
+    }
+
+    fn add_sum(&mut self, sum: &Total) {
+        let (count, timed) = (sum.count, sum.total_ns.map_or(0, |_| sum.count));
+        let total = sum.total_ns.unwrap_or(0) as f64;
+        self.by_size.push((0, Durations { count, timed, total, ..Durations::default() }));
+    }
+
+    fn merge(&mut self, later: Self) {
+        later.by_size.into_iter().for_each(|(size, durations)| self.of_size(size).merge(durations));
+        self.each.extend(later.each);
+    }
+}
+
 impl Sink for RunFold {
     fn accept(&mut self, catalog: &Catalog, batch: Batch<'_>) -> io::Result<()> {
         let Batch::Dispatches(rows) = batch else { return self.metrics.accept(catalog, batch) };
-        for row in rows {
-            let own = self.kernels.entry((row.kernel, row.lane.process, row.lane.gpu)).or_default();
-            own.communicates |= row.collective.is_some();
-            let size = row.grid.into_iter().flatten().fold(1, u64::saturating_mul);
-            let known = own.by_size.iter().position(|(known, _)| *known == size);
-            let place = known.unwrap_or(own.by_size.len().min(SIZES_APART));
-            if place == own.by_size.len() {
-                own.by_size.push((size, Durations::default()));
-            }
-            own.by_size[place].1.add(row.span().map(|span| span.duration()));
-            if let Some(span) = row.span().filter(|_| self.launches_kept < MOST_LAUNCHES) {
-                own.each.push(Launch { start: span.start, duration: span.duration() });
-                self.launches_kept += 1;
-            }
+        let timed = rows.iter().filter_map(|row| Some((row, row.span()?)));
+        for (row, span) in timed.take(MOST_LAUNCHES - self.launches_kept) {
+            let own =
+                self.kernels.of(row.lane.gpu, row.lane.process).entry(row.kernel).or_default();
+            own.detail.each.push(Launch { start: span.start, duration: span.duration() });
+            self.launches_kept += 1;
         }
-        Ok(())
+        self.kernels.accept(catalog, batch)
     }
 
-    fn columns(&self) -> wavetap_profile::Columns {
-        wavetap_profile::Columns::EVENTS.and_counters()
+    fn columns(&self) -> Columns {
+        self.metrics.columns() | self.kernels.columns()
+    }
+}
+
+impl Fold for RunFold {
+    fn fork(&self) -> Self {
+        let launches_kept = self.launches_kept;
+        Self { metrics: self.metrics.fork(), launches_kept, ..Self::default() }
+    }
+
+    fn merge(&mut self, mut later: Self) -> io::Result<()> {
+        for total in later.kernels.0.values_mut().flat_map(|kernels| kernels.values_mut()) {
+            total.detail.each.truncate(MOST_LAUNCHES - self.launches_kept);
+            total.detail.each.shrink_to_fit();
+            self.launches_kept += total.detail.each.len();
+        }
+        self.kernels.merge(later.kernels)?;
+        self.metrics.merge(later.metrics)
     }
 }
 
 impl RunFold {
     /// The run, of which `filter` has let some through.
     pub fn finish(mut self, catalog: &Catalog, filter: &Filter) -> Run {
-        for total in filter.totals(catalog) {
-            if let (TotalOf::Kernel, Some(gpu)) = (total.of, total.gpu) {
-                let (count, timed) = (total.count, total.total_ns.map_or(0, |_| total.count));
-                let sum = Durations {
-                    count,
-                    timed,
-                    total: total.total_ns.unwrap_or(0) as f64,
-                    ..Durations::default()
-                };
-                self.kernels
-                    .entry((total.name, total.process, gpu))
-                    .or_default()
-                    .by_size
-                    .push((0, sum));
-            }
-        }
-        let mut gpus = BTreeMap::<_, BTreeSet<&str>>::new();
-        for (_, process, gpu) in self.kernels.keys() {
+        self.kernels.add_sums(catalog, filter);
+        let (mut gpus, mut hardware) = (BTreeMap::<_, BTreeSet<&str>>::new(), BTreeSet::new());
+        for (gpu, process) in self.kernels.0.keys() {
             gpus.entry(catalog[*process].rank).or_default().insert(&catalog[*gpu].key);
+            hardware.extend(&catalog[*gpu].gpu.arch);
         }
-        let (mut kernels, mut hardware) = (Kernels::new(), BTreeSet::new());
-        for ((name, process, gpu), launches) in self.kernels {
-            let (rank, entry) = (catalog[process].rank, &catalog[gpu]);
-            let place = (rank, gpus[&rank].range(..&*entry.key).count());
-            let kernel = kernels.entry(catalog.names[name].to_owned()).or_default();
-            kernel.communicates |= launches.communicates;
-            let own = kernel.places.entry(place).or_default();
-            own.gpu.clone_from(&entry.key);
-            own.durations =
-                launches.by_size.iter().fold(own.durations, |sum, (_, more)| sum.beside(*more));
-            own.launches.extend(launches.each);
-            hardware.extend(entry.gpu.arch.clone());
+        let mut places = FxHashMap::<_, (Place, Arc<str>)>::default();
+        for (rank, keys) in gpus {
+            places
+                .extend((0..).zip(keys).map(|(nth, key)| ((rank, key), ((rank, nth), key.into()))));
         }
-        let places = kernels.values_mut().flat_map(|kernel| kernel.places.values_mut());
-        places.for_each(|own| own.launches.sort_by_key(|launch| launch.start));
+        let mut all = Vec::new();
+        for ((gpu, process), kernels) in self.kernels.0 {
+            let place = &places[&(catalog[process].rank, &*catalog[gpu].key)];
+            all.extend(
+                kernels.into_iter().map(|(name, it)| ((&catalog.names[name], place, process), it)),
+            );
+        }
+        all.sort_unstable_by_key(|(key, _)| *key);
+        let mut kernels = Vec::<(Arc<str>, Kernel)>::new();
+        for ((name, (place, gpu), _), launches) in all {
+            let same = kernels.pop_if(|(last, _)| **last == *name);
+            let (name, mut kernel) = same.unwrap_or_else(|| (name.into(), Kernel::default()));
+            kernel.add(*place, gpu, launches);
+            kernels.push((name, kernel));
+        }
+        for (_, kernel) in &mut kernels {
+            kernel.places.shrink_to_fit();
+            kernel.places.iter_mut().for_each(|own| own.launches.sort_by_key(|it| it.start));
+        }
+        let kernels = Kernels::from_iter(kernels);
+        let hardware = hardware.into_iter().cloned().collect();
         let metrics = self.metrics.finish(catalog, filter).gpus;
         let findings = findings::all(catalog, filter, &[]);
         Run { kernels, metrics, findings, flaws: Flaw::all(catalog), hardware }
@@ -187,7 +252,7 @@ impl RunFold {
 }
 
 pub(super) fn names(runs: &[Run]) -> BTreeSet<&str> {
-    runs.iter().flat_map(|run| run.kernels.keys()).map(String::as_str).collect()
+    runs.iter().flat_map(|run| run.kernels.keys()).map(|name| &**name).collect()
 }
 
 pub(super) fn hardware(runs: &[Run]) -> String {

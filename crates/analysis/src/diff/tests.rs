@@ -1,7 +1,7 @@
 use wavetap_profile::*;
+use wavetap_query::Filter;
 
 use super::{Diff, Run, RunFold, Verdict};
-use wavetap_query::Filter;
 
 /// A run with these kernels: the name, the rank, the size of the grid and the durations.
 fn run(kernels: &[(&str, u32, u64, &[i64])]) -> Run {
@@ -122,7 +122,9 @@ fn the_kernel_of_one_slow_rank_comes_before_the_collective_that_waits_for_it() {
         ("gemm", Verdict::Slower, Some(500))
     );
     assert_eq!(outlier.rank, Some(3));
-    let failing = |limit| Vec::from_iter(diff.slower_than(limit).into_iter().map(|(name, _)| name));
+    let failing = |limit| {
+        Vec::from_iter(diff.gate(limit, &[]).unwrap().slower.into_iter().map(|(name, _)| name))
+    };
     assert_eq!(failing(0.05), [Some("gemm"), Some("nccl"), None]);
     assert_eq!(failing(0.9), []);
 }
@@ -132,7 +134,7 @@ fn kernels_of_one_side_are_listed_and_compare_nothing() {
     let diff = Diff::new(&[run(&[("a", 0, 1, &[5])])], &[run(&[("b", 0, 1, &[9])])]);
     let verdicts: Vec<_> = diff.kernels.iter().map(|it| (it.change.verdict, it.delta_ns)).collect();
     assert_eq!(verdicts, [(Verdict::Added, Some(9)), (Verdict::Removed, Some(-5))]);
-    assert!(!diff.compares_times() && diff.findings[0].code == "nothing_compared");
+    assert!(diff.gate(0.0, &[]).is_none() && diff.findings[0].code == "nothing_compared");
 }
 
 #[test]

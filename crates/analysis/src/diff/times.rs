@@ -146,13 +146,10 @@ fn figures(kernels: &[&Kernel], runs: usize) -> Option<Figures> {
 
 /// The place that changed most, if that is beyond its spread and twice the median of the others.
 fn outlier(sides: &[Vec<&Kernel>; 2]) -> Option<Outlier> {
-    let at = |(place, OnGpu { gpu, .. }): (&_, &_)| {
-        let change = change(
-            estimates(sides, |kernel| Some(kernel.places.get(place)?.durations)),
-            MARGIN_FOR_ONE,
-        );
-        let (rank, _): super::run::Place = *place;
-        Some((change.change?.abs(), Outlier { rank, gpu: gpu.clone(), change }))
+    let at = |OnGpu { place, gpu, .. }: &OnGpu| {
+        let change =
+            change(estimates(sides, |kernel| Some(kernel.at(*place)?.durations)), MARGIN_FOR_ONE);
+        Some((change.change?.abs(), Outlier { rank: place.0, gpu: gpu.to_string(), change }))
     };
     let mut places: Vec<_> = sides[1].first()?.places.iter().filter_map(at).collect();
     places.sort_by(|a, b| a.0.total_cmp(&b.0));

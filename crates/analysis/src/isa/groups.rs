@@ -1,7 +1,6 @@
 //! Dispatches whose figures are added up.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use wavetap_profile::{Instruction, InstructionTrace, TraceMethod};
@@ -45,7 +44,7 @@ pub fn instructions<'a>(group: &[&'a InstructionTrace]) -> Cow<'a, [Instruction]
     if others.is_empty() {
         return Cow::Borrowed(&first.instructions);
     }
-    let mut sums = BTreeMap::<_, Instruction>::new();
+    let mut sums = FxHashMap::<_, Instruction>::default();
     for trace in group {
         let is_listing = is_listing(trace);
         for (position, row) in trace.instructions.iter().enumerate() {
@@ -55,7 +54,9 @@ pub fn instructions<'a>(group: &[&'a InstructionTrace]) -> Cow<'a, [Instruction]
             sums.entry(key).and_modify(|sum| add(sum, row)).or_insert_with(|| row.clone());
         }
     }
-    sums.into_values().collect()
+    let mut sums = Vec::from_iter(&sums);
+    sums.sort_unstable_by_key(|(key, _)| *key);
+    sums.into_iter().map(|(_, sum)| sum.clone()).collect()
 }
 
 fn add(sum: &mut Instruction, row: &Instruction) {

@@ -1,9 +1,9 @@
 use wavetap_profile::*;
+use wavetap_query::Filter;
+use wavetap_query::clocks::{Alignment, Rounds, align};
 
 use super::Job;
 use crate::summary::{Summarizer, Summary};
-use wavetap_query::Filter;
-use wavetap_query::clocks::{Alignment, Rounds, align};
 
 const MS: i64 = 1_000_000;
 

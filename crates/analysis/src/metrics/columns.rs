@@ -1,35 +1,114 @@
 //! Finds the inputs of formulas in a batch, however its counters are named and split.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rustc_hash::FxHashMap;
-use wavetap_counters::metrics::{Input, Launch, Pairing, Part};
-use wavetap_profile::{Catalog, CounterColumn, Counters, Dispatch, Event, GpuId, Names};
+use wavetap_counters::metrics::{Input, Launch, Pairing, Part, Program};
+use wavetap_profile::{Catalog, Counters, Dispatch, Event, GpuId, NameId};
 
 use super::properties::property;
 
-/// The columns of a batch that have values for some rows, by counter.
-pub(crate) struct Columns<'b> {
-    batch: &'b Counters,
-    counters: FxHashMap<String, Forms<'b>>,
+/// The rows of a batch that are of one GPU.
+pub(crate) struct GpuRows<'b> {
+    pub batch: &'b Counters,
+    pub gpu: GpuId,
+    pub rows: Vec<usize>,
+    /// The columns that have a value in one of them. The others are of other GPUs.
+    pub measured: Vec<Column>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Column {
+    /// In its batch.
+    pub index: usize,
+    pub name: NameId,
+    pass: Option<u32>,
+}
+
+impl<'b> GpuRows<'b> {
+    pub fn split(batch: &'b Counters) -> impl Iterator<Item = Self> {
+        let mut rows_of = BTreeMap::<GpuId, Vec<usize>>::new();
+        for (place, row) in batch.dispatches.iter().enumerate() {
+            rows_of.entry(row.dispatch.lane.gpu).or_default().push(place);
+        }
+        rows_of.into_iter().map(move |(gpu, rows)| {
+            let measured = (batch.columns.iter().enumerate())
+                .filter(|(_, column)| rows.iter().any(|row| !column.values[*row].is_nan()))
+                .map(|(index, column)| Column { index, name: column.name, pass: column.pass })
+                .collect();
+            Self { batch, gpu, rows, measured }
+        })
+    }
+}
+
+/// The formulas of each GPU, compiled once for all forks of a fold.
+pub(crate) struct Compiled<T>(Arc<Mutex<FxHashMap<(GpuId, Pairing), Slot<T>>>>);
+
+type Slot<T> = Arc<OnceLock<Arc<T>>>;
+
+impl<T> Default for Compiled<T> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}
+
+impl<T> Compiled<T> {
+    pub fn share(&self) -> Self {
+        Self(self.0.clone())
+    }
+
+    pub fn get(&self, rows: &GpuRows<'_>, compile: impl FnOnce(Pairing) -> T) -> Arc<T> {
+        // Pairing whole metrics would change what rocprof-compute's joined columns, which have no
+        // pass, come to.
+        let all_have_a_pass = rows.batch.columns.iter().all(|column| column.pass.is_some());
+        let pairing = if all_have_a_pass { Pairing::Metrics } else { Pairing::Levels };
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let cell = known.entry((rows.gpu, pairing)).or_default().clone();
+        drop(known);
+        cell.get_or_init(|| Arc::new(compile(pairing))).clone()
+    }
+}
+
+/// Where the inputs of one program are. They are looked up again only when the columns change.
+#[derive(Default)]
+pub(crate) struct Sources {
+    columns: Option<Vec<Column>>,
+    sources: Vec<Source>,
+}
+
+impl Sources {
+    pub fn find(&mut self, program: &Program, rows: &GpuRows<'_>, catalog: &Catalog) -> &[Source] {
+        if self.columns.as_ref() != Some(&rows.measured) {
+            let columns = Columns::new(rows, catalog);
+            self.sources = program.inputs.iter().map(|input| columns.source(input)).collect();
+            self.columns = Some(rows.measured.clone());
+        }
+        &self.sources
+    }
+}
+
+/// Where an input is read from.
+pub(crate) enum Source {
+    /// The sum of these. With none, it was not measured.
+    Columns(Vec<Column>),
+    Launch(Launch),
+}
+
+/// The measured columns, by counter.
+struct Columns {
+    counters: FxHashMap<String, Forms>,
     /// How many instances a counter of L2 has, if the profile says so.
     channels: Option<f64>,
 }
 
 /// The columns of one counter.
 #[derive(Default)]
-struct Forms<'b> {
+struct Forms {
     /// `X_sum` or `X`, one for each pass that measured it.
-    totals: Vec<&'b CounterColumn>,
+    totals: Vec<Column>,
     /// `X[0]`, `X[1]` and so on, likewise.
-    instances: BTreeMap<u32, Vec<&'b CounterColumn>>,
-}
-
-/// Where an input is read from.
-pub(crate) enum Source<'b> {
-    /// The sum of these. With none, it was not measured.
-    Columns(Vec<&'b CounterColumn>),
-    Launch(&'b Counters, Launch),
+    instances: BTreeMap<u32, Vec<Column>>,
 }
 
 /// ROCm has called the same counters `TCC_EA_*` and `TCC_EA0_*`.
@@ -38,27 +117,11 @@ fn key(name: &str) -> String {
     name.strip_suffix("_SUM").unwrap_or(&name).replacen("TCC_EA0_", "TCC_EA_", 1)
 }
 
-impl<'b> Columns<'b> {
-    /// Each GPU of a batch, with its rows and their columns.
-    pub fn by_gpu(
-        batch: &'b Counters,
-        catalog: &Catalog,
-    ) -> impl Iterator<Item = (GpuId, Vec<usize>, Self)> {
-        let mut rows_of = BTreeMap::<GpuId, Vec<usize>>::new();
-        for (place, row) in batch.dispatches.iter().enumerate() {
-            rows_of.entry(row.dispatch.lane.gpu).or_default().push(place);
-        }
-        rows_of.into_iter().map(|(gpu, rows)| {
-            let channels = property(catalog, gpu, "total_l2_chan");
-            let columns = Self::new(batch, &rows, &catalog.names, channels);
-            (gpu, rows, columns)
-        })
-    }
-
-    fn new(batch: &'b Counters, rows: &[usize], names: &Names, channels: Option<f64>) -> Self {
-        let mut counters = FxHashMap::<_, Forms<'_>>::default();
+impl Columns {
+    fn new(rows: &GpuRows<'_>, catalog: &Catalog) -> Self {
+        let (names, mut counters) = (&catalog.names, FxHashMap::<_, Forms>::default());
         // Where `X` and `X_sum` are of different passes, rocprof-compute reads the latter.
-        let mut columns: Vec<_> = measured(batch, rows).collect();
+        let mut columns = rows.measured.clone();
         columns.sort_by_key(|column| !names[column.name].ends_with("_sum"));
         for column in columns {
             let name = &names[column.name];
@@ -76,26 +139,19 @@ impl<'b> Columns<'b> {
                 None => counters.entry(key(name)).or_default().totals.push(column),
             }
         }
-        Self { batch, counters, channels }
+        Self { counters, channels: property(catalog, rows.gpu, "total_l2_chan") }
     }
 
-    pub fn source(&self, input: &Input) -> Source<'b> {
+    fn source(&self, input: &Input) -> Source {
         match input {
-            Input::Launch(field) => Source::Launch(self.batch, *field),
+            Input::Launch(field) => Source::Launch(*field),
             Input::Counter { name, part, beside } => {
                 Source::Columns(self.find(name, *part, beside).unwrap_or_default())
             }
         }
     }
 
-    /// [`Pairing::Metrics`] would change what rocprof-compute's joined columns, which have no pass,
-    /// come to.
-    pub fn pairing(&self) -> Pairing {
-        let all_have_a_pass = self.batch.columns.iter().all(|column| column.pass.is_some());
-        if all_have_a_pass { Pairing::Metrics } else { Pairing::Levels }
-    }
-
-    fn find(&self, name: &str, part: Part, beside: &[String]) -> Option<Vec<&'b CounterColumn>> {
+    fn find(&self, name: &str, part: Part, beside: &[String]) -> Option<Vec<Column>> {
         let forms = self.counters.get(&key(name))?;
         let channels = self.channels.filter(|_| name.starts_with("TCC_"));
         let has = |other: &String, pass| {
@@ -110,20 +166,15 @@ impl<'b> Columns<'b> {
     }
 }
 
-impl<'b> Forms<'b> {
+impl Forms {
     fn passes(&self) -> impl Iterator<Item = u32> {
         let instances = self.instances.values().take(1).flatten();
         self.totals.iter().chain(instances).filter_map(|column| column.pass)
     }
 
     /// The columns whose sum is `part`: those of one pass, or else the first of each name.
-    fn columns(
-        &self,
-        part: Part,
-        pass: Option<u32>,
-        channels: Option<f64>,
-    ) -> Option<Vec<&'b CounterColumn>> {
-        let pick = |columns: &Vec<&'b CounterColumn>| {
+    fn columns(&self, part: Part, pass: Option<u32>, channels: Option<f64>) -> Option<Vec<Column>> {
+        let pick = |columns: &Vec<Column>| {
             columns.iter().find(|column| pass.is_none() || column.pass == pass).copied()
         };
         let total = || pick(&self.totals).map(|column| vec![column]);
@@ -141,37 +192,30 @@ impl<'b> Forms<'b> {
     }
 }
 
-/// The columns that have a value in one of `rows`. The others are of other GPUs.
-pub(super) fn measured<'b>(
-    batch: &'b Counters,
-    rows: &[usize],
-) -> impl Iterator<Item = &'b CounterColumn> {
-    batch.columns.iter().filter(|column| rows.iter().any(|row| !column.values[*row].is_nan()))
-}
-
-impl Source<'_> {
+impl Source {
     /// Fills an empty column with the values of `rows`, which rise, unless nothing was measured.
-    pub fn read(&self, rows: &[usize], values: &mut Vec<f64>) {
+    pub fn read(&self, batch: &Counters, rows: &[usize], values: &mut Vec<f64>) {
         match self {
-            Self::Launch(batch, field) => values.extend(rows.iter().map(|row| {
+            Self::Launch(field) => values.extend(rows.iter().map(|row| {
                 launch_figure(&batch.dispatches[*row].dispatch, *field).unwrap_or(f64::NAN)
             })),
             Self::Columns(columns) => {
-                let Some((first, others)) = columns.split_first() else { return };
+                let mut columns = columns.iter().map(|column| &batch.columns[column.index].values);
+                let Some(first) = columns.next() else { return };
                 // As they are in a batch of one GPU.
                 if let [start, .., last] = *rows
                     && last - start + 1 == rows.len()
                 {
-                    values.extend_from_slice(&first.values[start..=last]);
-                    for column in others {
-                        let each = values.iter_mut().zip(&column.values[start..]);
+                    values.extend_from_slice(&first[start..=last]);
+                    for column in columns {
+                        let each = values.iter_mut().zip(&column[start..]);
                         each.for_each(|(sum, value)| *sum += value);
                     }
                     return;
                 }
-                values.extend(rows.iter().map(|row| first.values[*row]));
-                for column in others {
-                    values.iter_mut().zip(rows).for_each(|(sum, row)| *sum += column.values[*row]);
+                values.extend(rows.iter().map(|row| first[*row]));
+                for column in columns {
+                    values.iter_mut().zip(rows).for_each(|(sum, row)| *sum += column[*row]);
                 }
             }
         }

@@ -7,7 +7,7 @@ use wavetap_profile::units::{counted, listed};
 use wavetap_profile::{Catalog, Finding, GpuId};
 
 use super::GpuMetrics;
-use super::fold::GpuFold;
+use super::gpu::GpuFold;
 use super::properties::{described, property};
 
 const HOW_TO_COLLECT: &str = "`wavetap record --counters sol -- PROGRAM` collects those of the \
@@ -41,7 +41,7 @@ pub(super) fn of_gpu(
     let label = &gpu.label;
     let metrics = |count: usize| counted(count as u64, "metric", "metrics");
     let mut found = Vec::new();
-    if fold.metrics.is_empty() {
+    if fold.formulas.metrics.is_empty() {
         let message = match &gpu.device.arch {
             Some(arch) => {
                 format!("No metrics are defined for {arch}, so {label} has only its counters.")
@@ -73,7 +73,7 @@ pub(super) fn of_gpu(
     }
 
     let asked = || gpu.metrics.iter().zip(shown).filter(|(_, shown)| **shown).map(|(it, _)| it);
-    let outputs = fold.program.outputs.iter().zip(&gpu.metrics).zip(shown);
+    let outputs = fold.formulas.program.outputs.iter().zip(&gpu.metrics).zip(shown);
     let (mut unknown, mut affected) = (BTreeSet::new(), 0);
     for ((output, _), _) in outputs.filter(|((_, metric), shown)| **shown && !metric.uncollected) {
         let needed = output.properties.iter().chain(&output.peak_properties);

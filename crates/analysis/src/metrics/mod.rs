@@ -7,10 +7,11 @@
 pub(crate) mod columns;
 mod findings;
 mod fold;
+mod gpu;
 mod limit;
 pub(crate) mod properties;
 mod readings;
-mod statistics;
+pub(crate) mod statistics;
 #[cfg(test)]
 mod tests;
 
@@ -23,6 +24,7 @@ use wavetap_topology::Gpu;
 
 use crate::findings::FindingSummary;
 pub use fold::MetricsFold;
+pub use readings::Readings;
 
 /// The panel of the counters as they were measured.
 pub const RAW_PANEL: &str = "counters";
@@ -103,7 +105,7 @@ pub struct KernelMetrics {
     /// What limits it.
     pub limit: Limit,
     /// One for each of [`GpuMetrics::metrics`], which have the names, units and peaks.
-    pub metrics: Vec<Reading>,
+    pub metrics: Readings,
 }
 
 /// A metric, and what it comes to on one GPU.

@@ -2,49 +2,49 @@
 
 use std::cell::{Cell, OnceCell};
 use std::cmp::Reverse;
+use std::fmt;
 use std::sync::Arc;
 
+use rayon::prelude::*;
+use serde::{Serialize, Serializer};
 use wavetap_counters::Catalogue;
 use wavetap_counters::metrics::{self, Input, Launch, Normalization, Output, Value};
 use wavetap_profile::units::{figure, listed};
-use wavetap_profile::{Catalog, GpuId};
+use wavetap_profile::{Catalog, Finding, GpuId};
 
-use super::fold::{GpuFold, Seen};
+use super::gpu::{Formulas, GpuFold, Seen};
 use super::properties::{described, property};
 use super::statistics::{Sample, Tally};
-use super::{Channel, GpuMetrics, KernelMetrics, Metric, RAW_PANEL, Reading, Request, limit};
+use super::{
+    Channel, GpuMetrics, KernelMetrics, Metric, RAW_PANEL, Reading, Request, Spread, findings,
+    limit,
+};
 
 /// The two sides of a ratio are often of different runs of the kernel, which differ a little. A
 /// value is impossible only when it is out of its range by more than this share of its peak.
 const SLACK: f64 = 0.02;
 
-/// The GPU with all metrics that were evaluated, and its kernels with those that are asked for.
+/// The GPU and its kernels with the metrics that are asked for, and its findings.
 pub(super) fn of_gpu(
-    fold: &GpuFold,
+    mut fold: GpuFold,
     id: GpuId,
     catalog: &Catalog,
     request: &Request,
-) -> GpuMetrics {
+) -> (GpuMetrics, Vec<Finding>) {
+    let spreads = fold.series.par_iter_mut().map(|it| it.sample.as_mut()?.take_spread()).collect();
     let raw_id = |name| format!("{RAW_PANEL}.{}", &catalog.names[name]).into();
     let raw_ids = fold.raw.keys().map(|name| raw_id(*name)).collect();
-    let reader = Reader {
-        fold,
-        id,
-        catalog,
-        normalization: request.normalization,
-        raw_ids,
-        catalogue: OnceCell::new(),
-    };
     let shown = fold.shown(catalog, request);
+    let reader = Arc::new(Reader { fold, normalization: request.normalization, raw_ids, shown });
+    let Reader { fold, shown, .. } = &*reader;
     let kernel_ns = fold.kernels.values().filter_map(|it| it.total_ns).reduce(u64::saturating_add);
 
     let mut order: Vec<_> = fold.kernels.iter().enumerate().collect();
     order.sort_by_key(|(_, (name, kernel))| (Reverse(kernel.total_ns), &catalog.names[**name]));
-    let judge = limit::Judge::new(&fold.metrics);
+    let judge = limit::Judge::new(&fold.formulas.metrics);
     let kernels: Vec<_> = (order.into_iter().enumerate())
         .map(|(rank, (number, (name, kernel)))| {
             let detailed = request.detailed_kernels.is_none_or(|most| rank < most);
-            let places = (0..shown.len()).filter(|place| detailed && shown[*place]);
             let share = kernel.total_ns.zip(kernel_ns).map(|(own, all)| own as f64 / all as f64);
             KernelMetrics {
                 name: catalog.names[*name].to_owned(),
@@ -52,13 +52,14 @@ pub(super) fn of_gpu(
                 total_ns: kernel.total_ns,
                 share: share.filter(|share| share.is_finite()),
                 limit: judge.limit(|place| reader.reading(place, Some(number))),
-                metrics: places.map(|place| reader.reading(place, Some(number))).collect(),
+                metrics: Readings(detailed.then(|| (reader.clone(), number))),
             }
         })
         .collect();
 
     let entry = &catalog[id];
-    GpuMetrics {
+    let describer = Describer { reader: &reader, spreads, id, catalog, catalogue: OnceCell::new() };
+    let mut gpu = GpuMetrics {
         gpu: entry.key.clone(),
         label: entry.label(),
         device: entry.gpu.clone(),
@@ -68,18 +69,58 @@ pub(super) fn of_gpu(
         kernel_ns,
         // A GPU has a fold only once it has a dispatch.
         limit: kernels[0].limit.clone(),
-        metrics: (0..shown.len()).map(|place| reader.metric(place)).collect(),
+        metrics: (0..shown.len()).map(|place| describer.metric(place)).collect(),
         kernels,
+    };
+    let findings = findings::of_gpu(fold, &gpu, id, catalog, shown);
+    let mut shown = shown.iter();
+    gpu.metrics.retain(|_| shown.next() == Some(&true));
+    (gpu, findings)
+}
+
+/// The readings of one kernel. They are worked out as they are read: those of thousands of kernels
+/// would take gigabytes.
+#[derive(Default)]
+pub struct Readings(Option<(Arc<Reader>, usize)>);
+
+impl Readings {
+    /// Each of them.
+    pub fn iter(&self) -> impl Iterator<Item = Reading> {
+        self.0.iter().flat_map(|(reader, kernel)| {
+            let places = (0..reader.shown.len()).filter(|place| reader.shown[*place]);
+            places.map(|place| reader.reading(place, Some(*kernel)))
+        })
+    }
+}
+
+impl Serialize for Readings {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.iter())
+    }
+}
+
+impl fmt::Debug for Readings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
     }
 }
 
 /// Reads the metrics of a fold and, at the places after them, its raw counters.
-struct Reader<'a> {
-    fold: &'a GpuFold,
-    id: GpuId,
-    catalog: &'a Catalog,
+struct Reader {
+    fold: GpuFold,
     normalization: Normalization,
     raw_ids: Vec<Arc<str>>,
+    /// Which of the places are asked for.
+    shown: Vec<bool>,
+}
+
+/// Adds what is said of each metric of a GPU.
+struct Describer<'a> {
+    reader: &'a Reader,
+    /// For each series.
+    spreads: Vec<Option<Spread>>,
+    id: GpuId,
+    catalog: &'a Catalog,
     /// Read only if a counter is missing.
     catalogue: OnceCell<Option<Catalogue>>,
 }
@@ -97,9 +138,10 @@ fn plain_reading(id: &Arc<str>, tally: Tally) -> Reading {
     }
 }
 
-impl Reader<'_> {
+impl Reader {
     fn reading(&self, place: usize, kernel: Option<usize>) -> Reading {
-        let GpuFold { metrics, program, series, pooled, raw, .. } = self.fold;
+        let GpuFold { formulas, series, pooled, raw, .. } = &self.fold;
+        let Formulas { metrics, program } = &**formulas;
         let Some(metric) = metrics.get(place) else {
             let place = place - metrics.len();
             return plain_reading(&self.raw_ids[place], raw[place].of(kernel));
@@ -137,8 +179,28 @@ impl Reader<'_> {
         reading
     }
 
+    fn inputs_with(&self, output: &Output, seen: Seen) -> impl Iterator<Item = &Input> {
+        let places = output.inputs.iter().filter(move |input| self.fold.seen[**input] == seen);
+        places.map(|input| &self.fold.formulas.program.inputs[*input])
+    }
+
+    /// What the metric divides by that is 0 throughout, though no kernel runs in no time.
+    fn zero_divisor(&self, output: &Output) -> Option<&'static str> {
+        self.inputs_with(output, Seen::Zeros).find_map(|input| match input {
+            Input::Launch(Launch::Duration) => Some("every duration is 0"),
+            Input::Counter { name, .. } if name == "GRBM_GUI_ACTIVE" => {
+                Some("no cycle was counted")
+            }
+            Input::Counter { name, .. } if name == "SQ_WAVES" => Some("no wave was counted"),
+            _ => None,
+        })
+    }
+}
+
+impl Describer<'_> {
     fn metric(&self, place: usize) -> Metric {
-        let reading = self.reading(place, None);
+        let Reader { fold: GpuFold { formulas, series, .. }, normalization, .. } = self.reader;
+        let reading = self.reader.reading(place, None);
         let mut result = Metric {
             panel: RAW_PANEL,
             table: RAW_PANEL,
@@ -153,10 +215,10 @@ impl Reader<'_> {
             channels: None,
             reading,
         };
-        let Some(metric) = self.fold.metrics.get(place) else { return result };
-        let output = &self.fold.program.outputs[place];
+        let Some(metric) = formulas.metrics.get(place) else { return result };
+        let output = &formulas.program.outputs[place];
         (result.panel, result.table) = (metric.panel, metric.table);
-        (result.name, result.unit) = (metric.name.to_owned(), metric.unit(self.normalization));
+        (result.name, result.unit) = (metric.name.to_owned(), metric.unit(*normalization));
         (result.peak, result.peer_name) = (output.peak, metric.peer_name);
         if result.reading.value.is_none() {
             let (reason, uncollected) = self.why_missing(output);
@@ -164,16 +226,16 @@ impl Reader<'_> {
         }
 
         let mut sampled = false;
-        let mut spread = |series: usize| {
-            let sample = self.fold.series[series].sample.as_ref().filter(|_| metric.spread)?;
+        let mut spread = |one: usize| {
+            let sample = series[one].sample.as_ref().filter(|_| metric.spread)?;
             sampled |= sample.is_partial();
-            sample.spread()
+            self.spreads[one]
         };
         match &output.value {
             Value::Series(one) => result.spread = spread(*one),
             Value::Channels(each) => {
                 let channel = |one: &usize| {
-                    let tally = self.fold.series[*one].of_channel.unwrap_or_default();
+                    let tally = series[*one].of_channel.unwrap_or_default();
                     let (value, min, max) = (tally.mean(), tally.min(), tally.max());
                     Channel { value, min, max, samples: tally.count(), spread: spread(*one) }
                 };
@@ -196,27 +258,10 @@ impl Reader<'_> {
         result
     }
 
-    fn inputs_with(&self, output: &Output, seen: Seen) -> impl Iterator<Item = &Input> {
-        let places = output.inputs.iter().filter(move |input| self.fold.seen[**input] == seen);
-        places.map(|input| &self.fold.program.inputs[*input])
-    }
-
-    /// What the metric divides by that is 0 throughout, though no kernel runs in no time.
-    fn zero_divisor(&self, output: &Output) -> Option<&'static str> {
-        self.inputs_with(output, Seen::Zeros).find_map(|input| match input {
-            Input::Launch(Launch::Duration) => Some("every duration is 0"),
-            Input::Counter { name, .. } if name == "GRBM_GUI_ACTIVE" => {
-                Some("no cycle was counted")
-            }
-            Input::Counter { name, .. } if name == "SQ_WAVES" => Some("no wave was counted"),
-            _ => None,
-        })
-    }
-
     /// The reason, and whether collecting more counters would help.
     fn why_missing(&self, output: &Output) -> (String, bool) {
         let arch = self.catalog[self.id].gpu.arch.as_deref().unwrap_or_default();
-        let absent: Vec<_> = self.inputs_with(output, Seen::Nothing).collect();
+        let absent: Vec<_> = self.reader.inputs_with(output, Seen::Nothing).collect();
         let mut counters: Vec<_> = absent.iter().filter_map(|it| it.stored_name(arch)).collect();
         counters.sort();
         counters.dedup();
@@ -239,7 +284,10 @@ impl Reader<'_> {
         } else if let Some(unknown) = self.unknown(&output.properties) {
             format!("the profile does not give {unknown}")
         } else {
-            self.zero_divisor(output).unwrap_or("nothing that it is a ratio of happened").to_owned()
+            self.reader
+                .zero_divisor(output)
+                .unwrap_or("nothing that it is a ratio of happened")
+                .to_owned()
         };
         (reason, false)
     }

@@ -1,6 +1,26 @@
 //! Running figures over the values of dispatches. NaN is no value, and is passed over.
 
+use wavetap_profile::{Dispatch, Event};
+
 use super::Spread;
+
+/// Some dispatches, and the sum of the durations that they have.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Time {
+    pub dispatches: u64,
+    pub total_ns: Option<u64>,
+}
+
+impl Time {
+    pub fn of(dispatch: &Dispatch) -> Self {
+        Self { dispatches: 1, total_ns: dispatch.span().map(|span| span.duration()) }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.dispatches += other.dispatches;
+        self.total_ns = self.total_ns.into_iter().chain(other.total_ns).reduce(u64::saturating_add);
+    }
+}
 
 /// The mean and the extremes.
 #[derive(Clone, Copy, Debug)]
@@ -22,7 +42,11 @@ impl Tally {
         const LANES: usize = 8;
         let (mut lanes, mut total) = (SideBySide::<LANES>::default(), Self::default());
         let (whole, rest) = values.as_chunks::<LANES>();
-        whole.iter().for_each(|values| lanes.add(values));
+        whole.iter().for_each(|values| lanes.add_known(values));
+        if !lanes.sum.iter().all(|sum| sum.is_finite()) {
+            lanes = SideBySide::default();
+            whole.iter().for_each(|values| lanes.add(values));
+        }
         (0..LANES).for_each(|lane| total.merge(&lanes.get(lane)));
         rest.iter().for_each(|value| total.add(*value));
         total
@@ -90,6 +114,17 @@ impl<const N: usize> SideBySide<N> {
         }
     }
 
+    /// The same in half the time, but a value that is not finite spoils its sum.
+    #[inline]
+    fn add_known(&mut self, values: &[f64; N]) {
+        for (place, &value) in values.iter().enumerate() {
+            self.count[place] += 1.0;
+            self.sum[place] += value;
+            self.min[place] = if value < self.min[place] { value } else { self.min[place] };
+            self.max[place] = if value > self.max[place] { value } else { self.max[place] };
+        }
+    }
+
     fn get(&self, place: usize) -> Tally {
         let (count, sum) = (self.count[place], self.sum[place]);
         Tally { count, sum, min: self.min[place], max: self.max[place] }
@@ -115,10 +150,23 @@ impl Tallies {
     }
 
     /// The same for a tally of each dispatch.
-    pub fn merge<const N: usize>(&mut self, each: &SideBySide<N>, kernels: &[usize], known: usize) {
+    pub fn add_each<const N: usize>(
+        &mut self,
+        each: &SideBySide<N>,
+        kernels: &[usize],
+        known: usize,
+    ) {
         self.0.resize(known, Tally::default());
         for (place, kernel) in kernels.iter().enumerate() {
             self.0[*kernel].merge(&each.get(place));
+        }
+    }
+
+    /// Takes over those of another fold. `kernels` has the number here of each kernel there.
+    pub fn merge(&mut self, later: &Self, kernels: &[usize], known: usize) {
+        if !later.0.is_empty() {
+            self.0.resize(known, Tally::default());
+            later.0.iter().zip(kernels).for_each(|(tally, kernel)| self.0[*kernel].merge(tally));
         }
     }
 
@@ -156,12 +204,26 @@ impl Sample {
                 self.values.push(*value);
                 continue;
             }
-            // Reservoir sampling, with a hash for a random number so that every run agrees.
-            let mixed = self.seen.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            let random = (mixed ^ (mixed >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93);
-            let place = (u128::from(random) * u128::from(self.seen)) >> 64;
-            if let Some(kept) = self.values.get_mut(place as usize) {
+            // Reservoir sampling.
+            if let Some(kept) = self.values.get_mut(random_below(self.seen, self.seen) as usize) {
                 *kept = *value;
+            }
+        }
+    }
+
+    pub fn merge(&mut self, later: &Self) {
+        if !later.is_partial() {
+            return self.add(&later.values);
+        }
+        if !self.is_partial() {
+            let earlier = std::mem::replace(self, later.clone());
+            return self.add(&earlier.values);
+        }
+        // Each of the two fills its share of the places.
+        self.seen += later.seen;
+        for (seed, (kept, other)) in (self.seen..).zip(self.values.iter_mut().zip(&later.values)) {
+            if random_below(self.seen, seed) < later.seen {
+                *kept = *other;
             }
         }
     }
@@ -171,8 +233,9 @@ impl Sample {
         self.seen > Self::SIZE as u64
     }
 
-    pub fn spread(&self) -> Option<Spread> {
-        let mut values = self.values.clone();
+    /// Uses up the values.
+    pub fn take_spread(&mut self) -> Option<Spread> {
+        let mut values = std::mem::take(&mut self.values);
         let last = values.len().checked_sub(1)? as f64;
         let mean = values.iter().sum::<f64>() / (last + 1.0);
         let squares: f64 = values.iter().map(|value| (value - mean) * (value - mean)).sum();
@@ -191,6 +254,13 @@ impl Sample {
     }
 }
 
+/// A hash of `seed` stands for a random number, so that every run agrees.
+fn random_below(end: u64, seed: u64) -> u64 {
+    let mixed = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let random = (mixed ^ (mixed >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93);
+    ((u128::from(random) * u128::from(end)) >> 64) as u64
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -201,5 +271,21 @@ mod tests {
             (1..=19).flat_map(|n| [n.into(), f64::NAN, f64::NEG_INFINITY]).collect();
         let tally = Tally::of(&values);
         assert_eq!([tally.min(), tally.mean(), tally.max()], [1.0, 10.0, 19.0].map(Some));
+    }
+
+    #[test]
+    fn merged_samples_stand_for_their_values_in_proportion() {
+        for ends in [[1000, 400_000], [100_000, 400_000], [399_000, 400_000]] {
+            let [mut first, second] = [0..ends[0], ends[0]..ends[1]].map(|values| {
+                let mut sample = Sample::default();
+                sample.add(&Vec::from_iter(values.map(f64::from)));
+                sample
+            });
+            first.merge(&second);
+            let Spread { q1, median, q3, .. } = first.take_spread().unwrap();
+            for (found, true_one) in [q1, median, q3].into_iter().zip([1e5, 2e5, 3e5]) {
+                assert!((found - true_one).abs() < 5000.0, "{found} for {true_one} of {ends:?}");
+            }
+        }
     }
 }

@@ -2,10 +2,10 @@ use wavetap_profile::{
     Batch, Catalog, CountedDispatch, CounterColumn, Counters, Dispatch, GpuEntry, GpuId, Lane,
     Severity,
 };
+use wavetap_query::{Filter, Selection};
 
 use super::statistics::Sample;
 use super::*;
-use wavetap_query::{Filter, Selection};
 
 const NAN: f64 = f64::NAN;
 
@@ -306,7 +306,9 @@ fn metrics_are_picked_by_our_names_and_by_rocprof_computes() {
     let metrics = profile.metrics_for(Request { selection, ..Request::default() });
     let ids = ["sol.ipc", "il1.l2_bandwidth", "l2.hit_rate", "counters.SQ_WAVES"];
     assert!(metrics.gpus[0].metrics.iter().map(|metric| &*metric.reading.id).eq(ids));
-    assert!(metrics.gpus[0].kernels[0].metrics.iter().map(|reading| &*reading.id).eq(ids));
+    assert!(
+        metrics.gpus[0].kernels[0].metrics.iter().map(|reading| reading.id).eq(ids.map(Arc::from))
+    );
     assert_eq!(metrics.unmatched, ["l9"]);
 }
 
@@ -314,11 +316,11 @@ fn metrics_are_picked_by_our_names_and_by_rocprof_computes() {
 fn quartiles_are_interpolated_and_stay_near_beyond_the_sample() {
     let mut sample = Sample::default();
     sample.add(&[4.0, NAN, 1.0, 3.0, 2.0]);
-    let spread = sample.spread().unwrap();
+    let spread = sample.clone().take_spread().unwrap();
     assert_eq!([spread.q1, spread.median, spread.q3], [1.75, 2.5, 3.25]);
     assert_eq!(spread.std_dev, Some((5.0f64 / 3.0).sqrt()));
 
     sample.add(&(0..100_000).map(f64::from).collect::<Vec<_>>());
     assert!(sample.is_partial());
-    assert!((sample.spread().unwrap().q3 - 75_000.0).abs() < 1500.0);
+    assert!((sample.clone().take_spread().unwrap().q3 - 75_000.0).abs() < 1500.0);
 }

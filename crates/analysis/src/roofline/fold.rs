@@ -3,30 +3,37 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use wavetap_counters::metrics::{MetricSet, Pairing, Program, Value, Workspace};
 use wavetap_profile::{
-    Batch, Catalog, Counters, Dispatch, Event, GpuEntry, GpuId, Kept, Measured, NameId, Roof, Sink,
+    Batch, Catalog, Columns, Counters, Dispatch, Event, Fold, GpuEntry, GpuId, Kept, Measured,
+    NameId, Roof, Sink,
 };
+use wavetap_query::Filter;
 
 use super::ceilings::Ceilings;
 use super::{GpuRoofline, Roofline, findings, kernel};
-use crate::metrics::columns::Columns;
+use crate::metrics::columns::{Compiled, GpuRows, Sources};
 use crate::metrics::properties::property;
-use wavetap_query::Filter;
+use crate::metrics::statistics::Time;
 
 /// Gathers a [`Roofline`] from the counters of a profile.
 #[derive(Default)]
 pub struct RooflineFold {
     gpus: BTreeMap<GpuId, GpuFold>,
+    formulas: Compiled<Formulas>,
     workspace: Workspace,
 }
 
 #[derive(Default)]
 struct GpuFold {
     /// Made when its first counters come.
-    formulas: Option<Formulas>,
-    kernels: BTreeMap<NameId, KernelFold>,
+    formulas: Option<Arc<Formulas>>,
+    /// Of its figures and of its work.
+    sources: [Sources; 2],
+    kernels: FxHashMap<NameId, KernelFold>,
     /// The greatest value of each property that the counters give away.
     figures: BTreeMap<&'static str, f64>,
 }
@@ -50,13 +57,6 @@ pub(super) struct KernelFold {
     sums: BTreeMap<u64, Sums>,
     /// Whether some counters came to less than nothing.
     pub has_negative: bool,
-}
-
-/// Some dispatches.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Time {
-    pub dispatches: u64,
-    pub total_ns: Option<u64>,
 }
 
 /// Dispatches of which the same things were measured.
@@ -107,19 +107,21 @@ impl RooflineFold {
     }
 
     fn add(&mut self, catalog: &Catalog, batch: &Counters) {
-        for (gpu, rows, columns) in Columns::by_gpu(batch, catalog) {
-            let GpuFold { formulas, kernels, figures } = self.gpus.entry(gpu).or_default();
-            let formulas =
-                formulas.get_or_insert_with(|| Formulas::new(catalog, gpu, columns.pairing()));
+        for rows in GpuRows::split(batch) {
+            let GpuFold { formulas, sources, kernels, figures } =
+                self.gpus.entry(rows.gpu).or_default();
+            let compile = |pairing| Formulas::new(catalog, rows.gpu, pairing);
+            let formulas = formulas.get_or_insert_with(|| self.formulas.get(&rows, compile));
 
-            let values = evaluate(&formulas.figures, &columns, &rows, &mut self.workspace);
+            let workspace = &mut self.workspace;
+            let values = evaluate(&formulas.figures, &mut sources[0], &rows, catalog, workspace);
             for (name, values) in formulas.properties.iter().zip(values) {
                 for value in values.iter().filter(|value| value.is_finite() && **value > 0.0) {
                     figures.entry(name).and_modify(|it| *it = it.max(*value)).or_insert(*value);
                 }
             }
-            let values = evaluate(&formulas.work, &columns, &rows, &mut self.workspace);
-            for (place, row) in rows.iter().enumerate() {
+            let values = evaluate(&formulas.work, &mut sources[1], &rows, catalog, workspace);
+            for (place, row) in rows.rows.iter().enumerate() {
                 let dispatch = &batch.dispatches[*row].dispatch;
                 let work = (formulas.roofs.iter().zip(&values))
                     .filter_map(|(roof, values)| Some((*roof, *values.get(place)?)));
@@ -132,12 +134,13 @@ impl RooflineFold {
 /// A column for each output of `program`. One that was not measured may be empty.
 fn evaluate<'w>(
     program: &Program,
-    columns: &Columns<'_>,
-    rows: &[usize],
+    sources: &mut Sources,
+    rows: &GpuRows<'_>,
+    catalog: &Catalog,
     workspace: &'w mut Workspace,
 ) -> Vec<&'w [f64]> {
-    let read = |input, values: &mut _| columns.source(&program.inputs[input]).read(rows, values);
-    program.run(rows.len(), workspace, read);
+    let (sources, GpuRows { batch, rows, .. }) = (sources.find(program, rows, catalog), rows);
+    program.run(rows.len(), workspace, |input, values| sources[input].read(batch, rows, values));
     let column = |value: &Value| match value {
         Value::Series(series) => program.series(*series, workspace),
         _ => &[],
@@ -149,17 +152,41 @@ impl Sink for RooflineFold {
     fn accept(&mut self, catalog: &Catalog, batch: Batch<'_>) -> io::Result<()> {
         match batch {
             Batch::Counters(counters) => self.add(catalog, counters),
-            Batch::Dispatches(rows) => rows.iter().for_each(|row| {
-                let gpu = self.gpus.entry(row.lane.gpu).or_default();
-                gpu.kernels.entry(row.kernel).or_default().launched.add(row);
-            }),
+            Batch::Dispatches(rows) => {
+                for rows in rows.chunk_by(|a, b| a.lane.gpu == b.lane.gpu) {
+                    let kernels = &mut self.gpus.entry(rows[0].lane.gpu).or_default().kernels;
+                    for row in rows {
+                        kernels.entry(row.kernel).or_default().launched.merge(Time::of(row));
+                    }
+                }
+            }
             _ => {}
         }
         Ok(())
     }
 
-    fn columns(&self) -> wavetap_profile::Columns {
-        wavetap_profile::Columns::EVENTS.and_counters()
+    fn columns(&self) -> Columns {
+        Columns::NONE.and::<Dispatch>(&["kernel", "start_ns", "end_ns"]).and_counters()
+    }
+}
+
+impl Fold for RooflineFold {
+    fn fork(&self) -> Self {
+        Self { formulas: self.formulas.share(), ..Self::default() }
+    }
+
+    fn merge(&mut self, later: Self) -> io::Result<()> {
+        for (gpu, later) in later.gpus {
+            let own = self.gpus.entry(gpu).or_default();
+            own.formulas = own.formulas.take().or(later.formulas);
+            for (name, kernel) in later.kernels {
+                own.kernels.entry(name).or_default().merge(kernel);
+            }
+            for (name, value) in later.figures {
+                own.figures.entry(name).and_modify(|it| *it = it.max(value)).or_insert(value);
+            }
+        }
+        Ok(())
     }
 }
 
@@ -176,13 +203,26 @@ impl Formulas {
 
 impl KernelFold {
     fn add(&mut self, dispatch: &Dispatch, work: impl Iterator<Item = (Roof, f64)> + Clone) {
-        self.counted.add(dispatch);
+        self.counted.merge(Time::of(dispatch));
         self.has_negative |= work.clone().any(|(_, amount)| amount < 0.0);
         let work = work.filter(|(_, amount)| amount.is_finite() && *amount >= 0.0);
         let is_timed = dispatch.span().is_some_and(|span| span.duration() > 0);
         let bits = work.clone().fold(u64::from(is_timed), |bits, (roof, _)| bits | 2 << roof as u8);
+        self.add_sums(bits, Time::of(dispatch), work);
+    }
+
+    fn merge(&mut self, later: Self) {
+        self.launched.merge(later.launched);
+        self.counted.merge(later.counted);
+        self.has_negative |= later.has_negative;
+        for (bits, Sums { time, work }) in later.sums {
+            self.add_sums(bits, time, work.into_iter());
+        }
+    }
+
+    fn add_sums(&mut self, bits: u64, time: Time, work: impl Iterator<Item = (Roof, f64)>) {
         let sums = self.sums.entry(bits).or_default();
-        sums.time.add(dispatch);
+        sums.time.merge(time);
         work.for_each(|(roof, amount)| *sums.work.entry(roof).or_default() += amount);
     }
 
@@ -190,14 +230,5 @@ impl KernelFold {
     pub fn fullest(&self) -> Option<&Sums> {
         let all = self.sums.iter().filter(|(_, sums)| !sums.work.is_empty());
         Some(all.max_by_key(|(bits, sums)| (bits.count_ones(), sums.time.dispatches))?.1)
-    }
-}
-
-impl Time {
-    fn add(&mut self, dispatch: &Dispatch) {
-        self.dispatches += 1;
-        if let Some(span) = dispatch.span() {
-            self.total_ns = Some(span.duration().saturating_add(self.total_ns.unwrap_or(0)));
-        }
     }
 }

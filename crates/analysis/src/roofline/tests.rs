@@ -4,9 +4,9 @@ use wavetap_profile::{
     Batch, Catalog, Ceiling, CountedDispatch, CounterColumn, Counters, Dispatch, GpuEntry, GpuId,
     Kept, Lane, Measured, Sink,
 };
+use wavetap_query::Filter;
 
 use super::*;
-use wavetap_query::Filter;
 
 const NAN: f64 = f64::NAN;
 

@@ -1,9 +1,9 @@
 use std::time::Duration;
 
 use wavetap_profile::*;
+use wavetap_query::{Filter, Selection};
 
 use super::*;
-use wavetap_query::{Filter, Selection};
 
 /// Two GPUs, and one process that was recorded from 1000 to 9000.
 struct Fixture {

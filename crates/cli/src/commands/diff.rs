@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::ensure;
-use wavetap_analysis::diff::{Diff, Flaw};
-use wavetap_terminal::diff::{DiffText, percent};
-use wavetap_terminal::text::clipped;
+use anyhow::Context;
+use wavetap_analysis::diff::Diff;
+use wavetap_terminal::diff::{DiffText, gate_lines};
 
 use super::view::{self, Address};
 use crate::input::Scope;
@@ -59,7 +58,10 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
         return view::serve(&options.address, &new[0], None, || Ok(Some(Diff::of(&old, &new)?)));
     }
     let mut diff = Diff::of(&old, &new)?;
-    let verdict = options.fail_above.map(|limit| check(&diff, limit, &options.allow));
+    let verdict = options.fail_above.map(|limit| {
+        let gate = diff.gate(limit, &options.allow)?;
+        Some((gate.passes(), gate_lines(&gate)))
+    });
     if options.json {
         diff.kernels.truncate(options.top.unwrap_or(usize::MAX));
         diff.metrics.truncate(options.top.unwrap_or(usize::MAX));
@@ -71,32 +73,11 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
             width: output::width(),
         })?;
     }
-    let Some((status, lines)) = verdict.transpose()? else { return Ok(ExitCode::SUCCESS) };
+    let Some(verdict) = verdict else { return Ok(ExitCode::SUCCESS) };
+    let (passes, lines) = verdict
+        .context("--fail-above has nothing to check: no kernel has times in both profiles")?;
     lines.iter().take(LISTED).for_each(output::note);
-    Ok(status)
-}
-
-/// The exit status, and the reasons for it or for doubting it.
-fn check(diff: &Diff, limit: f64, allowed: &[String]) -> anyhow::Result<(ExitCode, Vec<String>)> {
-    ensure!(
-        diff.compares_times(),
-        "--fail-above has nothing to check: no kernel has times in both profiles"
-    );
-    let line = |(name, change): (Option<&str>, _)| {
-        let name = name.map_or("all kernels together".to_owned(), |name| clipped(name, 80));
-        format!("above {}: {} in {name}", percent(Some(limit)), percent(Some(change)))
-    };
-    let flaws = diff.flaws.iter().filter(|flaw| !allowed.contains(&flaw.code)).map(|flaw| {
-        let Flaw { code, message, .. } = flaw;
-        format!("NEW does not pass: {message} If that is expected, add --allow {code}")
-    });
-    let failures: Vec<_> = flaws.chain(diff.slower_than(limit).into_iter().map(line)).collect();
-    if !failures.is_empty() {
-        return Ok((ExitCode::FAILURE, failures));
-    }
-    let doubt =
-        |it| format!("warning: {}, but within the spread; longer runs narrow that", line(it));
-    Ok((ExitCode::SUCCESS, diff.perhaps_slower_than(limit).into_iter().map(doubt).collect()))
+    Ok(if passes { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn parse_percent(text: &str) -> Result<f64, &'static str> {

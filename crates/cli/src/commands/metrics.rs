@@ -46,12 +46,12 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let query = options.input.query()?.unaligned();
     let listed = top.unwrap_or(LISTED_KERNELS);
     let is_selected = !options.panel.is_empty();
-    let mut fold = MetricsFold::new(Request {
+    let fold = MetricsFold::new(Request {
         normalization: options.per,
         selection: options.panel,
         detailed_kernels: if json || csv { top } else { Some(if by_kernel { listed } else { 0 }) },
     });
-    let (catalog, filter) = query.feed(&mut fold)?;
+    let (fold, catalog, filter) = query.fold(fold)?;
     let mut result = fold.finish(&catalog, &filter);
     if let (Some(word), false) = (result.unmatched.first(), result.gpus.is_empty()) {
         let panels: Vec<_> = metrics::all_panels().iter().map(|panel| panel.id).collect();

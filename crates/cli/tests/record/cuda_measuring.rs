@@ -7,7 +7,7 @@ use std::process::Command;
 use std::{fs, io};
 
 use serde_json::{Value, json};
-use wavetap_profile::{Batch, Catalog, CountedDispatch, Sink};
+use wavetap_profile::{Batch, Catalog, Columns, CountedDispatch, Sink};
 use wavetap_virtual_node::test_tool;
 
 use crate::cuda::{SECOND_GPU, recorder, stand_ins};
@@ -34,8 +34,8 @@ fn json(recording: &Recording, command: &[&str]) -> Value {
 struct Counted(Vec<(String, String, i64, f64)>);
 
 impl Sink for Counted {
-    fn columns(&self) -> wavetap_profile::Columns {
-        wavetap_profile::Columns::EVENTS.and_counters()
+    fn columns(&self) -> Columns {
+        Columns::EVENTS.and_counters()
     }
 
     fn accept(&mut self, catalog: &Catalog, batch: Batch<'_>) -> io::Result<()> {

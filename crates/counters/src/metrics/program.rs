@@ -31,8 +31,20 @@ pub enum Input {
     Launch(Launch),
 }
 
+impl Input {
+    /// Whether the two differ at most in the pass that they are read from.
+    pub fn is_same_figure(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Counter { name, part, .. }, Self::Counter { name: other, part: its, .. }) => {
+                (name, part) == (other, its)
+            }
+            _ => self == other,
+        }
+    }
+}
+
 /// Which counters are read from one pass, where several passes measured them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Pairing {
     /// An integrated level and the count that divides it, as in rocprof-compute.
     Levels,
@@ -182,6 +194,25 @@ impl Program {
     /// How many series it has. Each has a value for each dispatch.
     pub fn series_count(&self) -> usize {
         self.series.len()
+    }
+
+    /// The series that an output is read from. They are in one order under every [`Pairing`].
+    pub fn series_of(&self, output: &Output) -> Vec<usize> {
+        match &output.value {
+            Value::Series(one) => vec![*one],
+            Value::Channels(each) => each.clone(),
+            Value::Overall(step) => self.means_in(*step),
+        }
+    }
+
+    fn means_in(&self, step: usize) -> Vec<usize> {
+        match self.steps[step] {
+            (Step::Mean(series), _) => vec![series],
+            (Step::Apply(_, a, b), Stage::AfterAll) => {
+                [self.means_in(a), self.means_in(b)].concat()
+            }
+            _ => Vec::new(),
+        }
     }
 
     /// The names of the counters that one of its outputs reads, each once and in order.

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use wavetap_import::Error;
 use wavetap_profile::{
-    Batch, Call, Catalog, Collective, Counters, Dispatch, GpuEntry, Range, Severity, Sink, Transfer,
+    Batch, Call, Catalog, Collective, Columns, Counters, Dispatch, GpuEntry, Range, Severity, Sink,
+    Transfer,
 };
 use wavetap_query::Query;
 use wavetap_topology::Machine;
@@ -22,8 +23,8 @@ pub struct Profile {
 }
 
 impl Sink for Profile {
-    fn columns(&self) -> wavetap_profile::Columns {
-        wavetap_profile::Columns::EVENTS.and_counters()
+    fn columns(&self) -> Columns {
+        Columns::EVENTS.and_counters()
     }
 
     fn accept(&mut self, _: &Catalog, batch: Batch<'_>) -> io::Result<()> {

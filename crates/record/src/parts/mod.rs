@@ -11,7 +11,7 @@ use std::{fs, io};
 use wavetap_import::log_folder::{BATCH_SUFFIX, LogFiles, files_in, is_in_use, remove_logs};
 use wavetap_import::tracer_log::{self, Log, passes};
 use wavetap_profile::store::{PartWriter, Store, file_stem};
-use wavetap_profile::{Batch, Builder, Catalog, Finding, Process, Sink};
+use wavetap_profile::{Batch, Builder, Catalog, Columns, Finding, Process, Sink};
 use wavetap_wire::assignment::{Assignment, TURN_EXTENSION};
 
 pub use slicing::DueSlice;
@@ -230,8 +230,8 @@ impl<'a> Counter<'a> {
 }
 
 impl Sink for Counter<'_> {
-    fn columns(&self) -> wavetap_profile::Columns {
-        wavetap_profile::Columns::EVENTS.and_counters()
+    fn columns(&self) -> Columns {
+        Columns::EVENTS.and_counters()
     }
 
     fn accept(&mut self, catalog: &Catalog, batch: Batch<'_>) -> io::Result<()> {

@@ -13,7 +13,7 @@ use std::io;
 use std::path::PathBuf;
 
 use serde_json::Value;
-use wavetap_profile::{Batch, Catalog, CountedDispatch, Counters, Sink};
+use wavetap_profile::{Batch, Catalog, Columns, CountedDispatch, Counters, Sink};
 use wavetap_virtual_node::{Arch, Gpu, Node, Rocm, test_tool};
 
 use crate::harness::*;
@@ -61,8 +61,8 @@ pub struct Measured {
 }
 
 impl Sink for Measured {
-    fn columns(&self) -> wavetap_profile::Columns {
-        wavetap_profile::Columns::EVENTS.and_counters()
+    fn columns(&self) -> Columns {
+        Columns::EVENTS.and_counters()
     }
 
     fn accept(&mut self, _: &Catalog, batch: Batch<'_>) -> io::Result<()> {

@@ -95,10 +95,10 @@ pub fn read_wide(
     kernels: &mut Kernels,
 ) -> Result<(), Stop> {
     let (places, written): (Vec<_>, Vec<_>) = named_columns(table).into_iter().unzip();
-    let mut batch = Batch::new(written.iter().map(|name| import.name(name)));
+    let names: Vec<_> = written.iter().map(|name| import.name(name)).collect();
+    let mut batch = Batch::first(&names);
     let mut dies = Dies::of(table, columns, &written);
-    let values = |row: &mut Row<'_, '_>| places.iter().map(|at| row.value(Some(*at))).collect();
-    let names: Vec<_> = batch.counters.columns.iter().map(|column| column.name).collect();
+    let values = |row: &mut Row<'_, '_>| row.values(&places);
     let set_of = |row: &mut Row<'_, '_>| {
         Some(BTreeSet::from_iter(measured(&names, values(row)).map(|(name, _)| name)))
     };
@@ -159,29 +159,35 @@ struct Batch {
     counters: Counters,
     /// The values of the last dispatches, which the columns still lack.
     rows: Vec<Vec<f64>>,
+    most_rows: usize,
 }
 
 impl Batch {
     /// Few enough to be turned while they are in the processor's cache.
-    const ROWS_AT_ONCE: usize = 32;
+    const ROWS_AT_ONCE: usize = 16;
 
-    fn new(names: impl ExactSizeIterator<Item = NameId>) -> Self {
-        let most = Self::most_rows(names.len());
-        let column = |name| CounterColumn { name, pass: None, values: Vec::with_capacity(most) };
-        let counters = Counters { dispatches: Vec::new(), columns: names.map(column).collect() };
-        Self { counters, rows: Vec::new() }
+    /// The first batch is a large one, since other passes are lined up by it.
+    fn first(names: &[NameId]) -> Self {
+        Self::new(names, Counters::VALUES.div_ceil(names.len().max(16)))
     }
 
-    fn most_rows(columns: usize) -> usize {
-        Counters::VALUES.div_ceil(columns.max(16))
+    fn new(names: &[NameId], most_rows: usize) -> Self {
+        let values = || Vec::with_capacity(most_rows);
+        let columns =
+            names.iter().map(|&name| CounterColumn { name, pass: None, values: values() });
+        let counters = Counters { dispatches: Vec::new(), columns: columns.collect() };
+        Self { counters, rows: Vec::new(), most_rows }
     }
 
     fn add(&mut self, import: &mut Import<'_, '_>, row: CountedDispatch, values: Vec<f64>) {
         let Counters { dispatches, columns } = &mut self.counters;
         dispatches.push(row);
         self.rows.push(values);
-        if dispatches.len() == Self::most_rows(columns.len()) {
-            let next = Self::new(columns.iter().map(|column| column.name));
+        if dispatches.len() == self.most_rows {
+            let names: Vec<_> = columns.iter().map(|column| column.name).collect();
+            // Small enough to stay in the core's own cache until its metrics are evaluated.
+            let most_rows = (Counters::VALUES / 8).div_ceil(names.len().max(16));
+            let next = Self::new(&names, most_rows.next_multiple_of(128));
             import.add_counters(mem::replace(self, next).finish());
         } else if self.rows.len() == Self::ROWS_AT_ONCE {
             self.turn_rows();
@@ -189,8 +195,19 @@ impl Batch {
     }
 
     fn turn_rows(&mut self) {
-        for (index, column) in self.counters.columns.iter_mut().enumerate() {
-            column.values.extend(self.rows.iter().map(|row| row[index]));
+        let (columns, width) =
+            (self.counters.columns.iter_mut().enumerate(), self.rows.first().map_or(0, Vec::len));
+        match self.rows.as_array::<{ Self::ROWS_AT_ONCE }>() {
+            // With the lengths known, the loop has no checks.
+            Some(rows) => {
+                let rows = rows.each_ref().map(|row| &row[..width]);
+                for (index, column) in columns.take(width) {
+                    column.values.extend(rows.iter().map(|row| row[index]));
+                }
+            }
+            None => columns.for_each(|(index, column)| {
+                column.values.extend(self.rows.iter().map(|row| row[index]));
+            }),
         }
         self.rows.clear();
     }

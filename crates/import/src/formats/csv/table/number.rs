@@ -45,6 +45,18 @@ pub fn plain_in(text: &[u8], cell: Cell) -> Option<u64> {
     }
 }
 
+/// The same for up to 8 digits, perhaps with `.0` after them, and with hardly a branch.
+#[inline(always)]
+pub fn short_in(text: &[u8], cell: Cell) -> Option<u32> {
+    let (start, end) = (cell.start as usize, cell.end as usize);
+    let last: &[u8; 10] = text.get(..end)?.last_chunk()?;
+    let skipped = 2 * usize::from(last.ends_with(b".0"));
+    let word = u64::from_le_bytes(*last[2 - skipped..].first_chunk()?) ^ ZEROS;
+    let missing = (8 + skipped).wrapping_sub(end - start);
+    (missing < 8).then_some(())?;
+    Some(eight_digits(word & u64::MAX << (8 * missing))? as u32)
+}
+
 const ONES: u64 = u64::from_ne_bytes([1; 8]);
 const ZEROS: u64 = ONES * b'0' as u64;
 
@@ -169,6 +181,19 @@ mod tests {
                 assert_eq!(plain(&cell), None);
                 assert_eq!(plain_in(&cell, Cell { start: 0, end: length as u32 }), None);
             }
+        }
+    }
+
+    #[test]
+    fn a_short_number_owes_nothing_to_the_cell_before_it() {
+        let short = |cell: &str| {
+            let text = format!("123456789.,{cell}");
+            short_in(text.as_bytes(), Cell { start: 11, end: text.len() as u32 })
+        };
+        let cells = ["0", "10", "7.0", "87654321", "87654321.0"];
+        assert_eq!(cells.map(short), [0, 10, 7, 87_654_321, 87_654_321].map(Some));
+        for cell in ["", ".0", "1.5", "-1", "1.0.0", "987654321", "1e3"] {
+            assert_eq!(short(cell), None, "{cell}");
         }
     }
 

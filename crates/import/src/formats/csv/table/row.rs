@@ -129,6 +129,23 @@ impl<'a> Row<'a, '_> {
         }
     }
 
+    /// The [`value`](Self::value) of each of many columns.
+    pub fn values(&mut self, columns: &[usize]) -> Vec<f64> {
+        let (text, cells, mut values) = (self.text, self.cells, vec![0.0; columns.len()]);
+        for (value, &column) in values.iter_mut().zip(columns) {
+            *value = match cells.get(column).and_then(|cell| number::short_in(text, *cell)) {
+                Some(whole) => whole.into(),
+                None => self.long_value(column),
+            };
+        }
+        values
+    }
+
+    #[inline(never)]
+    fn long_value(&mut self, column: usize) -> f64 {
+        self.value(Some(column))
+    }
+
     /// A number with any sign and fraction, times ten to the `power`.
     pub fn real(&self, column: Column, power: i32) -> Option<f64> {
         let cell = self.str(column);

@@ -1,12 +1,12 @@
 //! `wavetap roofline`
 
-mod measure;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use wavetap_analysis::findings::FindingSummary;
 use wavetap_analysis::roofline::{self, Roofline, RooflineFold};
+use wavetap_probe::ceilings;
 use wavetap_profile::{Kept, Roof};
 use wavetap_terminal::roofline::RooflineText;
 
@@ -46,25 +46,32 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let input = &options.input;
     if let Some(selector) = input.selector_alone().filter(|_| options.measure) {
         let picture = options.view.picture([].iter())?;
-        let measure::Outcome { measured, findings } = measure::selected(selector)?;
-        let result = Roofline { findings, ..roofline::of_measured(&measured) };
+        let outcome = ceilings::of_selected(selector, output::note)?;
+        let result = roofline::of_measured(&outcome.measured);
+        let result = Roofline { findings: findings(outcome).collect(), ..result };
         return options.view.show(result, picture);
     }
     let query = input.query()?.unaligned();
     let picture = options.view.picture(input.input.files(&query))?;
     let analyse = || {
-        let mut fold = RooflineFold::default();
-        let (catalog, filter) = query.feed(&mut fold)?;
+        let (fold, catalog, filter) = query.fold(RooflineFold::default())?;
         anyhow::Ok(fold.finish(&catalog, &filter, &Kept::load()))
     };
     let mut result = analyse()?;
     if options.measure {
         let gpus: Vec<_> = result.gpus.iter().map(|gpu| &gpu.device).collect();
-        let findings = measure::of_profile(&gpus)?.findings;
+        let findings = findings(ceilings::of_profile(&gpus, output::note)?);
         result = analyse()?;
         result.findings.splice(..0, findings);
     }
     options.view.show(result, picture)
+}
+
+fn findings(outcome: ceilings::Outcome) -> impl Iterator<Item = FindingSummary> {
+    outcome.failures.into_iter().map(|(severity, gpu, message)| {
+        let (code, gpu) = ("ceilings_not_measured".into(), gpu.map(|key| key.0));
+        FindingSummary { code, severity, message, gpu, process: None }
+    })
 }
 
 impl View {

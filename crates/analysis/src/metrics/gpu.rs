@@ -1,0 +1,241 @@
+//! What the fold has gathered of one GPU.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+use wavetap_counters::metrics::{self, Input, MetricSet, Pairing, Program, Value, Workspace};
+use wavetap_profile::{Catalog, Counters, GpuId, NameId};
+
+use super::columns::{GpuRows, Sources};
+use super::properties::property;
+use super::statistics::{Sample, SideBySide, Tallies, Tally, Time};
+use super::{RAW_PANEL, Request};
+
+/// How many dispatches are evaluated at once, so that the columns stay in the processor's caches.
+const CHUNK: usize = 128;
+
+/// Up to this many counters were picked by hand, and are shown without being asked for.
+const FEW_COUNTERS: usize = 24;
+
+pub(super) struct Formulas {
+    /// The metrics that are evaluated, one for each output of the program.
+    pub metrics: Vec<metrics::Metric>,
+    pub program: Program,
+}
+
+pub(super) struct GpuFold {
+    pub formulas: Arc<Formulas>,
+    sources: Sources,
+    pub kernels: IndexMap<NameId, Time, FxBuildHasher>,
+    /// For each series of the program.
+    pub series: Vec<SeriesFold>,
+    /// For each metric of single channels, by its place: all channels together.
+    pub pooled: BTreeMap<usize, Tallies>,
+    /// For each input of the program.
+    pub seen: Vec<Seen>,
+    pub raw: IndexMap<NameId, Tallies, FxBuildHasher>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct SeriesFold {
+    /// Empty for the series of one channel, of which there are too many.
+    pub by_kernel: Tallies,
+    /// In its place.
+    pub of_channel: Option<Tally>,
+    pub sample: Option<Sample>,
+}
+
+/// The most that an input had in any dispatch.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Seen {
+    Nothing,
+    Zeros,
+    Values,
+}
+
+impl Seen {
+    fn of(values: &[f64]) -> Self {
+        // Without an early exit, the loop is vectorised.
+        if values.iter().fold(false, |any, value| any | (value.abs() > 0.0)) {
+            Self::Values
+        } else if values.contains(&0.0) {
+            Self::Zeros
+        } else {
+            Self::Nothing
+        }
+    }
+}
+
+fn names_counter(word: &str, counter: &str) -> bool {
+    let name = word.strip_prefix(RAW_PANEL).and_then(|it| it.strip_prefix('.')).unwrap_or(word);
+    word.eq_ignore_ascii_case(RAW_PANEL) || name.eq_ignore_ascii_case(counter)
+}
+
+impl Formulas {
+    pub fn new(catalog: &Catalog, gpu: GpuId, request: &Request, pairing: Pairing) -> Self {
+        let arch = catalog[gpu].gpu.arch.as_deref();
+        let set = arch.and_then(MetricSet::for_arch).unwrap_or_default();
+        // The others are evaluated even if they are not shown: they say what limits a kernel, and
+        // whether the counters can be trusted.
+        let needed = |metric: &&metrics::Metric| {
+            let asked = |word: &String| metric.goes_by(word);
+            !metric.per_channel
+                || request.selection.is_empty()
+                || request.selection.iter().any(asked)
+        };
+        let metrics: Vec<_> = set.metrics.iter().filter(needed).cloned().collect();
+        let program = set.compile(&metrics, request.normalization, pairing, &|name| {
+            property(catalog, gpu, name)
+        });
+        Self { metrics, program }
+    }
+}
+
+impl GpuFold {
+    pub fn new(formulas: Arc<Formulas>) -> Self {
+        let Formulas { metrics, program } = &*formulas;
+        let mut series = vec![SeriesFold::default(); program.series_count()];
+        let mut pooled = BTreeMap::new();
+        for (place, (metric, output)) in metrics.iter().zip(&program.outputs).enumerate() {
+            let own = match &output.value {
+                Value::Series(one) => std::slice::from_ref(one),
+                Value::Channels(each) => {
+                    pooled.insert(place, Tallies::default());
+                    each.iter().for_each(|it| series[*it].of_channel = Some(Tally::default()));
+                    each
+                }
+                Value::Overall(_) => &[],
+            };
+            if metric.spread {
+                own.iter().for_each(|it| series[*it].sample = Some(Sample::default()));
+            }
+        }
+        let seen = vec![Seen::Nothing; program.inputs.len()];
+        let (sources, kernels, raw) = Default::default();
+        Self { formulas, sources, kernels, series, pooled, seen, raw }
+    }
+
+    pub fn add(
+        &mut self,
+        rows: &GpuRows<'_>,
+        catalog: &Catalog,
+        request: &Request,
+        workspace: &mut Workspace,
+    ) {
+        let GpuRows { batch, measured, .. } = rows;
+        let kernels = self.add_dispatches(batch, &rows.rows);
+        let sources = self.sources.find(&self.formulas.program, rows, catalog);
+        let (program, known) = (&self.formulas.program, self.kernels.len());
+        for (rows, kernels) in rows.rows.chunks(CHUNK).zip(kernels.chunks(CHUNK)) {
+            program.run(rows.len(), workspace, |input, values| {
+                sources[input].read(batch, rows, values);
+                if self.seen[input] != Seen::Values {
+                    self.seen[input] = self.seen[input].max(Seen::of(values));
+                }
+            });
+            for (place, series) in self.series.iter_mut().enumerate() {
+                series.add(program.series(place, workspace), kernels, known);
+            }
+            for (metric, tallies) in &mut self.pooled {
+                if let Value::Channels(each) = &program.outputs[*metric].value {
+                    let mut of_rows = SideBySide::<CHUNK>::default();
+                    each.iter().for_each(|it| of_rows.add(program.series(*it, workspace)));
+                    tallies.add_each(&of_rows, kernels, known);
+                }
+            }
+        }
+
+        let unasked = request.selection.is_empty()
+            && (measured.len() <= FEW_COUNTERS || self.formulas.metrics.is_empty());
+        let is_shown = |name| {
+            unasked || request.selection.iter().any(|it| names_counter(it, &catalog.names[name]))
+        };
+        let mut names = BTreeSet::new();
+        for column in measured.iter().filter(|it| is_shown(it.name) && names.insert(it.name)) {
+            let all = &batch.columns[column.index].values;
+            let values: Vec<_> = rows.rows.iter().map(|row| all[*row]).collect();
+            self.raw.entry(column.name).or_default().add(&values, &kernels, known);
+        }
+    }
+
+    /// Gives the number of each row's kernel.
+    fn add_dispatches(&mut self, batch: &Counters, rows: &[usize]) -> Vec<usize> {
+        let add = |row: &usize| {
+            let dispatch = &batch.dispatches[*row].dispatch;
+            self.add_time(dispatch.kernel, Time::of(dispatch))
+        };
+        rows.iter().map(add).collect()
+    }
+
+    fn add_time(&mut self, kernel: NameId, time: Time) -> usize {
+        let entry = self.kernels.entry(kernel);
+        let number = entry.index();
+        entry.or_default().merge(time);
+        number
+    }
+
+    /// `later` may have been compiled for another [`Pairing`], and so number its series and inputs
+    /// otherwise.
+    pub fn merge(&mut self, later: &Self) {
+        let kernels: Vec<_> =
+            later.kernels.iter().map(|(name, time)| self.add_time(*name, *time)).collect();
+        let known = self.kernels.len();
+        let [ours, theirs] = [&self.formulas.program, &later.formulas.program];
+        let mut is_merged = vec![false; self.series.len()];
+        for (own, other) in ours.outputs.iter().zip(&theirs.outputs) {
+            for (own, other) in ours.series_of(own).into_iter().zip(theirs.series_of(other)) {
+                if !mem::replace(&mut is_merged[own], true) {
+                    self.series[own].merge(&later.series[other], &kernels, known);
+                }
+            }
+        }
+        let is_alike = Arc::ptr_eq(&self.formulas, &later.formulas);
+        for (index, seen) in self.seen.iter_mut().enumerate() {
+            let is_same = |other: &Input| ours.inputs[index].is_same_figure(other);
+            let other = if is_alike { Some(index) } else { theirs.inputs.iter().position(is_same) };
+            *seen = other.map_or(*seen, |other| later.seen[other].max(*seen));
+        }
+        for (own, other) in self.pooled.values_mut().zip(later.pooled.values()) {
+            own.merge(other, &kernels, known);
+        }
+        for (name, other) in &later.raw {
+            self.raw.entry(*name).or_default().merge(other, &kernels, known);
+        }
+    }
+
+    /// For each metric and then each raw counter, whether `word` names it.
+    pub fn named(&self, catalog: &Catalog, word: &str) -> impl Iterator<Item = bool> {
+        let raw = self.raw.keys().map(|name| names_counter(word, &catalog.names[*name]));
+        self.formulas.metrics.iter().map(|metric| metric.goes_by(word)).chain(raw)
+    }
+
+    /// For the same, whether it is asked for.
+    pub fn shown(&self, catalog: &Catalog, request: &Request) -> Vec<bool> {
+        let mut shown =
+            vec![request.selection.is_empty(); self.formulas.metrics.len() + self.raw.len()];
+        for word in &request.selection {
+            shown.iter_mut().zip(self.named(catalog, word)).for_each(|(it, named)| *it |= named);
+        }
+        shown
+    }
+}
+
+impl SeriesFold {
+    fn add(&mut self, values: &[f64], kernels: &[usize], known: usize) {
+        match &mut self.of_channel {
+            _ if values.is_empty() => return,
+            Some(tally) => tally.merge(&Tally::of(values)),
+            None => self.by_kernel.add(values, kernels, known),
+        }
+        self.sample.iter_mut().for_each(|sample| sample.add(values));
+    }
+
+    fn merge(&mut self, later: &Self, kernels: &[usize], known: usize) {
+        self.by_kernel.merge(&later.by_kernel, kernels, known);
+        self.of_channel.iter_mut().zip(&later.of_channel).for_each(|(own, other)| own.merge(other));
+        self.sample.iter_mut().zip(&later.sample).for_each(|(own, other)| own.merge(other));
+    }
+}
