@@ -1,13 +1,11 @@
-"""Times `wavetap report` on a rocprofv3 kernel trace against DuckDB, and on stored profiles.
+"""Times wavetap on a rocprofv3 kernel trace and on its import, against DuckDB on the same files.
 
     python3 bench/kernel_csv.py target/release/wavetap
 
-Needs `pip install duckdb`, GNU time, and 3 GB in the temporary folder. The PyTorch trace comes
-from ../shared, and is left out where that is missing.
+Needs `pip install duckdb`, GNU time, and 6 GB in the temporary folder.
 """
 
 import argparse
-import gzip
 import json
 import os
 import shutil
@@ -20,7 +18,7 @@ from pathlib import Path
 import duckdb
 
 # isort: split
-from pytorch_trace import SHARED, Measurement, measure
+from pytorch_trace import Measurement, measure
 
 Command = Sequence[str | Path]
 
@@ -46,86 +44,101 @@ FROM (SELECT i, (hash(i) % 200)::BIGINT AS kernel,
 """
 
 # DuckDB times its own query, so that starting Python does not count against it.
-GROUP_BY = """
+DUCKDB = """
 import duckdb, json, sys, time
 duckdb.execute("SET enable_progress_bar = false")
 start = time.perf_counter()
-rows = duckdb.execute('''SELECT Kernel_Name, count(*), sum(End_Timestamp - Start_Timestamp)
-                         FROM read_csv(?) GROUP BY Kernel_Name''', [sys.argv[1]]).fetchall()
+rows = duckdb.execute(sys.argv[1]).fetchall()
 print(json.dumps({"seconds": time.perf_counter() - start, "rows": rows}))
 """
+PEER = f"DuckDB {duckdb.__version__}"
 
 
-def compare(commands: dict[str, Command], rounds: int) -> dict[str, Measurement]:
-    """Runs the commands in turn, prints a row for each, and gives the medians."""
+def duck(query: str) -> Command:
+    return [sys.executable, "-c", DUCKDB, query]
+
+
+def compare(
+    title: str, peer: Command, ours: dict[str, tuple[Command, float]], rounds: int
+) -> dict[str, Measurement]:
+    """Runs the commands in turn, and gives the medians. Each of `ours` has its target ratio."""
+    commands = {PEER: peer} | {name: command for name, (command, _) in ours.items()}
     runs: dict[str, list[Measurement]] = {name: [] for name in commands}
     for _ in range(rounds):
         for name, command in commands.items():
             runs[name].append(measure(command))
+    print(f"{title:<38}{'wall s':>8} {'CPU s':>8} {'peak MB':>8}")
     medians = {}
     for name, own in runs.items():
-        seconds = [json.loads(run.output).get("seconds", run.seconds) for run in own]
+        seconds = [json.loads(run.output)["seconds"] if name == PEER else run.seconds for run in own]
         median = medians[name] = Measurement(
             statistics.median(seconds),
             statistics.median(run.cpu_seconds for run in own),
             statistics.median(run.peak_bytes for run in own),
             own[-1].output,
         )
-        figures = f"{median.seconds:8.3f} {median.cpu_seconds:8.2f} {median.peak_bytes / 1e6:8.0f}"
-        print(f"  {name:<28}{figures}", flush=True)
+        line = f"{median.seconds:8.3f} {median.cpu_seconds:8.2f} {median.peak_bytes / 1e6:8.0f}"
+        if name != PEER:
+            line += f"  {median.seconds / medians[PEER].seconds:.2f} (target: {ours[name][1]})"
+        print(f"  {name:<36}{line}", flush=True)
     return medians
 
 
-def against_stored(
-    wavetap: Path, source: Path, rounds: int, peers: dict[str, Command]
-) -> dict[str, Measurement]:
-    """Compares `report` on `source`, on its import and on that without its kept summary."""
-    stored, bare = source.with_suffix(".wavetap"), source.with_suffix(".bare")
-    imported = measure([wavetap, "import", source, "-o", stored])
+def on_table(wavetap: Path, table: Path, stored: Path, rounds: int) -> Measurement:
+    """Leaves the import in `stored`, and gives the report."""
+    sums = f"""SELECT Kernel_Name, count(*), sum(End_Timestamp - Start_Timestamp)
+               FROM '{table}' GROUP BY Kernel_Name"""
+    report = (wavetap, "report", "--json", table)
+    medians = compare("Totals of the CSV file", duck(sums), {"report": (report, 1)}, rounds)
+    kernels = json.loads(medians["report"].output)["kernels"]
+    ours = [[kernel["name"], kernel["dispatches"], kernel["total_ns"]] for kernel in kernels]
+    if sorted(ours) != sorted(json.loads(medians[PEER].output)["rows"]):
+        sys.exit("wavetap and DuckDB disagree")
+
+    copy = duck(f"COPY (FROM '{table}') TO '{table.with_suffix('.parquet')}'")
+    store = (wavetap, "import", "--force", table, "-o", stored)
+    compare("From CSV to Parquet", copy, {"import": (store, 1)}, rounds)
+    return medians["report"]
+
+
+def on_store(wavetap: Path, stored: Path, rows: int, rounds: int) -> list[Measurement]:
+    """Gives the whole report, with and without the caches."""
+    bare = stored.with_suffix(".bare")
     shutil.copytree(stored, bare, ignore=shutil.ignore_patterns("caches"))
     os.sync()
-    size = sum(path.stat().st_size for path in stored.rglob("*") if path.is_file())
-    print(
-        f"{source.name}: {source.stat().st_size / 1e6:.0f} MB, stored in {size / 1e6:.1f} MB"
-        f" in {imported.seconds:.1f} s\n  {'':<28}{'wall s':>8} {'CPU s':>8} {'peak MB':>8}"
-    )
-    paths = {"source": source, "stored": stored, "stored, without its cache": bare}
-    reports = {name: (wavetap, "report", "--json", path) for name, path in paths.items()}
-    medians = compare({**peers, **reports}, rounds)
-    if medians["stored"].output != medians["source"].output:
-        sys.exit("the stored profile gives another report than its source")
-    times = medians["source"].seconds / medians["stored"].seconds
-    print(f"  stored is {times:.1f} times as fast as source (target: 10)")
-    return medians
+    duration = "end_ns - start_ns"
+    sums = f"""SELECT gpu, kernel, count(*), sum({duration}), min({duration}), max({duration})
+               FROM '{stored}/dispatches/*/*.parquet' GROUP BY ALL"""
+    middle_us, window_us = rows * 12 // 2, rows * 12 // 500
+    window = ("--from", f"{middle_us}us", "--to", f"{middle_us + window_us}us")
+    report = (wavetap, "report", "--json")
+    ours: dict[str, tuple[Command, float]] = {
+        "report": ((*report, stored), 0.5),
+        "report --gpu": ((*report, stored, "--gpu", "Agent 3"), 0.5),
+        "report without caches": ((*report, bare), 2),
+        "report --kernel": ((*report, bare, "--kernel", "kernel_7<"), 2),
+        "report of 0.2% of the time": ((*report, bare, *window), 4),
+    }
+    medians = compare("Totals of the stored profile", duck(sums), ours, rounds)
+    return [medians["report"], medians["report without caches"]]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("wavetap", type=Path)
-    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--rows", type=int, default=20_000_000)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     wavetap = options.wavetap.resolve()
 
     with tempfile.TemporaryDirectory() as folder:
-        table = Path(folder) / "1_kernel_trace.csv"
+        table, stored = Path(folder, "1_kernel_trace.csv"), Path(folder, "stored")
         duckdb.execute("SET enable_progress_bar = false")
         duckdb.execute(TRACE.format(rows=options.rows, path=table))
-        peer = f"DuckDB {duckdb.__version__}"
-        peers: dict[str, Command] = {peer: [sys.executable, "-c", GROUP_BY, table]}
-        medians = against_stored(wavetap, table, options.rounds, peers)
-        kernels = json.loads(medians["source"].output)["kernels"]
-        ours = [[kernel["name"], kernel["dispatches"], kernel["total_ns"]] for kernel in kernels]
-        if sorted(ours) != sorted(json.loads(medians[peer].output)["rows"]):
-            sys.exit("wavetap and DuckDB disagree")
-        times = medians[peer].seconds / medians["source"].seconds
-        print(f"  source is {times:.2f} times as fast as DuckDB (target: 1)")
-
-        packed = SHARED / "data/nvidia/train100.json.gz"
-        if packed.exists():
-            trace = Path(folder) / packed.stem
-            trace.write_bytes(gzip.decompress(packed.read_bytes()))
-            against_stored(wavetap, trace, options.rounds, {})
+        reports = [on_table(wavetap, table, stored, options.rounds)]
+        reports += on_store(wavetap, stored, options.rows, options.rounds)
+        if len({report.output for report in reports}) > 1:
+            sys.exit("the stored profile gives another report than its source")
 
 
 if __name__ == "__main__":

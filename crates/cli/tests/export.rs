@@ -170,7 +170,9 @@ fn inputs_and_profiles_are_not_written_to() {
     let folder = folder_with_profile([0]);
     let at = |name| folder.path().join(name);
     fs::create_dir(at("traces")).unwrap();
-    fs::write(at("traces/trace.csv"), "input").unwrap();
+    // It also serves as a topology.
+    let input = "Agent 1\n  Name: gfx942\n  Node: 1\n  Device Type: GPU\n  BDFID: 256\n";
+    fs::write(at("traces/trace.csv"), input).unwrap();
     symlink("traces/trace.csv", at("link.csv")).unwrap();
     symlink("profile/dispatches", at("table")).unwrap();
 
@@ -181,7 +183,7 @@ fn inputs_and_profiles_are_not_written_to() {
     for name in ["profile/wavetap.json", "profile/calls", "profile/gpus/new", "table/new"] {
         assert_refused(&folder, &format!("profile --format csv -o {name}"), "of the profile");
     }
-    assert_eq!(read(&folder, "traces/trace.csv"), b"input");
+    assert_eq!(read(&folder, "traces/trace.csv"), input.as_bytes());
 
     // Beside the tables is fine, again and again.
     for _ in 0..2 {

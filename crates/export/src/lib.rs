@@ -15,6 +15,9 @@ pub mod roofline;
 
 use std::io::{self, BufWriter, Write};
 use std::ops::RangeInclusive;
+use std::panic::resume_unwind;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::thread;
 
 use wavetap_analysis::redaction::Redactor;
 use wavetap_profile::{Catalog, Finding};
@@ -47,7 +50,37 @@ pub fn export(
     format: Format,
     waves: &[RangeInclusive<u64>],
     redactor: Redactor,
-    out: impl Write,
+    mut out: impl Write,
+) -> io::Result<Vec<Finding>> {
+    // Writing takes about as long as formatting, so each has a thread.
+    let (sender, blocks) = sync_channel(4);
+    thread::scope(|scope| {
+        let encode = move || encode(query, format, waves, redactor, Blocks(sender));
+        let encoder = thread::Builder::new().spawn_scoped(scope, encode)?;
+        let written = blocks.into_iter().try_for_each(|block| out.write_all(&block));
+        let findings = encoder.join().unwrap_or_else(|panic| resume_unwind(panic));
+        written.and_then(|()| out.flush()).and(findings)
+    })
+}
+
+struct Blocks(SyncSender<Vec<u8>>);
+
+impl Write for Blocks {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.send(bytes.to_vec()).map(|()| bytes.len()).map_err(io::Error::other)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn encode(
+    query: &Query,
+    format: Format,
+    waves: &[RangeInclusive<u64>],
+    redactor: Redactor,
+    out: Blocks,
 ) -> io::Result<Vec<Finding>> {
     let mut out = BufWriter::with_capacity(256 << 10, out);
     let timeline = || {

@@ -69,7 +69,8 @@ enum Lambda {
 impl Writer {
     /// Writes the start of `rest`, and gives what follows.
     fn step<'a>(&mut self, rest: &'a str) -> &'a str {
-        if let Some(rest) = self.respell(rest) {
+        let may_differ = rest.starts_with(['<', '(', '[', '\'', ' ', 'c', 's']);
+        if let Some(rest) = may_differ.then(|| self.respell(rest)).flatten() {
             return rest;
         }
         let mut characters = rest.chars();

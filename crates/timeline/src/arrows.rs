@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
+use rustc_hash::FxHashSet;
 use wavetap_profile::ProcessId;
 
 use crate::canvas::ArrowEnd;
@@ -14,6 +15,8 @@ use crate::lanes::{Place, Side};
 use crate::spool::{Lane, Spool};
 
 pub struct Arrows {
+    /// The processes that have calls. The work of others has no arrows.
+    callers: FxHashSet<ProcessId>,
     /// Sorted. The id of an arrow follows from the place of its work here.
     work: Vec<Work>,
     ends: Vec<ArrowEnd>,
@@ -31,9 +34,17 @@ struct Work {
 
 impl Arrows {
     pub fn new(lanes: &BTreeMap<Place, Lane>, spool: &Spool) -> io::Result<Self> {
-        let mut work = Vec::new();
+        let calling = |place: &Place| match place.side()? {
+            Side::Call(process) => Some(process),
+            Side::Work(_) => None,
+        };
+        let (callers, mut work) =
+            (FxHashSet::from_iter(lanes.keys().filter_map(calling)), Vec::new());
         for (place, lane) in lanes {
             let Some(Side::Work(process)) = place.side() else { continue };
+            if !callers.contains(&process) {
+                continue;
+            }
             spool.each(lane, |slice| {
                 let (start, is_drawn, is_head) = (slice.span.start, false, None);
                 let of = |correlation| Work { process, correlation, start, is_drawn, is_head };
@@ -42,7 +53,7 @@ impl Arrows {
             })?;
         }
         work.sort_unstable();
-        Ok(Self { work, ends: Vec::new() })
+        Ok(Self { callers, work, ends: Vec::new() })
     }
 
     /// The arrow ends of the next slice.
@@ -65,7 +76,7 @@ impl Arrows {
                     self.ends.push(ArrowEnd { id, is_head: work.start < start });
                 }
             }
-            Some((Side::Work(process), correlation)) => {
+            Some((Side::Work(process), correlation)) if self.callers.contains(&process) => {
                 let key = (process, correlation, start, true);
                 let at = self.work.partition_point(|it| {
                     (it.process, it.correlation, it.start, !it.is_drawn) < key
@@ -75,7 +86,7 @@ impl Arrows {
                 self.ends
                     .extend(work.is_head.map(|is_head| ArrowEnd { id: at as u64 + 1, is_head }));
             }
-            None => {}
+            _ => {}
         }
         &self.ends
     }

@@ -68,7 +68,7 @@ pub struct Answers {
 impl Answers {
     /// Packed, so that the file is small and no name from a profile appears in its markup.
     pub fn add(&mut self, route: &str, answer: &impl Serialize) -> io::Result<()> {
-        let mut packer = GzEncoder::new(Vec::new(), Compression::default());
+        let mut packer = GzEncoder::new(Vec::new(), Compression::new(3));
         packer.write_all(self.redactor.redact_json(&serde_json::to_string(answer)?).as_bytes())?;
         let text = BASE64_STANDARD.encode(packer.finish()?);
         _ = writeln!(

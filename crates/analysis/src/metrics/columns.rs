@@ -43,9 +43,9 @@ impl<'b> GpuRows<'b> {
 }
 
 /// The formulas of each GPU, compiled once for all forks of a fold.
-pub(crate) struct Compiled<T>(Arc<Mutex<FxHashMap<(GpuId, Pairing), Slot<T>>>>);
+pub(crate) struct Compiled<T>(Arc<Mutex<Slots<T>>>);
 
-type Slot<T> = Arc<OnceLock<Arc<T>>>;
+type Slots<T> = FxHashMap<(GpuId, Pairing), Arc<OnceLock<Arc<T>>>>;
 
 impl<T> Default for Compiled<T> {
     fn default() -> Self {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::Output;
+use std::process::{Command, Output};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -33,9 +33,14 @@ impl Folder {
         self.0.path().join(name)
     }
 
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_wavetap"));
+        command.current_dir(&self.0).args(arguments);
+        command
+    }
+
     pub fn run(&self, arguments: &[&str]) -> Output {
-        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_wavetap"));
-        command.current_dir(&self.0).args(arguments).output().unwrap()
+        self.command(arguments).output().unwrap()
     }
 
     /// Standard output of a command that must succeed.

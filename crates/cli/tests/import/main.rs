@@ -11,6 +11,7 @@ mod nsight_output;
 mod once;
 mod real_files;
 mod runs;
+mod scans;
 mod spreadsheets;
 mod thread_trace_exports;
 mod thread_traces;

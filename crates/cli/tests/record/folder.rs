@@ -84,7 +84,7 @@ fn replacing_a_profile_deletes_all_of_it_and_none_of_the_programs_files() {
             let stayed = &before & &files(&profile);
             let is_rewritten = |path: &&PathBuf| {
                 let name = path.file_name().unwrap().to_str().unwrap();
-                name == "wavetap.json" || name.starts_with("host-")
+                name == "wavetap.json" || name.starts_with("host-") || name.starts_with("summary-0")
             };
             assert_eq!(
                 Vec::from_iter(stayed.iter().filter(|it| !is_rewritten(it))),
@@ -170,7 +170,9 @@ fn any_file_table_or_part_that_is_changed_or_gone_is_noticed() {
     let recording = Recorder::on(&two_gpus()).scenario(rocm, &["workers"]);
     let (folder, profile) = (recording.folder.path(), recording.folder.path().join("profile"));
     assert!(["gpus", "links", "clocks"].iter().all(|table| profile.join(table).exists()));
-    for file in files(&profile).iter().filter(|file| !file.ends_with("wavetap.json")) {
+    let holds_data =
+        |file: &&PathBuf| !file.ends_with("wavetap.json") && !file.starts_with("caches");
+    for file in files(&profile).iter().filter(holds_data) {
         assert_noticed(&profile, &format!("a bit of {file:?}"), |harmed| {
             let mut bytes = fs::read(harmed.join(file)).unwrap();
             let middle = bytes.len() / 2;

@@ -152,6 +152,7 @@ impl Event for Collective {
     fn process(&self) -> ProcessId {
         self.process
     }
+    #[inline]
     fn span(&self) -> Option<Span> {
         Some(Span { start: self.start_ns?, end: self.end_ns? })
     }

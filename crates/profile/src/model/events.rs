@@ -228,6 +228,7 @@ macro_rules! gpu_event {
             fn process(&self) -> ProcessId {
                 self.lane.process
             }
+            #[inline]
             fn span(&self) -> Option<Span> {
                 Some(Span { start: self.start_ns?, end: self.end_ns? })
             }
@@ -246,6 +247,7 @@ macro_rules! host_event {
             fn process(&self) -> ProcessId {
                 self.process
             }
+            #[inline]
             fn span(&self) -> Option<Span> {
                 Some(Span { start: self.start_ns, end: self.end_ns })
             }
@@ -262,6 +264,7 @@ impl Event for Unfinished {
     fn process(&self) -> ProcessId {
         self.lane.process
     }
+    #[inline]
     fn span(&self) -> Option<Span> {
         self.submitted_ns.map(|time| Span { start: time, end: time })
     }

@@ -15,16 +15,19 @@ pub struct Span {
 
 impl Span {
     /// Its length. A span that ends before it starts has none.
+    #[inline]
     pub fn duration(self) -> u64 {
         if self.end < self.start { 0 } else { self.end.abs_diff(self.start) }
     }
 
     /// The part that lies in both, which is empty if there is none.
+    #[inline]
     pub fn intersection(self, other: Self) -> Self {
         Self { start: self.start.max(other.start), end: self.end.min(other.end) }
     }
 
     /// The shortest span that holds both.
+    #[inline]
     pub fn hull(self, other: Self) -> Self {
         Self { start: self.start.min(other.start), end: self.end.max(other.end) }
     }

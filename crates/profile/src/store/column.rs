@@ -8,8 +8,8 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int32Type, Int64Type};
 use arrow_array::{
-    Array, ArrayRef, BooleanArray, DictionaryArray, Float64Array, Int32Array, Int64Array,
-    StringArray,
+    Array, ArrayRef, ArrowPrimitiveType, BooleanArray, DictionaryArray, Float64Array,
+    PrimitiveArray, StringArray,
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use wavetap_topology::{
@@ -124,7 +124,7 @@ macro_rules! integers {
     ($($type:ty: |$value:ident| $store:expr, |$stored:ident| $load:expr;)*) => {$(
         impl Value for $type {
             fn write<'a>(cells: impl Iterator<Item = Option<&'a Self>>, _: &Catalog) -> ArrayRef {
-                Arc::new(cells.map(|cell| cell.map(|&$value| $store)).collect::<Int64Array>())
+                Arc::new(numbers::<Int64Type>(cells.map(|cell| cell.map(|&$value| $store))))
             }
             fn fits(array: &dyn Array) -> bool {
                 let fits = |&$stored: &i64| Option::<Self>::is_some(&$load);
@@ -152,6 +152,20 @@ macro_rules! numberings {
 }
 numberings!(CudaOrdinal HipOrdinal HsaAgent KfdGpuId KfdNode RenderMinor RuntimeNode SmiIndex);
 
+/// Most columns have no null or nothing else, and then no mask is made bit by bit.
+fn numbers<T: ArrowPrimitiveType>(
+    cells: impl Iterator<Item = Option<T::Native>>,
+) -> PrimitiveArray<T> {
+    let (values, are_valid): (Vec<_>, Vec<_>) =
+        cells.map(|cell| (cell.unwrap_or_default(), cell.is_some())).unzip();
+    match are_valid.iter().filter(|is_valid| **is_valid).count() {
+        0 => PrimitiveArray::new_null(values.len()),
+        valid => {
+            PrimitiveArray::new(values.into(), (valid < are_valid.len()).then(|| are_valid.into()))
+        }
+    }
+}
+
 /// Each distinct value is turned into text once.
 fn write_texts<'a, T: Eq + Hash + 'a>(
     cells: impl Iterator<Item = Option<&'a T>>,
@@ -165,7 +179,12 @@ fn write_texts<'a, T: Eq + Hash + 'a>(
             texts.len() as i32 - 1
         })
     };
-    let keys: Int32Array = cells.map(|cell| cell.map(&mut key_of)).collect();
+    let mut last = None;
+    let mut key_of_run = |value: &'a T| match last {
+        Some((known, key)) if known == value => key,
+        _ => last.insert((value, key_of(value))).1,
+    };
+    let keys = numbers::<Int32Type>(cells.map(|cell| cell.map(&mut key_of_run)));
     Arc::new(DictionaryArray::new(keys, Arc::new(StringArray::from(texts))))
 }
 

@@ -136,7 +136,9 @@ impl<T: Table> Decoder<T> {
         mut take: impl FnMut(&mut [T]) -> bool,
     ) -> io::Result<()> {
         let mut buffer = vec![T::default(); CHUNK_BYTES / size_of::<T>()];
-        for batch in ParquetFile::open(path)?.batches(&self.names(), DECODED_ROWS)? {
+        let (file, mut names) = (ParquetFile::open(path)?, self.names());
+        names.retain(|name| !file.is_empty(name));
+        for batch in file.batches(&names, DECODED_ROWS)? {
             let batch = batch?;
             self.load(&batch, keys)?;
             let (varying, constant): (Vec<_>, _) =
@@ -157,12 +159,12 @@ impl<T: Table> Decoder<T> {
 
 /// Hands on all rows of a table of the catalog, and learns their texts.
 pub fn read_rows<T: Table>(
-    path: &Path,
+    file: &ParquetFile,
     catalog: &mut Catalog,
     mut take: impl FnMut(&mut Catalog, Vec<T>),
 ) -> io::Result<()> {
     let mut decoder = Decoder::<T>::new(!0);
-    for batch in ParquetFile::open(path)?.batches(T::COLUMNS, DECODED_ROWS)? {
+    for batch in file.batches(T::COLUMNS, DECODED_ROWS)? {
         let batch = batch?;
         for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
             decoder.learn(field.name(), used_texts(array), catalog);

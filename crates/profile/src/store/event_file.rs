@@ -104,7 +104,7 @@ impl EventFile {
             file: &ListedFile,
             read: impl FnOnce(ParquetFile) -> io::Result<T>,
         ) -> Result<T, Finding> {
-            let found = file.check().and_then(|()| read(ParquetFile::open(&file.path)?));
+            let found = file.open().and_then(read);
             found.map_err(|error| file.loss(0, &error))
         }
         let mask = columns.mask(self.table);

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use arrow_schema::SchemaRef;
 
-use super::parquet_file::{self, ParquetFile};
-use super::reader::{ListedFile, read_whole};
+use super::parquet_file;
+use super::reader::read_whole;
 use super::tables::{self, PartFile, Table};
 use super::writer::PART_LIST;
 use super::{HOST_TABLES, Store, file_stem};
@@ -38,9 +38,7 @@ impl TableFiles {
     /// Whether every file is as it was written. It reads them all.
     pub fn is_whole(&self) -> bool {
         self.files.iter().all(|(path, listed)| match listed {
-            Some(listed) => {
-                ListedFile { path: path.clone(), listed: listed.clone() }.check().is_ok()
-            }
+            Some(listed) => parquet_file::checksum(path).is_ok_and(|found| found == listed.crc32),
             None => decode(path, &self.schema).is_ok(),
         })
     }
@@ -48,9 +46,10 @@ impl TableFiles {
 
 /// For the small files that no list has a checksum of.
 fn decode(path: &Path, schema: &SchemaRef) -> io::Result<()> {
-    parquet_file::check_own_checksum(path)?;
     let columns: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
-    ParquetFile::open(path)?.batches(&columns, 1 << 10)?.try_for_each(|batch| batch.map(drop))
+    parquet_file::open_self_checking(path)?
+        .batches(&columns, 1 << 10)?
+        .try_for_each(|batch| batch.map(drop))
 }
 
 impl Store {

@@ -11,6 +11,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::{DataType, Field, Schema};
+use bytes::Bytes;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
@@ -32,22 +33,33 @@ use crate::{Catalog, Span};
 const RISING: [&str; 6] =
     ["start_ns", "end_ns", "submitted_ns", "called_ns", "correlation", "sequence"];
 
-/// Writes `rows` as a new file, and waits until it is on disk.
-pub fn write<T: Table>(path: &Path, rows: &[T], catalog: &Catalog) -> io::Result<()> {
-    let file = File::create(path)?;
-    encode(&file, rows, catalog, properties())?;
-    file.sync_all()
-}
+/// Rows are read once for each column, so this many at a time must fit the processor's L2 cache.
+const CONVERTED_ROWS: usize = 2 << 10;
 
-fn encode<T: Table>(
-    out: impl Write + Send,
-    rows: &[T],
-    catalog: &Catalog,
-    properties: WriterPropertiesBuilder,
-) -> io::Result<()> {
-    let schema = T::to_arrow(&[], catalog)?.schema();
-    let batches = rows.chunks(BATCH_ROWS).map(|rows| T::to_arrow(rows, catalog));
-    encode_batches(out, schema, properties, batches)
+/// A file with no more is not compressed: setting that up for each column takes longer than all else.
+const FEW_ROWS: usize = 64;
+
+/// The rows of one file as columns, which need no catalog to be encoded.
+pub struct Converted(Arc<Schema>, Vec<RecordBatch>);
+
+impl Converted {
+    pub fn new<T: Table>(rows: &[&T], catalog: &Catalog) -> io::Result<Self> {
+        let batches = rows.chunks(CONVERTED_ROWS).map(|rows| T::to_arrow(rows, catalog));
+        Ok(Self(T::to_arrow(&[], catalog)?.schema(), batches.collect::<io::Result<_>>()?))
+    }
+
+    /// Writes a new file, and waits until it is on disk.
+    pub fn write(self, path: &Path) -> io::Result<()> {
+        let properties = self.properties();
+        write_batches(File::create(path)?, self.0, properties, self.1.into_iter().map(Ok))
+    }
+
+    fn properties(&self) -> WriterPropertiesBuilder {
+        match self.1.first().is_none_or(|batch| batch.num_rows() <= FEW_ROWS) {
+            true => properties().set_compression(Compression::UNCOMPRESSED),
+            false => properties(),
+        }
+    }
 }
 
 /// In the footer of a file that carries its own checksum. The CRC-32 follows in hexadecimal, and
@@ -59,17 +71,19 @@ const BLANK_CHECKSUM: &str = "00000000";
 pub fn encode_self_checking<T: Table>(rows: &[T], catalog: &Catalog) -> io::Result<Vec<u8>> {
     let blank = KeyValue::new("checksum".to_owned(), format!("{CHECKSUM_LABEL}{BLANK_CHECKSUM}"));
     let mut bytes = Vec::new();
-    encode(&mut bytes, rows, catalog, properties().set_key_value_metadata(Some(vec![blank])))?;
+    let columns = Converted::new(&Vec::from_iter(rows), catalog)?;
+    let properties = columns.properties().set_key_value_metadata(Some(vec![blank]));
+    encode_batches(&mut bytes, columns.0, properties, columns.1.into_iter().map(Ok))?;
     fill_in_checksum(&mut bytes);
     Ok(bytes)
 }
 
 /// Fails if a file that carries its own checksum has changed. Those of the first release carry none.
-pub fn check_own_checksum(path: &Path) -> io::Result<()> {
+pub fn open_self_checking(path: &Path) -> io::Result<ParquetFile> {
     let stored = std::fs::read(path)?;
     let mut expected = stored.clone();
     fill_in_checksum(&mut expected);
-    if stored == expected { Ok(()) } else { Err(changed()) }
+    if stored == expected { ParquetFile::new(stored) } else { Err(changed()) }
 }
 
 fn fill_in_checksum(file: &mut [u8]) {
@@ -150,15 +164,19 @@ pub fn checksum(path: &Path) -> io::Result<u32> {
     Ok(checksum.finalize())
 }
 
-/// A file whose footer has been read. Its texts are read as dictionaries.
+/// A file in memory whose footer has been read. Its texts are read as dictionaries.
 pub struct ParquetFile {
-    file: File,
+    file: Bytes,
     footer: ArrowReaderMetadata,
 }
 
 impl ParquetFile {
     pub fn open(path: &Path) -> io::Result<Self> {
-        let file = File::open(path)?;
+        Self::new(std::fs::read(path)?)
+    }
+
+    pub fn new(content: Vec<u8>) -> io::Result<Self> {
+        let file = Bytes::from(content);
         let footer = surviving(|| {
             let plain = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?;
             let fields: Vec<_> = plain.schema().fields().iter().map(|f| as_dictionary(f)).collect();
@@ -177,7 +195,7 @@ impl ParquetFile {
         let mut reader = surviving(|| {
             let wanted =
                 ProjectionMask::columns(self.footer.parquet_schema(), columns.iter().copied());
-            let (file, footer) = (self.file.try_clone()?, self.footer.clone());
+            let (file, footer) = (self.file.clone(), self.footer.clone());
             let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, footer);
             Ok(builder.with_projection(wanted).with_batch_size(rows).build()?)
         })?;
@@ -202,24 +220,43 @@ impl ParquetFile {
         self.chunks(column).map(of_chunk).reduce(|a, b| Some(a?.hull(b?)))?
     }
 
+    /// The values of a chunk's dictionary, if all its rows are from that.
+    fn dictionary(&self, chunk: &ColumnChunkMetaData) -> io::Result<Option<Bytes>> {
+        // A writer gives up on a dictionary that grows too large.
+        if !chunk.page_encoding_stats_mask().is_some_and(|it| it.is_only(Encoding::RLE_DICTIONARY))
+        {
+            return Ok(None);
+        }
+        surviving(|| {
+            let (file, rows) = (Arc::new(self.file.clone()), chunk.num_values() as usize);
+            match SerializedPageReader::new(file, chunk, rows, None)?.get_next_page()? {
+                Some(Page::DictionaryPage { buf, .. }) => Ok(Some(buf)),
+                _ => Ok(None),
+            }
+        })
+    }
+
+    /// Whether a column is known to have nothing but nulls, which are slow to decode.
+    pub fn is_empty(&self, column: &str) -> bool {
+        /// Such a chunk is one run, however many rows it has.
+        const MOST_BYTES: i64 = 100;
+        self.chunks(column).all(|chunk| {
+            chunk.uncompressed_size() <= MOST_BYTES
+                && chunk.num_values() > FEW_ROWS as i64
+                && self.dictionary(chunk).is_ok_and(|values| values.is_some_and(|it| it.is_empty()))
+        })
+    }
+
     /// All texts that a column holds. As a rule they are in its dictionary, and no row is read.
     pub fn texts(&self, column: &str) -> io::Result<Vec<String>> {
         let mut texts = Vec::new();
         for chunk in self.chunks(column).filter(|it| it.column_type() == Type::BYTE_ARRAY) {
-            let encodings = chunk.page_encoding_stats_mask();
-            // A writer gives up on a dictionary that grows too large.
-            if !encodings.is_some_and(|it| it.is_only(Encoding::RLE_DICTIONARY)) {
+            let Some(buf) = self.dictionary(chunk)? else {
                 for batch in self.batches(&[column], BATCH_ROWS)? {
                     texts.extend(used_texts(batch?.column(0)).map(str::to_owned));
                 }
                 break;
-            }
-            let first_page = surviving(|| {
-                let file = Arc::new(self.file.try_clone()?);
-                let rows = chunk.num_values() as usize;
-                Ok(SerializedPageReader::new(file, chunk, rows, None)?.get_next_page()?)
-            })?;
-            let Some(Page::DictionaryPage { buf, .. }) = first_page else { continue };
+            };
             let mut rest = &buf[..];
             while let Some((length, more)) = rest.split_first_chunk()
                 && let Some((text, more)) =

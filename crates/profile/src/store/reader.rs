@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::decoder::read_rows;
 use super::event_file::{EventFile, PartProcesses};
 use super::manifest::Manifest;
+use super::parquet_file::ParquetFile;
 use super::tables::{PartFile, Table};
 use super::writer::PART_LIST;
 use super::{Store, counters, file_stem, is_own_name, names_in, parquet_file, traces};
@@ -185,18 +186,18 @@ impl ListedFile {
             rows_read += rows.len() as u64;
             add(catalog, rows);
         };
-        if let Err(error) =
-            self.check().and_then(|()| read_rows(&self.path, catalog, count_and_add))
-        {
+        if let Err(error) = self.open().and_then(|file| read_rows(&file, catalog, count_and_add)) {
             catalog.findings.push(self.loss(rows_read, &error));
         }
     }
 
-    pub fn check(&self) -> io::Result<()> {
-        if parquet_file::checksum(&self.path)? != self.listed.crc32 {
+    /// Fails if it has changed since it was listed.
+    pub fn open(&self) -> io::Result<ParquetFile> {
+        let content = std::fs::read(&self.path)?;
+        if crc32fast::hash(&content) != self.listed.crc32 {
             return Err(parquet_file::changed());
         }
-        Ok(())
+        ParquetFile::new(content)
     }
 
     pub fn loss(&self, rows_read: u64, error: &dyn std::fmt::Display) -> Finding {
@@ -209,9 +210,8 @@ impl ListedFile {
 
 /// All rows of a file that carries its own checksum.
 pub(super) fn read_small<T: Table>(path: &Path, catalog: &mut Catalog) -> io::Result<Vec<T>> {
-    parquet_file::check_own_checksum(path)?;
     let mut all = Vec::new();
-    read_rows(path, catalog, |_, rows| all.extend(rows))?;
+    read_rows(&parquet_file::open_self_checking(path)?, catalog, |_, rows| all.extend(rows))?;
     Ok(all)
 }
 

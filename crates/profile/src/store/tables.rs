@@ -17,7 +17,7 @@ use crate::{
 pub trait Table: Default + Clone + 'static {
     const NAME: &str;
     const COLUMNS: &[&str];
-    fn to_arrow(rows: &[Self], catalog: &Catalog) -> io::Result<RecordBatch>;
+    fn to_arrow(rows: &[&Self], catalog: &Catalog) -> io::Result<RecordBatch>;
     /// One for each column.
     fn field_readers() -> Vec<Box<dyn FieldReader<Self>>>;
 }
@@ -64,7 +64,7 @@ macro_rules! tables {
             const NAME: &str = $name;
             const COLUMNS: &[&str] = &[$(stringify!($column),)*];
 
-            fn to_arrow(rows: &[Self], catalog: &Catalog) -> io::Result<RecordBatch> {
+            fn to_arrow(rows: &[&Self], catalog: &Catalog) -> io::Result<RecordBatch> {
                 RecordBatch::try_from_iter_with_nullable([$(
                     write(stringify!($column), rows, |row| &row.$($field).+ $([$index])?, catalog),
                 )*])
@@ -215,7 +215,7 @@ tables! {
 
 fn write<Row, C: Cell + 'static>(
     name: &'static str,
-    rows: &[Row],
+    rows: &[&Row],
     field: impl Fn(&Row) -> &C,
     catalog: &Catalog,
 ) -> (&'static str, ArrayRef, bool) {

@@ -1,11 +1,15 @@
 //! Adding to a store.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
 use std::{fs, io};
 
 use tempfile::TempDir;
 
+use super::parquet_file::Converted;
 use super::tables::{PartFile, Table};
 use super::{LOGS, SCRATCH_PREFIX, STAGING, Store, counters, file_stem, parquet_file};
 use crate::{
@@ -70,7 +74,11 @@ impl Store {
         Ok(PartWriter {
             store: self.clone(),
             name: file_stem(name),
-            files: Files { staging: self.staging(&file_stem(name))?, written: Vec::new() },
+            files: Files {
+                background: Background::default(),
+                staging: self.staging(&file_stem(name))?,
+                written: Vec::new(),
+            },
             dispatches: Vec::new(),
             counters: Counters::default(),
             transfers: Vec::new(),
@@ -168,14 +176,15 @@ impl PartWriter {
     /// The same, but of `catalog` only the GPUs and clocks: another part will have the processes.
     pub fn commit_events(mut self, catalog: &Catalog) -> io::Result<()> {
         let files = &mut self.files;
-        files.write_events(&mut self.dispatches, catalog)?;
+        files.write_events(&self.dispatches, catalog)?;
         files.write_counters(&self.counters, catalog)?;
-        files.write_events(&mut self.transfers, catalog)?;
-        files.write_events(&mut self.unfinished, catalog)?;
-        files.write_events(&mut self.calls, catalog)?;
-        files.write_events(&mut self.ranges, catalog)?;
-        files.write_events(&mut self.collectives, catalog)?;
-        files.write_events(&mut self.samples, catalog)?;
+        files.write_events(&self.transfers, catalog)?;
+        files.write_events(&self.unfinished, catalog)?;
+        files.write_events(&self.calls, catalog)?;
+        files.write_events(&self.ranges, catalog)?;
+        files.write_events(&self.collectives, catalog)?;
+        files.write_events(&self.samples, catalog)?;
+        files.await_background()?;
         self.store.write_hosts(catalog)?;
         let list = parquet_file::encode_self_checking(&files.written, catalog)?;
         parquet_file::write_bytes(&files.path(PartFile::NAME, PART_LIST)?, &list)?;
@@ -200,7 +209,19 @@ impl PartWriter {
 /// The file, in a part's folder of the `parts` table, that lists its other files.
 pub(super) const PART_LIST: &str = "files.parquet";
 
+/// The thread that writes a full file while the rows of the next arrive, with that file's index.
+#[derive(Default)]
+struct Background(Option<(usize, JoinHandle<io::Result<u32>>)>);
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        let _ = self.0.take().map(|(_, thread)| thread.join());
+    }
+}
+
 pub(super) struct Files {
+    /// Comes first, so that it has ended when `staging` is removed.
+    background: Background,
     staging: TempDir,
     pub written: Vec<PartFile>,
 }
@@ -213,21 +234,35 @@ impl Files {
         catalog: &Catalog,
     ) -> io::Result<()> {
         held.extend_from_slice(rows);
-        if held.len() >= FILE_ROWS { self.write_events(held, catalog) } else { Ok(()) }
-    }
-
-    fn write_events<T: Sorted>(&mut self, held: &mut Vec<T>, catalog: &Catalog) -> io::Result<()> {
-        // Longer events first, so that of two ranges that open together the outer one leads.
-        held.sort_by_key(|row| {
-            (row.lane(), row.time().map(|span| (span.start, std::cmp::Reverse(span.end))))
-        });
-        self.write(held, catalog)?;
+        if held.len() < FILE_ROWS {
+            return Ok(());
+        }
+        let columns = Converted::new(&sorted(held), catalog)?;
+        self.await_background()?;
+        let (index, path) = self.list(T::NAME, held.len())?;
+        let write = move || columns.write(&path).and_then(|()| parquet_file::checksum(&path));
+        self.background.0 = Some((index, thread::Builder::new().spawn(write)?));
         held.clear();
         Ok(())
     }
 
+    fn await_background(&mut self) -> io::Result<()> {
+        if let Some((index, thread)) = self.background.0.take() {
+            self.written[index].crc32 = thread.join().unwrap_or_else(|it| resume_unwind(it))?;
+        }
+        Ok(())
+    }
+
+    fn write_events<T: Sorted>(&mut self, held: &[T], catalog: &Catalog) -> io::Result<()> {
+        self.add_file(T::NAME, held.len(), |path| {
+            Converted::new(&sorted(held), catalog)?.write(path)
+        })
+    }
+
     pub fn write<T: Table>(&mut self, rows: &[T], catalog: &Catalog) -> io::Result<()> {
-        self.add_file(T::NAME, rows.len(), |path| parquet_file::write(path, rows, catalog))
+        self.add_file(T::NAME, rows.len(), |path| {
+            Converted::new(&Vec::from_iter(rows), catalog)?.write(path)
+        })
     }
 
     fn write_counters(&mut self, held: &Counters, catalog: &Catalog) -> io::Result<()> {
@@ -245,14 +280,20 @@ impl Files {
         write: impl FnOnce(&Path) -> io::Result<()>,
     ) -> io::Result<()> {
         if rows > 0 {
-            let number = self.written.iter().filter(|file| file.table == table).count();
-            let file = format!("{number:05}.parquet");
-            let path = self.path(table, &file)?;
+            let (index, path) = self.list(table, rows)?;
             write(&path)?;
-            let (rows, crc32) = (rows as u64, parquet_file::checksum(&path)?);
-            self.written.push(PartFile { table: table.into(), file, rows, crc32 });
+            self.written[index].crc32 = parquet_file::checksum(&path)?;
         }
         Ok(())
+    }
+
+    /// Adds a file to `written`, as yet without its checksum. Gives its index there, and its path.
+    fn list(&mut self, table: &str, rows: usize) -> io::Result<(usize, PathBuf)> {
+        let number = self.written.iter().filter(|file| file.table == table).count();
+        let file = format!("{number:05}.parquet");
+        let path = self.path(table, &file)?;
+        self.written.push(PartFile { table: table.into(), file, rows: rows as u64, crc32: 0 });
+        Ok((self.written.len() - 1, path))
     }
 
     pub fn path(&self, table: &str, file: &str) -> io::Result<PathBuf> {
@@ -260,6 +301,18 @@ impl Files {
         fs::create_dir_all(&folder)?;
         Ok(folder.join(file))
     }
+}
+
+/// By lane and start. Longer events come first, so that of two ranges that open together the outer
+/// one leads.
+fn sorted<T: Sorted>(rows: &[T]) -> Vec<&T> {
+    let mut lanes = BTreeMap::<_, Vec<&T>>::new();
+    for run in rows.chunk_by(|a, b| a.lane() == b.lane()) {
+        lanes.entry(run[0].lane()).or_default().extend(run);
+    }
+    let order = |row: &&T| row.time().map(|span| (span.start, Reverse(span.end)));
+    lanes.values_mut().for_each(|lane| lane.sort_by_key(order));
+    lanes.into_values().flatten().collect()
 }
 
 /// An event table, whose files are sorted by lane and start.

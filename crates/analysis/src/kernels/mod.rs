@@ -1,5 +1,7 @@
 //! Each kernel with the spread of its durations and the resources that it was launched with.
 
+mod histogram;
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -9,6 +11,8 @@ use serde::{Deserialize, Serialize};
 use wavetap_profile::{Catalog, Dispatch, Event, GpuId, NameId};
 use wavetap_query::Filter;
 
+use self::histogram::DurationCounts;
+pub use self::histogram::Histogram;
 use crate::activity::{Detail, Durations, KernelTotal, KernelTotals, Tally, merge_maps, share};
 
 /// The kernels of a profile, by falling time.
@@ -42,15 +46,6 @@ pub struct KernelRow {
     pub other_launches: u64,
 }
 
-/// Durations in bins that grow by about the same factor.
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Histogram {
-    /// Where each bin begins, and where the last one ends.
-    pub edges_ns: Vec<u64>,
-    /// How many durations each bin has.
-    pub counts: Vec<u64>,
-}
-
 /// The executions of a kernel that were launched alike.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Launches {
@@ -82,9 +77,6 @@ pub struct Resources {
     pub sgprs: Option<u32>,
 }
 
-const MOST_BINS: u32 = 40;
-/// Durations are counted in steps of 1/128 of a power of two, from which the bins are made.
-const STEP_BITS: u32 = 7;
 /// A grid that follows the input differs at every launch. No stored file has this many rows, so
 /// the ways that are counted at all are counted whole.
 const LAUNCHES_COUNTED: usize = 1 << 20;
@@ -96,7 +88,7 @@ pub type Tabulator = KernelTotals<Executions>;
 /// How the executions of a kernel differ.
 #[derive(Clone, Default)]
 pub struct Executions {
-    by_step: FxHashMap<u32, u64>,
+    durations: DurationCounts,
     by_resources: IndexMap<Resources, Tally, FxBuildHasher>,
     /// The index of the last execution's resources, which the next is likely to have too.
     last: usize,
@@ -137,7 +129,7 @@ fn rows(
             dispatches: tally.count,
             time: tally.durations(),
             share: share(tally.total(), whole),
-            histogram: detail.histogram(),
+            histogram: detail.durations.histogram(),
             other_launches: tally.count - launches.iter().map(|it| it.dispatches).sum::<u64>(),
             launches,
         }
@@ -165,7 +157,7 @@ impl Detail for Executions {
 
     fn add(&mut self, row: &Dispatch) {
         if let Some(span) = row.span() {
-            *self.by_step.entry(step_of(span.duration())).or_default() += 1;
+            self.durations.add(span.duration());
         }
         let Dispatch { grid, workgroup, lds_bytes, scratch_bytes, vgprs, agprs, sgprs, .. } = *row;
         let resources =
@@ -174,7 +166,7 @@ impl Detail for Executions {
     }
 
     fn merge(&mut self, later: Self) {
-        merge_maps(&mut self.by_step, later.by_step, |own, more| *own += more);
+        self.durations.merge(later.durations);
         for (resources, tally) in later.by_resources {
             self.launched_with(resources).into_iter().for_each(|own| own.merge(tally));
         }
@@ -191,18 +183,6 @@ impl Executions {
         Some(&mut self.by_resources[self.last])
     }
 
-    fn histogram(&self) -> Option<Histogram> {
-        let (low, high) = (*self.by_step.keys().min()?, *self.by_step.keys().max()?);
-        let width = (high - low + 1).div_ceil(MOST_BINS);
-        let bins = (high - low) / width + 1;
-        let mut counts = vec![0; bins as usize];
-        self.by_step
-            .iter()
-            .for_each(|(step, count)| counts[((step - low) / width) as usize] += count);
-        let edges = (0..=bins).map(|bin| start_of((low + bin * width).min(high + 1)));
-        Some(Histogram { edges_ns: edges.collect(), counts })
-    }
-
     fn launches(&self) -> Vec<Launches> {
         let mut launches: Vec<_> = self.by_resources.iter().collect();
         launches.sort_by_key(|(resources, tally)| (Reverse(tally.count), **resources));
@@ -215,31 +195,11 @@ impl Executions {
     }
 }
 
-fn step_of(duration: u64) -> u32 {
-    let shift = duration.max(1).ilog2().saturating_sub(STEP_BITS);
-    (shift << STEP_BITS) + (duration >> shift) as u32
-}
-
-/// The shortest duration of a step.
-fn start_of(step: u32) -> u64 {
-    let shift = (step >> STEP_BITS).saturating_sub(1);
-    u64::from(step - (shift << STEP_BITS)).saturating_mul(1 << shift)
-}
-
 #[cfg(test)]
 mod tests {
     use wavetap_profile::{Builder, GpuEntry, Lane, Process};
 
     use super::*;
-
-    #[test]
-    fn every_duration_lies_in_its_step() {
-        for duration in (0..2000).chain((10..64).flat_map(|bit| [(1 << bit) - 1, 1 << bit])) {
-            let step = step_of(duration);
-            assert!((start_of(step)..start_of(step + 1)).contains(&duration), "{duration}");
-        }
-        assert_eq!(start_of(step_of(u64::MAX) + 1), u64::MAX);
-    }
 
     #[test]
     fn kernels_are_listed_for_each_gpu_and_for_all() {
