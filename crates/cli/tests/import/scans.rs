@@ -63,7 +63,10 @@ fn real_profiles_give_the_same_bytes_on_any_number_of_threads() {
     let Some(data) = shared_data("data") else { return };
     let folder = Folder::new();
     for (source, commands) in [
-        ("kineto/v100-8ranks-dlrm", ["report --json --by operator", "export --format chrome -o -"]),
+        (
+            "profiles/kineto/v100-8ranks-dlrm",
+            ["report --json --by operator", "export --format chrome -o -"],
+        ),
         ("workloads/omniperf1_mi200_mixbench", ["metrics --json", "roofline --json"]),
     ] {
         let source = data.join(source);

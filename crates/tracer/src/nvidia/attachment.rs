@@ -214,8 +214,12 @@ impl Cuda {
     }
 
     fn enable_callbacks(&self, state: &Attachment, is_on: bool, chosen: impl Fn(&Api) -> bool) {
+        // After the runtime's callbacks had been turned on within `cudaProfilerStart`, CUPTI 13 gave
+        // the program's profiler no more of the runtime's calls, until it was finalized. It is not
+        // finalized under a borrowed subscription, so there only the driver's calls are followed.
+        let is_borrowed = state.subscription.is_some_and(|it| it.is_borrowed);
         let apis = self.calls.apis.get().into_iter().flat_map(Apis::all);
-        apis.filter(|api| chosen(api))
+        apis.filter(|api| chosen(api) && !(is_borrowed && api.domain == cupti::RUNTIME))
             .for_each(|it| self.enable_callback(state, is_on, it.domain, it.id));
     }
 
