@@ -1,5 +1,7 @@
 """Times `wavetap report` on a PyTorch trace, against Perfetto's engine and at ten times its length.
 
+Each export of the trace is timed against that report.
+
     python3 bench/pytorch_trace.py target/release/wavetap
 
 Needs ../shared, scripts/setup-tests, GNU time, and 2.5 GB in the temporary folder.
@@ -22,6 +24,7 @@ from pathlib import Path
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 TOOLS = Path(os.environ.get("WAVETAP_TEST_TOOLS") or Path.home() / ".cache/wavetap-tests")
 COPIES = 10
+EXPORTS = ["pftrace", "json", "csv", "html"]
 
 
 @dataclass(frozen=True)
@@ -109,13 +112,15 @@ def main() -> int:
             f"wavetap, {sizes[0]}": [*report, short],
             f"wavetap, {sizes[1]}": [*report, long],
         }
+        for ending in EXPORTS:
+            commands[f"to .{ending}"] = [report[0], "export", short, "-o", f"{folder}/out.{ending}"]
         runs: dict[str, list[Measurement]] = {name: [] for name in commands}
         for _ in range(arguments.rounds):
             for name, command in commands.items():
                 runs[name].append(measure(command))
 
     medians = {name: median(measurements) for name, measurements in runs.items()}
-    peer, once, tenfold = medians.values()
+    peer, once, tenfold, *exports = medians.values()
     kernels, kernel_ns = totals(once)
     if peer.output.split() != [str(kernels), "kernels", str(kernel_ns), "ns"]:
         sys.exit(f"wavetap finds {kernels} kernels in {kernel_ns} ns, Perfetto {peer.output}")
@@ -134,6 +139,9 @@ def main() -> int:
         ("Ten times as long in at most 11 times the time", f"{growth:.1f}", growth <= 11),
         ("and under 1 GB", f"{gigabytes:.3f}", gigabytes < 1),
     ]
+    for ending, export in zip(EXPORTS, exports, strict=True):
+        times = export.seconds / once.seconds
+        targets.append((f".{ending} in 1.5 times the report's time", f"{times:.2f}", times <= 1.5))
     print("\n| Target | Measured | Met |\n|---|---|---|")
     for target, figure, is_met in targets:
         print(f"| {target} | {figure} | {'yes' if is_met else 'NO'} |")

@@ -26,6 +26,9 @@ pub trait Fold: Sink + Send + Sync + Sized {
 
     /// Takes over the events of a fork.
     fn merge(&mut self, later: Self) -> io::Result<()>;
+
+    /// Tells it, before it is forked, that no work in the profile names an operator.
+    fn expect_no_operators(&mut self) {}
 }
 
 impl<S: Sink + ?Sized> Sink for &mut S {
@@ -66,6 +69,11 @@ impl<A: Fold, B: Fold> Fold for (A, B) {
     fn merge(&mut self, later: Self) -> io::Result<()> {
         self.0.merge(later.0)?;
         self.1.merge(later.1)
+    }
+
+    fn expect_no_operators(&mut self) {
+        self.0.expect_no_operators();
+        self.1.expect_no_operators();
     }
 }
 

@@ -86,6 +86,9 @@ impl Profile {
 
     /// Adds the events that the filter keeps to `fold`, on all cores.
     pub fn fold<F: Fold>(&mut self, mut fold: F) -> io::Result<F> {
+        if !self.may_have_operators() {
+            fold.expect_no_operators();
+        }
         let (columns, empty) = (self.columns_for(&fold), fold.fork());
         let (wanted, mut seen) = self.choose(columns);
         let read = |piece| {
@@ -127,13 +130,16 @@ impl Profile {
         self.read_columns(piece, self.columns_for(sink), sink).map(drop)
     }
 
+    fn may_have_operators(&self) -> bool {
+        let may_have =
+            |it: &Piece| it.contents.has_operators || matches!(it.source, Source::Spooled(_));
+        self.has_streamed || self.pieces.iter().any(may_have)
+    }
+
     fn columns_for(&self, sink: &dyn Sink) -> Columns {
         let columns = self.filter.selection().with_needs(sink.columns());
-        let may_have_operators = |piece: &Piece| {
-            piece.contents.has_operators || matches!(piece.source, Source::Spooled(_))
-        };
         let is_tied = match columns.ties {
-            Ties::WithOperators => self.has_streamed || self.pieces.iter().any(may_have_operators),
+            Ties::WithOperators => self.may_have_operators(),
             ties => ties == Ties::Always,
         };
         if !is_tied {

@@ -40,6 +40,16 @@ pub struct Events {
     untimed: BTreeMap<GpuId, Untimed>,
 }
 
+/// What all slices of one subject share.
+#[derive(Clone, Copy)]
+struct Numbered {
+    label: u32,
+    /// Its index in [`Events::lanes`].
+    lane: usize,
+    level: u16,
+    is_track: bool,
+}
+
 /// All that there is to draw.
 pub struct Closed {
     pub subjects: Vec<Subject>,
@@ -67,9 +77,17 @@ impl Sink for Events {
                 };
                 self.add(row.into(), span, row.correlation)
             }),
-            Batch::Calls(rows) => rows.iter().try_for_each(|row| {
-                self.add(row.into(), Span { start: row.start_ns, end: row.end_ns }, row.correlation)
-            }),
+            Batch::Calls(rows) => {
+                let subject = |it: &Call| (it.process, it.thread, it.name, it.error);
+                rows.chunk_by(|a, b| subject(a) == subject(b)).try_for_each(|rows| {
+                    let numbered = self.number((&rows[0]).into());
+                    rows.iter().try_for_each(
+                        |&Call { start_ns: start, end_ns: end, correlation, .. }| {
+                            self.add_numbered(numbered, Span { start, end }, correlation)
+                        },
+                    )
+                })
+            }
             Batch::Ranges(rows) => rows.iter().try_for_each(|row| {
                 self.add(row.into(), Span { start: row.start_ns, end: row.end_ns }, None)
             }),
@@ -98,7 +116,7 @@ impl Fold for Events {
 
     fn merge(&mut self, mut later: Self) -> io::Result<()> {
         let mut sources = later.take_sources()?;
-        let labels: Vec<_> = later.subjects.into_keys().map(|it| self.number(it).0).collect();
+        let labels: Vec<_> = later.subjects.into_keys().map(|it| self.number(it).label).collect();
         for label in sources.iter_mut().flat_map(|source| &mut source.labels) {
             *label = labels[*label as usize];
         }
@@ -128,28 +146,38 @@ impl Events {
         Self { scratch, ..Self::default() }
     }
 
-    /// The label of a subject, and the place of its lane.
     #[inline(always)]
-    fn number(&mut self, subject: Subject) -> (u32, usize) {
+    fn number(&mut self, subject: Subject) -> Numbered {
+        let (level, is_track) = (subject.level(), matches!(subject, Subject::Level(_)));
         if let Some((label, _, lane)) = self.subjects.get_full(&subject) {
-            return (label as u32, *lane);
+            return Numbered { label: label as u32, lane: *lane, level, is_track };
         }
-        let lane = self.lanes.entry(subject.place());
-        let place = lane.index();
-        lane.or_default();
-        (self.subjects.insert_full(subject, place).0 as u32, place)
+        let entry = self.lanes.entry(subject.place());
+        let lane = entry.index();
+        entry.or_default();
+        Numbered { label: self.subjects.insert_full(subject, lane).0 as u32, lane, level, is_track }
     }
 
     #[inline(always)]
     fn add(&mut self, subject: Subject, span: Span, correlation: Option<u64>) -> io::Result<()> {
+        let numbered = self.number(subject);
+        self.add_numbered(numbered, span, correlation)
+    }
+
+    #[inline(always)]
+    fn add_numbered(
+        &mut self,
+        subject: Numbered,
+        span: Span,
+        correlation: Option<u64>,
+    ) -> io::Result<()> {
+        let Numbered { label, lane, level, is_track } = subject;
         // As in every total, a span that ends before it starts has no length.
         let span = Span { end: span.end.max(span.start), ..span };
         // Sensors are read a little past the end, and are cut to what else there is.
-        if !matches!(subject, Subject::Level(_)) {
+        if !is_track {
             self.extent = Some(self.extent.map_or(span, |extent| extent.hull(span)));
         }
-        let level = subject.level();
-        let (label, lane) = self.number(subject);
         let held = &mut self.lanes[lane].1;
         held.push(Occurrence { span, level, label, correlation });
         self.held += 1;
@@ -227,7 +255,7 @@ impl Events {
     }
 
     fn add_late(&mut self, subject: Subject, span: Span, correlation: Option<u64>) {
-        let (label, lane) = self.number(subject);
+        let Numbered { label, lane, .. } = self.number(subject);
         self.lanes[lane].0.late.push(Occurrence { span, level: u16::MAX, label, correlation });
     }
 

@@ -10,13 +10,17 @@ use tempfile::SpooledTempFile;
 /// first should rise, and is stored as its steps. This is several times as fast as varints.
 pub fn pack<const N: usize>(rows: impl ExactSizeIterator<Item = [u64; N]> + Clone) -> Vec<u8> {
     let (count, first) = (rows.len(), rows.clone().next().map_or(0, |row| row[0]));
-    let rows = rows.scan(first, |last, mut row| {
+    let with_step = |mut row: [u64; N], last: &mut u64| {
         row[0] = row[0].wrapping_sub(mem::replace(last, row[0]));
-        Some(row)
-    });
-    let bounds = rows.clone().fold([(u64::MAX, 0); N], |bounds, row| {
-        array::from_fn(|at| (row[at].min(bounds[at].0), row[at].max(bounds[at].1)))
-    });
+        row
+    };
+    let (mut bounds, mut last) = ([(u64::MAX, 0); N], first);
+    for row in rows.clone() {
+        let row = with_step(row, &mut last);
+        for at in 0..N {
+            bounds[at] = (row[at].min(bounds[at].0), row[at].max(bounds[at].1));
+        }
+    }
     let width = |spread: u64| (u64::BITS - spread.leading_zeros()).div_ceil(8) as usize;
     let columns = bounds.map(|(low, high)| (low, width(high.saturating_sub(low))));
     let mut bytes = postcard::to_stdvec(&(count, first, &columns[..])).unwrap_or_default();
@@ -25,12 +29,15 @@ pub fn pack<const N: usize>(rows: impl ExactSizeIterator<Item = [u64; N]> + Clon
     let length = end + count * columns.iter().map(|it| it.1).sum::<usize>() + 8;
     bytes.reserve_exact(length - end);
     bytes.resize(length, 0);
-    rows.for_each(|row| {
-        for (value, (low, width)) in row.into_iter().zip(columns) {
-            bytes[end..end + 8].copy_from_slice(&(value - low).to_le_bytes());
+    last = first;
+    for row in rows {
+        let row = with_step(row, &mut last);
+        for at in 0..N {
+            let (low, width) = columns[at];
+            bytes[end..end + 8].copy_from_slice(&(row[at] - low).to_le_bytes());
             end += width;
         }
-    });
+    }
     bytes
 }
 
@@ -46,10 +53,11 @@ pub fn unpack<const N: usize>(bytes: &[u8]) -> impl Iterator<Item = [u64; N]> {
         (length - width, u64::MAX.unbounded_shr(64 - 8 * width as u32), low)
     });
     (0..count).map(move |number| {
-        let mut row = columns.map(|(offset, mask, low)| {
-            let word = bytes[number * length + offset..].first_chunk().copied().unwrap_or_default();
-            (u64::from_le_bytes(word) & mask) + low
-        });
+        let (mut row, bytes) = ([0; N], &bytes[number * length..]);
+        for (value, (offset, mask, low)) in row.iter_mut().zip(&columns) {
+            let word = bytes[*offset..].first_chunk().copied().unwrap_or_default();
+            *value = (u64::from_le_bytes(word) & mask) + low;
+        }
         last = last.wrapping_add(row[0]);
         row[0] = last;
         row

@@ -98,11 +98,11 @@ impl Hash for Subject {
     fn hash<H: Hasher>(&self, state: &mut H) {
         match self {
             Self::Kernel(Dispatch { lane, kernel, grid, lds_bytes, caller, .. }) => {
-                let [x, y, z] = grid.map(Option::unwrap_or_default);
+                let (x, y, z) = (grid[0].unwrap_or(0), grid[1].unwrap_or(0), grid[2].unwrap_or(0));
                 let sizes = x ^ y << 24 ^ z << 40 ^ u64::from(lds_bytes.unwrap_or(0)) << 44;
                 let place = (lane.gpu, lane.process, lane.stream.or(lane.queue).unwrap_or(0));
-                let [operator, shapes] =
-                    [caller.operator, caller.shapes].map(Option::unwrap_or_default);
+                let (operator, shapes) =
+                    (caller.operator.unwrap_or_default(), caller.shapes.unwrap_or_default());
                 (place, kernel, sizes, operator, shapes).hash(state);
             }
             Self::Transfer(row) => (row.lane, row.kind, row.bytes, row.caller).hash(state),

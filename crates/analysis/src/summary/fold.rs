@@ -31,6 +31,7 @@ pub struct Summarizer {
     pub(super) host: HostWork,
     pub(super) rounds: Rounds,
     pub(super) operators: Operators,
+    lacks_operators: bool,
     pub(super) steps: Steps,
     pub(super) tracks: Tracks,
     pub(super) grouper: Option<Grouper>,
@@ -62,7 +63,9 @@ impl Sink for Summarizer {
                 rows.iter().for_each(|row| *self.unfinished.entry(row.lane.gpu).or_default() += 1)
             }
             Batch::Calls(rows) => {
-                self.operators.add_calls(rows);
+                if !self.lacks_operators {
+                    self.operators.add_calls(rows);
+                }
                 self.host.add_calls(rows);
             }
             Batch::Ranges(rows) => self.host.add_ranges(rows),
@@ -85,7 +88,12 @@ impl Sink for Summarizer {
 
 impl Fold for Summarizer {
     fn fork(&self) -> Self {
-        Self { host: self.host.fork(), ..Self::grouping(self.grouper.as_ref().map(|it| it.by)) }
+        let (host, lacks_operators) = (self.host.fork(), self.lacks_operators);
+        Self { host, lacks_operators, ..Self::grouping(self.grouper.as_ref().map(|it| it.by)) }
+    }
+
+    fn expect_no_operators(&mut self) {
+        self.lacks_operators = true;
     }
 
     fn merge(&mut self, later: Self) -> io::Result<()> {
