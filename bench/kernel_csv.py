@@ -70,7 +70,9 @@ def compare(
     print(f"{title:<38}{'wall s':>8} {'CPU s':>8} {'peak MB':>8}")
     medians = {}
     for name, own in runs.items():
-        seconds = [json.loads(run.output)["seconds"] if name == PEER else run.seconds for run in own]
+        seconds = [
+            json.loads(run.output)["seconds"] if name == PEER else run.seconds for run in own
+        ]
         median = medians[name] = Measurement(
             statistics.median(seconds),
             statistics.median(run.cpu_seconds for run in own),
