@@ -20,7 +20,8 @@ static void one_process() {
   CHECK(ncclCommInitAll(all, 2, nullptr));
   for (int gpu : {0, 1}) CHECK(hipSetDevice(gpu)), data[gpu] = device_buffer();
   void *looked_up = dlsym(dlopen("librccl.so.1", RTLD_NOW), "ncclAllReduce");
-  decltype(&ncclAllReduce) all_reduce[] = {ncclAllReduce, (decltype(&ncclAllReduce))looked_up};
+  using AllReduce = decltype(ncclAllReduce);
+  AllReduce *all_reduce[] = {ncclAllReduce, (AllReduce *)looked_up};
   CHECK(ncclGroupStart());
   for (int gpu : {0, 1}) CHECK(all_reduce[gpu](data[gpu], data[gpu], 10, ncclFloat32, ncclSum, all[gpu], nullptr));
   CHECK(ncclGroupEnd());
