@@ -41,7 +41,8 @@ enum Source {
 }
 
 impl Profile {
-    /// Checks the files of the tables that `spool` is for. One that is damaged becomes a finding.
+    /// Checks the files, and keeps those of the tables that `spool` is for. One that is damaged
+    /// becomes a finding.
     pub(crate) fn new(mut catalog: Catalog, mut files: Vec<EventFile>, mut spool: Spool) -> Self {
         let spooled = |block: Block| Piece {
             table: block.table,
@@ -50,13 +51,17 @@ impl Profile {
         };
         let mut pieces: Vec<_> = spool.blocks.drain(..).map(spooled).collect();
         let columns = spool.columns();
-        files.retain(|file| columns.has(file.table));
+        // Settling the clocks alone must not cost a reading of every file.
+        if !files.iter().any(|it| it.table != EventTable::Collectives && columns.has(it.table)) {
+            files.retain(|file| columns.has(file.table));
+        }
         let check = |file: EventFile| file.check(columns).map(|checked| (file, checked));
         let Ok(()) = POOL.in_order(
             files.into_iter(),
             || check,
             |checked| {
                 match checked {
+                    Ok((file, _)) if !columns.has(file.table) => {}
                     Ok((file, checked)) => pieces.push(Piece {
                         table: file.table,
                         contents: file.learn(checked, &mut catalog),

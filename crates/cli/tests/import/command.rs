@@ -55,6 +55,16 @@ fn a_kept_summary_hides_no_damage() {
 }
 
 #[test]
+fn the_gate_fails_on_damage_to_a_table_that_it_does_not_compare() {
+    let folder = run();
+    folder.output(&["import", "run", "-o", "stored"]);
+    let gate = || folder.run(&["diff", "run", "stored", "--fail-above", "5%"]).status.code();
+    assert_eq!(gate(), Some(0));
+    fs::remove_dir_all(folder.path("stored/calls")).unwrap();
+    assert_eq!(gate(), Some(1));
+}
+
+#[test]
 fn nothing_is_replaced_unasked_or_by_a_failure() {
     let folder =
         run().and("one.csv", kernel_trace(&["2"])).and("stored/notes.txt", "mine").and("bad", "?");
