@@ -90,8 +90,10 @@ fn spans(parts: &[Part]) -> impl Iterator<Item = (Span, usize)> {
 /// The duration of the kernel that waited for no other, and its member.
 fn last_to_come(parts: &[Part], matched: &Matched, catalog: &Catalog) -> Option<(u64, usize)> {
     spans(parts).nth(1)?;
-    let shortest = spans(parts).min_by_key(|(span, member)| (span.duration(), *member))?;
-    let latest = spans(parts).max_by_key(|(span, _)| span.start)?;
+    // A tie must not go by the order in which the inputs were read.
+    let seat = |member: usize| (catalog[matched.members[member].0].rank, matched.members[member]);
+    let shortest = spans(parts).min_by_key(|(span, member)| (span.duration(), seat(*member)))?;
+    let latest = spans(parts).max_by_key(|(span, member)| (span.start, seat(*member)))?;
     let [one, other] = [shortest, latest].map(|(_, member)| matched.members[member].0);
     let is_aligned = |process| catalog.clock_of(process).is_some_and(|it| it.error_ns.is_some());
     let are_comparable = catalog[one].clock_key() == catalog[other].clock_key()
