@@ -30,6 +30,9 @@ for _ in range(2):
     with torch.profiler.profile() as profile:
         work()
     profiles.append(profile)
+    # With TEARDOWN_CUPTI, PyTorch finalizes CUPTI in a later call. A graph's replay does not survive that.
+    for _ in range(2):
+        time.sleep(0.5), torch.cuda.synchronize()
     torch.cuda.profiler.start(), work(), torch.cuda.profiler.stop()
     time.sleep(1), work()
 for profile in profiles:
@@ -84,8 +87,8 @@ def pytorch_in_turns(machine: Machine) -> None:
             sys.executable, "-c", TURNS, options=options, TEARDOWN_CUPTI=teardown
         )
         assert recording.done.stdout == expected, expected
+        assert [count(recording, it) for it in ("::sin", "::cos", "spin")] == [2] * 3
         if teardown == "0":
-            assert [count(recording, it) for it in ("::sin", "::cos", "spin")] == [2] * 3
             assert recording.problems() == {}
             spins = [row for row in recording.dispatches() if "spin" in row["kernel"]]
             calls = {row["correlation"]: int(row["start_ns"]) for row in recording.table("calls")}
