@@ -10,8 +10,8 @@ use std::{env, fs};
 fn main() {
     let variable = |name: &str| env::var(name).expect("cargo sets this for build scripts");
     let (workspace, target) = (PathBuf::from(variable("OUT_DIR")), variable("TARGET"));
-    let [tracer, wire, gpu_sys] =
-        ["SOURCES", "WIRE", "GPU_SYS"].map(|key| variable(&format!("DEP_WAVETAP_TRACER_{key}")));
+    let [tracer, wire, gpu_sys, stacks] = ["SOURCES", "WIRE", "GPU_SYS", "STACKS"]
+        .map(|key| variable(&format!("DEP_WAVETAP_TRACER_{key}")));
 
     let manifest = format!(
         r#"
@@ -21,6 +21,7 @@ fn main() {
         dependencies.wavetap-tracer.path = {tracer:?}
         patch.crates-io.wavetap-wire.path = {wire:?}
         patch.crates-io.wavetap-gpu-sys.path = {gpu_sys:?}
+        patch.crates-io.wavetap-stacks.path = {stacks:?}
         # Optimised in every profile: it runs inside the program that is being measured.
         profile.release = {{ lto = "fat", codegen-units = 1, strip = "debuginfo" }}
         "#
@@ -63,7 +64,7 @@ fn main() {
         "preload.c did not build"
     );
     println!("cargo::rustc-env=PRELOAD_LIBRARY={}", preload.display());
-    for sources in [tracer, wire, gpu_sys] {
+    for sources in [tracer, wire, gpu_sys, stacks] {
         println!("cargo::rerun-if-changed={sources}");
     }
 }

@@ -7,5 +7,6 @@ fn main() {
     println!("cargo::metadata=sources={}", variable("CARGO_MANIFEST_DIR"));
     println!("cargo::metadata=wire={}", variable("DEP_WAVETAP_WIRE_SOURCES"));
     println!("cargo::metadata=gpu_sys={}", variable("DEP_WAVETAP_GPU_SYS_SOURCES"));
+    println!("cargo::metadata=stacks={}", variable("DEP_WAVETAP_STACKS_SOURCES"));
     println!("cargo::rerun-if-changed=build.rs");
 }

@@ -5,6 +5,7 @@
 mod activity;
 pub mod diff;
 pub mod findings;
+pub mod host;
 pub mod isa;
 pub mod job;
 pub mod kernels;

@@ -7,8 +7,8 @@ use ::csv::WriterBuilder;
 use rustc_hash::FxHashMap;
 use wavetap_analysis::redaction::{Redactor, Text};
 use wavetap_profile::{
-    Aliases, Batch, Call, Catalog, Columns, Dispatch, Finding, GpuId, Lane, NameId, Pause,
-    ProcessId, Range, Sample, Sink, Span, Transfer, Unfinished, inert,
+    Aliases, Batch, Call, Catalog, Columns, Dispatch, Finding, GpuId, Lane, Message, NameId, Pause,
+    ProcessId, Range, Sample, Sink, Span, Stack, ThreadSample, Transfer, Unfinished, inert,
 };
 use wavetap_query::Query;
 
@@ -29,6 +29,12 @@ pub enum Table {
     Samples,
     /// When a process ran with recording turned off.
     Pauses,
+    /// The operations of MPI.
+    Messages,
+    /// The stacks that calls and samples of threads refer to.
+    Stacks,
+    /// What the host's threads were doing.
+    ThreadSamples,
 }
 
 pub fn write(
@@ -52,6 +58,7 @@ pub fn write(
     writer.header()?;
     match table {
         Table::Pauses => writer.rows(&catalog.pauses, Writer::pause)?,
+        Table::Stacks => writer.rows(&catalog.stacks.rows(), Writer::stack)?,
         _ => profile.scan(&mut writer)?,
     }
     Ok(crate::kept_of(profile.catalog, &profile.filter).findings)
@@ -66,7 +73,9 @@ impl Table {
             Self::Ranges => Columns::NONE.and_all::<Range>(),
             Self::Unfinished => Columns::NONE.and_all::<Unfinished>(),
             Self::Samples => Columns::NONE.and_all::<Sample>(),
-            Self::Pauses => Columns::NONE,
+            Self::Messages => Columns::NONE.and_all::<Message>(),
+            Self::ThreadSamples => Columns::NONE.and_all::<ThreadSample>(),
+            Self::Pauses | Self::Stacks => Columns::NONE,
         }
     }
 }
@@ -149,6 +158,10 @@ impl<W: Write> Sink for Writer<'_, W> {
             (Table::Ranges, Batch::Ranges(rows)) => self.rows(rows, Self::range),
             (Table::Unfinished, Batch::Unfinished(rows)) => self.rows(rows, Self::unfinished),
             (Table::Samples, Batch::Samples(rows)) => self.rows(rows, Self::sample),
+            (Table::Messages, Batch::Messages(rows)) => self.rows(rows, Self::message),
+            (Table::ThreadSamples, Batch::ThreadSamples(rows)) => {
+                self.rows(rows, Self::thread_sample)
+            }
             _ => Ok(()),
         }
     }
@@ -177,11 +190,19 @@ impl<W: Write> Writer<'_, W> {
                 CALLER,
                 "pageable",
             ],
-            Table::Calls => &["process thread name kind", TIMES, "correlation error stream event"],
+            Table::Calls => {
+                &["process thread name kind", TIMES, "correlation error stream event stack"]
+            }
             Table::Ranges => &["process thread name", TIMES, "depth"],
             Table::Unfinished => &[LANE, "name submitted_ns correlation", DEVICE],
             Table::Samples => &["gpu process quantity", TIMES, "value cause"],
             Table::Pauses => &["process", TIMES],
+            Table::Messages => &[
+                "process thread operation bytes communicator size rank peer tag sequence called_ns",
+                TIMES,
+            ],
+            Table::Stacks => &["process stack parent kind origin function file line library"],
+            Table::ThreadSamples => &["process thread", TIMES, "samples stack state holds_gil"],
         };
         self.line = Cells::of(columns.iter().flat_map(|names| names.split(' ')));
         self.end_line()
@@ -238,6 +259,40 @@ impl<W: Write> Writer<'_, W> {
         self.names([row.error]);
         self.line.integers([row.stream]);
         self.line.integers([row.event]);
+        self.line.integers([row.stack]);
+    }
+
+    fn message(&mut self, row: &Message) {
+        self.process(Some(row.process));
+        self.line.integers([Some(row.thread)]);
+        self.line.word(row.operation.word());
+        self.line.integers([row.bytes]);
+        self.names([row.communicator]);
+        self.line.integers([row.size, row.rank, row.peer, row.tag]);
+        self.line.integers([row.sequence]);
+        self.line.integers([Some(row.called_ns)]);
+        self.line.times(Some(row.start_ns), Some(row.end_ns));
+    }
+
+    fn stack(&mut self, &Stack { process, id, parent, frame }: &Stack) {
+        self.process(Some(process));
+        self.line.integers([Some(id), parent]);
+        self.line.word(frame.kind.word());
+        self.line.word(frame.origin.word());
+        self.names([frame.function]);
+        let file = frame.file.map_or("", |file| &self.catalog.names[file]);
+        self.line.add(&Cells::of([&*self.redactor.redact(Text::Path, file)]));
+        self.line.integers([frame.line]);
+        self.names([frame.library]);
+    }
+
+    fn thread_sample(&mut self, row: &ThreadSample) {
+        self.process(Some(row.process));
+        self.line.integers([Some(row.thread)]);
+        self.line.times(Some(row.start_ns), Some(row.end_ns));
+        self.line.integers([row.samples, row.stack]);
+        self.line.word(row.state.word());
+        self.line.value(row.holds_gil);
     }
 
     fn range(&mut self, row: &Range) {

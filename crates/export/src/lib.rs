@@ -7,6 +7,7 @@
 
 mod chrome;
 mod csv;
+mod folded;
 pub mod metrics;
 mod perfetto;
 mod redacted;
@@ -20,6 +21,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread;
 
 use wavetap_analysis::redaction::Redactor;
+use wavetap_analysis::summary::Weight;
 use wavetap_profile::{Catalog, Finding};
 use wavetap_query::{Filter, Query};
 use wavetap_timeline::Events;
@@ -36,6 +38,8 @@ pub enum Format {
     Chrome,
     /// One event table.
     Csv(Table),
+    /// Time by stack, for a flame graph.
+    Folded(Weight),
     /// One thread trace, for the Radeon GPU Profiler.
     Rgp {
         /// Whether its code objects keep their debug information.
@@ -84,11 +88,12 @@ fn encode(
 ) -> io::Result<Vec<Finding>> {
     let mut out = BufWriter::with_capacity(256 << 10, out);
     let timeline = || {
-        let (events, catalog, filter) = query.fold(Events::default())?;
+        let (events, catalog, filter) = query.fold(Events::with_sampled_stacks())?;
         io::Result::Ok((events, kept_of(catalog, &filter)))
     };
     let findings = match format {
         Format::Csv(table) => csv::write(query, table, redactor, &mut out)?,
+        Format::Folded(weight) => folded::write(query, weight, redactor, &mut out)?,
         Format::Perfetto => {
             let (events, catalog) = timeline()?;
             events.draw(catalog, Redacted(perfetto::Trace::start(&mut out)?, redactor), waves)?

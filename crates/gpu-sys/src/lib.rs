@@ -17,6 +17,7 @@ pub mod hsa;
 pub mod kfd;
 pub mod library;
 pub mod module_api;
+pub mod mpi;
 pub mod nccl;
 pub mod nccl_profiler;
 pub mod nvtx;

@@ -10,7 +10,8 @@ pub mod frame;
 pub mod instructions;
 mod json;
 pub mod log_folder;
-pub mod thread_trace;
+pub mod stack_frames;
+mod thread_trace;
 pub mod tracer_log;
 
 use std::io;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use wavetap_profile::store::{Store, names_in, remove_files};
 use wavetap_wire::assignment::{Assignment, TURN_EXTENSION};
 use wavetap_wire::capture;
-use wavetap_wire::log::{self, Header, SEGMENT_EXTENSION, segment_path};
+use wavetap_wire::log::{self, Header, SAMPLES_EXTENSION, SEGMENT_EXTENSION, segment_path};
 
 use crate::tracer_log::{REST_EXTENSION, sensors};
 
@@ -68,6 +68,7 @@ impl LogFiles {
         if self.rest_bytes.is_some() {
             fs::remove_file(self.path.with_extension(REST_EXTENSION))?;
         }
+        let _ = fs::remove_file(self.path.with_extension(SAMPLES_EXTENSION));
         // It may have grown since it was listed.
         let later = (self.last_segment()..u32::MAX).map(|number| number + 1);
         self.remove_segments_before(u32::MAX);
@@ -102,7 +103,7 @@ fn names_a_process(stem: &str) -> bool {
 fn is_wavetaps(path: &Path) -> bool {
     let Some(name) = path.file_name().and_then(|name| name.to_str()) else { return false };
     match name.rsplit_once('.') {
-        Some((stem, log::EXTENSION | sensors::EXTENSION)) => {
+        Some((stem, log::EXTENSION | sensors::EXTENSION | SAMPLES_EXTENSION)) => {
             names_a_process(stem) && may_be_log(path)
         }
         Some((stem, RECORDER_EXTENSION | REST_EXTENSION)) => names_a_process(stem),

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::{
-    Call, Catalog, Collective, Counters, Dispatch, Event, ProcessId, Range, Sample, Transfer,
-    Unfinished,
+    Call, Catalog, Collective, Counters, Dispatch, Event, Message, ProcessId, Range, Sample,
+    ThreadSample, Transfer, Unfinished,
 };
 
 /// Rows of one event table.
@@ -24,6 +24,10 @@ pub enum Batch<'a> {
     Collectives(&'a [Collective]),
     /// Sensors and allocations.
     Samples(&'a [Sample]),
+    /// What the host's threads were doing.
+    ThreadSamples(&'a [ThreadSample]),
+    /// Communication through MPI. Its calls are among the calls too.
+    Messages(&'a [Message]),
     /// The hardware counters of kernels.
     Counters(&'a Counters),
 }
@@ -39,6 +43,8 @@ pub enum EventTable {
     Ranges,
     Collectives,
     Samples,
+    ThreadSamples,
+    Messages,
     Counters,
 }
 
@@ -53,6 +59,8 @@ impl Batch<'_> {
             Self::Ranges(_) => EventTable::Ranges,
             Self::Collectives(_) => EventTable::Collectives,
             Self::Samples(_) => EventTable::Samples,
+            Self::ThreadSamples(_) => EventTable::ThreadSamples,
+            Self::Messages(_) => EventTable::Messages,
             Self::Counters(_) => EventTable::Counters,
         }
     }
@@ -94,6 +102,8 @@ event_rows! {
     Call => Calls,
     Range => Ranges,
     Collective => Collectives,
+    ThreadSample => ThreadSamples,
+    Message => Messages,
 }
 
 impl EventRow for Sample {

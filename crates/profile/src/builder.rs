@@ -3,8 +3,8 @@
 use std::{io, mem};
 
 use crate::{
-    Batch, Call, Catalog, Collective, Columns, Counters, Dispatch, EventRow, EventTable, Range,
-    Sample, Sink, Transfer, Unfinished, Waits,
+    Batch, Call, Catalog, Collective, Columns, Counters, Dispatch, EventRow, EventTable, Message,
+    Range, Sample, Sink, ThreadSample, Transfer, Unfinished, Waits,
 };
 
 /// What an importer writes to. It hands events on in batches, with their times mapped to the
@@ -66,6 +66,10 @@ adders! {
     add_collective(Collective) to collectives;
     /// Adds a stretch of a track.
     add_sample(Sample) to samples;
+    /// Adds what a thread was doing.
+    add_thread_sample(ThreadSample) to thread_samples;
+    /// Adds a rank's part in an MPI operation.
+    add_message(Message) to messages;
 }
 
 impl<'sink> Builder<'sink> {

@@ -36,6 +36,8 @@ pub struct Catalog {
     pub findings: Vec<Finding>,
     /// The dispatches whose instructions were traced or sampled.
     pub traces: Vec<InstructionTrace>,
+    /// The stacks that calls and samples of threads refer to.
+    pub stacks: crate::Stacks,
     clocks: Vec<Clock>,
     clock_places: FxHashMap<String, usize>,
     gpus: Vec<GpuEntry>,

@@ -5,13 +5,15 @@ use std::ops::BitOr;
 use crate::store::column_names;
 use crate::{EventRow, EventTable};
 
+const TABLES: usize = EventTable::Counters as usize + 1;
+
 /// Some event tables, and of each some columns, by the names in `docs/store.md`.
 ///
 /// A table always comes with its `gpu` and `process`. Other fields may hold anything.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Columns {
     /// For each table, a bit for each of its columns.
-    masks: [u32; 8],
+    masks: [u32; TABLES],
     /// Whether work is tied to its launches.
     pub ties: Ties,
 }
@@ -30,9 +32,13 @@ pub enum Ties {
 
 impl Columns {
     /// No events, so only the catalog.
-    pub const NONE: Self = Self { masks: [0; 8], ties: Ties::Never };
+    pub const NONE: Self = Self { masks: [0; TABLES], ties: Ties::Never };
     /// All but the counters, which cost far more to read than all else.
-    pub const EVENTS: Self = Self { masks: [!0, !0, !0, !0, !0, !0, !0, 0], ties: Ties::Never };
+    pub const EVENTS: Self = {
+        let mut masks = [!0; TABLES];
+        masks[EventTable::Counters as usize] = 0;
+        Self { masks, ties: Ties::Never }
+    };
 
     /// These, and some columns of a table. Panics if it has no such column.
     pub fn and<E: EventRow>(self, names: &[&str]) -> Self {

@@ -73,6 +73,38 @@ pub fn readable_kernel_name(symbol: &str) -> Cow<'_, str> {
     demangled.map_or(Cow::Borrowed(symbol), Cow::Owned)
 }
 
+/// A function's symbol or demangled name without its result, its parameters and the arguments of
+/// its templates: `at::native::fill<>`.
+pub fn short_function_name(name: &str) -> String {
+    let name = readable_kernel_name(name).replace("(anonymous namespace)::", "");
+    let (mut short, mut depth, mut rest) = (String::new(), 0_u32, name.as_str());
+    while let Some(next) = rest.chars().next() {
+        let mut length = next.len_utf8();
+        if let Some(after) = rest.strip_prefix("operator").filter(|_| depth == 0) {
+            let sign = ["()", "<<", "<=>", "<", "->", ">>", ">", " "];
+            let sign = sign.into_iter().find(|sign| after.starts_with(sign));
+            length = "operator".len() + sign.map_or(0, str::len);
+            short += &rest[..length];
+        } else {
+            match (next, depth) {
+                ('<', 0) => short += "<>",
+                // What came before is the result, unless a qualifier or a clone's name follows.
+                (' ', 0) if !name[..name.len() - rest.len()].ends_with(')') => short.clear(),
+                (' ', 0) => length = rest.find("::").unwrap_or(rest.len()),
+                ('(', _) | (_, 1..) => {}
+                _ => short.push(next),
+            }
+            match next {
+                '<' | '(' => depth += 1,
+                '>' | ')' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+        }
+        rest = &rest[length..];
+    }
+    if short.is_empty() { name } else { short }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -82,6 +114,21 @@ mod tests {
         let mut names = Names::default();
         let (first, second) = (names.intern("a"), names.intern("b"));
         assert_eq!((names.intern("a"), &names[second]), (first, "b"));
+    }
+
+    #[test]
+    fn a_function_keeps_only_its_name() {
+        for (name, short) in [
+            ("_Z9pack_halod", "pack_halo"),
+            ("main", "main"),
+            ("void a::(anonymous namespace)::f<std::pair<int, int> >(int (*)(int))", "a::f<>"),
+            ("f(int)::{lambda(int)#1}::operator()(int) const", "f::{lambda#1}::operator()"),
+            ("S::get() const::{lambda()#2}::operator()() const", "S::get::{lambda#2}::operator()"),
+            ("std::ostream& operator<<(std::ostream&, S const&) [clone .cold]", "operator<<"),
+            ("operator new(unsigned long)", "operator new"),
+        ] {
+            assert_eq!(short_function_name(name), short);
+        }
     }
 
     #[test]

@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use wavetap_import::Progress;
 use wavetap_import::log_folder::has_logs;
 use wavetap_profile::store::{OpenError, Store};
-use wavetap_profile::{Catalog, Collective, Columns, Discard, Fold, Sink};
+use wavetap_profile::{Catalog, Columns, Discard, Fold, Sink};
 use wavetap_topology::{Machine, SelectError};
 
 use clocks::Rounds;
@@ -185,7 +185,7 @@ impl Query {
 
     fn with_needs(&self, columns: Columns) -> Columns {
         let columns = self.selection.with_needs(columns);
-        if self.aligns { columns.and_all::<Collective>() } else { columns }
+        if self.aligns { columns | Rounds::default().columns() } else { columns }
     }
 }
 

@@ -52,7 +52,10 @@ impl Profile {
         let mut pieces: Vec<_> = spool.blocks.drain(..).map(spooled).collect();
         let columns = spool.columns();
         // Settling the clocks alone must not cost a reading of every file.
-        if !files.iter().any(|it| it.table != EventTable::Collectives && columns.has(it.table)) {
+        if !files
+            .iter()
+            .any(|it| !Rounds::default().columns().has(it.table) && columns.has(it.table))
+        {
             files.retain(|file| columns.has(file.table));
         }
         let check = |file: EventFile| file.check(columns).map(|checked| (file, checked));

@@ -7,8 +7,8 @@ use std::sync::{Mutex, PoisonError};
 use serde::Deserialize;
 use tempfile::SpooledTempFile;
 use wavetap_profile::{
-    Batch, Call, Catalog, Collective, Columns, Counters, Dispatch, EventRow, EventTable, Range,
-    Sample, Sink, Transfer, Unfinished,
+    Batch, Call, Catalog, Collective, Columns, Counters, Dispatch, EventRow, EventTable, Message,
+    Range, Sample, Sink, ThreadSample, Transfer, Unfinished,
 };
 
 /// More than this goes to a temporary file without a name.
@@ -39,6 +39,8 @@ enum OwnedBatch {
     Ranges(Vec<Range>),
     Collectives(Vec<Collective>),
     Samples(Vec<Sample>),
+    ThreadSamples(Vec<ThreadSample>),
+    Messages(Vec<Message>),
     Counters(Counters),
 }
 
@@ -71,6 +73,8 @@ impl Spool {
             OwnedBatch::Ranges(rows) => feed(rows, catalog, sink),
             OwnedBatch::Collectives(rows) => feed(rows, catalog, sink),
             OwnedBatch::Samples(rows) => feed(rows, catalog, sink),
+            OwnedBatch::ThreadSamples(rows) => feed(rows, catalog, sink),
+            OwnedBatch::Messages(rows) => feed(rows, catalog, sink),
             OwnedBatch::Counters(mut counters) => {
                 counters.align(catalog);
                 sink.accept(catalog, Batch::Counters(&counters))

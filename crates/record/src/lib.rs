@@ -13,9 +13,10 @@ mod nccl_plugin;
 mod parts;
 pub mod rocprofv3;
 mod runner;
-mod sampler;
+mod sensors;
 mod signals;
 mod supervisor;
+mod thread_samples;
 mod tracer_file;
 mod turn;
 mod untraced;
@@ -36,7 +37,7 @@ use launcher::Member;
 use measuring::{Measuring, Series};
 use parts::Parts;
 use runner::Runner;
-use sampler::Sampler;
+use sensors::SensorReader;
 pub use signals::{Signals, exit_like, inherit_signals};
 
 /// What to record.
@@ -57,6 +58,10 @@ pub struct Request {
     pub range: Option<String>,
     /// Whether GPU work is tied to PyTorch's operators.
     pub torch: bool,
+    /// Whether calls are recorded with their stacks.
+    pub stacks: bool,
+    /// The time between two samples of each thread. With 0 there are none.
+    pub stack_period: Duration,
     /// The time between two readings of the GPUs' sensors. With 0 there are none.
     pub sensor_period: Duration,
     /// How long an exiting process waits for its GPUs.
@@ -177,15 +182,22 @@ pub fn record(
         say,
     };
     let period = if request.rocprofv3.is_some() { Duration::ZERO } else { request.sensor_period };
-    let sampler = Sampler::start(store, &run_key, &host_clock, visibility, period);
+    let sensors = SensorReader::start(store, &run_key, &host_clock, visibility, period);
     let measures = !request.measuring.jobs.is_empty();
     let mut parts = Parts::new(store, &host_clock.host, machine, measures);
+    let samples = request.stacks && request.rocprofv3.is_none() && !request.stack_period.is_zero();
+    let period = samples.then_some(request.stack_period);
+    let mut run_all = || {
+        thread_samples::sample_during(&store.logs(), &host_clock.host, period, || {
+            series.run(&runner)
+        })
+    };
     // Passes are planned from whole logs, and their measurements are joined to whole logs.
     let ended = match measures || request.rocprofv3.is_some() {
-        true => series.run(&runner),
-        false => live::convert_during(&mut parts, || series.run(&runner)),
+        true => run_all(),
+        false => live::convert_during(&mut parts, run_all),
     };
-    let sensed = sampler.map(Sampler::stop);
+    let sensed = sensors.map(SensorReader::stop);
     let ended = match ended {
         Ok(ended) => ended,
         Err(cause) => {
@@ -206,7 +218,7 @@ pub fn record(
         parts::remove_passes(&store.logs());
     }
     if let Some((log, failure)) = sensed
-        && let Some(error) = sampler::store_log(&log, store, &machine).err().or(failure)
+        && let Some(error) = sensors::store_log(&log, store, &machine).err().or(failure)
     {
         let message = format!("The tracks of the GPUs' sensors may end early: {error}.");
         machine.findings.push(Finding::new(Severity::Warning, "sensors_damaged", message));

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use wavetap_import::log_folder::{LogFiles, is_in_use};
 use wavetap_import::tracer_log;
-use wavetap_wire::log::SEGMENT_BYTES;
+use wavetap_wire::log::{SAMPLES_EXTENSION, SEGMENT_BYTES};
 
 use crate::parts::{DueSlice, MOST_BYTES_AT_ONCE, Parts};
 
@@ -135,6 +135,7 @@ impl Converter<'_, '_> {
             && self.parts.is_of_this_host(log)
             && tracer_log::pid(log).is_some_and(is_gone)
             && !is_in_use(log)
+            && !is_in_use(&log.with_extension(SAMPLES_EXTENSION))
         {
             self.ended.insert(log.to_owned());
         }

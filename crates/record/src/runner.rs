@@ -76,6 +76,7 @@ impl Runner<'_> {
             range: request.range.clone(),
             // A range of the script's may choose what each run measures.
             torch: request.torch,
+            stacks: request.stacks && number == 1,
         }
     }
 }

@@ -61,7 +61,7 @@ fn unpack_in(folder: &Path, user: u32) -> io::Result<PathBuf> {
         return Err(io::Error::other("it is mounted noexec"));
     }
     let version = crc32fast::hash(LIBRARY) ^ crc32fast::hash(PRELOAD);
-    let path = folder.join(format!("libwavetap-tracer-{version:08x}.so"));
+    let path = folder.join(format!("{}{version:08x}.so", wavetap_wire::TRACER_FILE_PREFIX));
     for (path, library) in [(path.clone(), LIBRARY), (preload_of(&path), PRELOAD)] {
         if fs::read(&path).ok().as_deref() != Some(library) {
             let mut file = tempfile::NamedTempFile::new_in(folder)?;

@@ -49,6 +49,8 @@ pub async fn register(
         job = job.with_column("idle_ns", lit(ScalarValue::Int64(None)))?;
     }
     context.register_table("job_summary", job.into_view())?;
+    let frames = context.sql(include_str!("stack_frames.sql")).await?;
+    context.register_table("stack_frames", frames.into_view())?;
     Ok(())
 }
 

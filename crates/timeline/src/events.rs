@@ -8,9 +8,10 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 use wavetap_profile::{
     Batch, Call, Catalog, Columns, Dispatch, Event, Fold, GpuId, Range, Sample, Sink, Span,
-    Transfer, Unfinished,
+    ThreadSample, Transfer, Unfinished,
 };
 
+use crate::frames::OpenFrames;
 use crate::lanes::Place;
 use crate::notes::{self, Untimed};
 use crate::pages::{OnDemand, Page, Scratch};
@@ -38,6 +39,7 @@ pub struct Events {
     /// Held back until the end of the timeline is known.
     unfinished: Vec<Unfinished>,
     untimed: BTreeMap<GpuId, Untimed>,
+    open_frames: OpenFrames,
 }
 
 /// What all slices of one subject share.
@@ -59,7 +61,7 @@ pub struct Closed {
 }
 
 impl Sink for Events {
-    fn accept(&mut self, _: &Catalog, batch: Batch<'_>) -> io::Result<()> {
+    fn accept(&mut self, catalog: &Catalog, batch: Batch<'_>) -> io::Result<()> {
         match batch {
             Batch::Dispatches(rows) => rows.iter().try_for_each(|row| {
                 let Some(span) = row.span() else {
@@ -69,7 +71,11 @@ impl Sink for Events {
                 self.add(row.into(), span, row.correlation)
             }),
             // A collective is drawn as its call and its kernel.
-            Batch::Counters(_) | Batch::Collectives(_) => Ok(()),
+            Batch::Counters(_) | Batch::Collectives(_) | Batch::Messages(_) => Ok(()),
+            Batch::ThreadSamples(rows) => rows.iter().try_for_each(|row| {
+                self.open_frames.add(row, &catalog.stacks);
+                self.add_ended_frames()
+            }),
             Batch::Transfers(rows) => rows.iter().try_for_each(|row| {
                 let Some(span) = row.span() else {
                     self.untimed.entry(row.lane.gpu).or_default().transfers += 1;
@@ -78,7 +84,7 @@ impl Sink for Events {
                 self.add(row.into(), span, row.correlation)
             }),
             Batch::Calls(rows) => {
-                let subject = |it: &Call| (it.process, it.thread, it.name, it.error);
+                let subject = |it: &Call| (it.process, it.thread, it.name, it.error, it.stack);
                 rows.chunk_by(|a, b| subject(a) == subject(b)).try_for_each(|rows| {
                     let numbered = self.number((&rows[0]).into());
                     rows.iter().try_for_each(
@@ -102,16 +108,16 @@ impl Sink for Events {
     }
 
     fn columns(&self) -> Columns {
-        let of_calls = ["thread", "name", "start_ns", "end_ns", "correlation", "error"];
+        let of_calls = ["thread", "name", "start_ns", "end_ns", "correlation", "error", "stack"];
         let work =
             Columns::NONE.and_all::<Dispatch>().and_all::<Transfer>().and_all::<Unfinished>();
-        work.and::<Call>(&of_calls).and_all::<Range>().and_all::<Sample>()
+        work.and::<Call>(&of_calls).and_all::<Range>().and_all::<Sample>().and_all::<ThreadSample>()
     }
 }
 
 impl Fold for Events {
     fn fork(&self) -> Self {
-        Self::writing_to(self.scratch.clone())
+        Self { open_frames: self.open_frames.fork(), ..Self::writing_to(self.scratch.clone()) }
     }
 
     fn merge(&mut self, mut later: Self) -> io::Result<()> {
@@ -137,6 +143,18 @@ impl Fold for Events {
 }
 
 impl Events {
+    /// Ones that draw the stacks of samples too, and not only those that were traced.
+    pub fn with_sampled_stacks() -> Self {
+        Self { open_frames: OpenFrames::with_samples(), ..Self::default() }
+    }
+
+    fn add_ended_frames(&mut self) -> io::Result<()> {
+        while let Some((frame, span)) = self.open_frames.ended.pop() {
+            self.add(frame, span, None)?;
+        }
+        Ok(())
+    }
+
     /// How many have times.
     pub fn slices(&self) -> usize {
         self.lanes.values().map(|(lane, held)| lane.slices() + held.len()).sum()
@@ -209,6 +227,8 @@ impl Events {
 
     /// Writes what is held, and gives all its pages and their checksum.
     pub(crate) fn flush(&mut self) -> io::Result<(Vec<Page>, u32)> {
+        self.open_frames.end_all();
+        self.add_ended_frames()?;
         self.write_all()?;
         Ok((mem::take(&mut self.pages), self.checksum.clone().finalize()))
     }
@@ -222,8 +242,8 @@ impl Events {
 
     /// Adds what only the whole profile tells.
     pub(crate) fn close(mut self, catalog: &mut Catalog, exact_ns: u64) -> io::Result<Closed> {
-        let extent = self.whole_extent(catalog)?;
         let sources = self.take_sources()?;
+        let extent = self.whole_extent(catalog)?;
         self.add_unfinished(extent);
         catalog.findings.extend(notes::of_export(catalog, &self.untimed, extent, exact_ns));
         for (place, description, span) in notes::all(catalog, self.lanes.keys(), extent) {

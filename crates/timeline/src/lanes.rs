@@ -33,6 +33,8 @@ pub enum LaneKey {
     /// A GPU has only work without times.
     Untimed,
     Thread(u32),
+    /// The frames of a thread's stack.
+    Stack(u32),
     /// The start/stop ranges that a thread began.
     LooseRanges(u32),
     Stream(ProcessId, u32),
@@ -65,7 +67,7 @@ impl Place {
 
     /// Its rows, while they are empty.
     pub fn rows(self) -> Rows {
-        Rows::new(matches!(self.lane, LaneKey::Thread(_)))
+        Rows::new(matches!(self.lane, LaneKey::Thread(_) | LaneKey::Stack(_)))
     }
 
     pub fn is_track(self) -> bool {
@@ -175,6 +177,7 @@ impl<'a> Naming<'a> {
             LaneKey::Idle => return "no work".to_owned(),
             LaneKey::Untimed => return "work without times".to_owned(),
             LaneKey::Thread(thread) => return format!("thread {thread}"),
+            LaneKey::Stack(thread) => return format!("stack of thread {thread}"),
             LaneKey::LooseRanges(thread) => return format!("ranges of thread {thread}"),
             LaneKey::Track(quantity, None) => return quantity.title().to_owned(),
             LaneKey::Track(quantity, Some(process)) => {

@@ -9,6 +9,7 @@
 mod arrows;
 mod canvas;
 mod events;
+mod frames;
 pub mod index;
 mod lanes;
 mod notes;

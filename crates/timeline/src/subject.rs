@@ -3,8 +3,8 @@
 use std::hash::{Hash, Hasher};
 
 use wavetap_profile::{
-    Call, Caller, Catalog, Dispatch, GpuId, Lane, NameId, ProcessId, Quantity, Range, Sample,
-    Transfer, TransferKind, Unfinished,
+    Call, Caller, Catalog, Dispatch, Frame, FrameKind, GpuId, Lane, NameId, ProcessId, Quantity,
+    Range, Sample, Transfer, TransferKind, Unfinished,
 };
 
 use super::Description;
@@ -18,8 +18,10 @@ pub enum Subject {
     Kernel(Dispatch),
     Transfer(Transfer),
     Unfinished(Lane, Option<NameId>),
-    /// With its error.
-    Call(OnThread, Option<NameId>),
+    /// With its error and its stack.
+    Call(OnThread, Option<NameId>, Option<u32>),
+    /// A function on a thread's stack, with its depth.
+    Frame(ProcessId, u32, Frame, u16),
     /// With its depth.
     Range(OnThread, Option<u32>),
     Mark(OnThread),
@@ -81,7 +83,7 @@ impl From<&Unfinished> for Subject {
 
 impl From<&Call> for Subject {
     fn from(row: &Call) -> Self {
-        Self::Call((row.process, row.thread, row.name), row.error)
+        Self::Call((row.process, row.thread, row.name), row.error, row.stack)
     }
 }
 
@@ -107,7 +109,11 @@ impl Hash for Subject {
             }
             Self::Transfer(row) => (row.lane, row.kind, row.bytes, row.caller).hash(state),
             Self::Unfinished(lane, name) => (lane, name).hash(state),
-            Self::Call(named, _) | Self::Mark(named) => named.hash(state),
+            Self::Call(named, _, stack) => (named, stack).hash(state),
+            Self::Frame(_, thread, frame, depth) => {
+                (thread, frame.function, frame.line, depth).hash(state)
+            }
+            Self::Mark(named) => named.hash(state),
             Self::Range(named, depth) => (named, depth).hash(state),
             Self::Note(place, description) => (place, description).hash(state),
             Self::Level(level) => level.hash(state),
@@ -124,8 +130,9 @@ impl Subject {
             | Self::Unfinished(lane, _) => lane.into(),
             Self::Range((process, thread, _), None) => host(process, LaneKey::LooseRanges(thread)),
             Self::Range((process, thread, _), _)
-            | Self::Call((process, thread, _), _)
+            | Self::Call((process, thread, _), ..)
             | Self::Mark((process, thread, _)) => host(process, LaneKey::Thread(thread)),
+            Self::Frame(process, thread, ..) => host(process, LaneKey::Stack(thread)),
             Self::Note(place, _) => place,
             Self::Level(Level { gpu, process, quantity, .. }) => {
                 Place { group: GroupKey::Gpu(gpu), lane: LaneKey::Track(quantity, process) }
@@ -142,6 +149,7 @@ impl Subject {
     pub fn level(&self) -> u16 {
         match self {
             Self::Range(_, depth) => depth.unwrap_or(0).min(u32::from(u16::MAX) - 1) as u16,
+            Self::Frame(.., depth) => *depth,
             _ => u16::MAX,
         }
     }
@@ -180,8 +188,27 @@ impl Subject {
                 let name = format!("unfinished: {}", name.map_or("GPU work", |name| &names[name]));
                 on_gpu(Description::new("unfinished", name), *lane, catalog)
             }
-            Self::Call((.., name), error) => Description::new("call", &names[*name])
-                .text("error", error.map(|error| &names[error])),
+            Self::Call((process, _, name), error, stack) => {
+                let source =
+                    catalog.stacks.source(*process, *stack).first().copied().unwrap_or_default();
+                let call = Description::new("call", &names[*name])
+                    .text("error", error.map(|error| &names[error]));
+                at_source(
+                    call.text("function", source.function.map(|it| &names[it])),
+                    source,
+                    catalog,
+                )
+            }
+            Self::Frame(_, _, frame, _) => {
+                let name = frame.function.or(frame.library).map_or("?", |name| &names[name]);
+                let prefix = if frame.kind == FrameKind::Module { "nn.Module: " } else { "" };
+                let slice = Description::new("stack", format!("{prefix}{name}"));
+                at_source(
+                    slice.text("library", frame.library.map(|it| &names[it])),
+                    *frame,
+                    catalog,
+                )
+            }
             Self::Range((.., name), _) => Description::new("range", &names[*name]),
             Self::Mark((.., name)) => Description::new("mark", &names[*name]),
             Self::Note(_, description) => description.clone(),
@@ -193,6 +220,10 @@ impl Subject {
             }
         }
     }
+}
+
+fn at_source(description: Description, frame: Frame, catalog: &Catalog) -> Description {
+    description.text("file", frame.file.map(|file| &catalog.names[file])).number("line", frame.line)
 }
 
 fn on_gpu(description: Description, lane: Lane, catalog: &Catalog) -> Description {

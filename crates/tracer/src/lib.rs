@@ -13,8 +13,10 @@ pub mod exports;
 mod interpose;
 mod lifecycle;
 mod markers;
+mod mpi;
 mod nvidia;
 mod session;
+mod stacks;
 mod system;
 mod torch;
 

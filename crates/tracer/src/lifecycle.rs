@@ -57,7 +57,7 @@ pub fn session() -> Option<&'static Session> {
     })
 }
 
-fn running_session() -> Option<&'static Session> {
+pub fn running_session() -> Option<&'static Session> {
     // SAFETY: the pointer is null or a leaked session.
     unsafe { SESSION.load(Acquire).as_ref() }
 }

@@ -37,6 +37,20 @@ pub fn thread_id_from_kernel() -> u32 {
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
+/// The addresses of the calling thread's stack, or none.
+pub fn stack_bounds() -> std::ops::Range<u64> {
+    let (mut start, mut size) = (ptr::null_mut(), 0);
+    // SAFETY: the attributes are used only if they were filled in, and are then destroyed.
+    unsafe {
+        let mut attributes = std::mem::zeroed();
+        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
+            libc::pthread_attr_getstack(&attributes, &mut start, &mut size);
+            libc::pthread_attr_destroy(&mut attributes);
+        }
+    }
+    start.addr() as u64..(start.addr() + size) as u64
+}
+
 /// A flag of each thread that a signal handler can read. It cannot read our thread-local
 /// variables: a thread's first use of those allocates.
 pub struct ThreadMark(OnceLock<Option<libc::pthread_key_t>>);
@@ -89,7 +103,7 @@ pub fn spawn<Body: FnOnce() + Send + 'static>(body: Body) -> std::io::Result<()>
         let body = Box::into_raw(Box::new(body)).cast();
         let error = libc::pthread_create(&mut thread, ptr::null(), run::<Body>, body);
         if error == 0 {
-            libc::pthread_setname_np(thread, c"wavetap".as_ptr());
+            libc::pthread_setname_np(thread, wavetap_wire::TRACER_THREAD_NAME.as_ptr());
             libc::pthread_detach(thread);
         }
         libc::pthread_sigmask(libc::SIG_SETMASK, &programs_mask, ptr::null_mut());

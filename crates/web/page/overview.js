@@ -224,6 +224,8 @@ function groups({ by, groups: rows }) {
     figures("Total", (row) => row.total_ns, duration),
     figures("Mean", (row) => row.mean_ns, duration),
     figures("Share", (row) => row.share, shareCell),
+    rows?.some((row) => row.idle_ns !== null) === true &&
+      figures("Idle time caused", (row) => row.idle_ns, duration),
   ];
   return rows && card(`Top work by ${by}, all GPUs`, table(rows, columns, { rowsAtOnce: 16 }));
 }

@@ -66,7 +66,7 @@ interface Summary {
   job: Maybe<Job>;
   operators: Operator[];
   steps: Step[];
-  by: Maybe<"range" | "operator" | "grid">;
+  by: Maybe<"range" | "operator" | "grid" | "line" | "function" | "module">;
   groups: Maybe<GroupedWork[]>;
   processes: ProcessSummary[];
   findings: Finding[];
@@ -156,7 +156,7 @@ interface Clock extends Figures<"collectives" | "correction_ns" | "error_ns"> {
   ranks: number[];
 }
 type Operator = NamedTime & Figures<"share">;
-interface GroupedWork extends Durations, Figures<"share"> {
+interface GroupedWork extends Durations, Figures<"share" | "idle_ns"> {
   count: number;
   transfer: Maybe<string>;
   name: Maybe<string>;

@@ -11,7 +11,7 @@ use wavetap_timeline::index::Index;
 use wavetap_timeline::{Events, OnDemand};
 
 /// Another release may work out other figures. Between releases, the last number counts such changes.
-const CACHE: &str = concat!("survey-", env!("CARGO_PKG_VERSION"), "-3");
+const CACHE: &str = concat!("survey-", env!("CARGO_PKG_VERSION"), "-4");
 
 /// How many kernels, calls, ranges and gaps the summary keeps.
 const TOP: usize = 10;

@@ -16,3 +16,8 @@ mod settings;
 pub use clock::{HostClock, now};
 pub use rank::Rank;
 pub use settings::Settings;
+
+/// How the names of the tracer's files begin.
+pub const TRACER_FILE_PREFIX: &str = "libwavetap-tracer-";
+/// The name of the tracer's threads.
+pub const TRACER_THREAD_NAME: &std::ffi::CStr = c"wavetap";

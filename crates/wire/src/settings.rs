@@ -34,6 +34,8 @@ pub struct Settings {
     pub range: Option<String>,
     /// Whether PyTorch's operators are recorded.
     pub torch: bool,
+    /// Whether calls are recorded with their stacks.
+    pub stacks: bool,
 }
 
 impl Settings {
@@ -44,9 +46,9 @@ impl Settings {
     pub fn encode(&self) -> OsString {
         let Range { start, end } = self.window;
         let exit_ms = self.exit_timeout.as_millis().min(u32::MAX.into());
-        let Self { hsa_calls, measures, paused, torch, .. } = self;
+        let Self { hsa_calls, measures, paused, torch, stacks, .. } = self;
         let mut text = format!(
-            "{start},{end},{},{exit_ms},{hsa_calls},{measures},{paused},{torch},",
+            "{start},{end},{},{exit_ms},{hsa_calls},{measures},{paused},{torch},{stacks},",
             self.boot.1
         )
         .into_bytes();
@@ -86,7 +88,8 @@ impl Settings {
         let mut number = || parse::<u64>(rest, b',');
         let (window, booted_at, exit_ms) = (number()?..number()?, number()?, number()?);
         let mut flag = || parse::<bool>(rest, b',');
-        let (hsa_calls, measures, paused, torch) = (flag()?, flag()?, flag()?, flag()?);
+        let (hsa_calls, measures, paused) = (flag()?, flag()?, flag()?);
+        let (torch, stacks) = (flag()?, flag()?);
         let mut field = || {
             let length = parse(rest, b':')?;
             Some(OsString::from_vec(rest.split_off(..length)?.to_vec()))
@@ -101,6 +104,7 @@ impl Settings {
             measures,
             paused,
             torch,
+            stacks,
             run,
             range: Some(range).filter(|name| !name.is_empty()),
             logs: field()?.into(),
@@ -127,6 +131,7 @@ mod tests {
             paused: true,
             range: Some("3:step, all".into()),
             torch: false,
+            stacks: true,
         };
         assert_eq!(Settings::decode(&settings.encode()), Some(settings.clone()));
         let host =

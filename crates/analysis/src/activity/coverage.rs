@@ -1,4 +1,4 @@
-//! The time that a set of spans covers, for spans that arrive in any order.
+//! Spans that arrive in any order, held to be gone through by their start.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -8,37 +8,46 @@ use wavetap_profile::Span;
 /// How many spans that are out of order are gathered to make a run.
 const UNSORTED: usize = 1024;
 
-/// Spans in sorted runs, at 8 bytes each. A stored file gives one run for each lane.
-#[derive(Default)]
-pub struct Coverage {
-    runs: Vec<Run>,
-    unsorted: Vec<Span>,
+/// Spans in sorted runs, at 8 bytes and a value each. A stored file gives one run for each lane.
+pub struct Coverage<T> {
+    runs: Vec<Run<T>>,
+    unsorted: Vec<(Span, T)>,
+}
+
+impl<T> Default for Coverage<T> {
+    fn default() -> Self {
+        Self { runs: Vec::new(), unsorted: Vec::new() }
+    }
 }
 
 /// Spans by start. All but the first are kept as the time since the last start, and their length.
-struct Run {
-    first: Span,
-    steps: Vec<(u32, u32)>,
+struct Run<T> {
+    first: (Span, T),
+    steps: Vec<(u32, u32, T)>,
     last_start: i64,
 }
 
-impl Run {
+impl<T> Run<T> {
     /// Gives whether `span` can follow.
     #[inline]
-    fn try_push(&mut self, span: Span) -> bool {
+    fn try_push(&mut self, span: Span, value: T) -> bool {
         let step = span.start.checked_sub(self.last_start).and_then(|it| u32::try_from(it).ok());
-        let Some(step) = step.zip(u32::try_from(span.duration()).ok()) else { return false };
-        self.steps.push(step);
+        let Some((step, length)) = step.zip(u32::try_from(span.duration()).ok()) else {
+            return false;
+        };
+        self.steps.push((step, length, value));
         self.last_start = span.start;
         true
     }
 }
 
-impl Coverage {
+impl<T: Copy + Ord> Coverage<T> {
     #[inline]
-    pub fn add(&mut self, span: Span) {
-        if span.start <= span.end && !self.runs.last_mut().is_some_and(|run| run.try_push(span)) {
-            self.unsorted.push(span);
+    pub fn add(&mut self, span: Span, value: T) {
+        if span.start <= span.end
+            && !self.runs.last_mut().is_some_and(|run| run.try_push(span, value))
+        {
+            self.unsorted.push((span, value));
             if self.unsorted.len() == UNSORTED {
                 self.sort();
             }
@@ -49,10 +58,10 @@ impl Coverage {
     pub fn sort(&mut self) {
         let mut spans = std::mem::take(&mut self.unsorted);
         spans.sort_unstable();
-        for span in spans {
-            if !self.runs.last_mut().is_some_and(|run| run.try_push(span)) {
+        for first @ (span, value) in spans {
+            if !self.runs.last_mut().is_some_and(|run| run.try_push(span, value)) {
                 self.runs.last_mut().into_iter().for_each(|run| run.steps.shrink_to_fit());
-                self.runs.push(Run { first: span, steps: Vec::new(), last_start: span.start });
+                self.runs.push(Run { first, steps: Vec::new(), last_start: span.start });
             }
         }
     }
@@ -60,40 +69,77 @@ impl Coverage {
     pub fn merge(&mut self, later: Self) {
         self.runs.last_mut().into_iter().for_each(|run| run.steps.shrink_to_fit());
         self.runs.extend(later.runs);
-        later.unsorted.into_iter().for_each(|span| self.add(span));
+        later.unsorted.into_iter().for_each(|(span, value)| self.add(span, value));
+    }
+
+    pub fn change_values(&mut self, change: impl Fn(&mut T)) {
+        for run in &mut self.runs {
+            change(&mut run.first.1);
+            run.steps.iter_mut().for_each(|(.., value)| change(value));
+        }
+        self.unsorted.iter_mut().for_each(|(_, value)| change(value));
     }
 }
 
-/// The spans of some coverages by their start, each with the index of its coverage.
-pub fn by_start<'a>(
-    coverages: impl Iterator<Item = &'a Coverage>,
-) -> impl Iterator<Item = (usize, Span)> {
+/// The spans of some coverages by their start, each with the index of its coverage and its value.
+pub struct ByStart<'a, T> {
+    cursors: Vec<Cursor<'a, T>>,
+    waiting: BinaryHeap<Reverse<(i64, usize)>>,
+    /// One run is followed for as long as no other has an earlier span.
+    current: Option<usize>,
+}
+
+struct Cursor<'a, T> {
+    coverage: usize,
+    head: (Span, T),
+    steps: std::slice::Iter<'a, (u32, u32, T)>,
+}
+
+pub fn by_start<'a, T: Copy>(
+    coverages: impl IntoIterator<Item = &'a Coverage<T>>,
+) -> ByStart<'a, T> {
     let mut cursors = Vec::new();
-    for (index, coverage) in coverages.enumerate() {
-        cursors.extend(coverage.runs.iter().map(|run| (index, run.first, run.steps.iter())));
+    for (coverage, Coverage { runs, .. }) in coverages.into_iter().enumerate() {
+        cursors.extend(runs.iter().map(|run| Cursor {
+            coverage,
+            head: run.first,
+            steps: run.steps.iter(),
+        }));
     }
     let mut waiting: BinaryHeap<_> =
-        cursors.iter().enumerate().map(|(run, (_, head, _))| Reverse((head.start, run))).collect();
-    // One run is followed for as long as no other has an earlier span.
-    let mut current = waiting.pop().map(|Reverse((_, run))| run);
-    std::iter::from_fn(move || {
-        let run = current?;
-        let (index, head, steps) = &mut cursors[run];
-        let span = *head;
+        cursors.iter().enumerate().map(|(run, it)| Reverse((it.head.0.start, run))).collect();
+    ByStart { current: waiting.pop().map(|Reverse((_, run))| run), cursors, waiting }
+}
+
+impl<T: Copy> ByStart<'_, T> {
+    #[inline]
+    pub fn peek(&self) -> Option<(Span, T)> {
+        Some(self.cursors[self.current?].head)
+    }
+}
+
+impl<T: Copy> Iterator for ByStart<'_, T> {
+    type Item = (usize, Span, T);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let run = self.current?;
+        let Cursor { coverage, head, steps } = &mut self.cursors[run];
+        let (span, value) = *head;
         match steps.next() {
-            Some(&(step, length)) => {
+            Some(&(step, length, value)) => {
                 let start = span.start + i64::from(step);
-                *head = Span { start, end: start + i64::from(length) };
-                if waiting.peek().is_some_and(|Reverse((other, _))| *other < start) {
+                *head = (Span { start, end: start + i64::from(length) }, value);
+                if self.waiting.peek().is_some_and(|Reverse((other, _))| *other < start) {
                     let Reverse((_, other)) =
-                        std::mem::replace(&mut *waiting.peek_mut()?, Reverse((start, run)));
-                    current = Some(other);
+                        std::mem::replace(&mut *self.waiting.peek_mut()?, Reverse((start, run)));
+                    self.current = Some(other);
                 }
             }
-            None => current = waiting.pop().map(|Reverse((_, run))| run),
+            None => self.current = self.waiting.pop().map(|Reverse((_, run))| run),
         }
-        Some((*index, span))
-    })
+        Some((*coverage, span, value))
+    }
 }
 
 #[cfg(test)]
@@ -118,14 +164,14 @@ mod tests {
             for batch in &batches {
                 let span = |&(start, length): &(i64, i64)| Span { start: start * scale, end: (start + length) * scale };
                 let mut fork = Coverage::default();
-                batch.iter().map(span).for_each(|span| fork.add(span));
+                batch.iter().map(span).for_each(|span| fork.add(span, ()));
                 coverage.sort();
                 coverage.merge(fork);
             }
             coverage.sort();
             let is_covered = |tick| batches.iter().flatten().any(|(start, length)| (*start..start + length).contains(&tick));
             let expected = (0..210).filter(|tick| is_covered(*tick)).count() as u64 * scale as u64;
-            let union: Vec<_> = wavetap_profile::joined(by_start([&coverage].into_iter()).map(|it| it.1)).collect();
+            let union: Vec<_> = wavetap_profile::joined(by_start([&coverage]).map(|it| it.1)).collect();
             prop_assert_eq!(union.iter().map(|span| span.duration()).sum::<u64>(), expected);
             prop_assert!(union.is_sorted_by(|a, b| a.end < b.start));
         }

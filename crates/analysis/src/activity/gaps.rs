@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use serde::{Deserialize, Serialize};
 use wavetap_profile::{Catalog, GpuId, NameId, ProcessId, Span, Stretches};
 
+use crate::host::{Source, Threads};
+
 /// A stretch in which a GPU ran neither a kernel nor a transfer.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct IdleGap {
@@ -23,6 +25,8 @@ pub struct IdleGap {
     pub call: Option<HostActivity>,
     /// The innermost range that covers half of it or more.
     pub range: Option<HostActivity>,
+    /// The user's line in which the thread that ended it was sampled most, if it lasted 1 ms or more.
+    pub source: Option<Source>,
     /// In a long profile, calls and ranges up to this long were not considered.
     pub ignored_below_ns: u64,
 }
@@ -83,6 +87,10 @@ impl LongEvents {
         }
     }
 
+    pub fn events(&self) -> &[HostEvent] {
+        &self.events
+    }
+
     fn threshold(&self) -> u64 {
         self.threshold.load(Relaxed)
     }
@@ -109,7 +117,12 @@ impl LongEvents {
     }
 }
 
-/// Finds the longest gaps in the work of a GPU. One with unrecorded time in it is not known to be one.
+/// A gap with unrecorded time in it is not known to be one.
+pub fn is_known_idle(gap: Span, recorded: &Stretches, paused: &Stretches) -> bool {
+    (recorded.is_empty() || recorded.overlap(gap) == gap.duration()) && paused.overlap(gap) == 0
+}
+
+/// Finds the longest gaps in the work of a GPU.
 pub struct LongestGaps<'a> {
     count: usize,
     recorded: &'a Stretches,
@@ -145,8 +158,7 @@ impl<'a> LongestGaps<'a> {
 
     #[cold]
     fn add_gap(&mut self, gap: Span) {
-        let is_recorded = self.recorded.is_empty() || self.recorded.overlap(gap) == gap.duration();
-        if !is_recorded || self.paused.overlap(gap) > 0 {
+        if !is_known_idle(gap, self.recorded, self.paused) {
             return;
         }
         self.shortest_first.push((Reverse(gap.duration()), gap));
@@ -171,6 +183,7 @@ pub struct Host<'a> {
     pub catalog: &'a Catalog,
     pub calls: &'a LongEvents,
     pub ranges: &'a LongEvents,
+    pub threads: &'a Threads,
     /// The start of the profile.
     pub origin: i64,
 }
@@ -208,6 +221,7 @@ impl Host<'_> {
             reliable,
             call: call.map(|((_, _, name), time)| activity(name, time)),
             range: range.map(|(range, overlap)| activity(range.name, overlap)),
+            source: None,
             ignored_below_ns: self.calls.threshold().max(self.ranges.threshold()),
         }
     }

@@ -11,10 +11,11 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-pub use gaps::{Host, HostActivity, HostEvent, IdleGap, LongEvents, LongestGaps};
+pub use coverage::{ByStart, Coverage, by_start};
+pub use gaps::{Host, HostActivity, HostEvent, IdleGap, LongEvents, LongestGaps, is_known_idle};
 pub use kernel_totals::{Detail, KernelTotal, KernelTotals};
 pub use tally::{Durations, Tally, share};
-pub use work::{GpuActivity, Kind, Share, Shares};
+pub use work::{Correlation, GpuActivity, Kind, Share, Shares};
 
 /// Moves the entries of `later` into `map`. Where both have a key, `merge` joins their values.
 pub fn merge_maps<K: Eq + Hash, V>(

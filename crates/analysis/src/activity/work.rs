@@ -8,6 +8,7 @@ use wavetap_profile::{Catalog, Dispatch, GpuId, Lane, ProcessId, Span, Stretches
 
 use super::coverage::{Coverage, by_start};
 use super::{LongestGaps, merge_maps};
+use crate::host::{Attribution, IdleTime, Threads};
 
 /// The kinds of GPU work.
 #[derive(Clone, Copy)]
@@ -20,6 +21,25 @@ pub enum Kind {
 impl Kind {
     pub fn of(kernel: &Dispatch) -> Self {
         kernel.collective.map_or(Self::Compute, |_| Self::Communication)
+    }
+}
+
+/// The low bits of a correlation id, which are enough to tell the calls of one moment apart.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Correlation(u32);
+
+impl Correlation {
+    pub const NONE: Self = Self(0);
+
+    #[inline]
+    pub fn of(id: Option<u64>) -> Self {
+        id.map_or(Self::NONE, |id| Self((id as u32).wrapping_add(1)))
+    }
+
+    /// Ids rise with the calls.
+    #[inline]
+    pub fn is_after(self, other: Self) -> bool {
+        other == Self::NONE || self != Self::NONE && self.0.wrapping_sub(other.0).cast_signed() > 0
     }
 }
 
@@ -37,7 +57,7 @@ pub struct Share {
     pub by_kind: [Busy; 3],
     pub kernels: Busy,
     pub all: Busy,
-    covered: [Coverage; 3],
+    covered: [Coverage<Correlation>; 3],
 }
 
 /// The time in which at least one of some spans lasted. They come by their start.
@@ -71,6 +91,8 @@ pub struct GpuActivity {
     pub pauses: Stretches,
     /// Its longest idle gaps.
     pub gaps: Vec<Span>,
+    /// All its idle time, by cause.
+    pub idle: IdleTime,
 }
 
 impl Shares {
@@ -85,8 +107,14 @@ impl Shares {
         });
     }
 
-    /// Works out all times, with up to `most_gaps` idle gaps for each GPU.
-    pub fn settle(self, catalog: &Catalog, most_gaps: usize) -> BTreeMap<GpuId, GpuActivity> {
+    /// Works out all times, with up to `most_gaps` idle gaps for each GPU. With `threads`, idle
+    /// time is traced to its causes.
+    pub fn settle(
+        self,
+        catalog: &Catalog,
+        most_gaps: usize,
+        threads: Option<&Threads>,
+    ) -> BTreeMap<GpuId, GpuActivity> {
         let mut pauses = FxHashMap::<_, Vec<_>>::default();
         catalog
             .pauses
@@ -98,29 +126,39 @@ impl Shares {
             gpus.entry(gpu).or_default().shares.push((process, share));
         }
         let recorded = Stretches::recorded(catalog, |_| true);
-        gpus.par_iter_mut().for_each(|(_, gpu)| gpu.sweep(&recorded, most_gaps));
+        gpus.par_iter_mut().for_each(|(_, gpu)| gpu.sweep(&recorded, most_gaps, threads));
         gpus
     }
 }
 
 impl Share {
     #[inline]
-    pub fn add(&mut self, kind: Kind, span: Option<Span>) {
+    pub fn add(&mut self, kind: Kind, span: Option<Span>, correlation: Option<u64>) {
         if let Some(span) = span {
             self.span = Some(self.span.unwrap_or(span).hull(span));
-            self.covered[kind as usize].add(span);
+            self.covered[kind as usize].add(span, Correlation::of(correlation));
         }
     }
 
     /// The stretches in which it had any work, disjoint and in order.
     pub fn busy(&self) -> impl Iterator<Item = Span> {
-        joined(by_start(self.covered.iter()).map(|(_, span)| span))
+        joined(self.work().map(|(span, _)| span))
+    }
+
+    /// The same for one kind of work.
+    pub fn busy_with(&self, kind: Kind) -> impl Iterator<Item = Span> {
+        joined(by_start([&self.covered[kind as usize]]).map(|(_, span, _)| span))
+    }
+
+    /// All its work, by start.
+    pub fn work(&self) -> impl Iterator<Item = (Span, Correlation)> {
+        by_start(&self.covered).map(|(_, span, correlation)| (span, correlation))
     }
 }
 
 impl GpuActivity {
     /// One pass over all its work, in the order of time.
-    fn sweep(&mut self, recorded: &Stretches, most_gaps: usize) {
+    fn sweep(&mut self, recorded: &Stretches, most_gaps: usize, threads: Option<&Threads>) {
         self.shares.sort_unstable_by_key(|(process, _)| *process);
         self.shares.iter_mut().flat_map(|it| &mut it.1.covered).for_each(Coverage::sort);
         self.pauses = self.shares.iter().flat_map(|(_, share)| share.pauses.spans()).collect();
@@ -128,7 +166,10 @@ impl GpuActivity {
         let mut times =
             vec![([Busy::default(); 3], Busy::default(), Busy::default()); self.shares.len()];
         let mut gpu_kernels = Busy::default();
-        for (index, span) in by_start(self.shares.iter().flat_map(|it| &it.1.covered)) {
+        let processes = self.shares.iter().map(|(process, _)| *process);
+        let mut idle = threads.map(|it| Attribution::new(it, processes, recorded, &self.pauses));
+        for (index, span, correlation) in by_start(self.shares.iter().flat_map(|it| &it.1.covered))
+        {
             let ((by_kind, kernels, all), kind) = (&mut times[index / 3], index % 3);
             by_kind[kind].add(span);
             all.add(span);
@@ -137,7 +178,9 @@ impl GpuActivity {
                 gpu_kernels.add(span);
             }
             gaps.add_work(span);
+            idle.iter_mut().for_each(|idle| idle.add_work(index / 3, span, correlation));
         }
+        self.idle = idle.map(Attribution::finish).unwrap_or_default();
         (self.gaps, self.kernels) = (gaps.finish(), gpu_kernels);
         for ((_, share), times) in self.shares.iter_mut().zip(times) {
             (share.by_kind, share.kernels, share.all) = times;
@@ -152,6 +195,6 @@ impl GpuActivity {
     /// How long in `span` a process of it was paused, and none of the recorded work ran.
     pub fn paused_ns(&self, span: Span) -> u64 {
         let all = by_start(self.shares.iter().flat_map(|(_, share)| &share.covered));
-        self.pauses.unknown_in(span, joined(all.map(|(_, span)| span)))
+        self.pauses.unknown_in(span, joined(all.map(|(_, span, _)| span)))
     }
 }

@@ -3,15 +3,14 @@
 //! A kernel spins until all ranks have come, so the shortest is that of the last to come, and
 //! all else is waiting. So durations are compared, which no clock's offset changes.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use wavetap_profile::{Catalog, NameId, Span};
+use wavetap_profile::{Catalog, NameId, ProcessId, Span};
 use wavetap_query::clocks::{Matched, Member, Part, median};
 
-use super::{CollectiveSummary, Cost, OperationSummary};
+use super::{CollectiveSummary, Cost, Library, OperationSummary};
 
 pub struct Costs {
     pub operations: Vec<OperationSummary>,
@@ -28,6 +27,8 @@ pub struct Delays {
     pub first: Option<(Span, u64)>,
     /// When the last such collective ended.
     pub last_end: Option<i64>,
+    /// How many there were.
+    pub count: u64,
 }
 
 impl Costs {
@@ -50,6 +51,7 @@ impl Costs {
                         let late = usual.saturating_sub(span.duration());
                         own.late_ns = own.late_ns.saturating_add(late);
                         own.first = own.first.into_iter().chain([(span, late)]).min();
+                        own.count += 1;
                         own.last_end = own.last_end.max(Some(span.end));
                     }
                 }
@@ -66,6 +68,7 @@ impl Costs {
             cost.bus_bytes_per_second = rate([cost], round.operation.bus_factor(size));
             let start = parts.iter().filter_map(|part| Some(part.round.span?.start)).min();
             CollectiveSummary {
+                library: Library::Gpu,
                 operation: round.operation,
                 communicator: round.communicator.map(&mut name),
                 sequence: round.sequence,
@@ -77,8 +80,7 @@ impl Costs {
                 cost,
             }
         };
-        let mut collectives: Vec<_> = matched.collectives().map(&mut summary).collect();
-        collectives.sort_by_key(|it| (Reverse(it.cost.total_ns), it.offset_ns));
+        let collectives: Vec<_> = matched.collectives().map(&mut summary).collect();
         Self { operations: by_operation(&collectives), collectives, delays }
     }
 }
@@ -95,17 +97,22 @@ fn last_to_come(parts: &[Part], matched: &Matched, catalog: &Catalog) -> Option<
     let shortest = spans(parts).min_by_key(|(span, member)| (span.duration(), seat(*member)))?;
     let latest = spans(parts).max_by_key(|(span, member)| (span.start, seat(*member)))?;
     let [one, other] = [shortest, latest].map(|(_, member)| matched.members[member].0);
-    let is_aligned = |process| catalog.clock_of(process).is_some_and(|it| it.error_ns.is_some());
-    let are_comparable = catalog[one].clock_key() == catalog[other].clock_key()
-        || is_aligned(one) && is_aligned(other);
     // The root of a small broadcast hands its data over, and ends before the others begin.
-    let left_early =
-        !parts[0].round.ends_together() && are_comparable && shortest.0.end <= latest.0.start;
+    let left_early = !parts[0].round.ends_together()
+        && are_comparable(one, other, catalog)
+        && shortest.0.end <= latest.0.start;
     let (span, member) = if left_early { latest } else { shortest };
     Some((span.duration(), member))
 }
 
-fn by_operation(collectives: &[CollectiveSummary]) -> Vec<OperationSummary> {
+/// Whether the times of two processes are on one timeline.
+pub fn are_comparable(one: ProcessId, other: ProcessId, catalog: &Catalog) -> bool {
+    let is_aligned = |process| catalog.clock_of(process).is_some_and(|it| it.error_ns.is_some());
+    catalog[one].clock_key() == catalog[other].clock_key() || is_aligned(one) && is_aligned(other)
+}
+
+/// `collectives` are of one library.
+pub fn by_operation(collectives: &[CollectiveSummary]) -> Vec<OperationSummary> {
     let mut kinds = BTreeMap::<_, Vec<&Cost>>::new();
     collectives
         .iter()
@@ -115,6 +122,7 @@ fn by_operation(collectives: &[CollectiveSummary]) -> Vec<OperationSummary> {
             costs.iter().filter_map(figure).reduce(u64::saturating_add)
         };
         OperationSummary {
+            library: collectives[0].library,
             operation,
             size,
             count: costs.len() as u64,
@@ -124,17 +132,18 @@ fn by_operation(collectives: &[CollectiveSummary]) -> Vec<OperationSummary> {
                 total_ns: sum(|cost| cost.total_ns),
                 transfer_ns: sum(|cost| cost.transfer_ns),
                 wait_ns: sum(|cost| cost.wait_ns),
-                bus_bytes_per_second: rate(costs.iter().map(|it| **it), operation.bus_factor(size)),
+                bus_bytes_per_second: rate(
+                    costs.iter().map(|it| **it).filter(|it| it.bus_bytes_per_second.is_some()),
+                    operation.bus_factor(size),
+                ),
             },
         }
     };
-    let mut all: Vec<_> = kinds.into_iter().map(summary).collect();
-    all.sort_by_key(|it| Reverse(it.cost.total_ns));
-    all
+    kinds.into_iter().map(summary).collect()
 }
 
 /// The bus bandwidth of those that have bytes and times.
-fn rate(costs: impl IntoIterator<Item = Cost>, factor: Option<f64>) -> Option<u64> {
+pub fn rate(costs: impl IntoIterator<Item = Cost>, factor: Option<f64>) -> Option<u64> {
     let measured = costs.into_iter().filter_map(|it| it.bytes.zip(it.transfer_ns.or(it.total_ns)));
     let (bytes, time) =
         measured.fold((0.0, 0.0), |sum, it| (sum.0 + it.0 as f64, sum.1 + it.1 as f64));

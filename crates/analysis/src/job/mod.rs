@@ -3,19 +3,22 @@
 
 mod clocks;
 mod collectives;
+mod mpi;
 mod ranks;
 mod straggler;
 #[cfg(test)]
 mod tests;
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use wavetap_profile::{Finding, GpuId, Identity, Operation};
-use wavetap_query::clocks::Matched;
+use wavetap_query::clocks::{Matched, Messages};
 use wavetap_topology::Gpu;
 
 use crate::activity::{GpuActivity, Host, HostActivity, KernelTotals};
+use crate::host::IdleCause;
 
 /// A job in figures.
 #[derive(Debug, Serialize, Deserialize)]
@@ -59,10 +62,12 @@ pub struct RankSummary {
     pub span_ns: u64,
     /// Kernels that compute.
     pub compute_ns: u64,
-    /// Kernels that communicate.
-    pub communication_ns: u64,
+    /// Kernels and calls of MPI that communicate. `None` if the profile has none in any rank.
+    pub communication_ns: Option<u64>,
     /// Both at once.
-    pub overlap_ns: u64,
+    pub overlap_ns: Option<u64>,
+    /// The calls of MPI alone, if it made any.
+    pub mpi_ns: Option<u64>,
     /// `overlap_ns` as a share of `communication_ns`, from 0 to 1.
     pub overlap_share: Option<f64>,
     /// Copies and fills.
@@ -73,7 +78,7 @@ pub struct RankSummary {
     pub idle_ns: u64,
     /// False if a finding says that work is missing, which may have run in `idle_ns`.
     pub reliable: bool,
-    /// How much longer its collectives took than those of the last rank to come.
+    /// How long it waited for other ranks, in collectives and in MPI.
     pub wait_ns: Option<u64>,
     /// How much later than the median rank it came to them, in all.
     pub late_ns: Option<u64>,
@@ -85,9 +90,9 @@ pub struct Straggler {
     /// Which.
     #[serde(flatten)]
     pub seat: Seat,
-    /// By how much it was behind the median rank, in all.
+    /// By how much it was behind the median rank, without the set-up.
     pub late_ns: u64,
-    /// Whether collectives show that. If none could be matched, its compute time does.
+    /// Whether collectives or messages show that. If none could be matched, its compute time does.
     pub by_collectives: bool,
     /// The kernel that took most of the extra time, if it was spent computing.
     pub kernel: Option<SlowKernel>,
@@ -99,6 +104,8 @@ pub struct Straggler {
     pub call: Option<HostActivity>,
     /// The same for ranges.
     pub range: Option<HostActivity>,
+    /// What its host did in most of the extra idle time. The time is what it had beyond the others.
+    pub cause: Option<IdleCause>,
     /// For people.
     pub sentence: String,
 }
@@ -114,9 +121,21 @@ pub struct SlowKernel {
     pub usual_ns: u64,
 }
 
-/// All collectives of one kind among one number of ranks.
+/// What carries out a collective.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Library {
+    /// A kernel, such as those of NCCL and RCCL.
+    Gpu,
+    /// MPI.
+    Mpi,
+}
+
+/// All collectives of one kind among one number of ranks. MPI's messages are of the kind `send_recv`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct OperationSummary {
+    /// What carries them out.
+    pub library: Library,
     /// The kind.
     pub operation: Operation,
     /// The number of ranks.
@@ -133,6 +152,8 @@ pub struct OperationSummary {
 /// One collective, across its ranks.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct CollectiveSummary {
+    /// What carries it out.
+    pub library: Library,
     /// What it does.
     pub operation: Operation,
     /// Its communicator.
@@ -192,23 +213,29 @@ pub struct ClockSummary {
 pub(crate) fn summarize(
     gpus: &[(GpuId, &GpuActivity)],
     kernels: &KernelTotals,
-    matched: &Matched,
+    (matched, messages): (&Matched, &Messages),
     host: &Host<'_>,
 ) -> (Option<Job>, Vec<Finding>) {
     let catalog = host.catalog;
     let shares = gpus.iter().flat_map(|(_, gpu)| &gpu.shares);
     let mut numbers = shares.filter_map(|(process, _)| catalog[*process].rank);
     let has_several = numbers.next().is_some_and(|first| numbers.any(|other| other != first));
-    if matched.members.is_empty() && !has_several {
+    if matched.members.is_empty() && messages.is_empty() && !has_several {
         return (None, Vec::new());
     }
-    let costs = collectives::Costs::new(matched, catalog, host.origin);
-    let members = ranks::members(gpus, kernels, &costs.delays, catalog);
+    let mut costs = collectives::Costs::new(matched, catalog, host.origin);
+    let mut mpi = mpi::Mpi::new(messages, host);
+    costs.operations.append(&mut mpi.operations);
+    costs.operations.sort_by_key(|it| Reverse(it.cost.total_ns));
+    costs.collectives.append(&mut mpi.collectives);
+    costs.collectives.sort_by_key(|it| (Reverse(it.cost.total_ns), it.offset_ns));
+    let has_communication = !matched.members.is_empty() || !mpi.ranks.is_empty();
+    let members = ranks::members(gpus, kernels, (&costs.delays, &mpi), has_communication, catalog);
     let (clocks, unaligned) = clocks::summarize(&members, catalog);
     let mut findings = ranks::shared_gpus(&members, catalog);
-    findings.extend(unaligned.into_iter().chain(matched.finding()));
+    findings.extend(unaligned.into_iter().chain(matched.finding()).chain(mpi.finding(catalog)));
     let job = Job {
-        straggler: straggler::find(&members, host),
+        straggler: has_communication.then(|| straggler::find(&members, host)).flatten(),
         ranks: members.into_iter().map(|member| member.summary).collect(),
         operations: costs.operations,
         collectives: costs.collectives,

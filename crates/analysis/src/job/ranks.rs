@@ -4,12 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 use wavetap_profile::units::listed;
-use wavetap_profile::{Catalog, Finding, GpuId, Identity, NameId, ProcessId, Severity};
+use wavetap_profile::{
+    Catalog, Finding, GpuId, Identity, NameId, ProcessId, Severity, Span, Stretches,
+};
 use wavetap_query::clocks;
 
 use super::collectives::Delays;
+use super::mpi::{self, Mpi};
 use super::{RankSummary, Seat};
-use crate::activity::{GpuActivity, KernelTotal, KernelTotals, Share, share};
+use crate::activity::{GpuActivity, KernelTotal, KernelTotals, Kind, Share, share};
 use crate::findings::may_lack_work;
 
 /// A process with timed work on a GPU.
@@ -20,6 +23,9 @@ pub struct Member<'a> {
     /// `None` if it only copied.
     pub kernels: Option<&'a FxHashMap<NameId, KernelTotal>>,
     pub delays: Delays,
+    pub mpi: Option<&'a mpi::Rank>,
+    /// How much less than the median rank it waited in MPI's steady state, as far as others waited for it.
+    pub mpi_late_ns: Option<u64>,
     pub summary: RankSummary,
 }
 
@@ -27,14 +33,36 @@ pub struct Member<'a> {
 pub fn members<'a>(
     gpus: &[(GpuId, &'a GpuActivity)],
     kernels: &'a KernelTotals,
-    delays: &FxHashMap<clocks::Member, Delays>,
+    (delays, mpi): (&FxHashMap<clocks::Member, Delays>, &'a Mpi),
+    has_communication: bool,
     catalog: &Catalog,
 ) -> Vec<Member<'a>> {
+    let mut waits: Vec<_> =
+        mpi.ranks.values().filter_map(|it| Some(it.waits?.own_steady_ns)).collect();
+    waits.sort_unstable();
     let member = |gpu, &(process, ref work): &'a (ProcessId, Share)| {
         let (span_ns, kernel_ns, work_ns) = (work.span?.duration(), work.kernels.ns, work.all.ns);
-        let [compute_ns, communication_ns, transfer_ns] = work.by_kind.map(|busy| busy.ns);
+        let [compute_ns, mut communication_ns, transfer_ns] = work.by_kind.map(|busy| busy.ns);
         let paused_ns = work.pauses.unknown_in(work.span?, work.busy());
-        let overlap_ns = compute_ns.saturating_sub(kernel_ns.saturating_sub(communication_ns));
+        let mut overlap_ns = compute_ns.saturating_sub(kernel_ns.saturating_sub(communication_ns));
+        let mpi = mpi.ranks.get(&process);
+        let length = |stretches: &Stretches| {
+            stretches.spans().map(Span::duration).fold(0, u64::saturating_add)
+        };
+        if let Some(mpi) = mpi {
+            let all: Stretches =
+                mpi.calls.spans().chain(work.busy_with(Kind::Communication)).collect();
+            communication_ns = length(&all);
+            overlap_ns = work
+                .busy_with(Kind::Compute)
+                .map(|it| all.overlap(it))
+                .fold(0, u64::saturating_add);
+        }
+        let mpi_waits = mpi.and_then(|mpi| mpi.waits);
+        let mpi_late_ns = mpi_waits
+            .map(|own| waits[waits.len() / 2].saturating_sub(own.own_steady_ns).min(own.caused_ns));
+        let sum =
+            |one: Option<u64>, other| one.into_iter().chain(other).reduce(u64::saturating_add);
         let (entry, delays) = (&catalog[gpu], delays.get(&(process, Some(gpu))));
         let mut device = entry.gpu.clone();
         device.host = device.host.or_else(|| catalog[process].host.clone());
@@ -48,19 +76,20 @@ pub fn members<'a>(
             },
             span_ns,
             compute_ns,
-            communication_ns,
-            overlap_ns,
+            communication_ns: has_communication.then_some(communication_ns),
+            overlap_ns: has_communication.then_some(overlap_ns),
+            mpi_ns: mpi.map(|mpi| length(&mpi.calls)),
             overlap_share: share(Some(overlap_ns), Some(communication_ns)),
             transfer_ns,
             paused_ns,
             idle_ns: span_ns.saturating_sub(work_ns).saturating_sub(paused_ns),
             reliable: !may_lack_work(gpu, catalog),
-            wait_ns: delays.map(|it| it.wait_ns),
-            late_ns: delays.map(|it| it.late_ns),
+            wait_ns: sum(delays.map(|it| it.wait_ns), mpi_waits.map(|it| it.own_ns)),
+            late_ns: sum(delays.map(|it| it.late_ns), mpi_late_ns),
         };
         let (kernels, delays) =
             (kernels.0.get(&(gpu, process)), delays.copied().unwrap_or_default());
-        Some(Member { process, gpu, work, kernels, delays, summary })
+        Some(Member { process, gpu, work, kernels, delays, mpi, mpi_late_ns, summary })
     };
     let shares = gpus.iter().flat_map(|(gpu, it)| it.shares.iter().map(|share| (*gpu, share)));
     let mut members: Vec<_> = shares.filter_map(|(gpu, share)| member(gpu, share)).collect();

@@ -7,9 +7,11 @@ use wavetap_profile::units::duration;
 use wavetap_profile::{Span, Stretches};
 use wavetap_query::clocks::median;
 
+use super::collectives::Delays;
 use super::ranks::Member;
 use super::{SlowKernel, Straggler};
-use crate::activity::{Host, HostActivity, LongestGaps};
+use crate::activity::{Correlation, Host, HostActivity, Kind, LongestGaps};
+use crate::host::{Attribution, Causes, IdleCause};
 
 /// A straggler is late by at least one part in this many of its span.
 const PARTS_OF_SPAN: u64 = 20;
@@ -17,45 +19,108 @@ const PARTS_OF_SPAN: u64 = 20;
 const PARTS_OF_COMPUTE: u64 = 5;
 /// How many of its longest gaps are looked into.
 const GAPS: usize = 64;
+/// The ranks' hosts are compared with those of this many others.
+const COMPARED: usize = 4;
+/// How many of the user's lines a sentence names.
+const PLACES: usize = 3;
+/// With this many collectives, or launches of a kernel, a program has a steady state.
+const REPEATS: u64 = 3;
+
+impl Member<'_> {
+    /// The first collective brings the ranks together, so what came before it, such as the set-up of
+    /// the communicator, explains no wait but that one.
+    fn steady_state(&self) -> Option<Span> {
+        let Delays { first, last_end, count, .. } = self.delays;
+        let together = first.zip(last_end).filter(|_| count >= REPEATS);
+        let of_kernels = together.map(|((first, _), end)| Span { start: first.end, end });
+        of_kernels.into_iter().chain(self.mpi.and_then(|mpi| mpi.steady)).reduce(Span::hull)
+    }
+
+    /// How late it came to its collectives and messages, without the set-up.
+    fn steady_late_ns(&self) -> Option<u64> {
+        let Delays { first, count, late_ns, .. } = self.delays;
+        let set_up = first.filter(|_| count >= REPEATS).map_or(0, |(_, late)| late);
+        let late = late_ns.saturating_sub(set_up).saturating_add(self.mpi_late_ns.unwrap_or(0));
+        self.summary.late_ns.map(|_| late)
+    }
+
+    fn compute_ns(&self) -> u64 {
+        let Some(steady) = self.steady_state() else { return self.summary.compute_ns };
+        let kernels = self.work.busy_with(Kind::Compute);
+        kernels.map(|work| work.intersection(steady).duration()).fold(0, u64::saturating_add)
+    }
+
+    /// Without the time in which its host waited in MPI.
+    fn idle_ns(&self) -> u64 {
+        let idle = self.steady_state().map_or(self.summary.idle_ns, |span| idle_in(span, self));
+        idle.saturating_sub(self.mpi.and_then(|mpi| mpi.waits).map_or(0, |it| it.own_steady_ns))
+    }
+
+    fn idle_causes(&self, host: &Host<'_>) -> Causes {
+        let (recorded, steady) = (Stretches::recorded(host.catalog, |_| true), self.steady_state());
+        let mut idle = Attribution::new(
+            host.threads,
+            [self.process].into_iter(),
+            &recorded,
+            &self.work.pauses,
+        );
+        // An instant of work cuts off the gap that reaches back into the set-up.
+        let opening = steady.map(|it| (Span { end: it.start, ..it }, Correlation::NONE));
+        let work = self.work.work().filter(|(work, _)| {
+            steady.is_none_or(|it| it.start <= work.end && work.start < it.end)
+        });
+        opening
+            .into_iter()
+            .chain(work)
+            .for_each(|(work, correlation)| idle.add_work(0, work, correlation));
+        let mut causes = Causes::default();
+        causes.add(&idle.finish(), host.catalog);
+        causes
+    }
+}
 
 pub fn find(members: &[Member<'_>], host: &Host<'_>) -> Option<Straggler> {
     let by_collectives = members.iter().any(|member| member.summary.late_ns.is_some());
+    // Ranks that only wait in MPI for an unknown time may be behind with anything.
+    (by_collectives || members.iter().all(|member| member.mpi.is_none())).then_some(())?;
     let figure = |it: &Member<'_>| {
-        if by_collectives { it.summary.late_ns } else { Some(it.summary.compute_ns) }
+        if by_collectives { it.steady_late_ns() } else { Some(it.summary.compute_ns) }
     };
-    let worst = members.iter().max_by_key(|member| figure(member))?;
+    let worst = members.iter().max_by_key(|member| (figure(member), member.summary.compute_ns))?;
     let others: Vec<_> =
         members.iter().filter(|it| !std::ptr::eq(*it, worst) && figure(it).is_some()).collect();
     let (own, usual) = (figure(worst)?, median(others.iter().filter_map(|it| figure(it)))?);
     let late_ns = if by_collectives { own } else { own - usual };
     let stands_out =
         if by_collectives { own / 2 >= usual } else { late_ns > usual / PARTS_OF_COMPUTE };
-    if !stands_out || late_ns <= (worst.summary.span_ns - worst.summary.paused_ns) / PARTS_OF_SPAN {
+    let steady = worst.steady_state();
+    let recorded_ns = match steady {
+        Some(span) => span.duration().saturating_sub(worst.work.pauses.overlap(span)),
+        None => worst.summary.span_ns.saturating_sub(worst.summary.paused_ns),
+    };
+    if !stands_out || late_ns <= recorded_ns / PARTS_OF_SPAN {
         return None;
     }
 
-    // The first collective brings the ranks together, so what came before it, such as the set-up of
-    // the communicator, explains no wait but that one.
-    let is_late_later = worst.delays.first.is_some_and(|(_, late)| late < late_ns / 2);
-    let stretch = |it: &Member<'_>| {
-        let together = it.delays.first.zip(it.delays.last_end).filter(|_| is_late_later);
-        together.map(|((first, _), end)| Span { start: first.end, end })
-    };
     let extra = |figure: &(dyn Fn(&Member<'_>) -> i128 + Sync)| {
         let extra =
             figure(worst) - median(others.par_iter().map(|it| figure(it)).collect::<Vec<_>>())?;
         u64::try_from(extra).ok().filter(|extra| *extra >= late_ns / 3)
     };
-    let kernel = extra(&|it| it.summary.compute_ns.into())
-        .and_then(|_| slowest_kernel(worst, &others, host));
-    let idle_ns =
-        |it: &Member<'_>| stretch(it).map_or(it.summary.idle_ns, |span| idle_in(span, it));
-    let idle = kernel.is_none().then(|| extra(&|it| idle_ns(it).into())).flatten();
+    let kernel =
+        extra(&|it| it.compute_ns().into()).and_then(|_| slowest_kernel(worst, &others, host));
+    let idle = kernel.is_none().then(|| extra(&|it| it.idle_ns().into())).flatten();
     let start = extra(&|it| it.work.span.map_or(0, |span| span.start).into())
-        .filter(|_| kernel.is_none() && !is_late_later);
+        .filter(|_| kernel.is_none() && steady.is_none());
     let (extra_idle_ns, late_start_ns) = if idle >= start { (idle, None) } else { (None, start) };
     let [call, range] =
-        extra_idle_ns.map(|_| host_activity(worst, stretch(worst), host)).unwrap_or_default();
+        extra_idle_ns.map(|_| host_activity(worst, steady, host)).unwrap_or_default();
+    let cause = extra_idle_ns.and_then(|extra| {
+        let usual: Vec<_> =
+            others.par_iter().take(COMPARED).map(|it| it.idle_causes(host)).collect();
+        let cause = worst.idle_causes(host).greatest_excess(&usual, host.catalog);
+        cause.filter(|cause| cause.idle_ns >= extra.min(late_ns) / 3)
+    });
     let seat = worst.summary.seat.clone();
     let mut straggler = Straggler {
         seat,
@@ -66,6 +131,7 @@ pub fn find(members: &[Member<'_>], host: &Host<'_>) -> Option<Straggler> {
         late_start_ns,
         call,
         range,
+        cause,
         sentence: String::new(),
     };
     straggler.sentence = sentence(&straggler, worst, host);
@@ -90,7 +156,9 @@ fn slowest_kernel(
     others: &[&Member<'_>],
     host: &Host<'_>,
 ) -> Option<SlowKernel> {
-    let computing = worst.kernels?.iter().filter(|(_, kernel)| !kernel.communicates);
+    let fewest = worst.steady_state().map_or(0, |_| REPEATS);
+    let computing =
+        worst.kernels?.iter().filter(|(_, it)| !it.communicates && it.tally.count >= fewest);
     let compared = computing.filter_map(|(name, kernel)| {
         let elsewhere = others.iter().map(|it| Some(it.kernels?.get(name)?.tally.total));
         Some((*name, kernel.tally.total, median(elsewhere.map(|total| total.unwrap_or(0)))?))
@@ -138,17 +206,23 @@ fn sentence(straggler: &Straggler, worst: &Member<'_>, host: &Host<'_>) -> Strin
         true => format!("kept the others waiting for {}", duration(*late_ns)),
         false => format!("computed for {} longer than the others", duration(*late_ns)),
     };
-    let why = match (kernel, extra_idle_ns, late_start_ns) {
+    let why = match (kernel, extra_idle_ns.map(|idle| (idle, &straggler.cause)), late_start_ns) {
         (Some(SlowKernel { name, total_ns, usual_ns }), ..) => format!(
             "It spent {}, against their {}, in {name}",
             duration(*total_ns),
             duration(*usual_ns)
         ),
-        (_, Some(idle), _) => {
+        (_, Some((_, Some(cause @ IdleCause { source: Some(_), .. }))), _) => format!(
+            "Its host spent {} longer than theirs {} {}",
+            duration(cause.idle_ns),
+            cause.activity(),
+            cause.places(PLACES).join(" ")
+        ),
+        (_, Some((idle, _)), _) => {
             let call = call.as_ref().map(|call| format!(", with the host in {}", call.name));
             let range = range.as_ref().map(|range| format!(", in range \"{}\"", range.name));
             let place = call.unwrap_or_default() + &range.unwrap_or_default();
-            format!("Its GPU was idle for {} longer than theirs{place}", duration(*idle))
+            format!("Its GPU was idle for {} longer than theirs{place}", duration(idle))
         }
         (.., Some(start)) => format!("Its first GPU work began {} after theirs", duration(*start)),
         _ => "No one cause explains that".to_owned(),

@@ -14,14 +14,15 @@ use super::{
 };
 use crate::activity::{GpuActivity, Host, KernelTotal, Tally, share};
 use crate::findings::{self, may_lack_work};
+use crate::host::{Causes, Idle, Source, summarize_python};
 use crate::job;
 
 /// All that does not depend on which GPUs are chosen.
 pub struct Figures<'a> {
     catalog: &'a Catalog,
-    sums: Summarizer,
+    pub(super) sums: Summarizer,
     /// Both have every GPU.
-    activity: BTreeMap<GpuId, GpuActivity>,
+    pub(super) activity: BTreeMap<GpuId, GpuActivity>,
     kernels: FxHashMap<GpuId, FxHashMap<NameId, KernelTotal>>,
     ranges: FxHashMap<NameId, Tally>,
     most_gaps: usize,
@@ -44,7 +45,9 @@ impl<'a> Figures<'a> {
         sums.host.long_calls.settle();
         sums.host.long_ranges.settle();
         let most_gaps = if filter.thins_out_work() { 0 } else { most_gaps };
-        let mut activity = std::mem::take(&mut sums.shares).settle(catalog, most_gaps);
+        sums.threads.settle(catalog, sums.host.long_ranges.events());
+        let threads = (!filter.thins_out_work()).then_some(&sums.threads);
+        let mut activity = std::mem::take(&mut sums.shares).settle(catalog, most_gaps, threads);
         let mut kernels = FxHashMap::<_, FxHashMap<_, KernelTotal>>::default();
         for (gpu, _) in catalog.gpus() {
             activity.entry(gpu).or_default();
@@ -60,7 +63,7 @@ impl<'a> Figures<'a> {
     /// `filter` is that of the scan, or keeps fewer GPUs.
     pub fn summary(&mut self, filter: &Filter) -> Summary {
         let (catalog, grouper) = (self.catalog, self.sums.grouper.take());
-        let Summarizer { host: work, transfers, tracks, .. } = &self.sums;
+        let Summarizer { host: work, threads, transfers, tracks, .. } = &self.sums;
         let mut order: Vec<_> = catalog.gpus().filter(|(id, _)| filter.keeps_gpu(*id)).collect();
         order.sort_by_key(|(_, entry)| {
             let gpu = &entry.gpu;
@@ -77,7 +80,8 @@ impl<'a> Figures<'a> {
         let order: Vec<_> = order.into_iter().map(|(id, _)| id).collect();
         let work_span = order.iter().filter_map(|id| self.activity[id].span()).reduce(Span::hull);
         let origin = catalog.recorded().or(work_span).map_or(0, |span| span.start);
-        let host = Host { catalog, calls: &work.long_calls, ranges: &work.long_ranges, origin };
+        let host =
+            Host { catalog, calls: &work.long_calls, ranges: &work.long_ranges, threads, origin };
         let (mut all_kernels, mut all_work) = (Tally::default(), Tally::default());
         order.iter().for_each(|id| all_kernels.merge(self.kernels_on(*id)));
         order
@@ -91,12 +95,19 @@ impl<'a> Figures<'a> {
             false => {
                 let gpus: Vec<_> = order.iter().map(|id| (*id, &self.activity[id])).collect();
                 let rounds = self.sums.rounds.matched(catalog, |gpu| filter.keeps_gpu(gpu));
-                job::summarize(&gpus, &self.sums.kernels, &rounds, &host)
+                job::summarize(
+                    &gpus,
+                    &self.sums.kernels,
+                    (&rounds, &self.sums.rounds.messages),
+                    &host,
+                )
             }
         };
         let by = grouper.as_ref().map(|grouper| grouper.by);
         let operator_calls = self.sums.operators.calls(&work.ranges, filter);
-        let (groups, no_groups) = grouper.map(|it| it.finish(&operator_calls, catalog)).unzip();
+        let idle_times = order.iter().map(|id| &self.activity[id].idle);
+        let (groups, no_groups) =
+            grouper.map(|it| it.finish(&operator_calls, idle_times, catalog)).unzip();
         let used = order.iter().filter(|id| !self.activity[id].shares.is_empty());
         found.extend(used.filter_map(|id| tracks.throttling(*id, catalog)));
         found.extend(no_groups.flatten());
@@ -109,7 +120,7 @@ impl<'a> Figures<'a> {
             let recorded = Stretches::recorded(catalog, |_| true);
             Stretches::paused(catalog, |_| true).unknown_in(whole, recorded.spans())
         });
-        let has_calls = !work.calls.is_empty();
+        let has_calls = work.calls.keys().any(|name| !catalog.names[*name].starts_with("MPI_"));
         Summary {
             runs: (catalog.runs.iter())
                 .map(|run| RunSummary {
@@ -138,6 +149,8 @@ impl<'a> Figures<'a> {
             calls: by_falling_time(&work.calls, catalog),
             ranges: by_falling_time(&self.ranges, catalog),
             idle_gaps: self.idle_gaps(&order, &host),
+            idle: (work_span.is_some() && !filter.thins_out_work()).then(|| self.idle(&order)),
+            python: summarize_python(threads, catalog),
             job,
             operators: operators::summaries(&operator_calls, all_work.total(), catalog),
             steps: self.sums.steps.summaries(filter),
@@ -241,6 +254,19 @@ impl<'a> Figures<'a> {
         kernels.into_iter().map(summary).collect()
     }
 
+    fn idle(&self, order: &[GpuId]) -> Idle {
+        let (times, mut causes) =
+            (order.iter().map(|id| &self.activity[id].idle), Causes::default());
+        times.clone().for_each(|time| causes.add(time, self.catalog));
+        let total_ns = times.clone().map(|time| time.total_ns).fold(0, u64::saturating_add);
+        Idle {
+            total_ns,
+            gaps: times.map(|time| time.gaps).sum(),
+            reliable: !order.iter().any(|id| may_lack_work(*id, self.catalog)),
+            causes: causes.list(total_ns, self.catalog),
+        }
+    }
+
     fn idle_gaps(&self, order: &[GpuId], host: &Host<'_>) -> Vec<IdleGap> {
         let of_gpu = |id: &GpuId| self.activity[id].gaps.iter().zip(std::iter::repeat(*id));
         let mut gaps: Vec<_> = order.iter().flat_map(of_gpu).collect();
@@ -248,7 +274,14 @@ impl<'a> Figures<'a> {
         let explain = |(gap, id): (&Span, GpuId)| {
             let shares = &self.activity[&id].shares;
             let is_user = |process| shares.binary_search_by_key(&process, |it| it.0).is_ok();
-            host.explain(id, *gap, is_user, !may_lack_work(id, self.catalog))
+            let sampled = self.activity[&id].idle.long_gaps.get(&gap.start);
+            let frames =
+                sampled.map(|(process, stack)| self.catalog.stacks.source(*process, Some(*stack)));
+            let source = frames.and_then(|frames| Some(Source::of(*frames.first()?, self.catalog)));
+            let explained = host.explain(id, *gap, is_user, !may_lack_work(id, self.catalog));
+            let is_in_call =
+                explained.call.as_ref().is_some_and(|it| it.overlap_ns > gap.duration() / 2);
+            IdleGap { source: source.filter(|_| !is_in_call), ..explained }
         };
         gaps.into_iter().take(self.most_gaps).map(explain).collect()
     }

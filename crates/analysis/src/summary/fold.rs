@@ -4,8 +4,8 @@ use std::io;
 
 use rustc_hash::FxHashMap;
 use wavetap_profile::{
-    Batch, Call, Catalog, Columns, Dispatch, Event, Fold, GpuId, Range, Sample, Sink, Ties,
-    Transfer, Unfinished,
+    Batch, Call, Catalog, Columns, Dispatch, Event, Fold, GpuId, Range, Sample, Sink, ThreadSample,
+    Ties, Transfer, Unfinished,
 };
 use wavetap_query::Filter;
 use wavetap_query::clocks::Rounds;
@@ -19,6 +19,7 @@ use super::steps::Steps;
 use super::tracks::Tracks;
 use super::transfers::Transfers;
 use crate::activity::{KernelTotals, Kind, Shares, merge_maps};
+use crate::host::Threads;
 
 /// The fold that summarises a profile. It keeps the work of each GPU apart, so that one scan gives
 /// the summary of any of them.
@@ -29,6 +30,7 @@ pub struct Summarizer {
     pub(super) transfers: Transfers,
     pub(super) unfinished: FxHashMap<GpuId, u64>,
     pub(super) host: HostWork,
+    pub(super) threads: Threads,
     pub(super) rounds: Rounds,
     pub(super) operators: Operators,
     lacks_operators: bool,
@@ -39,13 +41,14 @@ pub struct Summarizer {
 
 impl Sink for Summarizer {
     fn columns(&self) -> Columns {
-        const CALLER: &[&str] = &["operator", "shapes", "step"];
+        const CALLER: &[&str] = &["correlation", "operator", "shapes", "step"];
         let own = (self.kernels.columns() | self.rounds.columns())
             .and::<Dispatch>(CALLER)
             .and::<Transfer>(&["kind", "start_ns", "end_ns", "bytes"])
             .and::<Transfer>(CALLER)
             .and::<Unfinished>(&[])
-            .and::<Call>(&["thread", "name", "kind", "start_ns", "end_ns"])
+            .and::<Call>(&["thread", "name", "kind", "start_ns", "end_ns", "correlation", "stack"])
+            .and_all::<ThreadSample>()
             .and_all::<Range>()
             .and_all::<Sample>()
             .with_ties(Ties::WithOperators);
@@ -67,9 +70,11 @@ impl Sink for Summarizer {
                     self.operators.add_calls(rows);
                 }
                 self.host.add_calls(rows);
+                self.threads.add_calls(rows);
             }
             Batch::Ranges(rows) => self.host.add_ranges(rows),
-            Batch::Collectives(_) => self.rounds.accept(catalog, batch)?,
+            Batch::ThreadSamples(rows) => self.threads.add_samples(rows),
+            Batch::Collectives(_) | Batch::Messages(_) => self.rounds.accept(catalog, batch)?,
             Batch::Samples(rows) => self.tracks.add(rows),
             Batch::Counters(_) => {}
         }
@@ -101,6 +106,7 @@ impl Fold for Summarizer {
         self.transfers.merge(later.transfers);
         merge_maps(&mut self.unfinished, later.unfinished, |own, more| *own += more);
         self.host.merge(later.host);
+        self.threads.merge(later.threads);
         self.operators.merge(later.operators);
         self.steps.merge(later.steps);
         self.tracks.merge(later.tracks);
@@ -126,7 +132,7 @@ impl Summarizer {
         self.kernels.add(rows);
         let share = self.shares.of(rows[0].lane);
         for row in rows {
-            share.add(Kind::of(row), row.span());
+            share.add(Kind::of(row), row.span(), row.correlation);
             if let Some(step) = row.caller.step {
                 self.steps.add(step, row.lane.gpu, Kind::of(row), row.span());
             }
@@ -138,7 +144,7 @@ impl Summarizer {
 
     fn add_transfer(&mut self, row: &Transfer) {
         self.transfers.add(row);
-        self.shares.of(row.lane).add(Kind::Transfer, row.span());
+        self.shares.of(row.lane).add(Kind::Transfer, row.span(), row.correlation);
         if let Some(step) = row.caller.step {
             self.steps.add(step, row.lane.gpu, Kind::Transfer, row.span());
         }

@@ -1,4 +1,4 @@
-//! GPU work added up by range, by operator or by grid.
+//! GPU work added up by range, by operator, by grid or by a part of its stack.
 
 use std::cmp::Reverse;
 
@@ -9,9 +9,11 @@ use wavetap_profile::{
     Span, Ties, TransferKind,
 };
 
+use super::by_stack::ByStack;
 use super::launch_ranges::Launches;
 use super::operators::CallKey;
 use crate::activity::{Durations, Tally, merge_maps, share};
+use crate::host::{IdleTime, Source};
 
 /// What work is added up by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,12 +26,25 @@ pub enum GroupBy {
     Operator,
     /// Kernels by name, grid and workgroup.
     Grid,
+    /// Work and idle time count for the user's innermost line.
+    Line,
+    /// The same for functions.
+    Function,
+    /// The same for PyTorch's modules.
+    Module,
+}
+
+impl GroupBy {
+    /// Whether the groups are parts of stacks.
+    pub fn is_of_stacks(self) -> bool {
+        matches!(self, Self::Line | Self::Function | Self::Module)
+    }
 }
 
 /// Some GPU work.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Group {
-    /// The range, operator or kernel. `None` for the work that is in no other group.
+    /// The range, operator, kernel, line, function or module. `None` for the work that is in no other group.
     pub name: Option<String>,
     /// The sizes of the operator's inputs.
     pub shapes: Option<String>,
@@ -46,6 +61,37 @@ pub struct Group {
     pub time: Durations,
     /// Its part of the time of all that is grouped, from 0 to 1.
     pub share: Option<f64>,
+    /// Where the line or the function is.
+    pub source: Option<Source>,
+    /// The idle time that a line, a function or a module caused.
+    pub idle_ns: Option<u64>,
+    /// `total_ns` with that of the groups which it called.
+    pub total_with_callees_ns: Option<u64>,
+    /// The same for `idle_ns`.
+    pub idle_with_callees_ns: Option<u64>,
+}
+
+impl Group {
+    /// One with nothing but its work.
+    pub(super) fn of(work: Tally) -> Self {
+        let (name, shapes, transfer, grid, workgroup, share, source) = Default::default();
+        let [idle_ns, total_with_callees_ns, idle_with_callees_ns] = [None; 3];
+        let (count, time) = (work.count, work.durations());
+        Self {
+            name,
+            shapes,
+            transfer,
+            grid,
+            workgroup,
+            count,
+            time,
+            share,
+            source,
+            idle_ns,
+            total_with_callees_ns,
+            idle_with_callees_ns,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -64,6 +110,7 @@ pub struct Grouper {
     all: Tally,
     /// Work, calls and ranges come in any order, so for ranges all three are held to the end.
     processes: FxHashMap<ProcessId, Launches>,
+    pub(super) by_stack: ByStack,
 }
 
 impl Grouper {
@@ -73,6 +120,7 @@ impl Grouper {
             groups: Default::default(),
             all: Tally::default(),
             processes: Default::default(),
+            by_stack: ByStack::default(),
         }
     }
 
@@ -81,15 +129,16 @@ impl Grouper {
         const SIZES: &[&str] =
             &["grid_x", "grid_y", "grid_z", "workgroup_x", "workgroup_y", "workgroup_z"];
         match self.by {
-            GroupBy::Range => Columns::NONE.with_ties(Ties::Always),
             GroupBy::Operator => Columns::NONE,
             GroupBy::Grid => Columns::NONE.and::<Dispatch>(SIZES),
+            _ => Columns::NONE.with_ties(Ties::Always),
         }
     }
 
     pub fn merge(&mut self, later: Self) {
         merge_maps(&mut self.groups, later.groups, Tally::merge);
         merge_maps(&mut self.processes, later.processes, Launches::merge);
+        self.by_stack.merge(later.by_stack);
         self.all.merge(later.all);
     }
 
@@ -100,6 +149,7 @@ impl Grouper {
                 self.count(Key { name: Some(row.kernel), size, ..Key::default() }, row.span());
             }),
             (GroupBy::Grid, _) => {}
+            (by, _) if by.is_of_stacks() => self.by_stack.add(batch),
             (_, Batch::Dispatches(rows)) => rows.iter().for_each(|row| {
                 self.add_work(row.process(), row.correlation, row.caller, row.span());
             }),
@@ -137,9 +187,10 @@ impl Grouper {
     }
 
     /// By falling time, with a finding if there was nothing to group by.
-    pub fn finish(
+    pub fn finish<'a>(
         mut self,
         operator_calls: &FxHashMap<CallKey, Tally>,
+        idle: impl Iterator<Item = &'a IdleTime>,
         catalog: &Catalog,
     ) -> (Vec<Group>, Option<Finding>) {
         if self.by == GroupBy::Operator {
@@ -160,16 +211,22 @@ impl Grouper {
             transfer: key.transfer,
             grid: key.size.map(|(grid, _)| grid),
             workgroup: key.size.map(|(_, workgroup)| workgroup),
-            count: tally.count,
-            time: tally.durations(),
             share: share(tally.total(), self.all.total()),
+            ..Group::of(*tally)
         };
         let mut groups: Vec<_> = self.groups.iter().map(group).collect();
+        if self.by.is_of_stacks() {
+            groups = self.by_stack.finish(self.by, idle, catalog);
+        }
         groups.sort_by(|a, b| {
             let [a, b] = [a, b].map(|it| {
                 (
-                    Reverse((it.time.total_ns, it.count)),
-                    &it.name,
+                    Reverse((
+                        it.time.total_ns.map(|time| time.saturating_add(it.idle_ns.unwrap_or(0))),
+                        it.count,
+                    )),
+                    Reverse((it.total_with_callees_ns, it.idle_with_callees_ns)),
+                    (&it.name, &it.source),
                     &it.shapes,
                     it.transfer,
                     it.grid,
@@ -187,6 +244,14 @@ impl Grouper {
                 "No GPU work is tied to an operator. `wavetap record --torch` records those."
             }
             GroupBy::Grid => "The profile has no single dispatches.",
+            GroupBy::Line | GroupBy::Function => {
+                "No GPU work has a stack with the program's own code. `wavetap record` records \
+                 stacks, and PyTorch's profiler does with `with_stack=True`."
+            }
+            GroupBy::Module => {
+                "No GPU work was launched in a module of PyTorch. `wavetap record` records those, \
+                 and PyTorch's profiler does with `with_stack=True`."
+            }
         };
         let is_empty = groups.iter().all(|group| group.name.is_none());
         (groups, is_empty.then(|| Finding::new(Severity::Warning, "no_groups", message)))

@@ -10,7 +10,7 @@ use super::figures::Figures;
 use super::{GroupBy, Summarizer, Summary};
 
 /// Another release may work out other figures. Between releases, the last number counts such changes.
-const NAME: &str = concat!("summary-", env!("CARGO_PKG_VERSION"), "-3");
+const NAME: &str = concat!("summary-", env!("CARGO_PKG_VERSION"), "-4");
 /// How many idle gaps a kept summary has.
 const KEPT_GAPS: usize = 100;
 /// Reading a row of a summary takes about as long as scanning this many dispatches. Those of the

@@ -2,6 +2,7 @@
 //!
 //! Lists are sorted by falling time. `None` means not measured, and is never shown as 0.
 
+mod by_stack;
 mod figures;
 mod fold;
 mod groups;
@@ -11,6 +12,7 @@ mod launch_ranges;
 mod operators;
 mod packed;
 mod ranges;
+mod stack_times;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -23,9 +25,11 @@ use wavetap_topology::{CudaOrdinal, Gpu, HipOrdinal, HsaAgent};
 
 pub use crate::activity::{Durations, HostActivity, IdleGap};
 use crate::findings::FindingSummary;
+use crate::host::{Idle, Python};
 use crate::job::Job;
 pub use fold::Summarizer;
 pub use groups::{Group, GroupBy};
+pub use stack_times::{StackTimes, Weight, stack_times};
 pub use tracks::TrackSummary;
 
 /// A profile in figures.
@@ -41,12 +45,16 @@ pub struct Summary {
     pub kernels: Vec<KernelSummary>,
     /// Copies and fills by kind.
     pub transfers: Vec<TransferSummary>,
-    /// Calls into the GPU runtimes, by function.
+    /// Calls into the GPU runtimes and MPI, by function.
     pub calls: Vec<NamedTime>,
     /// The program's own ranges, by name.
     pub ranges: Vec<NamedTime>,
     /// The longest stretches in which a GPU waited between two pieces of work.
     pub idle_gaps: Vec<IdleGap>,
+    /// All such stretches by their causes, unless a filter has thinned the work out.
+    pub idle: Option<Idle>,
+    /// Python's global interpreter lock and garbage collector, if its threads were sampled.
+    pub python: Option<Python>,
     /// The ranks and their collectives, if there are several ranks or any communication.
     pub job: Option<Job>,
     /// GPU work by the PyTorch operator that asked for it.
@@ -295,12 +303,13 @@ pub struct ProcessSummary {
 }
 
 impl Summary {
-    /// Cuts the lists of kernels, calls, ranges, gaps, operators, groups and collectives to their first `count`.
+    /// Cuts the lists of kernels, calls, ranges, gaps, causes, operators, groups and collectives to their first `count`.
     pub fn keep_top(&mut self, count: usize) {
         self.kernels.truncate(count);
         self.calls.truncate(count);
         self.ranges.truncate(count);
         self.idle_gaps.truncate(count);
+        self.idle.iter_mut().for_each(|idle| idle.causes.truncate(count));
         self.operators.truncate(count);
         self.groups.iter_mut().for_each(|groups| groups.truncate(count));
         self.job.iter_mut().for_each(|job| job.collectives.truncate(count));

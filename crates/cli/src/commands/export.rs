@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
 use wavetap_analysis::redaction::Redactor;
+use wavetap_analysis::summary::Weight;
 use wavetap_export::{Format, Table, export};
 
 use crate::destination::Destination;
@@ -27,6 +28,9 @@ pub struct Options {
     /// Which table to write as CSV [default: dispatches]
     #[arg(long, ignore_case = true)]
     table: Option<TableName>,
+    /// Which time folded stacks are weighted by [default: host]
+    #[arg(long, ignore_case = true)]
+    weight: Option<WeightName>,
     /// The waves of a thread trace whose instructions a timeline shows, such as 3, 10-19 or 0-
     /// [default: the first, up to a million instructions]
     #[arg(long, value_name = "IDS", value_delimiter = ',', value_parser = parse_range)]
@@ -47,6 +51,8 @@ enum FormatName {
     Chrome,
     /// One table (.csv)
     Csv,
+    /// Stacks for a flame graph (.folded)
+    Folded,
     /// One thread trace for the Radeon GPU Profiler (.rgp). RGP could not be run to test this, and
     /// current RGP lists no gfx9 GPU
     Rgp,
@@ -63,6 +69,20 @@ enum TableName {
     Unfinished,
     Samples,
     Pauses,
+    Messages,
+    Stacks,
+    #[value(name = "thread_samples")]
+    ThreadSamples,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum WeightName {
+    /// That of the host's threads, running or blocked
+    Host,
+    /// That of the GPU work that each stack launched
+    Gpu,
+    /// The GPUs' idle time that each stack caused
+    Idle,
 }
 
 pub fn run(options: Options) -> anyhow::Result<ExitCode> {
@@ -101,8 +121,8 @@ impl Options {
     /// `None` for the viewer.
     fn resolve_format(&self) -> anyhow::Result<Option<Format>> {
         let name = self.format.or_else(|| FormatName::of_file(&self.output)).context(
-            "give --format perfetto, chrome, csv, html or rgp, or end the name after -o with \
-             .pftrace, .json, .csv, .html or .rgp",
+            "give --format perfetto, chrome, csv, folded, html or rgp, or end the name after -o with \
+             .pftrace, .json, .csv, .folded, .html or .rgp",
         )?;
         ensure!(
             self.waves.is_empty() || matches!(name, FormatName::Perfetto | FormatName::Chrome),
@@ -125,10 +145,19 @@ impl Options {
             "--dispatch chooses among thread traces and counters, which no CSV table has; use \
              --kernel, --from or --to"
         );
+        ensure!(
+            self.weight.is_none() || matches!(name, FormatName::Folded),
+            "--weight is only for --format folded"
+        );
         Ok(Some(match (name, self.table) {
             (FormatName::Html, None) => return Ok(None),
             (FormatName::Perfetto, None) => Format::Perfetto,
             (FormatName::Chrome, None) => Format::Chrome,
+            (FormatName::Folded, None) => Format::Folded(match self.weight {
+                None | Some(WeightName::Host) => Weight::Host,
+                Some(WeightName::Gpu) => Weight::Gpu,
+                Some(WeightName::Idle) => Weight::Idle,
+            }),
             (FormatName::Rgp, None) => Format::Rgp { with_source: self.source },
             (FormatName::Csv, table) => Format::Csv(table.map_or(Table::Dispatches, Table::from)),
             (_, Some(_)) => bail!("--table is only for --format csv: a timeline has every table"),
@@ -142,6 +171,7 @@ impl FormatName {
             "pftrace" | "perfetto-trace" => Some(Self::Perfetto),
             "json" => Some(Self::Chrome),
             "csv" => Some(Self::Csv),
+            "folded" => Some(Self::Folded),
             "rgp" => Some(Self::Rgp),
             "html" | "htm" => Some(Self::Html),
             _ => None,
@@ -159,6 +189,9 @@ impl From<TableName> for Table {
             TableName::Unfinished => Self::Unfinished,
             TableName::Samples => Self::Samples,
             TableName::Pauses => Self::Pauses,
+            TableName::Messages => Self::Messages,
+            TableName::Stacks => Self::Stacks,
+            TableName::ThreadSamples => Self::ThreadSamples,
         }
     }
 }

@@ -38,6 +38,12 @@ pub enum By {
     Operator,
     /// Kernel, grid and workgroup
     Grid,
+    /// The line of your code that launched it, with the idle time that each line caused
+    Line,
+    /// The same by function
+    Function,
+    /// The same by PyTorch module
+    Module,
 }
 
 impl From<By> for GroupBy {
@@ -46,6 +52,9 @@ impl From<By> for GroupBy {
             By::Range => Self::Range,
             By::Operator => Self::Operator,
             By::Grid => Self::Grid,
+            By::Line => Self::Line,
+            By::Function => Self::Function,
+            By::Module => Self::Module,
         }
     }
 }

@@ -17,6 +17,15 @@ pub fn source(name: &str, rocm: Rocm) -> Build {
     Build::new(Path::new("tests/record/programs").join(name), rocm)
 }
 
+/// The number of the line of a test program that ends with this comment.
+pub fn line_of(program: &str, comment: &str) -> u64 {
+    let text = std::fs::read_to_string(Path::new("tests/record/programs").join(program)).unwrap();
+    let has_it =
+        |line: &str| ["// ", "# "].iter().any(|sign| line.ends_with(&format!("{sign}{comment}")));
+    text.lines().position(has_it).unwrap_or_else(|| panic!("{program} has no {comment:?}")) as u64
+        + 1
+}
+
 pub fn scenarios(rocm: Rocm) -> PathBuf {
     source("scenarios.hip", rocm).executable()
 }

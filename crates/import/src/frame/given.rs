@@ -15,6 +15,12 @@ pub enum Kind {
     Transfer,
     Call,
     Range,
+    ThreadSample,
+    Message,
+}
+
+impl Kind {
+    pub const COUNT: usize = Self::Message as usize + 1;
 }
 
 /// The events that one file gave.
@@ -22,7 +28,7 @@ pub enum Kind {
 pub struct Given {
     pub path: PathBuf,
     /// For each kind, from the earliest start to the latest. Empty if none had a time.
-    starts: [Option<Span>; 4],
+    starts: [Option<Span>; Kind::COUNT],
     /// Each library may have a file of its own.
     functions: FxHashSet<NameId>,
 }
@@ -69,7 +75,7 @@ impl Given {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.starts == [None; 4]
+        self.starts == [None; Kind::COUNT]
     }
 
     /// For a file that was read to its end: the run has no other events of the kinds that it gave.

@@ -1,9 +1,11 @@
-//! The calls of NCCL and RCCL, joined with their kernels. Either may be logged first.
+//! The operations of MPI, and the calls of NCCL and RCCL. Such a call is joined with its kernel, and
+//! either may be logged first.
 
 use std::collections::{BTreeMap, VecDeque};
 
+use rustc_hash::FxHashMap;
 use wavetap_profile::units::counted;
-use wavetap_profile::{Collective, Dispatch, Finding, Operation, Severity};
+use wavetap_profile::{Collective, Dispatch, Finding, Message, NameId, Operation, Severity};
 use wavetap_wire::log::{self, GraphNode};
 
 use super::{Recording, time};
@@ -20,6 +22,8 @@ pub struct Collectives {
     /// perhaps after their kernel has ended.
     held: VecDeque<(Dispatch, Option<GraphNode>)>,
     pub without_call: u64,
+    operations: FxHashMap<NameId, Operation>,
+    communicators: FxHashMap<u64, NameId>,
 }
 
 const HELD: usize = 1024;
@@ -53,6 +57,31 @@ impl Recording<'_, '_> {
             (None, false) => self.builder.add_collective(call),
             (None, true) => {}
         }
+        Some(())
+    }
+
+    pub(super) fn add_message(&mut self, logged: &log::Message) -> Option<()> {
+        let (name, names) = (self.name(logged.operation)?, &mut self.builder.catalog.names);
+        let Collectives { operations, communicators, .. } = &mut self.collectives;
+        let communicator = communicators.entry(logged.communicator);
+        let message = Message {
+            process: self.process,
+            thread: logged.thread,
+            operation: *operations.entry(name).or_insert_with(|| Operation::in_name(&names[name])),
+            bytes: logged.bytes,
+            communicator: Some(
+                *communicator.or_insert_with_key(|it| names.intern(&format!("{it:016x}"))),
+            ),
+            size: Some(logged.size),
+            rank: Some(logged.rank),
+            peer: logged.peer,
+            tag: logged.tag,
+            sequence: Some(logged.sequence),
+            called_ns: time(logged.called),
+            start_ns: time(logged.start),
+            end_ns: time(logged.start.saturating_add(logged.duration)),
+        };
+        self.builder.add_message(message);
         Some(())
     }
 

@@ -12,6 +12,7 @@ pub mod passes;
 mod segments;
 pub mod sensors;
 pub mod slices;
+mod stacks;
 mod windows;
 mod work;
 
@@ -178,6 +179,7 @@ impl Log {
         };
         recording.add_tallies(&self.reader.converted);
         passes::join(&self.path, &mut recording);
+        recording.finish_stacks(&self.path);
         recording.finish(&stop);
     }
 }
@@ -194,6 +196,7 @@ struct Recording<'a, 'sink> {
     work: work::InFlight,
     launches: launches::Ledger,
     collectives: collectives::Collectives,
+    stacks: stacks::Logged,
     open_ranges: FxHashMap<u64, Range>,
     ending: ending::Ending,
 }
@@ -234,6 +237,7 @@ impl<'a, 'sink> Recording<'a, 'sink> {
             work: work::InFlight::default(),
             launches: launches::Ledger::default(),
             collectives: collectives::Collectives::default(),
+            stacks: stacks::Logged::default(),
             open_ranges: FxHashMap::default(),
             ending: ending::Ending::new(time(logged.time), time(unix_offset)),
         }
@@ -243,6 +247,7 @@ impl<'a, 'sink> Recording<'a, 'sink> {
         match record {
             Record::Process(_)
             | Record::Sensed(_)
+            | Record::Sampled(_)
             | Record::Continued(_)
             | Record::Converted(_) => return None,
             Record::Name(log::Name { id, text }) => {
@@ -268,6 +273,10 @@ impl<'a, 'sink> Recording<'a, 'sink> {
             Record::Caller(caller) => self.add_caller(&caller)?,
             Record::Operator(operator) => self.add_operator(&operator)?,
             Record::Allocated(allocated) => self.add_allocated(&allocated)?,
+            Record::Code(code) => self.stacks.codes.push(code),
+            Record::Frame(frame) => self.stacks.frames.push(frame),
+            Record::StackUsed(used) => self.stacks.used.push(used.frame),
+            Record::Message(message) => self.add_message(&message)?,
             Record::Fault(fault) => self.ending.faults.push(fault),
             Record::Notice(notice) => self.report(finding_of(notice)),
             Record::Dropped(dropped) => self.ending.add_dropped(&dropped),
@@ -314,6 +323,7 @@ impl<'a, 'sink> Recording<'a, 'sink> {
             error: self.optional_name(logged.error)?,
             stream: logged.stream,
             event: logged.event,
+            stack: logged.stack,
         };
         let gpu = logged.device.and_then(|device| self.devices.gpu(device));
         self.launches.has_runtime_calls |= call.correlation.is_some()

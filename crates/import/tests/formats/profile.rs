@@ -19,6 +19,8 @@ pub struct Profile {
     pub transfers: Vec<Transfer>,
     pub calls: Vec<Call>,
     pub ranges: Vec<Range>,
+    pub samples: Vec<wavetap_profile::ThreadSample>,
+    pub messages: Vec<wavetap_profile::Message>,
     pub collectives: Vec<Collective>,
 }
 
@@ -35,6 +37,8 @@ impl Sink for Profile {
             Batch::Calls(rows) => self.calls.extend(rows),
             Batch::Ranges(rows) => self.ranges.extend(rows),
             Batch::Collectives(rows) => self.collectives.extend(rows),
+            Batch::ThreadSamples(rows) => self.samples.extend(rows),
+            Batch::Messages(rows) => self.messages.extend(rows),
             Batch::Unfinished(_) | Batch::Samples(_) => {}
         }
         Ok(())

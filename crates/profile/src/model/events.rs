@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{GpuId, NameId, Operation, ProcessId, Span};
+use crate::{GpuId, NameId, Operation, ProcessId, Span, ThreadSample};
 
 /// What the events of a process have in common.
 pub trait Event: Copy {
@@ -165,7 +165,7 @@ pub struct Unfinished {
     pub correlation: Option<u64>,
 }
 
-/// A call into a GPU runtime.
+/// A call into a GPU runtime, or into MPI.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Call {
     /// The calling process.
@@ -188,6 +188,8 @@ pub struct Call {
     pub stream: Option<u32>,
     /// The event that it records, waits for or asks about, numbered within the process.
     pub event: Option<u64>,
+    /// The [`Stack`](crate::Stack) that it was made from.
+    pub stack: Option<u32>,
 }
 
 words! {
@@ -259,6 +261,7 @@ macro_rules! host_event {
 }
 host_event!(Call);
 host_event!(Range);
+host_event!(ThreadSample);
 
 impl Event for Unfinished {
     fn process(&self) -> ProcessId {

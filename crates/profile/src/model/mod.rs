@@ -40,8 +40,10 @@ mod finding;
 mod gpu;
 mod instructions;
 mod link;
+mod message;
 mod process;
 mod sample;
+mod stack;
 mod time;
 mod total;
 
@@ -57,7 +59,9 @@ pub use instructions::{
     CodeObject, Instruction, InstructionTrace, RawStream, StallReason, TraceMethod, Wave,
 };
 pub use link::{FarEnd, Link, LinkKind};
+pub use message::Message;
 pub use process::{Process, Run, program_of};
 pub use sample::{Quantity, Sample};
+pub use stack::{Frame, FrameKind, Origin, Stack, ThreadSample, ThreadState};
 pub use time::{Clock, Pause, Span, Window};
 pub use total::{Total, TotalOf};

@@ -232,6 +232,9 @@ texts! {
     crate::Roof: |roof, _| roof.word(), |text, _| crate::Roof::from_word(text);
     crate::LinkKind: |kind, _| kind.word(), |text, _| crate::LinkKind::from_word(text);
     crate::FarEnd: |end, _| end.word(), |text, _| crate::FarEnd::from_word(text);
+    crate::FrameKind: |kind, _| kind.word(), |text, _| crate::FrameKind::from_word(text);
+    crate::Origin: |origin, _| origin.word(), |text, _| crate::Origin::from_word(text);
+    crate::ThreadState: |state, _| state.word(), |text, _| crate::ThreadState::from_word(text);
     CallKind: |kind, _| kind.word(), |text, _| CallKind::from_word(text);
     Identity: |identity, _| identity.word(), |text, _| Identity::from_word(text);
     Severity: |severity, _| severity.word(), |text, _| Severity::from_word(text);

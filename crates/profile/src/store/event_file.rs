@@ -15,14 +15,16 @@ use super::reader::ListedFile;
 use super::tables::{Table, column_names};
 use crate::{
     Batch, Call, Catalog, Collective, Columns, CountedDispatch, Dispatch, EventRow, EventTable,
-    Finding, GpuId, NameId, ProcessId, Range, Sample, Sink, Span, Transfer, Unfinished,
+    Finding, GpuId, Message, NameId, ProcessId, Range, Sample, Sink, Span, ThreadSample, Transfer,
+    Unfinished,
 };
 
 /// Calls a generic function with the type of a table's rows. For counters, that is their dispatches.
 macro_rules! with_rows {
     ($table:expr, $Row:ident => $events:expr, $counters:expr) => {
         with_rows!(@ $table, $Row, $events, $counters, Dispatches Dispatch Transfers Transfer
-            Unfinished Unfinished Calls Call Ranges Range Collectives Collective Samples Sample)
+            Unfinished Unfinished Calls Call Ranges Range Collectives Collective Samples Sample
+            ThreadSamples ThreadSample Messages Message)
     };
     (@ $table:expr, $Row:ident, $events:expr, $counters:expr, $($variant:ident $row:ident)*) => {
         match $table {

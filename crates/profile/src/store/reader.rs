@@ -15,8 +15,8 @@ use super::{Store, counters, file_stem, is_own_name, names_in, parquet_file, tra
 use crate::units::counted;
 use crate::{
     Aliases, Call, Catalog, Ceiling, Clock, Collective, CountedDispatch, Dispatch, EventTable,
-    Finding, GpuEntry, Link, Pause, Process, Property, Range, Run, Sample, Severity, Total,
-    Transfer, Unfinished, Window,
+    Finding, GpuEntry, Link, Message, Pause, Process, Property, Range, Run, Sample, Severity,
+    Stack, ThreadSample, Total, Transfer, Unfinished, Window,
 };
 
 impl Store {
@@ -121,6 +121,10 @@ impl Store {
                 Pause::NAME => file.read(catalog, |it, rows: Vec<Pause>| {
                     it.pauses.extend(processes.sift(rows, |row| Some(row.process)))
                 }),
+                Stack::NAME => file.read(catalog, |it, rows: Vec<Stack>| {
+                    let rows = processes.sift(rows, |row| Some(row.process));
+                    rows.into_iter().for_each(|row| it.stacks.add(row))
+                }),
                 Run::NAME => file.read(catalog, |it, rows: Vec<Run>| it.runs.extend(rows)),
                 Total::NAME => file.read(catalog, |it, rows: Vec<Total>| it.totals.extend(rows)),
                 Finding::NAME => file.read(catalog, |it, rows: Vec<Finding>| {
@@ -133,6 +137,8 @@ impl Store {
                 Range::NAME => add(EventTable::Ranges, None, file),
                 Collective::NAME => add(EventTable::Collectives, None, file),
                 Sample::NAME => add(EventTable::Samples, None, file),
+                ThreadSample::NAME => add(EventTable::ThreadSamples, None, file),
+                Message::NAME => add(EventTable::Messages, None, file),
                 // Each is listed right before the file of its values.
                 CountedDispatch::NAME => counted = Some(file),
                 counters::TABLE => match counted.take() {

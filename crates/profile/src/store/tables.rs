@@ -32,6 +32,8 @@ pub fn column_names(table: EventTable) -> &'static [&'static str] {
         EventTable::Ranges => Range::COLUMNS,
         EventTable::Collectives => crate::Collective::COLUMNS,
         EventTable::Samples => crate::Sample::COLUMNS,
+        EventTable::ThreadSamples => crate::ThreadSample::COLUMNS,
+        EventTable::Messages => crate::Message::COLUMNS,
         EventTable::Counters => crate::CountedDispatch::COLUMNS,
     }
 }
@@ -129,7 +131,20 @@ tables! {
     Call => "calls" {
         process: process, thread: thread, name: name, kind: kind,
         start_ns: start_ns, end_ns: end_ns, correlation: correlation, error: error,
-        stream: stream, event: event,
+        stream: stream, event: event, stack: stack,
+    }
+    crate::Message => "messages" {
+        process: process, thread: thread, operation: operation, bytes: bytes,
+        communicator: communicator, size: size, rank: rank, peer: peer, tag: tag,
+        sequence: sequence, called_ns: called_ns, start_ns: start_ns, end_ns: end_ns,
+    }
+    crate::ThreadSample => "thread_samples" {
+        process: process, thread: thread, start_ns: start_ns, end_ns: end_ns, samples: samples,
+        stack: stack, state: state, holds_gil: holds_gil,
+    }
+    crate::Stack => "stacks" {
+        process: process, stack: id, parent: parent, kind: frame.kind, origin: frame.origin,
+        function: frame.function, file: frame.file, line: frame.line, library: frame.library,
     }
     Range => "ranges" {
         process: process, thread: thread, name: name,

@@ -14,7 +14,8 @@ use super::tables::{PartFile, Table};
 use super::{LOGS, SCRATCH_PREFIX, STAGING, Store, counters, file_stem, parquet_file};
 use crate::{
     Batch, Call, Catalog, Collective, Columns, Counters, Dispatch, Event, GpuEntry, GpuId, Lane,
-    Link, ProcessId, Quantity, Range, Sample, Sink, Span, Transfer, Unfinished,
+    Link, Message, ProcessId, Quantity, Range, Sample, Sink, Span, ThreadSample, Transfer,
+    Unfinished,
 };
 
 /// Rows of an event table that are sorted together and make one file.
@@ -87,6 +88,8 @@ impl Store {
             ranges: Vec::new(),
             collectives: Vec::new(),
             samples: Vec::new(),
+            thread_samples: Vec::new(),
+            messages: Vec::new(),
         })
     }
 
@@ -130,6 +133,8 @@ pub struct PartWriter {
     ranges: Vec<Range>,
     collectives: Vec<Collective>,
     samples: Vec<Sample>,
+    thread_samples: Vec<ThreadSample>,
+    messages: Vec<Message>,
 }
 
 impl Sink for PartWriter {
@@ -151,6 +156,8 @@ impl Sink for PartWriter {
             Batch::Ranges(rows) => files.append(&mut self.ranges, rows, catalog),
             Batch::Collectives(rows) => files.append(&mut self.collectives, rows, catalog),
             Batch::Samples(rows) => files.append(&mut self.samples, rows, catalog),
+            Batch::ThreadSamples(rows) => files.append(&mut self.thread_samples, rows, catalog),
+            Batch::Messages(rows) => files.append(&mut self.messages, rows, catalog),
         }
     }
 }
@@ -166,6 +173,7 @@ impl PartWriter {
         files.write(&catalog.aliases, catalog)?;
         files.write(&catalog.windows, catalog)?;
         files.write(&catalog.pauses, catalog)?;
+        files.write(&catalog.stacks.rows(), catalog)?;
         files.write(&catalog.totals, catalog)?;
         files.write(&catalog.runs, catalog)?;
         files.write(&catalog.findings, catalog)?;
@@ -184,6 +192,8 @@ impl PartWriter {
         files.write_events(&self.ranges, catalog)?;
         files.write_events(&self.collectives, catalog)?;
         files.write_events(&self.samples, catalog)?;
+        files.write_events(&self.thread_samples, catalog)?;
+        files.write_events(&self.messages, catalog)?;
         files.await_background()?;
         self.store.write_hosts(catalog)?;
         let list = parquet_file::encode_self_checking(&files.written, catalog)?;
@@ -343,6 +353,8 @@ sorted! {
     Unfinished: Lane = |work| work.lane;
     Call: (ProcessId, u32) = |call| (call.process, call.thread);
     Range: (ProcessId, u32) = |range| (range.process, range.thread);
+    ThreadSample: (ProcessId, u32) = |it| (it.process, it.thread);
+    Message: (ProcessId, u32) = |it| (it.process, it.thread);
     Collective: (ProcessId, Option<GpuId>) = |it| (it.process, it.gpu);
     Sample: (GpuId, Quantity, Option<ProcessId>) = |it| (it.gpu, it.quantity, it.process);
 }

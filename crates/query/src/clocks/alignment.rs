@@ -3,9 +3,13 @@
 //! In a collective that waits for all, no rank ends before every other has begun. That bounds the
 //! offset between two clocks from both sides. Within those bounds, the ranks are taken to have
 //! ended at the same moment, as they nearly do.
+//!
+//! Two messages of MPI that go opposite ways bound it likewise: neither arrives before it is sent.
+
+use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
-use wavetap_profile::{Catalog, Clock, ProcessId, Span};
+use wavetap_profile::{Catalog, Clock, Message, Operation, ProcessId, Span};
 
 use super::{Rounds, median};
 
@@ -99,32 +103,57 @@ pub fn align(rounds: &Rounds, catalog: &Catalog) -> Alignment {
 /// The clocks that have a collective in common with another, and for each such collective
 /// whether only its order identifies it.
 fn parties(rounds: &Rounds, catalog: &Catalog) -> (Vec<Party>, Vec<bool>) {
-    let matched = rounds.matched(catalog, |_| true);
-    let mut parties = IndexMap::new();
-    let mut party_of = |(process, _): &(ProcessId, _)| {
-        let entry = parties.entry(catalog[*process].clock_key());
-        let place = entry.index();
-        let party = entry.or_insert(Party { process: *process, meetings: Vec::new() });
-        party.process = std::cmp::min_by_key(party.process, *process, |it| catalog[*it].rank);
-        place
-    };
-    let places: Vec<_> = matched.members.iter().map(&mut party_of).collect();
-    let mut by_order = Vec::new();
-    for parts in matched.collectives().filter(|parts| parts[0].round.ends_together()) {
-        let timed = || parts.iter().filter_map(|it| Some((places[it.member], it.round.span?)));
-        if timed().zip(timed().skip(1)).all(|(one, next)| one.0 == next.0) {
-            continue;
+    let (mut parties, mut by_order) = (IndexMap::new(), Vec::new());
+    let mut meet = |members: &[(ProcessId, Span)], is_by_order| {
+        let clock = |(process, _): &(ProcessId, Span)| catalog[*process].clock_key();
+        if members.iter().all(|member| clock(member) == clock(&members[0])) {
+            return;
         }
-        for (party, span) in timed() {
-            let meetings = &mut parties[party].meetings;
-            match meetings.last_mut().filter(|(place, _)| *place == by_order.len()) {
+        for member @ &(process, span) in members {
+            let party =
+                parties.entry(clock(member)).or_insert(Party { process, meetings: Vec::new() });
+            party.process = std::cmp::min_by_key(party.process, process, |it| catalog[*it].rank);
+            match party.meetings.last_mut().filter(|(place, _)| *place == by_order.len()) {
                 Some((_, common)) => *common = common.intersection(span),
-                None => meetings.push((by_order.len(), span)),
+                None => party.meetings.push((by_order.len(), span)),
             }
         }
-        by_order.push(parts[0].is_by_order());
+        by_order.push(is_by_order);
+    };
+    let matched = rounds.matched(catalog, |_| true);
+    for parts in matched.collectives().filter(|parts| parts[0].round.ends_together()) {
+        let timed =
+            parts.iter().filter_map(|it| Some((matched.members[it.member].0, it.round.span?)));
+        meet(&Vec::from_iter(timed), parts[0].is_by_order());
     }
-    (parties.into_values().filter(|party| !party.meetings.is_empty()).collect(), by_order)
+    // For each sender and receiver, when each message was sent and when it had arrived.
+    let mut routes = BTreeMap::<_, Vec<_>>::new();
+    for parts in rounds.messages.matched().operations() {
+        match parts {
+            [send, receive] if send.operation == Operation::Send => {
+                routes
+                    .entry((send.process, receive.process))
+                    .or_default()
+                    .push((send.called_ns, receive.end_ns));
+            }
+            _ if parts[0].operation.waits_for_all() => {
+                let member =
+                    |it: &&Message| (it.process, Span { start: it.called_ns, end: it.end_ns });
+                // Without a size, its communicator is only a guess.
+                meet(&Vec::from_iter(parts.iter().map(member)), parts[0].size.is_none());
+            }
+            _ => {}
+        }
+    }
+    routes.values_mut().for_each(|messages| messages.sort_unstable());
+    for (&(one, other), there) in routes.iter().filter(|((one, other), _)| one < other) {
+        for (there, back) in there.iter().zip(routes.get(&(other, one)).into_iter().flatten()) {
+            let [own, others] =
+                [(there.0, back.1), (back.0, there.1)].map(|(start, end)| Span { start, end });
+            meet(&[(one, own), (other, others)], false);
+        }
+    }
+    (parties.into_values().collect(), by_order)
 }
 
 /// What one collective says must be added to a clock.

@@ -1,9 +1,11 @@
-//! The collectives of a job, matched across its ranks, and what they say about its clocks.
+//! The collectives and messages of a job, matched across its ranks, and what they say about its clocks.
 
 mod alignment;
+mod messages;
 mod rounds;
 
 pub use alignment::{Alignment, align};
+pub use messages::{MatchedMessages, Messages};
 pub use rounds::{Matched, Member, Part, Round, Rounds};
 
 /// The middle value, or the upper of the two.

@@ -7,16 +7,21 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use wavetap_profile::units::counted;
 use wavetap_profile::{
-    Batch, Catalog, Collective, Columns, Event, Finding, Fold, GpuId, NameId, Operation, ProcessId,
-    Severity, Sink, Span,
+    Batch, Catalog, Collective, Columns, Event, Finding, Fold, GpuId, Message, NameId, Operation,
+    ProcessId, Severity, Sink, Span,
 };
 
 /// A process, and the GPU with which it takes part.
 pub type Member = (ProcessId, Option<GpuId>);
 
-/// The collectives of each process and GPU.
+/// All communication of a job.
 #[derive(Default)]
-pub struct Rounds(IndexMap<Member, Vec<Round>, FxBuildHasher>);
+pub struct Rounds {
+    /// The collectives of each process and GPU.
+    members: IndexMap<Member, Vec<Round>, FxBuildHasher>,
+    /// The operations of MPI.
+    pub messages: super::Messages,
+}
 
 /// One member's part in a collective, or in a group of them that one kernel carries out.
 /// Its fields are those of a [`Collective`].
@@ -65,16 +70,19 @@ type Series = (Option<NameId>, Operation, Option<u32>);
 
 impl Sink for Rounds {
     fn columns(&self) -> Columns {
-        Columns::NONE.and_all::<Collective>()
+        Columns::NONE.and_all::<Collective>().and_all::<Message>()
     }
 
     fn accept(&mut self, _: &Catalog, batch: Batch<'_>) -> io::Result<()> {
+        if let Batch::Messages(rows) = batch {
+            self.messages.0.extend(rows);
+        }
         let Batch::Collectives(rows) = batch else { return Ok(()) };
         for row in rows {
             let Collective { operation, bytes, communicator, size, sequence, replay, .. } = *row;
             let round =
                 Round { span: row.span(), operation, bytes, communicator, size, sequence, replay };
-            self.0.entry((row.process, row.gpu)).or_default().push(round);
+            self.members.entry((row.process, row.gpu)).or_default().push(round);
         }
         Ok(())
     }
@@ -86,7 +94,11 @@ impl Fold for Rounds {
     }
 
     fn merge(&mut self, later: Self) -> io::Result<()> {
-        later.0.into_iter().for_each(|(key, rounds)| self.0.entry(key).or_default().extend(rounds));
+        later
+            .members
+            .into_iter()
+            .for_each(|(key, rounds)| self.members.entry(key).or_default().extend(rounds));
+        self.messages.0.extend(later.messages.0);
         Ok(())
     }
 }
@@ -94,7 +106,7 @@ impl Fold for Rounds {
 impl Rounds {
     /// Those on the GPUs that are `is_chosen`, and those on none.
     pub fn matched(&self, catalog: &Catalog, is_chosen: impl Fn(GpuId) -> bool) -> Matched {
-        let chosen = || self.0.iter().filter(|((_, gpu), _)| gpu.is_none_or(&is_chosen));
+        let chosen = || self.members.iter().filter(|((_, gpu), _)| gpu.is_none_or(&is_chosen));
         let members: Vec<_> = chosen().map(|(member, _)| *member).collect();
         let mut parts = Vec::with_capacity(chosen().map(|(_, rounds)| rounds.len()).sum());
         // For each series, how long it is in each member that has it.

@@ -78,6 +78,9 @@ impl Selection {
                 columns.widened::<Dispatch>(&["kernel", "collective"]).widened::<Dispatch>(TIMES);
             columns = columns.widened::<Unfinished>(&["name", "submitted_ns"]);
             columns = columns.widened::<Call>(TIMES).widened::<Range>(TIMES);
+            columns = columns.widened::<wavetap_profile::Message>(TIMES);
+            columns = columns
+                .widened::<wavetap_profile::ThreadSample>(&["start_ns", "end_ns", "samples"]);
             columns = columns.widened::<Collective>(&["called_ns"]).widened::<Collective>(TIMES);
         }
         columns.widened::<Transfer>(&["kind"]).widened::<Transfer>(TIMES).widened::<Sample>(TIMES)

@@ -5,7 +5,7 @@ use std::io;
 
 use wavetap_profile::{
     Batch, Catalog, Collective, Columns, Dispatch, Event, EventRow, EventTable, Finding, GpuId,
-    NameId, Operation, Sample, Sink, Span, Ties, Waits,
+    NameId, Operation, Sample, Sink, Span, ThreadSample, Ties, Waits,
 };
 
 use super::Filter;
@@ -109,7 +109,7 @@ impl<S> Sieve<'_, S> {
         let is_elsewhere = !gpus.is_empty() && !gpus.iter().any(|gpu| filter.keeps_gpu(*gpu));
         match piece.table {
             EventTable::Calls | EventTable::Ranges => is_outside && ties == Ties::Never,
-            EventTable::Collectives => false,
+            EventTable::Collectives | EventTable::Messages => false,
             EventTable::Dispatches if !is_elsewhere && !gpus.is_empty() => {
                 let is_unwanted = filter.thins_out_work()
                     && !contents.kernels.iter().any(|name| self.names.get(*name, catalog).0);
@@ -224,6 +224,14 @@ impl<S: Sink> Sink for Sieve<'_, S> {
                 let without_gpu = !filter.thins_out_work() && filter.keeps_host(span);
                 row.gpu.map_or(without_gpu, |gpu| it.keeps_work(gpu, None, span, catalog))
             }),
+            Batch::Messages(rows) => {
+                self.pass(rows, catalog, |_, row| filter.keeps_host(row.span()))
+            }
+            Batch::ThreadSamples(rows) => {
+                let cut = |row: &ThreadSample| filter.time.map_or(Some(*row), |it| row.within(it));
+                let rows = Vec::from_iter(rows.iter().filter_map(cut));
+                self.sink.accept(catalog, Batch::ThreadSamples(&rows))
+            }
             Batch::Samples(rows) => {
                 let cut = |row: &Sample| {
                     let span = filter.time.map_or(row.span(), |time| time.intersection(row.span()));

@@ -245,10 +245,9 @@ impl Sink for Counter<'_> {
                 self.stored.busy_gpus.extend(gpus.into_iter().map(|gpu| catalog[gpu].key.clone()));
                 rows.len()
             }
-            Batch::Counters(_) => 0,
             Batch::Transfers(rows) => rows.len(),
             Batch::Unfinished(rows) => rows.len(),
-            Batch::Calls(_) | Batch::Ranges(_) | Batch::Collectives(_) | Batch::Samples(_) => 0,
+            _ => 0,
         } as u64;
         if let Some(Ok(part)) = &mut self.part
             && let Err(error) = part.accept(catalog, batch)

@@ -15,6 +15,11 @@ impl Report<'_> {
             GroupBy::Range => ("GPU work in each range, nested ones included", "(in no range)"),
             GroupBy::Operator => ("GPU work by operator and shapes", "(of no operator)"),
             GroupBy::Grid => ("Kernels", ""),
+            GroupBy::Line => return self.stack_groups("By line", "(of no line)", all, f),
+            GroupBy::Function => {
+                return self.stack_groups("By function", "(of no function)", all, f);
+            }
+            GroupBy::Module => return self.stack_groups("By module", "(of no module)", all, f),
         };
         let (groups, title) = self.first(title, all, 20);
         let counted = if by == GroupBy::Operator { "Calls" } else { "Count" };
@@ -42,6 +47,32 @@ impl Report<'_> {
             ];
             let sizes = group.grid.map(sizes).into_iter().chain(group.workgroup.map(sizes));
             table.row(figures.into_iter().chain(sizes).chain([clipped(&name, self.width)]));
+        }
+        if groups.is_empty() { Ok(()) } else { self.table(f, &table) }
+    }
+
+    fn stack_groups(
+        &self,
+        title: &str,
+        rest: &str,
+        all: &[Group],
+        f: &mut Formatter<'_>,
+    ) -> fmt::Result {
+        let (groups, title) = self.first(title, all, 20);
+        let figures =
+            ["GPU time", "%", "Count", "Idle", "GPU + callees", "Idle + callees"].map(Right);
+        let mut table = Table::new(&[&figures[..], &[Left(&title)]].concat());
+        for group in groups {
+            let name = group.source.as_ref().map(ToString::to_string).or(group.name.clone());
+            table.row([
+                time(group.time.total_ns),
+                percent(group.share),
+                count(group.count, 0, &group.time),
+                time(group.idle_ns),
+                time(group.total_with_callees_ns),
+                time(group.idle_with_callees_ns),
+                clipped(name.as_deref().unwrap_or(rest), self.width),
+            ]);
         }
         if groups.is_empty() { Ok(()) } else { self.table(f, &table) }
     }

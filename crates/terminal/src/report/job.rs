@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::fmt::{self, Formatter};
 
-use wavetap_analysis::job::{ClockSummary, Job};
+use wavetap_analysis::job::{ClockSummary, Job, Library};
 use wavetap_profile::units::{bytes, counted, duration, grouped, listed};
 
 use super::Report;
@@ -18,6 +18,11 @@ impl Report<'_> {
         self.ranks(job, f)?;
         if let Some(straggler) = &job.straggler {
             self.sentence(f, &format!("Straggler: {}", straggler.sentence))?;
+        } else if job.ranks.iter().any(|rank| rank.communication_ns.is_none()) {
+            self.sentence(
+                f,
+                "No communication was recorded, so it is not known who waited for whom.",
+            )?;
         } else if job.ranks.len() > 1 {
             writeln!(f, "No rank stands out as a straggler.")?;
         }
@@ -48,7 +53,7 @@ impl Report<'_> {
                 cell(rank.seat.rank),
                 self.name_of(&rank.seat.gpu).to_owned(),
                 duration(rank.compute_ns),
-                duration(rank.communication_ns),
+                time(rank.communication_ns),
                 rank.overlap_share.map_or("n/a".to_owned(), |share| percent(Some(share))),
                 format!("{}{}", if rank.reliable { "" } else { "≤ " }, duration(rank.idle_ns)),
                 time(rank.wait_ns),
@@ -75,7 +80,7 @@ impl Report<'_> {
                 cell(it.cost.bytes.map(bytes)),
                 rate(it.cost.bus_bytes_per_second, it.matched < it.count),
                 cell(it.size),
-                it.operation.word().to_owned(),
+                operation(it.library, it.operation),
             ]);
         }
         self.table(f, &table)
@@ -105,16 +110,20 @@ impl Report<'_> {
                 time(it.offset_ns),
                 cell(it.cost.bytes.map(bytes)),
                 rate(it.cost.bus_bytes_per_second, false),
-                if by_rank {
+                if by_rank || it.library == Library::Mpi {
                     cell(it.last_rank)
                 } else {
                     cell(it.last_gpu.as_deref().map(|key| self.name_of(key)))
                 },
-                format!("{}{number}{group}", it.operation.word()),
+                format!("{}{number}{group}", operation(it.library, it.operation)),
             ]);
         }
         self.table(f, &table)
     }
+}
+
+fn operation(library: Library, operation: wavetap_profile::Operation) -> String {
+    format!("{}{}", if library == Library::Mpi { "MPI " } else { "" }, operation.word())
 }
 
 /// A rate over a time that `includes_waiting` is only a lower bound.

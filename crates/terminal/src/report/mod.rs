@@ -1,6 +1,7 @@
 //! `wavetap report`: a summary on one screen.
 
 mod groups;
+mod host;
 mod job;
 mod tracks;
 
@@ -43,6 +44,8 @@ impl Display for Report<'_> {
         }
         self.tracks(f)?;
         self.job(f)?;
+        self.idle(f)?;
+        self.python(f)?;
         self.kernels(f)?;
         self.operators(f)?;
         self.steps(f)?;
@@ -321,6 +324,9 @@ impl Report<'_> {
     fn host_activity(&self, gap: &IdleGap) -> String {
         let doubt = if gap.reliable { "" } else { "(work is missing) " };
         let call = match &gap.call {
+            _ if gap.source.is_some() => {
+                format!("at {}", clipped(&cell(gap.source.as_ref()), self.width))
+            }
             Some(call) => format!("in {} for {}", call.name, duration(call.overlap_ns)),
             None if self.summary.calls.is_empty() => "not recorded".to_owned(),
             None if gap.ignored_below_ns > 0 => {

@@ -6,6 +6,7 @@ use super::{hip, origin};
 use crate::interpose::{Invocation, wrap};
 use crate::log::Call;
 use crate::session::Session;
+use crate::stacks::{self, Detail};
 use crate::system::{now, thread_id};
 use std::cell::Cell;
 
@@ -50,7 +51,17 @@ fn record(session: &Session, name: u32, call: &Invocation) -> usize {
     if let Some(correlation) = CURRENT.replace(outer) {
         let (thread, duration) = (thread_id(), now() - start);
         session.guard(|| {
-            session.log(Call { name, thread, correlation, start, duration, ..Call::default() })
+            let detail = correlation.map_or(Detail::IfSlow, |_| Detail::Line);
+            let stack = stacks::of_call(session, detail, duration);
+            session.log(Call {
+                name,
+                thread,
+                correlation,
+                start,
+                duration,
+                stack,
+                ..Call::default()
+            })
         });
     }
     result

@@ -6,7 +6,7 @@ use wavetap_gpu_sys::rocprofiler::{DispatchTable, REGISTER_TABLES};
 
 use crate::interpose::{self, Object, Target, wrap};
 use crate::markers::roctx;
-use crate::{amd, collectives, nvidia};
+use crate::{amd, collectives, mpi, nvidia, stacks};
 
 const TARGETS: &[Target] = &[
     (c"hsa_init", amd::startup::attach),
@@ -16,9 +16,12 @@ const TARGETS: &[Target] = &[
     (REGISTER_TABLES, attach_register),
     (c"cuInit", nvidia::hooks::attach),
     (c"cuptiSubscribe", nvidia::own_profiler::attach),
+    (mpi::MARKER, mpi::attach),
+    (stacks::backward::EXECUTE, stacks::backward::attach),
 ];
 
 pub fn find() {
+    stacks::library_loaded();
     interpose::find(TARGETS);
 }
 

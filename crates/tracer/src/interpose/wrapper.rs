@@ -70,6 +70,13 @@ impl Invocation {
         Bypass(self.number)
     }
 
+    /// The same call with another value for one argument.
+    pub fn with_word(&self, position: usize, value: usize) -> Self {
+        let mut changed = Self { ..*self };
+        changed.words[position] = value;
+        changed
+    }
+
     /// An integer or pointer argument, by its position among those. The upper half of an `int` is
     /// arbitrary. On x86-64 a structure of over 16 bytes takes no position among the first six, but
     /// follows them; a smaller one takes a position for each 8 bytes.

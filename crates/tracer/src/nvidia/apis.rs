@@ -8,6 +8,7 @@ use wavetap_gpu_sys::cupti::{DRIVER, RUNTIME};
 use super::allocations;
 use super::libraries::Cupti;
 use crate::call::Role;
+use crate::stacks::Detail;
 use crate::system;
 
 /// Above every callback id.
@@ -55,6 +56,7 @@ pub struct Api {
     pub name: String,
     pub logged_name: OnceLock<u32>,
     pub role: Role,
+    pub detail: Detail,
     pub memory: Option<allocations::Function>,
     /// The positions of its stream and of its event among its parameters.
     pub stream: Option<usize>,
@@ -81,6 +83,7 @@ impl Api {
             name: name.to_owned(),
             logged_name: OnceLock::new(),
             role,
+            detail: Detail::of(name, role),
             memory: allocations::Function::named(name),
             stream,
             event,

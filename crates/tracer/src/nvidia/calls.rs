@@ -369,6 +369,7 @@ impl Cuda {
                 kernel: names_kernel.then(|| unsafe { self.session.c_name(data.kernel) }).flatten(),
                 stream,
                 event,
+                stack: crate::stacks::of_call(self.session, api.detail, end.saturating_sub(start)),
             };
             crate::collectives::observe(self.session, &call, false);
             self.session.log(call);

@@ -96,6 +96,7 @@ pub struct Session {
     pub submitting: AtomicU32,
     pub ranges: OpenRanges,
     pub collectives: Collectives,
+    pub stacks: crate::stacks::Stacks,
 }
 
 /// What other threads ask of the writer. Only atomics: `_exit` may be called by a signal handler.
@@ -140,6 +141,7 @@ impl Session {
             submitting: AtomicU32::new(0),
             ranges: OpenRanges::default(),
             collectives: Collectives::default(),
+            stacks: Default::default(),
         }));
         let process = process::describe(&session.settings, clock);
         let name = format!("{}-{}-{}", process.host, process.pid, process.time);
@@ -163,6 +165,10 @@ impl Session {
 
     pub fn wants_operators(&self) -> bool {
         self.settings.torch
+    }
+
+    pub fn wants_stacks(&self) -> bool {
+        self.settings.stacks
     }
 
     pub fn is_healthy(&self) -> bool {

@@ -76,6 +76,7 @@ impl Outbox {
             | Record::Collective(_)
             | Record::Caller(_)
             | Record::Operator(_)
+            | Record::Message(_)
             | Record::Allocated(_) => |dropped| &mut dropped.host_events,
             _ => return false,
         };

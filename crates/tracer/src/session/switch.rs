@@ -119,6 +119,8 @@ impl Session {
         self.switch.epoch.store(self.epoch() + 1, Release);
         crate::torch::follow(self);
         if records {
+            // The recorder begins to sample when it sees this in the log's header.
+            self.write_soon();
             let sources = lock(&self.sources).clone();
             sources.into_iter().for_each(|source| source.resume());
             self.log_allocations();

@@ -13,7 +13,8 @@ use crate::system::field;
 pub type Function = *const c_void;
 
 // `at::RecordScope`.
-pub const OPERATOR_SCOPES: &[usize] = &[0, 1, 2];
+pub const OPERATOR_SCOPES: &[usize] = &[0, 2];
+pub const BACKWARD_SCOPES: &[usize] = &[1];
 pub const USER_SCOPES: &[usize] = &[7];
 const SCOPES: usize = 10;
 /// `c10::IValue::Tag::Tensor`.
@@ -59,6 +60,7 @@ functions! {
         name = c"_ZNK2at14RecordFunction4nameEv": unsafe extern "C" fn(Function) -> *const c_char,
         input_count = c"_ZNK2at14RecordFunction10num_inputsEv": unsafe extern "C" fn(Function) -> usize,
         is_async = c"_ZNK2at14RecordFunction7isAsyncEv": unsafe extern "C" fn(Function) -> bool,
+        thread = c"_ZN2at14RecordFunction15currentThreadIdEv": extern "C" fn() -> u64,
         sizes = c"_ZNK3c1010TensorImpl12sizes_customEv": unsafe extern "C" fn(*const c_void) -> Sizes,
         undefined = c"_ZN3c1019UndefinedTensorImpl10_singletonE": usize,
     }
@@ -68,6 +70,8 @@ pub struct Interface {
     functions: Functions,
     /// Where a `RecordFunction` has its inputs, and a `TensorImpl` its sizes.
     places: Option<(usize, usize)>,
+    /// Where a backward function has the thread of its forward operator.
+    forward_thread_at: Option<usize>,
 }
 
 impl Interface {
@@ -79,7 +83,8 @@ impl Interface {
         let functions = Functions::load(library).map_err(|symbol| {
             format!("this PyTorch has no {symbol}; releases from 2.1 on have it")
         })?;
-        Ok(Self { places: functions.inputs_place().zip(functions.sizes_place()), functions })
+        let places = functions.inputs_place().zip(functions.sizes_place());
+        Ok(Self { places, forward_thread_at: functions.forward_thread_place(), functions })
     }
 
     pub fn knows_shapes(&self) -> bool {
@@ -118,6 +123,27 @@ impl Interface {
     pub unsafe fn is_async(&self, function: Function) -> bool {
         // SAFETY: the caller's promise.
         unsafe { (self.functions.is_async)(function) }
+    }
+
+    /// The forward operator that `function` is, or that it is the backward function of. Operators
+    /// without a gradient have no number.
+    ///
+    /// # Safety
+    /// `function` is starting.
+    pub unsafe fn forward_operator(
+        &self,
+        function: Function,
+        is_backward: bool,
+    ) -> Option<(u64, u64)> {
+        // SAFETY: the caller's promise, and both places have been checked.
+        unsafe {
+            let number = field::<i64>(function, self.places?.0 - 8).try_into().ok()?;
+            let thread = match is_backward {
+                true => field(function, self.forward_thread_at?),
+                false => (self.functions.thread)(),
+            };
+            Some((thread, number))
+        }
     }
 
     /// The sizes of each input. Only tensors have any.
@@ -172,6 +198,17 @@ impl Functions {
             (self.destroy)(function);
             found.map(|word| word * size_of::<usize>())
         }
+    }
+
+    /// It lies two words before the flag that `isAsync` reads.
+    fn forward_thread_place(&self) -> Option<usize> {
+        let mut words = [0_usize; FUNCTION_WORDS];
+        let is_flag = |word: &usize| {
+            words[*word] = 1;
+            // SAFETY: it only reads that flag.
+            (unsafe { (self.is_async)(words.as_ptr().cast()) }, words[*word] = 0).0
+        };
+        (2..FUNCTION_WORDS).find(is_flag).map(|word| (word - 2) * size_of::<usize>())
     }
 
     /// The library's one undefined tensor has a single size, which it keeps inline.

@@ -16,8 +16,9 @@ use crate::library::Library;
 use crate::log::{Caller, Operator};
 use crate::markers::{self, Domain};
 use crate::session::Session;
+use crate::stacks::backward;
 use crate::system::{lock, thread_id};
-use interface::{Function, Interface, OPERATOR_SCOPES, USER_SCOPES};
+use interface::{BACKWARD_SCOPES, Function, Interface, OPERATOR_SCOPES, USER_SCOPES};
 
 /// A function that ends on another thread than it began on would stay for ever.
 const DEEPEST: usize = 512;
@@ -27,8 +28,8 @@ const LOOK_PERIOD_NS: u64 = 100_000_000;
 struct Torch {
     session: &'static Session,
     interface: Interface,
-    /// The handle of the callbacks for operators, and whether they are on.
-    operators: Mutex<(u64, bool)>,
+    /// The handles of the callbacks for operators, and whether they are on.
+    operators: Mutex<([u64; 2], bool)>,
 }
 
 static TORCH: OnceLock<Option<Torch>> = OnceLock::new();
@@ -77,9 +78,17 @@ pub fn attach_if_loaded(session: &'static Session) {
         }
         interface.observe(USER_SCOPES, false, range_began, ended);
         let wants_shapes = interface.knows_shapes();
-        let handle = interface.observe(OPERATOR_SCOPES, wants_shapes, operator_began, ended);
+        let handles = [
+            interface.observe(OPERATOR_SCOPES, wants_shapes, operator_began::<false>, ended),
+            interface.observe(
+                BACKWARD_SCOPES,
+                wants_shapes,
+                operator_began::<true>,
+                backward_ended,
+            ),
+        ];
         session.log(crate::log::Runtime { description: "PyTorch".to_owned() });
-        Some(Torch { session, interface, operators: Mutex::new((handle, true)) })
+        Some(Torch { session, interface, operators: Mutex::new((handles, true)) })
     });
     follow(session);
 }
@@ -95,10 +104,10 @@ pub fn count_capture(session: &'static Session, more: i32) {
 /// Operators cost nothing while recording is paused.
 pub fn follow(session: &Session) {
     if let Some(Some(torch)) = TORCH.get() {
-        let (handle, is_on) = &mut *lock(&torch.operators);
+        let (handles, is_on) = &mut *lock(&torch.operators);
         if *is_on != (!session.is_paused() || CAPTURES.load(Relaxed) > 0) {
             *is_on = !*is_on;
-            torch.interface.set_observing(*handle, *is_on);
+            handles.iter().for_each(|handle| torch.interface.set_observing(*handle, *is_on));
         }
     }
 }
@@ -133,10 +142,20 @@ fn write_shapes(mut sizes: &[i64], text: &mut String) {
     let _ = write!(text, "{:?}", inputs.collect::<Vec<_>>());
 }
 
-unsafe extern "C" fn operator_began(context: *mut usize, function: Function) -> *mut usize {
+unsafe extern "C" fn operator_began<const IS_BACKWARD: bool>(
+    context: *mut usize,
+    function: Function,
+) -> *mut usize {
     // SAFETY: PyTorch passes a function that is starting, and a place for a null context.
     unsafe {
         with_stack(|torch, stack| {
+            match torch.interface.forward_operator(function, IS_BACKWARD) {
+                forward if IS_BACKWARD => backward::set_forward(forward),
+                Some(operator) => {
+                    backward::note_forward(torch.session, operator, stack.has_operator())
+                }
+                None => {}
+            }
             if stack.push(torch, function, Some(quick_now())) {
                 for shape in torch.interface.shapes(function) {
                     stack.sizes.push(shape.len() as i64);
@@ -162,6 +181,12 @@ unsafe extern "C" fn range_began(context: *mut usize, function: Function) -> *mu
         context.write(0);
     }
     context
+}
+
+unsafe extern "C" fn backward_ended(function: Function, context: usize) {
+    backward::set_forward(None);
+    // SAFETY: as for any function that ends.
+    unsafe { ended(function, context) }
 }
 
 unsafe extern "C" fn ended(function: Function, _: usize) {
@@ -192,6 +217,10 @@ unsafe extern "C" fn ended(function: Function, _: usize) {
 }
 
 impl Stack {
+    fn has_operator(&self) -> bool {
+        self.frames.iter().any(|frame| frame.start.is_some())
+    }
+
     /// # Safety
     /// `function` is starting.
     unsafe fn push(&mut self, torch: &Torch, function: Function, start: Option<u64>) -> bool {

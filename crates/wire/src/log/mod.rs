@@ -8,12 +8,14 @@
 //! with [`Continued`]. Each write ends with a frame that holds its checksum.
 
 pub(crate) mod encoding;
+mod host;
 mod measurements;
 mod records;
 mod segments;
 
 use std::io::{self, BufRead, Read};
 
+pub use host::*;
 pub use measurements::*;
 pub use records::*;
 pub use segments::*;

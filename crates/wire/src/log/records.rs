@@ -3,6 +3,7 @@
 //! A `device` is the id of an earlier [`Device`] record, and means nothing outside its log.
 
 use super::encoding::{Field, put_frame, structures};
+use super::host::{Code, Frame, Message, Sampled, StackUsed};
 use super::measurements::{Blob, CodeObject, Counted, Measured, PcSamples, ThreadTrace};
 use super::segments::{Continued, Converted};
 
@@ -69,6 +70,11 @@ records! {
     27 => Allocated,
     28 => Sensed,
     29 => Withdrawn,
+    30 => Code,
+    31 => Frame,
+    32 => StackUsed,
+    33 => Sampled,
+    34 => Message,
     60 => Continued,
     61 => Converted,
 }
@@ -152,7 +158,7 @@ structures! {
         ordinal: u32,
     }
 
-    /// A call into HIP, HSA or CUDA has returned.
+    /// A call into HIP, HSA, CUDA or MPI has returned.
     Call {
         /// The [`Name`] of the function.
         name: u32,
@@ -160,7 +166,7 @@ structures! {
         launches: Launches,
         /// The calling thread.
         thread: u32,
-        /// Shared with the [`Work`] that it caused. HSA calls have none.
+        /// Shared with the [`Work`] that it caused. HSA and MPI calls have none.
         correlation: Option<u64>,
         /// When it was entered.
         start: u64,
@@ -177,6 +183,8 @@ structures! {
         stream: Option<u32>,
         /// The event that it records, waits for or asks about, numbered within the process.
         event: Option<u64>,
+        /// The innermost [`Frame`] of the stack that it was made from.
+        stack: Option<u32>,
     }
 
     /// A kernel or a transfer was submitted. Without a [`Finished`] it was never seen to end.

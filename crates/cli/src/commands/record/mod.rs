@@ -50,6 +50,12 @@ pub struct Options {
     /// Tie kernels to PyTorch's operators and their shapes, and record its `record_function` ranges
     #[arg(long)]
     torch: bool,
+    /// Record no stacks: neither those of calls nor samples of threads
+    #[arg(long)]
+    no_stacks: bool,
+    /// How often each thread's stack is sampled, or 0 for never
+    #[arg(long, value_name = "TIME", value_parser = parse_time, default_value = "1ms", conflicts_with = "no_stacks")]
+    stack_period: Duration,
     /// How often clocks, power, temperature and memory are read, or 0 for never
     #[arg(long, value_name = "TIME", value_parser = parse_time, default_value = "100ms")]
     sensor_period: Duration,
@@ -88,6 +94,11 @@ struct RocprofOptions {
 
 pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     ensure!(options.duration != Some(Duration::ZERO), "--duration 0 would record nothing");
+    ensure!(
+        options.stack_period.is_zero()
+            || (100..=1_000_000).contains(&options.stack_period.as_micros()),
+        "--stack-period must be from 100us to 1s, or 0 for no samples"
+    );
     let variables = |name: &str| env::var_os(name);
     let program = options.program.first().context("name a program to record")?;
     // Checked before --force deletes a profile.
@@ -135,6 +146,8 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
         paused: options.paused,
         range: options.range,
         torch: options.torch,
+        stacks: !options.no_stacks,
+        stack_period: options.stack_period,
         sensor_period: options.sensor_period,
         rocprofv3: None,
         rocprofv3_arguments: Vec::new(),

@@ -24,6 +24,9 @@ pub enum Key {
     Vgprs,
     Agprs,
     Sgprs,
+    /// These two are of a sampled frame. The second may have the function before an `@`.
+    File,
+    Line,
     /// These are only in what wavetap exports.
     Gpu,
     Uuid,
@@ -53,6 +56,8 @@ impl Key {
             b"VGPR_Count" | b"Arch. VGPR" | b"vgprs" => Self::Vgprs,
             b"Accum_VGPR_Count" | b"Accumulation Vgpr" | b"agprs" => Self::Agprs,
             b"SGPR_Count" | b"SGPR" | b"sgprs" => Self::Sgprs,
+            b"file" => Self::File,
+            b"lineinfo" | b"lineinfo-0" => Self::Line,
             b"gpu" => Self::Gpu,
             b"uuid" => Self::Uuid,
             b"graph" => Self::Graph,

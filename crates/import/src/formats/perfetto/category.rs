@@ -11,6 +11,8 @@ pub enum Category {
     GpuWork(Tool),
     Call(Tool),
     Range(Tool),
+    /// A frame of a stack that rocprof-sys sampled.
+    Frame,
     /// What the model has no place for, in words.
     NotTaken(&'static str),
     /// A finding that `wavetap export` kept.
@@ -65,7 +67,8 @@ impl Category {
             b"HIP_API" | b"HSA_API" => Self::Call(Rocprofv2),
             b"ROCTX_RANGE_PUSH_POP" | b"ROCTX_RANGE_START_STOP" => Self::Range(Rocprofv2),
 
-            b"sampling" | b"timer_sampling" | b"overflow_sampling" => Self::NotTaken("CPU samples"),
+            b"sampling" | b"timer_sampling" => Self::Frame,
+            b"overflow_sampling" => Self::NotTaken("samples on the overflow of a CPU counter"),
             b"memory_allocation"
             | b"scratch_memory"
             | b"rocm_memory_allocate"
@@ -77,9 +80,8 @@ impl Category {
             b"call" => Self::Call(Wavetap),
             b"range" | b"mark" => Self::Range(Wavetap),
             b"finding" => Self::Finding,
-            b"unfinished" | b"not_recorded" | b"idle" | b"untimed" | b"wave" | b"instruction" => {
-                Self::Note
-            }
+            b"unfinished" | b"not_recorded" | b"idle" | b"untimed" | b"stack" | b"wave"
+            | b"instruction" => Self::Note,
             _ => Self::Other,
         }
     }
@@ -91,6 +93,7 @@ impl Category {
             | Self::GpuWork(tool)
             | Self::Call(tool)
             | Self::Range(tool) => Some(tool),
+            Self::Frame => Some(Tool::RocprofSys),
             Self::Finding | Self::Note => Some(Tool::Wavetap),
             _ => None,
         }

@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use wavetap_profile::{
-    Call, Clock, Dispatch, GpuId, Lane, NameId, Process, ProcessId, Range, Transfer, TransferKind,
+    Call, Clock, Dispatch, GpuId, Lane, NameId, Process, ProcessId, Range, Span, Transfer,
+    TransferKind,
 };
 use wavetap_topology::{Gpu, LogicalNode, RuntimeNode, Vendor};
 
@@ -12,9 +13,9 @@ use super::arguments::{Key, Value};
 use super::category::{ALLOCATIONS, Category, Tool};
 use super::slices::{Slice, Slicer};
 use crate::formats::common::copies::{self, Unplaced, transfer_kind};
-use crate::formats::common::exported;
 use crate::formats::common::nesting::Nesting;
 use crate::formats::common::rocprof::is_wait;
+use crate::formats::common::{exported, rocprof_sys};
 use crate::frame::{DeviceId, Import, call_kind};
 
 /// Traces whose boots are this close in wall-clock time are taken to share a clock.
@@ -34,6 +35,7 @@ pub struct Events {
     exported_work: Option<ProcessId>,
     exported_gpus: FxHashMap<String, GpuId>,
     nesting: Nesting,
+    host: rocprof_sys::Host,
     unplaced: Unplaced,
     has_known_category: bool,
     has_other_category: bool,
@@ -96,13 +98,27 @@ impl Events {
                     error: None,
                     stream: None,
                     event: None,
+                    stack: None,
                 });
             }
-            _ => {
+            Category::Frame => {
+                let line = slice.arguments.text(Key::Line).and_then(|it| it.rsplit('@').next());
+                let location = line.or(slice.arguments.text(Key::File)).unwrap_or_default();
+                let span = Span { start: start_ns, end: slice.end_ns.unwrap_or(start_ns) };
+                self.host.add_frame((process, thread), span, &slice.name, location, import);
+            }
+            category => {
                 let (name, end_ns) =
                     (import.name(&slice.name), slice.end_ns.unwrap_or(slicer.last_ns));
-                self.nesting
-                    .add(import, Range { process, thread, name, start_ns, end_ns, depth: None });
+                let call = Call { process, thread, name, start_ns, end_ns, ..Call::default() };
+                if category != Category::Range(Tool::RocprofSys)
+                    || !self.host.add_if_mpi(call, import)
+                {
+                    self.nesting.add(
+                        import,
+                        Range { process, thread, name, start_ns, end_ns, depth: None },
+                    );
+                }
             }
         }
     }
@@ -124,6 +140,7 @@ impl Events {
             }
         }
         self.nesting.flush(import);
+        self.host.finish(import);
         self.unplaced.finish(import);
     }
 

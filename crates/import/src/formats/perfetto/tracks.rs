@@ -78,6 +78,8 @@ impl Track {
             ("to agent", |node| DeviceId::LogicalNode(LogicalNode(node))),
         ];
         self.device = numberings.iter().find_map(|(words, id)| after(words).map(|it| (id(it), it)));
+        // rocprof-sys draws a thread's samples on a track of their own.
+        self.thread = self.thread.or(after("(s)"));
         (self.queue, self.stream) = (after("queue"), after("stream"));
     }
 }

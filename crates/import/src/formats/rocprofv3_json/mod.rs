@@ -215,6 +215,7 @@ impl Reader<'_, '_, '_> {
                 error: None,
                 stream: None,
                 event: None,
+                stack: None,
             }),
             Meaning::Marker(function, nests) => {
                 let message = correlation.and_then(|id| self.entry.messages.get(&id));

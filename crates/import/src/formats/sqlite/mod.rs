@@ -4,6 +4,8 @@ mod cell;
 mod database;
 mod file;
 mod nsight_devices;
+mod nsight_mpi;
+mod nsight_stacks;
 mod nsight_systems;
 mod rocpd;
 mod rocpd_agents;

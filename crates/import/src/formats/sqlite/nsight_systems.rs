@@ -1,7 +1,7 @@
 //! What `nsys export --type sqlite` writes. A table exists only if it has rows, and columns come
 //! and go between releases.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use wavetap_profile::units::counted;
 use wavetap_profile::{
     Call, Clock, Dispatch, Finding, Lane, Process, ProcessId, Range, Severity, Transfer,
@@ -11,8 +11,9 @@ use wavetap_profile::{
 use super::cell::Cell;
 use super::database::Database;
 use super::nsight_devices::Devices;
+use super::nsight_stacks::{self, Chains};
 use super::strings::Strings;
-use super::{Layout, work_items};
+use super::{Layout, nsight_mpi, work_items};
 use crate::formats::common::copies;
 use crate::formats::common::nesting::Nesting;
 use crate::formats::common::warnings::ToolWarnings;
@@ -32,18 +33,9 @@ pub const LAYOUT: Layout = Layout {
 const CALL_TABLES: [&str; 4] =
     ["CUPTI_ACTIVITY_KIND_RUNTIME", "CUPTI_ACTIVITY_KIND_DRIVER", "CUBLAS_EVENTS", "CUDNN_EVENTS"];
 
-const RANGE_TABLES: [&str; 5] = [
-    "NVTX_EVENTS",
-    "MPI_P2P_EVENTS",
-    "MPI_COLLECTIVES_EVENTS",
-    "MPI_START_WAIT_EVENTS",
-    "MPI_OTHER_EVENTS",
-];
-
-const TABLES_NOT_TAKEN: [(&str, &str); 4] = [
+const TABLES_NOT_TAKEN: [(&str, &str); 3] = [
     ("GPU_METRICS", "GPU metrics"),
     ("OSRT_API", "calls into the operating system"),
-    ("COMPOSITE_EVENTS", "CPU samples"),
     ("CUDA_GPU_MEMORY_USAGE_EVENTS", "memory allocations"),
 ];
 
@@ -66,20 +58,29 @@ const ID_BITS: u32 = 24;
 const ID_MASK: i64 = (1 << ID_BITS) - 1;
 
 fn read(database: &Database<'_>, import: &mut Import<'_, '_>) {
-    let (template, programs, ranks, processes) = Default::default();
-    let devices = Devices::read(database);
-    let mut reader =
-        Reader { database, import, devices, template, programs, ranks, processes, last_ns: 0 };
+    let (devices, processes) = (Devices::read(database), Processes::default());
+    let mut reader = Reader { database, import, devices, processes, last_ns: 0 };
     reader.read_session();
     CALL_TABLES.into_iter().for_each(|table| reader.read_calls(table));
     reader.read_kernels();
     reader.read_transfers("CUPTI_ACTIVITY_KIND_MEMCPY");
     reader.read_transfers("CUPTI_ACTIVITY_KIND_MEMSET");
     reader.read_ranges();
+    let Reader { processes, import, .. } = &mut reader;
+    nsight_mpi::read(
+        database,
+        |import, id, start| (processes.get(import, id, start), tid(id)),
+        import,
+    );
+    nsight_stacks::read_samples(
+        database,
+        |id| Some((*processes.known.get(&pid(id))?, tid(id))),
+        import,
+    );
     reader.report_whole_graphs();
     reader.report_diagnostics();
     reader.report_unknown_tables();
-    reader.devices.list(reader.import, reader.template.host.as_deref());
+    reader.devices.list(reader.import, reader.processes.template.host.as_deref());
     for (_, what) in TABLES_NOT_TAKEN.iter().filter(|(table, _)| database.has_rows(table)) {
         reader.import.report_not_taken(what);
     }
@@ -89,13 +90,36 @@ struct Reader<'a, 'import, 'sink> {
     database: &'a Database<'a>,
     import: &'a mut Import<'import, 'sink>,
     devices: Devices,
-    /// What all processes have in common.
+    processes: Processes,
+    /// The latest end of a kernel or call.
+    last_ns: i64,
+}
+
+#[derive(Default)]
+struct Processes {
+    /// What all have in common.
     template: Process,
     programs: FxHashMap<u32, String>,
     ranks: FxHashMap<u32, u32>,
-    processes: FxHashMap<Option<u32>, ProcessId>,
-    /// The latest end of a kernel or call.
-    last_ns: i64,
+    known: FxHashMap<Option<u32>, ProcessId>,
+}
+
+impl Processes {
+    /// The process of an event that begins at `start`.
+    fn get(
+        &mut self,
+        import: &mut Import<'_, '_>,
+        global_id: Cell<'_>,
+        start: Cell<'_>,
+    ) -> ProcessId {
+        let pid = pid(global_id);
+        *self.known.entry(pid).or_insert_with(|| {
+            let command = pid.and_then(|pid| self.programs.remove(&pid));
+            let rank = pid.and_then(|pid| self.ranks.remove(&pid));
+            let first = FirstEvent { start_ns: start.number().unwrap_or(0), serial: None };
+            import.process_from(first, Process { pid, command, rank, ..self.template.clone() })
+        })
+    }
 }
 
 impl Reader<'_, '_, '_> {
@@ -112,25 +136,25 @@ impl Reader<'_, '_, '_> {
             });
             found
         };
-        self.template.host = setting("TARGET_INFO_SYSTEM_ENV", "Hostname");
+        self.processes.template.host = setting("TARGET_INFO_SYSTEM_ENV", "Hostname");
         let mut versions = ["META_DATA_EXPORT", "EXPORT_META_DATA"].into_iter();
         if let Some(version) = versions.find_map(|table| setting(table, "EXPORT_PRODUCT_VERSION")) {
             self.import.run().tool = format!("Nsight Systems {version}");
         }
         self.import.run().command = setting("META_DATA_CAPTURE", "PROCESS_0:COMMAND");
         database.scan("TARGET_INFO_SESSION_START_TIME", ["utcEpochNs"], |[start]| {
-            let (key, host) = (self.import.run().key.clone(), self.template.host.clone());
-            self.template.clock = Some(key.clone());
+            let (key, host) = (self.import.run().key.clone(), self.processes.template.host.clone());
+            self.processes.template.clock = Some(key.clone());
             let clock = Clock { key, host, unix_offset_ns: start.number(), ..Clock::default() };
             self.import.catalog().add_clock(clock);
             Some(())
         });
         database.scan("PROCESSES", ["globalPid", "name"], |[id, name]| {
-            self.programs.extend(pid(id).zip(name.string()));
+            self.processes.programs.extend(pid(id).zip(name.string()));
             Some(())
         });
         database.scan("MPI_RANKS", ["globalTid", "rank"], |[id, rank]| {
-            self.ranks.extend(pid(id).zip(rank.number()));
+            self.processes.ranks.extend(pid(id).zip(rank.number()));
             Some(())
         });
     }
@@ -210,6 +234,18 @@ impl Reader<'_, '_, '_> {
 
     fn read_calls(&mut self, table: &str) {
         let mut names = Strings::new(self.database, "StringIds", "value");
+        let chains = Chains::read(self.database, "CUDA_CALLCHAINS", self.import);
+        let mut chain_of_call = FxHashMap::default();
+        if !chains.is_empty() {
+            self.database.scan(
+                table,
+                ["globalTid", "correlationId", "callchainId"],
+                |[thread, call, chain]| {
+                    chain_of_call.extend(chain.id().map(|chain| ((thread.id(), call.id()), chain)));
+                    Some(())
+                },
+            );
+        }
         let columns =
             ["start", "end", "globalTid", "nameId", "correlationId", "returnValue", "eventClass"];
         self.database.scan(table, columns, |row| {
@@ -221,8 +257,10 @@ impl Reader<'_, '_, '_> {
                 (self.import.name(without_version(name)), call_kind(name))
             });
             let status = status.id().filter(|status| *status != 0);
+            let process = self.processes.get(self.import, thread, start);
+            let chain = chain_of_call.get(&(thread.id(), correlation.id())).copied();
             let call = Call {
-                process: self.process(thread, start),
+                process,
                 thread: tid(thread),
                 name,
                 kind,
@@ -232,6 +270,7 @@ impl Reader<'_, '_, '_> {
                 error: status.map(|status| self.import.name(&format!("CUDA error {status}"))),
                 stream: None,
                 event: None,
+                stack: chains.stack(chain, process, self.import),
             };
             self.last_ns = self.last_ns.max(call.end_ns);
             self.import.add_call(call);
@@ -243,45 +282,37 @@ impl Reader<'_, '_, '_> {
         let mut names = Strings::new(self.database, "StringIds", "value");
         let mut nesting = Nesting::default();
         let columns = ["start", "end", "globalTid", "eventType", "text", "textId"];
-        for table in RANGE_TABLES {
-            let mut mpi_calls = FxHashSet::default();
-            self.database.scan(table, columns, |[start, end, thread, kind, text, text_id]| {
-                // An MPI call has a row for each of its requests.
-                let call = [start, end, thread, text_id].map(|cell| cell.id());
-                if table.starts_with("MPI_") && !mpi_calls.insert(call) {
-                    return Some(());
-                }
-                // The export's `ENUM_NSYS_EVENT_TYPE`. The second of each is from an NVTXT file.
-                let (is_mark, nests) = match kind.id() {
-                    Some(34 | 65) => (true, true),
-                    Some(59 | 70) | None => (false, true),
-                    Some(60 | 71) => (false, false),
-                    Some(_) => return Some(()),
-                };
-                let start_ns: i64 = start.number()?;
-                let range = Range {
-                    process: self.process(thread, start),
-                    thread: tid(thread),
-                    name: match text.text() {
-                        Some(text) => self.import.name(&text),
-                        None => names.name(text_id.id(), self.import),
-                    },
-                    start_ns,
-                    end_ns: if is_mark {
-                        start_ns
-                    } else {
-                        end.number().unwrap_or(self.last_ns.max(start_ns))
-                    },
-                    depth: None,
-                };
-                if nests {
-                    nesting.add(self.import, range)
+        self.database.scan("NVTX_EVENTS", columns, |[start, end, thread, kind, text, text_id]| {
+            // The export's `ENUM_NSYS_EVENT_TYPE`. The second of each is from an NVTXT file.
+            let (is_mark, nests) = match kind.id() {
+                Some(34 | 65) => (true, true),
+                Some(59 | 70) | None => (false, true),
+                Some(60 | 71) => (false, false),
+                Some(_) => return Some(()),
+            };
+            let start_ns: i64 = start.number()?;
+            let range = Range {
+                process: self.processes.get(self.import, thread, start),
+                thread: tid(thread),
+                name: match text.text() {
+                    Some(text) => self.import.name(&text),
+                    None => names.name(text_id.id(), self.import),
+                },
+                start_ns,
+                end_ns: if is_mark {
+                    start_ns
                 } else {
-                    self.import.add_range(range)
-                }
-                Some(())
-            });
-        }
+                    end.number().unwrap_or(self.last_ns.max(start_ns))
+                },
+                depth: None,
+            };
+            if nests {
+                nesting.add(self.import, range)
+            } else {
+                self.import.add_range(range)
+            }
+            Some(())
+        });
         nesting.flush(self.import);
     }
 
@@ -352,20 +383,9 @@ impl Reader<'_, '_, '_> {
         stream: Cell<'_>,
         start: Cell<'_>,
     ) -> Option<Lane> {
-        let (device, process) = (device.number()?, self.process(process, start));
+        let (device, process) = (device.number()?, self.processes.get(self.import, process, start));
         let gpu = self.devices.gpu(self.import, process, device);
         Some(Lane { gpu, process, stream: stream.number(), queue: None })
-    }
-
-    /// The process of an event that begins at `start`.
-    fn process(&mut self, global_id: Cell<'_>, start: Cell<'_>) -> ProcessId {
-        let pid = pid(global_id);
-        *self.processes.entry(pid).or_insert_with(|| {
-            let command = pid.and_then(|pid| self.programs.remove(&pid));
-            let rank = pid.and_then(|pid| self.ranks.remove(&pid));
-            let first = FirstEvent { start_ns: start.number().unwrap_or(0), serial: None };
-            self.import.process_from(first, Process { pid, command, rank, ..self.template.clone() })
-        })
     }
 }
 

@@ -9,8 +9,8 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 use wavetap_profile::{
-    Call, CallKind, CountedDispatch, Dispatch, Lane, NameId, Process, ProcessId, Range, Transfer,
-    TransferKind,
+    Call, CallKind, CountedDispatch, Dispatch, Lane, NameId, Process, ProcessId, Range, Span,
+    Transfer, TransferKind,
 };
 
 use super::Layout;
@@ -62,6 +62,7 @@ struct TableSet<'a, 'import, 'sink> {
     categories: Strings<'a, Category>,
     names: Strings<'a, (NameId, CallKind)>,
     nesting: Nesting,
+    host: rocprof_sys::Host,
     unplaced: Unplaced,
 }
 
@@ -94,6 +95,8 @@ enum Category {
     Driver,
     /// A frame of a stack that rocprof-sys sampled.
     Sample,
+    /// The same on the overflow of a counter, which would cover that time twice.
+    Overflow,
 }
 
 impl Category {
@@ -105,6 +108,8 @@ impl Category {
             Self::Call
         } else if name.contains("KFD_") {
             Self::Driver
+        } else if name == "OVERFLOW_SAMPLING" {
+            Self::Overflow
         } else if name.ends_with("_SAMPLING") {
             Self::Sample
         } else {
@@ -138,6 +143,7 @@ impl<'a, 'import, 'sink> TableSet<'a, 'import, 'sink> {
             processes,
             threads,
             nesting,
+            host: rocprof_sys::Host::default(),
             unplaced,
         }
     }
@@ -161,6 +167,7 @@ impl<'a, 'import, 'sink> TableSet<'a, 'import, 'sink> {
         }
         self.report_unknown_tables();
         self.nesting.flush(self.import);
+        self.host.finish(self.import);
         self.unplaced.finish(self.import);
     }
 
@@ -386,24 +393,24 @@ impl<'a, 'import, 'sink> TableSet<'a, 'import, 'sink> {
         };
         let (process, (start_ns, end_ns)) = (self.lane(place).process, span);
         let thread = place.thread.and_then(|id| self.threads.get(&id).copied()).unwrap_or(0);
+        let call = Call { process, thread, name, kind, start_ns, end_ns, ..Call::default() };
         match category {
-            Category::Call => self.import.add_call(Call {
-                process,
-                thread,
-                name,
-                kind,
-                start_ns,
-                end_ns,
-                correlation,
-                error: None,
-                stream: None,
-                event: None,
-            }),
+            Category::Call => self.import.add_call(Call { correlation, ..call }),
+            Category::Region if self.host.add_if_mpi(call, self.import) => {}
             Category::Marker | Category::Region => {
                 let range = Range { process, thread, name, start_ns, end_ns, depth: None };
                 self.nesting.add(self.import, range);
             }
-            Category::Sample => self.import.report_not_taken("CPU samples"),
+            Category::Sample => {
+                let (function, span) = (
+                    self.import.catalog().names[name].to_owned(),
+                    Span { start: start_ns, end: end_ns },
+                );
+                self.host.add_frame((process, thread), span, &function, "", self.import);
+            }
+            Category::Overflow => {
+                self.import.report_not_taken("samples on the overflow of a CPU counter")
+            }
             Category::Driver => self.import.report_not_taken("events of the kernel driver"),
         }
     }

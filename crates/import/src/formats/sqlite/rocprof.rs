@@ -220,6 +220,7 @@ impl Reader<'_, '_, '_> {
                 error: None,
                 stream: None,
                 event: None,
+                stack: None,
             };
             if let Some((id, text)) = call.correlation.zip(arguments.text()) {
                 let arguments =

@@ -133,6 +133,7 @@ impl Reader<'_, '_, '_> {
                         error: None,
                         stream: None,
                         event: None,
+                        stack: None,
                     });
                     return Some(());
                 }

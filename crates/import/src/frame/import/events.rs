@@ -3,7 +3,8 @@
 use std::rc::Rc;
 
 use wavetap_profile::{
-    Call, CallKind, Collective, Dispatch, Event, GpuId, NameId, ProcessId, Range, Span, Transfer,
+    Call, CallKind, Collective, Dispatch, Event, Frame, GpuId, Message, NameId, ProcessId, Range,
+    Span, ThreadSample, Transfer,
 };
 
 use super::super::given::{Given, Kind, Owner, Sample, Samples, Source};
@@ -19,7 +20,7 @@ use crate::formats::common::disguises::Disguise;
 pub(super) struct Part {
     given: Given,
     /// How many events of each kind have been looked at for `samples`.
-    sampled: [usize; 4],
+    sampled: [usize; Kind::COUNT],
     samples: Vec<Sample>,
 }
 
@@ -154,6 +155,29 @@ impl Import<'_, '_> {
             self.note(Kind::Range, &mut row, None);
             self.widen_window(&row);
             self.builder.add_range(row);
+        }
+    }
+
+    /// The number of the stack in which `parent` has called `frame`.
+    pub fn stack(&mut self, process: ProcessId, parent: Option<u32>, frame: Frame) -> u32 {
+        let numbers = self.shared.stack_numbers.entry(process).or_default();
+        numbers.of(process, parent, frame, &mut self.builder.catalog.stacks)
+    }
+
+    /// Adds what a thread was doing.
+    pub fn add_thread_sample(&mut self, mut row: ThreadSample) {
+        if self.is_new(Kind::ThreadSample, &row, None, None) && row.start_ns < row.end_ns {
+            self.note(Kind::ThreadSample, &mut row, None);
+            self.widen_window(&row);
+            self.builder.add_thread_sample(row);
+        }
+    }
+
+    /// Adds an operation of MPI. Its calls are added by themselves.
+    pub fn add_message(&mut self, mut row: Message) {
+        if self.is_new(Kind::Message, &row, None, None) && row.start_ns <= row.end_ns {
+            self.note(Kind::Message, &mut row, None);
+            self.builder.add_message(row);
         }
     }
 

@@ -89,6 +89,7 @@ pub(super) struct Shared {
     /// The processes whose counters have been added.
     with_counters: FxHashSet<ProcessId>,
     tables: Vec<Tables>,
+    stack_numbers: FxHashMap<ProcessId, wavetap_profile::StackNumbers>,
     /// What the catalog has been given. What is new to these needs no search there.
     run_keys: FxHashSet<String>,
     aliased: FxHashSet<(ProcessId, GpuId)>,

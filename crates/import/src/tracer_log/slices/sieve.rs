@@ -160,7 +160,9 @@ impl Sieve {
                 self.callers.push_back(index);
                 Role::Caller(self.group_of(caller.correlation))
             }
-            Record::Operator(_) => Role::Fixed(Fate::Slice),
+            Record::Operator(_) | Record::Message(_) => Role::Fixed(Fate::Slice),
+            // Stacks are stored once, with their process.
+            Record::Code(_) | Record::Frame(_) | Record::StackUsed(_) => Role::Fixed(Fate::Rest),
             // Each ends the level that the one before it began.
             Record::Allocated(allocated) => {
                 self.last_allocated.insert(self.gpus.get(&allocated.device).cloned(), index);
@@ -185,6 +187,7 @@ impl Sieve {
             | Record::ThreadTrace(_)
             | Record::PcSamples(_)
             | Record::Sensed(_)
+            | Record::Sampled(_)
             | Record::Continued(_)
             | Record::Converted(_) => Role::Fixed(Fate::Rest),
         }

@@ -39,6 +39,8 @@ impl Sink for Rows {
             Batch::Ranges(rows) => texts(rows),
             Batch::Collectives(rows) => texts(rows),
             Batch::Samples(rows) => texts(rows),
+            Batch::ThreadSamples(rows) => texts(rows),
+            Batch::Messages(rows) => texts(rows),
         });
         Ok(())
     }

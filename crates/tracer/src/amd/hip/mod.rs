@@ -29,6 +29,7 @@ use crate::interpose::{Invocation, Object, wrap};
 use crate::lifecycle;
 use crate::log::Call;
 use crate::session::Session;
+use crate::stacks::{self, Detail};
 use crate::system::{self, lock, thread_id};
 use arguments::{Arguments, Kernel, Layout};
 use effects::{Effect, Named};
@@ -53,6 +54,7 @@ struct Api {
     /// The id of the name in the log, once it has one.
     name_id: AtomicU32,
     role: Role,
+    detail: Detail,
     layout: Layout,
     effect: Option<Effect>,
     /// Whether it is followed while recording is paused and nothing is being captured.
@@ -126,6 +128,7 @@ impl Hip {
             name: name.to_owned(),
             name_id: AtomicU32::new(0),
             role,
+            detail: Detail::of(name, role),
             layout: Layout::of(stem, is_per_thread),
             effect,
             is_always_followed: matches!(role, Role::LaunchGraph | Role::Resume | Role::Pause)
@@ -309,6 +312,7 @@ impl Api {
         }
         crate::collectives::observe(session, &logged, is_captured);
         if origin.is_recorded {
+            logged.stack = stacks::of_call(session, self.detail, logged.duration);
             session.log(logged);
         }
         if self.role.gives_work() {

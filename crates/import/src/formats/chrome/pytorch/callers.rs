@@ -5,11 +5,16 @@
 use rustc_hash::FxHashMap;
 use wavetap_profile::{Caller, Collective, NameId, ProcessId, Span};
 
+use super::events::Gradient;
+
 #[derive(Default)]
 pub struct Callers {
     threads: FxHashMap<(ProcessId, u32), Thread>,
     /// A step is marked on one thread, and holds for all: the backward pass has its own.
     steps: FxHashMap<ProcessId, Nest<u32>>,
+    /// The thread and the start of the last forward operator with each number. `None` where several
+    /// threads have used the number.
+    forward: FxHashMap<(ProcessId, u64), Option<(u32, i64)>>,
 }
 
 type Operator = (NameId, Option<NameId>);
@@ -22,6 +27,8 @@ struct Thread {
     collectives: Nest<Collective>,
     /// What the ranges called `nccl:…` say, which is less.
     marked_collectives: Nest<Collective>,
+    /// Each with the number of its forward operator.
+    backward_functions: Nest<u64>,
 }
 
 impl Callers {
@@ -37,6 +44,39 @@ impl Callers {
         let thread = self.threads.entry((call.process, thread)).or_default();
         if is_mark { &mut thread.marked_collectives } else { &mut thread.collectives }
             .add(span, call);
+    }
+
+    pub fn add_gradient(
+        &mut self,
+        process: ProcessId,
+        thread: u32,
+        span: Span,
+        gradient: Gradient,
+    ) {
+        if gradient.is_backward {
+            return self
+                .threads
+                .entry((process, thread))
+                .or_default()
+                .backward_functions
+                .add(span, gradient.number);
+        }
+        let known =
+            self.forward.entry((process, gradient.number)).or_insert(Some((thread, span.start)));
+        *known =
+            known.filter(|known| known.0 == thread).map(|known| (thread, known.1.max(span.start)));
+    }
+
+    /// The thread and the start of the operator whose gradient a thread works out at `time`.
+    pub fn forward_operator(
+        &mut self,
+        process: ProcessId,
+        thread: u32,
+        time: i64,
+    ) -> Option<(u32, i64)> {
+        let number =
+            self.threads.get_mut(&(process, thread))?.backward_functions.innermost(time)?;
+        *self.forward.get(&(process, number))?
     }
 
     pub fn at(

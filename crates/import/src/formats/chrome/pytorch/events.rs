@@ -18,7 +18,10 @@ pub enum Record {
         kind: RangeKind,
         arguments: Place,
         shapes: Place,
+        gradient: Option<Gradient>,
     },
+    /// A Python function or a module.
+    Function(HostEvent),
     Call {
         host: HostEvent,
         correlation: Option<u64>,
@@ -39,9 +42,15 @@ pub enum Record {
 pub enum RangeKind {
     Operator,
     Annotation,
-    Function,
     /// Not one of PyTorch's.
     Foreign,
+}
+
+/// What ties a backward function to its forward operator, which has the same number.
+#[derive(Clone, Copy)]
+pub struct Gradient {
+    pub number: u64,
+    pub is_backward: bool,
 }
 
 pub struct HostEvent {
@@ -103,6 +112,8 @@ members! {
         shared_memory: b"shared memory",
         collective: b"Collective name",
         shapes: b"Input Dims" | b"Input dims",
+        sequence: b"Sequence number",
+        forward_thread: b"Fwd thread id",
     }
 }
 
@@ -134,7 +145,11 @@ impl Writer for Kineto {
         let range = |span, kind| {
             let shapes = arguments.shapes.is_present().then(|| cursor.place(arguments.shapes.0));
             let shapes = shapes.unwrap_or_default();
-            Record::Range { host: host(span), kind, arguments: event.arguments, shapes }
+            let gradient = arguments.sequence.number().map(|number| Gradient {
+                number,
+                is_backward: arguments.forward_thread.number::<u64>().is_some_and(|it| it > 0),
+            });
+            Record::Range { host: host(span), kind, arguments: event.arguments, shapes, gradient }
         };
         let work = |transfer| {
             let work = arguments.work(event, origin)?;
@@ -143,7 +158,7 @@ impl Writer for Kineto {
         let record = match (event.phase.unquoted(), event.category.unquoted()) {
             (b"X", b"cpu_op" | b"Operator") => range(event.span()?, RangeKind::Operator),
             (b"X", b"user_annotation") => range(event.span()?, RangeKind::Annotation),
-            (b"X", b"python_function") => range(event.span()?, RangeKind::Function),
+            (b"X", b"python_function") => Record::Function(host(event.span()?)),
             (b"X", b"cuda_runtime" | b"cuda_driver" | b"Runtime") => Record::Call {
                 host: host(event.span()?),
                 correlation: arguments.correlation.number(),

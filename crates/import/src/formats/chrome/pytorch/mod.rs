@@ -10,6 +10,7 @@ mod header;
 mod launches;
 mod merged;
 mod processes;
+mod python;
 
 use std::collections::BTreeSet;
 
@@ -71,6 +72,7 @@ struct State {
     ranges: NameCache<NameId>,
     shapes: NameCache<NameId>,
     threads: Threads,
+    python: python::Python,
     launches: Launches,
     /// Copies whose `device` is a CPU's number, until it is known which GPUs their processes used.
     to_host: Vec<Work>,
@@ -104,14 +106,29 @@ impl Consumer for Reader<'_, '_, '_> {
 
     fn record(&mut self, record: Record, bytes: &[u8]) {
         match record {
-            Record::Range { host, kind, arguments, shapes } => {
+            Record::Function(HostEvent { origin, thread, name, span }) => {
+                self.state.header.is_from_pytorch = true;
+                let (process, span) =
+                    (self.process(origin, Some(span)), self.state.checked(Some(span)));
+                self.state.python.add(process, thread, span, name.of(bytes), self.import);
+            }
+            Record::Range { host, kind, arguments, shapes, gradient } => {
                 self.state.header.is_from_pytorch |= kind != RangeKind::Foreign;
                 self.add_range(&host, kind, [arguments, shapes], bytes);
+                if let Some(gradient) = gradient {
+                    let process = self.process(host.origin, None);
+                    self.state.launches.callers.add_gradient(
+                        process,
+                        host.thread,
+                        host.span,
+                        gradient,
+                    );
+                }
             }
             Record::Call { host, correlation, request } => {
                 let process = self.process(host.origin, Some(host.span));
                 let Span { start: start_ns, end: end_ns } = self.state.checked(Some(host.span));
-                let State { functions, called_vendor, launches, has_gpu_events, .. } =
+                let State { functions, called_vendor, launches, python, has_gpu_events, .. } =
                     &mut self.state;
                 let (name, function) = functions.get(host.name.of(bytes), |name| {
                     let runtimes = [("hip", Vendor::Amd), ("cu", Vendor::Nvidia)];
@@ -129,6 +146,8 @@ impl Consumer for Reader<'_, '_, '_> {
                     correlation,
                     ..Call::default()
                 };
+                let forward = || launches.callers.forward_operator(process, thread, start_ns);
+                let call = Call { stack: python.stack_of(&call, forward, self.import), ..call };
                 let request = request.map(|request| *request).unwrap_or_default();
                 launches.add_call(call, function, request, self.import);
                 *has_gpu_events = true;
@@ -289,11 +308,13 @@ impl Reader<'_, '_, '_> {
             processes,
             programs,
             launches,
+            python,
             not_taken,
             unknown,
             has_gpu_events,
             ..
         } = state;
+        python.finish(import);
         processes.finish(&header, &programs, import);
         launches.finish(import);
         std::mem::take(&mut header.warnings).report("PyTorch's profiler", input, import);

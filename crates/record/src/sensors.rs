@@ -22,7 +22,7 @@ use wavetap_wire::{HostClock, now};
 
 use crate::nanoseconds;
 
-pub struct Sampler {
+pub struct SensorReader {
     path: PathBuf,
     /// Dropped to end the thread.
     running: Sender<()>,
@@ -41,7 +41,7 @@ struct Writer {
     frames: Vec<u8>,
 }
 
-impl Sampler {
+impl SensorReader {
     /// `None` if there is nothing to read.
     pub fn start(
         store: &Store,

@@ -1,0 +1,358 @@
+//! Traces each gap in a GPU's work to what the host was doing.
+//!
+//! A gap ends with a piece of work. If its call had returned before the gap began, the host is not to
+//! blame. Otherwise the gap is the time of the thread that made that call: in other calls, between
+//! them, and in the call itself.
+//!
+//! The time in calls is exact, and so is the sum of that between them. Samples divide that sum. Most
+//! stretches are too short to have one, so all that lead up to one place in the program are pooled.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use wavetap_profile::{Catalog, NameId, Origin, ProcessId, Span, Stretches, ThreadState};
+
+use super::IdleKind;
+use super::threads::{Place, Process, Purpose, Threads};
+use crate::activity::{ByStart, Correlation, is_known_idle};
+
+/// A shorter stretch between two calls is what it takes to come to the next launch.
+const SHORT_STRETCH_NS: u64 = 100_000;
+/// A shorter call is part of the stretch around it.
+const SHORT_CALL_NS: u64 = 20_000;
+/// A GPU's clock may be so far behind that work seems to start before its call.
+const CLOCK_SLACK_NS: i64 = 200_000;
+/// A gap of this length is told by itself too.
+const LONG_GAP_NS: u64 = 1_000_000;
+
+/// The idle time of one GPU, before its stacks are looked at.
+#[derive(Default)]
+pub struct IdleTime {
+    pub total_ns: u64,
+    pub gaps: u64,
+    /// For each long gap by its start, the stack that was sampled most in it.
+    pub long_gaps: BTreeMap<i64, (ProcessId, u32)>,
+    processes: Vec<(ProcessId, Sums)>,
+}
+
+#[derive(Default)]
+struct Sums {
+    queued_ns: u64,
+    unknown_ns: u64,
+    /// By the index of a place.
+    places: Vec<(Place, AtPlace)>,
+}
+
+#[derive(Clone, Default)]
+struct AtPlace {
+    /// In its calls: the short ones, and the others.
+    in_call_ns: [u64; 2],
+    /// Before them: in short stretches, and in the others.
+    before: [Pool; 2],
+}
+
+#[derive(Clone, Default)]
+struct Pool {
+    total_ns: u64,
+    /// The time that the samples in it stand for.
+    sampled: FxHashMap<(Option<u32>, ThreadState), u64>,
+    in_ranges: FxHashMap<NameId, u64>,
+}
+
+/// What some idle time is put down to.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Blame {
+    pub process: ProcessId,
+    pub kind: IdleKind,
+    pub stack: Option<u32>,
+    /// Whether that is the stack of the call that followed.
+    pub is_before: bool,
+    pub call: Option<NameId>,
+    pub range: Option<NameId>,
+}
+
+/// Takes the work of one GPU by its start.
+pub struct Attribution<'a> {
+    recorded: &'a Stretches,
+    paused: &'a Stretches,
+    /// A stretch that is known to be all recorded, which spares most gaps the question.
+    known_recorded: Span,
+    busy_until: Option<i64>,
+    hosts: Vec<Host<'a>>,
+    idle: IdleTime,
+}
+
+/// A process, as far as its calls have been read.
+struct Host<'a> {
+    id: ProcessId,
+    process: Option<(&'a Process, ByStart<'a, (u32, Correlation)>)>,
+    /// The calls that may reach into the next gap, by start.
+    near: Vec<(Span, usize, Correlation)>,
+    /// The highest id among those that have been read.
+    latest: Correlation,
+    /// For each thread, the first sample that may reach into the next gap.
+    next_sample: Vec<usize>,
+    sums: Sums,
+}
+
+impl<'a> Attribution<'a> {
+    pub fn new(
+        threads: &'a Threads,
+        processes: impl Iterator<Item = ProcessId>,
+        recorded: &'a Stretches,
+        paused: &'a Stretches,
+    ) -> Self {
+        let host = |id| {
+            let process = threads.of(id);
+            let places =
+                process.iter().flat_map(|it| &it.places).map(|it| (*it, AtPlace::default()));
+            Host {
+                id,
+                process: process.map(|process| (process, process.calls())),
+                near: Vec::new(),
+                latest: Correlation::NONE,
+                next_sample: vec![0; process.map_or(0, |process| process.threads.len())],
+                sums: Sums { places: places.collect(), ..Sums::default() },
+            }
+        };
+        let (hosts, idle) = (processes.map(host).collect(), IdleTime::default());
+        Self {
+            recorded,
+            paused,
+            known_recorded: Span { start: 0, end: 0 },
+            busy_until: None,
+            hosts,
+            idle,
+        }
+    }
+
+    /// `process` is an index into those that it was made with.
+    #[inline]
+    pub fn add_work(&mut self, process: usize, work: Span, correlation: Correlation) {
+        let gap = Span { start: self.busy_until.unwrap_or(work.start), end: work.start };
+        self.busy_until = Some(gap.start.max(work.end));
+        if gap.start < gap.end
+            && (self.known_recorded.hull(gap) == self.known_recorded || self.is_recorded(gap))
+        {
+            self.idle.gaps += 1;
+            self.idle.total_ns = self.idle.total_ns.saturating_add(gap.duration());
+            let host = &mut self.hosts[process];
+            if let Some(stack) = host.add_gap(gap, correlation) {
+                self.idle.long_gaps.insert(gap.start, (host.id, stack));
+            }
+        }
+    }
+
+    #[cold]
+    fn is_recorded(&mut self, gap: Span) -> bool {
+        let reaches = |bits: &u32| Span { end: gap.end.saturating_add(1 << bits), ..gap };
+        let ahead = [40, 30, 20].iter().map(reaches).chain([gap]);
+        let known = ahead.into_iter().find(|span| is_known_idle(*span, self.recorded, self.paused));
+        known.inspect(|span| self.known_recorded = *span).is_some()
+    }
+
+    pub fn finish(self) -> IdleTime {
+        IdleTime {
+            processes: self.hosts.into_iter().map(|it| (it.id, it.sums)).collect(),
+            ..self.idle
+        }
+    }
+}
+
+impl Host<'_> {
+    /// Gives the stack that was sampled most, if the gap is a long one.
+    #[inline]
+    fn add_gap(&mut self, gap: Span, work: Correlation) -> Option<u32> {
+        let Some((process, calls)) = self.process.as_mut().filter(|_| work != Correlation::NONE)
+        else {
+            add(&mut self.sums.unknown_ns, gap);
+            return None;
+        };
+        let process = *process;
+        self.near.retain(|(span, ..)| span.end > gap.start);
+        while let Some((span, (place, id))) = calls.peek()
+            && (span.start < gap.end
+                || span.start < gap.end.saturating_add(CLOCK_SLACK_NS) && !id.is_after(work))
+        {
+            calls.next();
+            self.near.extend((span.end > gap.start).then_some((span, place as usize, id)));
+            self.latest = if id.is_after(self.latest) { id } else { self.latest };
+        }
+        let Some(last) = self.near.iter().position(|(.., id)| *id == work) else {
+            add(
+                if work.is_after(self.latest) {
+                    &mut self.sums.unknown_ns
+                } else {
+                    &mut self.sums.queued_ns
+                },
+                gap,
+            );
+            return None;
+        };
+        let (thread, mut rest) = (process.places[self.near[last].1].thread, gap);
+        let mut sampled = (gap.duration() >= LONG_GAP_NS).then(BTreeMap::new);
+        for index in 0..=last {
+            let (call, at, _) = self.near[index];
+            let (place, is_long) = (process.places[at], call.duration() >= SHORT_CALL_NS);
+            if place.thread == thread
+                && (is_long || index == last || place.purpose == Purpose::Launch)
+            {
+                self.add_stretch(
+                    process,
+                    at,
+                    Span { end: call.start.min(rest.end), ..rest },
+                    &mut sampled,
+                );
+                add(
+                    &mut self.sums.places[at].1.in_call_ns[usize::from(is_long)],
+                    call.intersection(rest),
+                );
+                rest.start = rest.start.max(call.end);
+            }
+        }
+        add(&mut self.sums.queued_ns, rest);
+        sampled?.into_iter().max_by_key(|(_, time)| *time).map(|(stack, _)| stack)
+    }
+
+    /// `stretch` leads up to a call from the place `at`.
+    #[inline]
+    fn add_stretch(
+        &mut self,
+        process: &Process,
+        at: usize,
+        stretch: Span,
+        sampled: &mut Option<BTreeMap<u32, u64>>,
+    ) {
+        if stretch.end <= stretch.start {
+            return;
+        }
+        let ((place, sums), is_long) =
+            (&mut self.sums.places[at], stretch.duration() >= SHORT_STRETCH_NS);
+        let pool = &mut sums.before[usize::from(is_long)];
+        add(&mut pool.total_ns, stretch);
+        // A framework's worker launches what the main thread has asked for.
+        let thread = process.main.filter(|_| !place.has_source).unwrap_or(place.thread);
+        let (samples, next) = (&process.threads[thread].samples, &mut self.next_sample[thread]);
+        while samples.get(*next).is_some_and(|sample| sample.end_ns <= stretch.start) {
+            *next += 1;
+        }
+        let begun = samples[*next..].iter().take_while(|sample| sample.start_ns < stretch.end);
+        for sample in begun.filter_map(|sample| sample.within(stretch)) {
+            let count = |sum: &mut u64| *sum = sum.saturating_add(sample.duration());
+            count(pool.sampled.entry((sample.stack, sample.state)).or_default());
+            sampled
+                .iter_mut()
+                .zip(sample.stack)
+                .for_each(|(all, stack)| count(all.entry(stack).or_default()));
+        }
+        if is_long {
+            let ranges = &process.threads[place.thread].ranges;
+            let later = &ranges[ranges.partition_point(|(span, _)| span.end <= stretch.start)..];
+            for (span, name) in later.iter().take_while(|(span, _)| span.start < stretch.end) {
+                add(pool.in_ranges.entry(*name).or_default(), span.intersection(stretch));
+            }
+        }
+    }
+}
+
+#[inline]
+fn add(sum: &mut u64, span: Span) {
+    *sum = sum.saturating_add(span.duration());
+}
+
+impl IdleTime {
+    /// Gives `take` all of the time, in parts.
+    pub fn each_part(&self, catalog: &Catalog, mut take: impl FnMut(Blame, u64)) {
+        let mut take = |blame, time| {
+            if time > 0 {
+                take(blame, time)
+            }
+        };
+        for &(process, Sums { queued_ns, unknown_ns, ref places }) in &self.processes {
+            let blame = |kind| Blame {
+                process,
+                kind,
+                stack: None,
+                is_before: false,
+                call: None,
+                range: None,
+            };
+            take(blame(IdleKind::Queued), queued_ns);
+            take(blame(IdleKind::Unknown), unknown_ns);
+            for (place, AtPlace { in_call_ns: [short_ns, long_ns], before: [short, long] }) in
+                places
+            {
+                let launching = Blame { stack: place.stack, ..blame(IdleKind::Launching) };
+                let in_call = |kind| Blame { kind, call: Some(place.name), ..launching };
+                take(launching, *short_ns);
+                let long_call = match place.purpose {
+                    Purpose::Launch => launching,
+                    Purpose::Communication | Purpose::OtherMpi => in_call(IdleKind::Mpi),
+                    Purpose::Other => in_call(IdleKind::RuntimeCall),
+                };
+                take(long_call, *long_ns);
+                short.divide(launching, catalog, &mut take);
+                long.divide(
+                    Blame { kind: IdleKind::HostCode, is_before: true, ..launching },
+                    catalog,
+                    &mut take,
+                );
+            }
+        }
+    }
+}
+
+impl Pool {
+    /// `unsampled` gets the time that no stack tells more of.
+    fn divide(&self, unsampled: Blame, catalog: &Catalog, take: &mut impl FnMut(Blame, u64)) {
+        let (process, stacks) = (unsampled.process, &catalog.stacks);
+        let mut weights = BTreeMap::<_, u128>::new();
+        for (&(stack, state), time) in &self.sampled {
+            let is_in_own_code =
+                || stacks.frames(process, stack).next().is_some_and(|it| it.origin == Origin::Own);
+            let kind = match state {
+                ThreadState::Blocked => IdleKind::Blocked,
+                ThreadState::WaitingForGil => IdleKind::Gil,
+                ThreadState::Collecting => IdleKind::GarbageCollection,
+                _ if is_in_own_code() => IdleKind::HostCode,
+                _ => unsampled.kind,
+            };
+            let stack = stack.filter(|_| stacks.has_source(process, stack));
+            *weights.entry((kind, stack)).or_default() += u128::from(*time);
+        }
+        // Samples without a stack go the way of those in the same state that have one.
+        let mut parts = Vec::new();
+        for of_kind in Vec::from_iter(weights).chunk_by(|a, b| a.0.0 == b.0.0) {
+            let (kind, all) = (of_kind[0].0.0, of_kind.iter().map(|it| it.1).sum::<u128>());
+            let with_stack = of_kind.iter().filter(|((_, stack), _)| stack.is_some());
+            let known: u128 = with_stack.clone().map(|it| it.1).sum();
+            parts.extend((known == 0).then_some((Blame { kind, ..unsampled }, all)));
+            parts.extend(with_stack.map(|&((_, stack), weight)| {
+                (
+                    Blame { kind, stack, is_before: false, ..unsampled },
+                    weight.saturating_mul(all) / known.max(1),
+                )
+            }));
+        }
+        if parts.is_empty() && !stacks.has_source(process, unsampled.stack) {
+            let in_range = |(name, time): (&NameId, &u64)| {
+                (Blame { range: Some(*name), ..unsampled }, u128::from(*time))
+            };
+            parts.extend(self.in_ranges.iter().map(in_range));
+            parts.sort_unstable();
+            parts.push((
+                unsampled,
+                u128::from(self.total_ns).saturating_sub(parts.iter().map(|it| it.1).sum()),
+            ));
+        }
+        let (mut time_left, mut weight_left) =
+            (self.total_ns, parts.iter().map(|it| it.1).sum::<u128>());
+        for (blame, weight) in parts {
+            let time = weight.saturating_mul(time_left.into()).checked_div(weight_left).unwrap_or(0)
+                as u64;
+            take(blame, time.min(time_left));
+            (time_left, weight_left) = (time_left.saturating_sub(time), weight_left - weight);
+        }
+        take(unsampled, time_left);
+    }
+}

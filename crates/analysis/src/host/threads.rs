@@ -1,0 +1,186 @@
+//! The calls and the samples of every thread, held until the GPUs' gaps are known.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexSet;
+use rayon::prelude::*;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use wavetap_profile::{Call, CallKind, Catalog, NameId, ProcessId, Span, ThreadSample};
+
+use crate::activity::{ByStart, Correlation, Coverage, HostEvent, by_start, merge_maps};
+
+/// Without stacks, ranges of at least this length tell what a thread was doing.
+const SHORTEST_RANGE_NS: u64 = 200_000;
+
+#[derive(Default)]
+pub struct Threads(FxHashMap<ProcessId, Process>);
+
+#[derive(Default)]
+pub struct Process {
+    /// Each with the index of its site.
+    calls: Coverage<(u32, Correlation)>,
+    sites: IndexSet<Site, FxBuildHasher>,
+    samples: BTreeMap<u32, Vec<ThreadSample>>,
+    /// These are known once it is settled. The first is by the index of a site.
+    pub places: Vec<Place>,
+    pub threads: Vec<Thread>,
+    /// The index of its first thread, if that has samples.
+    pub main: Option<usize>,
+}
+
+/// What the calls from one place in the program have in common.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Site {
+    thread: u32,
+    name: NameId,
+    kind: CallKind,
+    stack: Option<u32>,
+}
+
+/// A site, with what the catalog says of it.
+#[derive(Clone, Copy)]
+pub struct Place {
+    /// An index into [`Process::threads`].
+    pub thread: usize,
+    pub name: NameId,
+    pub stack: Option<u32>,
+    pub purpose: Purpose,
+    pub has_source: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Launch,
+    /// A call of MPI that exchanges data with other ranks, or waits for them.
+    Communication,
+    OtherMpi,
+    Other,
+}
+
+#[derive(Default)]
+pub struct Thread {
+    pub id: u32,
+    /// Both are disjoint and in order.
+    pub samples: Vec<ThreadSample>,
+    /// The innermost long range at each time.
+    pub ranges: Vec<(Span, NameId)>,
+}
+
+impl Threads {
+    pub fn add_calls(&mut self, rows: &[Call]) {
+        for rows in rows.chunk_by(|a, b| a.process == b.process) {
+            let process = self.0.entry(rows[0].process).or_default();
+            let site =
+                |&Call { thread, name, kind, stack, .. }: &Call| Site { thread, name, kind, stack };
+            for rows in rows.chunk_by(|a, b| site(a) == site(b)) {
+                let index = process.sites.insert_full(site(&rows[0])).0 as u32;
+                for &Call { start_ns: start, end_ns: end, correlation, .. } in rows {
+                    process.calls.add(Span { start, end }, (index, Correlation::of(correlation)));
+                }
+            }
+        }
+    }
+
+    pub fn add_samples(&mut self, rows: &[ThreadSample]) {
+        for rows in rows.chunk_by(|a, b| (a.process, a.thread) == (b.process, b.thread)) {
+            let process = self.0.entry(rows[0].process).or_default();
+            process.samples.entry(rows[0].thread).or_default().extend(rows);
+        }
+    }
+
+    pub fn merge(&mut self, later: Self) {
+        merge_maps(&mut self.0, later.0, |own, mut later| {
+            let indices: Vec<_> =
+                later.sites.iter().map(|it| own.sites.insert_full(*it).0 as u32).collect();
+            later.calls.change_values(|(site, _)| *site = indices[*site as usize]);
+            own.calls.merge(later.calls);
+            later
+                .samples
+                .into_iter()
+                .for_each(|(id, rows)| own.samples.entry(id).or_default().extend(rows));
+        });
+    }
+
+    /// Must follow the last event. `ranges` are the longest.
+    pub fn settle(&mut self, catalog: &Catalog, ranges: &[HostEvent]) {
+        let mut by_thread = FxHashMap::<_, Vec<_>>::default();
+        for range in ranges.iter().filter(|range| range.span.duration() >= SHORTEST_RANGE_NS) {
+            by_thread
+                .entry((range.process, range.thread))
+                .or_default()
+                .push((range.span, range.name));
+        }
+        self.0.par_iter_mut().for_each(|(id, process)| {
+            process.settle(*id, catalog);
+            for thread in &mut process.threads {
+                thread.ranges =
+                    innermost(by_thread.get(&(*id, thread.id)).cloned().unwrap_or_default());
+            }
+        });
+    }
+
+    pub fn of(&self, process: ProcessId) -> Option<&Process> {
+        self.0.get(&process)
+    }
+}
+
+impl Process {
+    fn settle(&mut self, id: ProcessId, catalog: &Catalog) {
+        self.calls.sort();
+        self.sites.iter().for_each(|site| _ = self.samples.entry(site.thread).or_default());
+        for (id, mut samples) in std::mem::take(&mut self.samples) {
+            samples.sort_by_key(|sample| sample.start_ns);
+            self.threads.push(Thread { id, samples, ranges: Vec::new() });
+        }
+        let index_of = |id| self.threads.binary_search_by_key(&id, |thread| thread.id).ok();
+        self.main =
+            catalog[id].pid.and_then(index_of).filter(|it| !self.threads[*it].samples.is_empty());
+        let place = |&Site { thread, name, kind, stack }: &Site| Place {
+            thread: index_of(thread).unwrap_or(0),
+            name,
+            stack,
+            purpose: Purpose::of(&catalog.names[name], kind),
+            has_source: catalog.stacks.has_source(id, stack),
+        };
+        self.places = self.sites.iter().map(place).collect();
+    }
+
+    /// Each with the index of its place.
+    pub fn calls(&self) -> ByStart<'_, (u32, Correlation)> {
+        by_start([&self.calls])
+    }
+}
+
+impl Purpose {
+    pub fn of(function: &str, kind: CallKind) -> Self {
+        let is_apart =
+            |name: &str| ["Init", "Finalize", "File_"].iter().any(|it| name.starts_with(it));
+        match (function.strip_prefix("MPI_"), kind) {
+            (Some(name), _) if is_apart(name) => Self::OtherMpi,
+            (Some(_), _) => Self::Communication,
+            (None, CallKind::Other) => Self::Other,
+            (None, _) => Self::Launch,
+        }
+    }
+}
+
+/// The stretches in which each range is the innermost.
+fn innermost(mut ranges: Vec<(Span, NameId)>) -> Vec<(Span, NameId)> {
+    ranges.sort_unstable_by_key(|(span, name)| (span.start, std::cmp::Reverse(span.end), *name));
+    let (mut stretches, mut open, mut start) = (Vec::new(), Vec::<(Span, NameId)>::new(), i64::MIN);
+    for next in ranges.into_iter().map(Some).chain([None]) {
+        let until = next.map_or(i64::MAX, |(span, _)| span.start);
+        while let Some(&(span, name)) = open.last() {
+            let end = span.end.min(until);
+            stretches.extend((start < end).then_some((Span { start, end }, name)));
+            start = start.max(end);
+            if span.end > until {
+                break;
+            }
+            open.pop();
+        }
+        start = until;
+        open.extend(next);
+    }
+    stretches
+}

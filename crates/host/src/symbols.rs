@@ -1,0 +1,67 @@
+//! From an address in a library to functions and lines, by the symbols and the DWARF on this machine.
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::rc::Rc;
+
+use blazesym::symbolize::source::{Elf, Source};
+use blazesym::symbolize::{CodeInfo, Input, Symbolizer};
+use rustc_hash::FxHashMap;
+use wavetap_wire::log::file_stamp;
+
+/// How many libraries a thread keeps open, for the logs of other processes.
+const MOST_KEPT: usize = 256;
+
+/// The symbols of one library.
+pub struct Symbols {
+    symbolizer: Symbolizer,
+    source: Source<'static>,
+}
+
+/// A function at an address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceFrame {
+    /// Its symbol, or its name if it has none.
+    pub function: String,
+    /// Its source file.
+    pub file: Option<String>,
+    /// The line there.
+    pub line: Option<u32>,
+}
+
+thread_local! {
+    /// By path and stamp.
+    static OPEN: RefCell<FxHashMap<(String, String), Rc<Symbols>>> = RefCell::default();
+}
+
+impl Symbols {
+    /// Those of the library at `path`, if that is still the file with this stamp. Lines take much
+    /// longer to find than names.
+    pub fn open(path: &str, stamp: &str, wants_lines: bool) -> Option<Rc<Self>> {
+        Path::new(path).metadata().ok().filter(|it| it.is_file() && file_stamp(it) == stamp)?;
+        let new = || {
+            let symbolizer = Symbolizer::builder().enable_auto_reload(false).build();
+            let source = Source::Elf(Elf { debug_syms: wants_lines, ..Elf::new(path) });
+            Rc::new(Self { symbolizer, source })
+        };
+        OPEN.with_borrow_mut(|open| {
+            if open.len() >= MOST_KEPT {
+                open.clear();
+            }
+            Some(open.entry((path.to_owned(), stamp.to_owned())).or_insert_with(new).clone())
+        })
+    }
+
+    /// The function at an address of the file, and then those that were inlined there, from the outermost.
+    pub fn at(&self, address: u64) -> Vec<SourceFrame> {
+        let found = self.symbolizer.symbolize_single(&self.source, Input::VirtOffset(address));
+        let Some(symbol) = found.ok().and_then(|found| found.into_sym()) else { return Vec::new() };
+        let frame = |function: &str, place: Option<&CodeInfo<'_>>| SourceFrame {
+            function: function.to_owned(),
+            file: place.map(|place| place.to_path().to_string_lossy().into_owned()),
+            line: place.and_then(|place| place.line).filter(|line| *line > 0),
+        };
+        let inlined = symbol.inlined.iter().map(|it| frame(&it.name, it.code_info.as_ref()));
+        [frame(&symbol.name, symbol.code_info.as_deref())].into_iter().chain(inlined).collect()
+    }
+}

@@ -1,0 +1,59 @@
+//! Finds each MPI operation in all its ranks. It needs no common clock.
+
+use wavetap_profile::{Message, NameId, Operation};
+
+/// The ranks' parts in MPI's operations.
+#[derive(Default)]
+pub struct Messages(pub(super) Vec<Message>);
+
+/// The communicator and the number there, and for a message its sender, receiver and tag.
+type Key = (NameId, u64, Option<(u32, u32, u32)>);
+
+fn key(part: &Message) -> Option<Key> {
+    let route = match part.operation {
+        Operation::Send => Some((part.rank?, part.peer?, part.tag?)),
+        Operation::Receive => Some((part.peer?, part.rank?, part.tag?)),
+        _ => None,
+    };
+    Some((part.communicator?, part.sequence?, route))
+}
+
+fn is_one_rank(one: &Message, other: &Message) -> bool {
+    one.process == other.process || one.rank.is_some() && one.rank == other.rank
+}
+
+impl Messages {
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// All parts, with those of each operation together. A send comes before its receive.
+    pub fn matched(&self) -> MatchedMessages<'_> {
+        let mut parts = Vec::from_iter(&self.0);
+        parts.sort_by_cached_key(|part| {
+            (key(part), part.operation, part.rank, part.process, part.start_ns)
+        });
+        MatchedMessages(parts)
+    }
+}
+
+/// What [`Messages::matched`] gives.
+pub struct MatchedMessages<'a>(Vec<&'a Message>);
+
+impl<'a> MatchedMessages<'a> {
+    /// The parts of each operation. Those that cannot be of one, since they hold a rank twice or do
+    /// different things, each stand alone.
+    pub fn operations(&self) -> impl Iterator<Item = &[&'a Message]> {
+        let groups = self.0.chunk_by(|a, b| key(a).is_some() && key(a) == key(b));
+        groups.flat_map(|parts| {
+            let fit = |pair: &[&Message]| match (pair[0].operation, pair[1].operation) {
+                (Operation::Send, Operation::Receive) => parts.len() == 2,
+                (one, other) => {
+                    one == other && !one.is_between_peers() && !is_one_rank(pair[0], pair[1])
+                }
+            };
+            parts.chunks(if parts.windows(2).all(fit) { parts.len() } else { 1 })
+        })
+    }
+}
