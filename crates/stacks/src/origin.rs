@@ -22,7 +22,7 @@ const RUNTIMES: &str = "c m dl rt pthread stdc++ c++ gcc_s gfortran omp gomp iom
     c10 torch kokkoscore";
 /// How the names of further runtime libraries begin.
 const RUNTIME_PREFIXES: &str =
-    "ld- [ python libpython libtorch_ libc10_ libcudnn libmpi_ mca_ xla_";
+    "ld- [ python libpython libtorch_ libc10_ libcudnn libmpi_ libToolsInjection mca_ xla_";
 const RUNTIME_FOLDERS: &str = "/opt/rocm /usr/local/cuda /lib-dynload/ /site-packages/torch/ \
     /site-packages/nvidia/ /site-packages/triton/ /site-packages/jax /.triton/ /torchinductor_";
 const PACKAGE_FOLDERS: &str =

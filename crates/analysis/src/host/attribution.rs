@@ -9,15 +9,17 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
-use wavetap_profile::{Catalog, NameId, Origin, ProcessId, Span, Stretches, ThreadState};
+use rustc_hash::{FxHashMap, FxHashSet};
+use wavetap_profile::{Catalog, Frame, NameId, Origin, ProcessId, Span, Stretches, ThreadState};
 
 use super::IdleKind;
 use super::threads::{Place, Process, Purpose, Threads};
 use crate::activity::{ByStart, Correlation, is_known_idle};
 
-/// A shorter stretch between two calls is what it takes to come to the next launch.
-const SHORT_STRETCH_NS: u64 = 100_000;
+/// A shorter stretch between two calls is what it takes to come to the next launch, unless a sample
+/// shows the thread at other work. Without samples, the second limit holds.
+const SHORT_STRETCH_NS: u64 = 1_000_000;
+const SHORT_UNSAMPLED_STRETCH_NS: u64 = 200_000;
 /// A shorter call is part of the stretch around it.
 const SHORT_CALL_NS: u64 = 20_000;
 /// A GPU's clock may be so far behind that work seems to start before its call.
@@ -226,13 +228,16 @@ impl Host<'_> {
         if stretch.end <= stretch.start {
             return;
         }
-        let ((place, sums), is_long) =
-            (&mut self.sums.places[at], stretch.duration() >= SHORT_STRETCH_NS);
+        let (place, sums) = &mut self.sums.places[at];
+        // A framework's worker launches what the main thread has asked for.
+        let is_worker = !place.has_source || process.threads[place.thread].samples.is_empty();
+        let thread = process.main.filter(|_| is_worker).unwrap_or(place.thread);
+        let (samples, next) = (&process.threads[thread].samples, &mut self.next_sample[thread]);
+        let short_ns =
+            if samples.is_empty() { SHORT_UNSAMPLED_STRETCH_NS } else { SHORT_STRETCH_NS };
+        let is_long = stretch.duration() >= short_ns;
         let pool = &mut sums.before[usize::from(is_long)];
         add(&mut pool.total_ns, stretch);
-        // A framework's worker launches what the main thread has asked for.
-        let thread = process.main.filter(|_| !place.has_source).unwrap_or(place.thread);
-        let (samples, next) = (&process.threads[thread].samples, &mut self.next_sample[thread]);
         while samples.get(*next).is_some_and(|sample| sample.end_ns <= stretch.start) {
             *next += 1;
         }
@@ -277,6 +282,9 @@ impl IdleTime {
                 call: None,
                 range: None,
             };
+            let launches = places.iter().filter(|(place, _)| place.purpose == Purpose::Launch);
+            let launching_lines =
+                launches.map(|(place, _)| catalog.stacks.source(process, place.stack)).collect();
             take(blame(IdleKind::Queued), queued_ns);
             take(blame(IdleKind::Unknown), unknown_ns);
             for (place, AtPlace { in_call_ns: [short_ns, long_ns], before: [short, long] }) in
@@ -291,9 +299,10 @@ impl IdleTime {
                     Purpose::Other => in_call(IdleKind::RuntimeCall),
                 };
                 take(long_call, *long_ns);
-                short.divide(launching, catalog, &mut take);
+                short.divide(launching, &launching_lines, catalog, &mut take);
                 long.divide(
                     Blame { kind: IdleKind::HostCode, is_before: true, ..launching },
+                    &launching_lines,
                     catalog,
                     &mut take,
                 );
@@ -304,20 +313,33 @@ impl IdleTime {
 
 impl Pool {
     /// `unsampled` gets the time that no stack tells more of.
-    fn divide(&self, unsampled: Blame, catalog: &Catalog, take: &mut impl FnMut(Blame, u64)) {
+    fn divide(
+        &self,
+        unsampled: Blame,
+        launching_lines: &FxHashSet<Vec<Frame>>,
+        catalog: &Catalog,
+        take: &mut impl FnMut(Blame, u64),
+    ) {
         let (process, stacks) = (unsampled.process, &catalog.stacks);
         let mut weights = BTreeMap::<_, u128>::new();
         for (&(stack, state), time) in &self.sampled {
-            let is_in_own_code =
-                || stacks.frames(process, stack).next().is_some_and(|it| it.origin == Origin::Own);
+            let is_at_other_work = || {
+                let (innermost, source) =
+                    (stacks.frames(process, stack).next(), stacks.source(process, stack));
+                innermost.is_some_and(|it| it.origin == Origin::Own)
+                    || !source.is_empty() && !launching_lines.contains(&source)
+            };
             let kind = match state {
                 ThreadState::Blocked => IdleKind::Blocked,
                 ThreadState::WaitingForGil => IdleKind::Gil,
                 ThreadState::Collecting => IdleKind::GarbageCollection,
-                _ if is_in_own_code() => IdleKind::HostCode,
+                _ if is_at_other_work() => IdleKind::HostCode,
                 _ => unsampled.kind,
             };
-            let stack = stack.filter(|_| stacks.has_source(process, stack));
+            // A thread that runs only a framework's code works for the call that follows.
+            let stack = stack.and_then(|stack| {
+                if stacks.has_source(process, Some(stack)) { Some(stack) } else { unsampled.stack }
+            });
             *weights.entry((kind, stack)).or_default() += u128::from(*time);
         }
         // Samples without a stack go the way of those in the same state that have one.

@@ -138,7 +138,7 @@ impl Mpi {
     pub fn finding(&self, catalog: &Catalog) -> Option<Finding> {
         let message = format!(
             "{} of MPI had no counterpart in another rank, so waiting is not told from transfer in \
-             them. That rank is not in the profile, or is in it twice.",
+             them. That rank is not in the profile, is in it twice, or received with a wildcard that the file does not resolve.",
             counted(self.unmatched, "operation", "operations")
         );
         // Each rank begins and ends its own captures.

@@ -21,31 +21,33 @@ impl Chains {
     pub fn read(database: &Database<'_>, table: &str, import: &mut Import<'_, '_>) -> Self {
         let mut texts = Strings::<()>::new(database, "StringIds", "value");
         let (mut chains, mut frames) = (FxHashMap::<_, Vec<_>>::default(), FxHashMap::default());
-        let columns =
-            ["id", "symbol", "module", "unresolved", "stackDepth", "kernelMode", "specialEntry"];
-        database.scan(
-            table,
-            columns,
-            |[id, symbol, module, unresolved, depth, kernel, special]| {
-                let is_set = |cell: Cell<'_>| cell.id().is_some_and(|flag| flag != 0);
-                // A special entry only says why a chain ends.
-                if is_set(kernel) || is_set(special) {
-                    return Some(());
-                }
-                let key @ (symbol, module) =
-                    (symbol.id().filter(|_| !is_set(unresolved)), module.id());
-                let frame = *frames.entry(key).or_insert_with(|| {
-                    let names = &mut import.catalog().names;
-                    let library =
-                        stack_frames::in_library(&texts.text(module).unwrap_or_default(), names);
-                    texts
-                        .text(symbol)
-                        .map_or(library, |it| stack_frames::native(library, &it, None, None, names))
-                });
-                chains.entry(id.id()?).or_default().push((depth.number()?, frame));
-                Some(())
-            },
-        );
+        let columns = ["id", "symbol", "module", "unresolved", "stackDepth", "kernelMode"];
+        database.scan(table, columns, |[id, symbol, module, unresolved, depth, kernel]| {
+            let is_set = |cell: Cell<'_>| cell.id().is_some_and(|flag| flag != 0);
+            if is_set(kernel) {
+                return Some(());
+            }
+            let key @ (symbol, module) = (symbol.id().filter(|_| !is_set(unresolved)), module.id());
+            let frame = *frames.entry(key).or_insert_with(|| {
+                // A name such as `[Broken backtraces]` only says why a chain ends.
+                let path =
+                    texts.text(module).filter(|path| !path.starts_with('[') || path == "[vdso]")?;
+                let names = &mut import.catalog().names;
+                let library = stack_frames::in_library(&path, names);
+                let native = |symbol: String| {
+                    stack_frames::native(
+                        library,
+                        symbol.split('@').next().unwrap_or_default(),
+                        None,
+                        None,
+                        names,
+                    )
+                };
+                Some(texts.text(symbol).map_or(library, native))
+            });
+            chains.entry(id.id()?).or_default().extend(Some(depth.number()?).zip(frame));
+            Some(())
+        });
         for frames in chains.values_mut() {
             frames.sort_by_key(|(depth, _)| *depth);
             frames.dedup_by(|(_, one), (_, other)| one == other && one.function.is_none());
