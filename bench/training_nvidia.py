@@ -1,10 +1,12 @@
 #!/usr/bin/env python3
-"""What a paused recording and `--torch` cost a training job, beside PyTorch's own profiler.
+"""What a paused recording, stacks and `--torch` cost a training job, beside PyTorch's own profiler.
 
 WORKLOADS is the folder with train.py. It needs an NVIDIA GPU and PyTorch.
 """
 
 import argparse
+import gzip
+import shutil
 import statistics
 import subprocess
 import sys
@@ -19,10 +21,17 @@ from record_nvidia import figure
 
 # Runs a command, and prints when it ended.
 STAMP = '"$@"; echo ended $(date +%s.%N)'
+# Runs a script with stacks turned on in PyTorch's profiler.
+WITH_STACKS = """
+import functools, runpy, sys, torch
+torch.profiler.profile = functools.partial(torch.profiler.profile, with_stack=True)
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
 # Runs a script that waits for its turn before each step, and says how long the one before took.
 # The two threads that launch, of which only one runs at a time, are held to one core.
 TAKE_TURNS = """
-import os, pathlib, runpy, sys, time, torch
+import os, pathlib, time, torch
 began, record_function = 0, torch.profiler.record_function
 def next_step(name):
     global began
@@ -34,8 +43,6 @@ def next_step(name):
     began = time.perf_counter()
     return record_function(name)
 torch.profiler.record_function = next_step
-del sys.argv[0]
-runpy.run_path(sys.argv[0], run_name="__main__")
 """
 PEER = "PyTorch's profiler"
 
@@ -81,29 +88,47 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        paused = (wavetap, "record", "--force", "--paused", "-o", folder / "paused", "--")
-        operators = (wavetap, "record", "--force", "--torch", "-o", folder / "torch", "--")
+        paused, operators, stacks, no_stacks = (
+            (wavetap, "record", "--force", "-o", folder / name, *flags, "--")
+            for name, *flags in (
+                ("paused", "--paused"),
+                ("torch", "--torch"),
+                ("stacks",),
+                ("plain", "--no-stacks"),
+            )
+        )
 
         ended = figure("ended", *operators, "sh", "-c", STAMP, "sh", sys.executable, *script)
         report = [str(wavetap), "report", str(folder / "torch"), "--by", "operator"]
         subprocess.run(report, check=True, capture_output=True)
         print(f"report: {time.time() - ended:.2f} s after the program's exit", flush=True)
 
-        train = (sys.executable, "-u", "-c", TAKE_TURNS, *script)
+        trace = folder / "trace.json"
+        figure("ms_per_step", sys.executable, "-c", WITH_STACKS, *script, trace)
+        with trace.open("rb") as plain, gzip.open(folder / "trace.gz", "wb") as packed:
+            shutil.copyfileobj(plain, packed)
+        stored = sum(it.stat().st_size for it in (folder / "torch").rglob("*") if it.is_file())
+        zipped = (folder / "trace.gz").stat().st_size
+        print(f"stored: {stored} bytes, {stored / zipped:.3f} of the gzipped trace", flush=True)
+
+        train = (sys.executable, "-u", "-c", TAKE_TURNS + WITH_STACKS, *script)
         commands = {
             "bare": train,
             "paused": (*paused, *train),
+            "no stacks": (*no_stacks, *train),
+            "stacks": (*stacks, *train),
             "--torch": (*operators, *train),
-            PEER: (*train, folder / "trace.json"),
+            PEER: (*train, trace),
         }
         rounds = []
         for _ in range(options.rounds):
             rounds.append(one_round(commands, options.steps))
             print("ms a step:", rounds[-1], flush=True)
 
-    waiting, bare = ([it[name] for it in rounds] for name in ("paused", "bare"))
+    for pair in (("paused", "bare"), ("stacks", "no stacks")):
+        print(*pair, sep=" against ", end=": ")
+        print(ratio(*([it[name] for it in rounds] for name in pair)))
     ours, theirs = ([it[name] - it["bare"] for it in rounds] for name in ("--torch", PEER))
-    print("paused against bare:", ratio(waiting, bare))
     print("time added by --torch, against PyTorch's:", ratio(ours, theirs))
 
 

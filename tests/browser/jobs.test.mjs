@@ -28,7 +28,7 @@ function job(slow) {
 const [healthy, slow] = [job(100), job(150)];
 
 inBoth("the overview names the straggler and the moved clock", slow, "", async (page) => {
-  assert.match(await page.innerText(".straggler"), /Rank 1 on GPU .* waiting for 200 µs/);
+  assert.match(await page.innerText(".straggler"), /Rank 1 on GPU .* waiting for 150 µs/);
   const ranks = await cells(page, ".card:has(.straggler)");
   assert.deepEqual(ranks[1].slice(2), ["600 µs", "80.0 µs", "0.0%", "0 ns", "0 ns", "200 µs"]);
   const clocks = await cells(page, ".card:has-text('Moved by')");

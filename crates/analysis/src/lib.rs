@@ -5,6 +5,8 @@
 mod activity;
 pub mod diff;
 pub mod findings;
+#[cfg(test)]
+mod fixture;
 pub mod host;
 pub mod isa;
 pub mod job;

@@ -119,10 +119,11 @@ fn a_slow_kernel_and_a_wrong_clock_are_told_apart() {
         scene.ranks[5].2 = |time| time + 5 * MS;
         let job = scene.job();
         let straggler = job.straggler.unwrap();
-        assert_eq!((straggler.seat.rank, straggler.late_ns), (Some(3), 48 * MS as u64));
+        // The first of the twelve collectives is the set-up.
+        assert_eq!((straggler.seat.rank, straggler.late_ns), (Some(3), 44 * MS as u64));
         assert_eq!(
             straggler.sentence,
-            "Rank 3 on GPU r3 of n3 kept the others waiting for 48.0 ms. It spent 168 ms, against \
+            "Rank 3 on GPU r3 of n3 kept the others waiting for 44.0 ms. It spent 168 ms, against \
              their 120 ms, in gemm."
         );
         let first = &job.collectives[0];

@@ -129,7 +129,7 @@ fn outside_the_launcher_ranks_on_another_host_are_recorded_too() {
     let hosts =
         ["--mca", "plm_rsh_agent", agent.to_str().unwrap(), "-H", "localhost:2,127.0.0.2:2"];
     let recording = cluster.record(&[&RECORD, &mpirun("4"), &hosts, &["./job", "kinds"]]);
-    assert_eq!(recording.problems(), [""; 0]);
+    assert_eq!(recording.problems(), ["stacks_incomplete"]);
     let job = &recording.report["job"];
     assert_eq!(each(&job["ranks"], "kfd_node"), json!([2, 3, 4, 5]));
     assert_eq!(each(&job["clocks"], "ranks"), json!([[0, 1], [2, 3]]));

@@ -82,7 +82,8 @@ fn idle_time_is_traced_to_its_lines_with_and_without_frame_pointers() {
 #[test]
 fn stacks_are_in_the_exports_and_outlive_the_program() {
     let Some(built) = stalls(&["-O2", "-fomit-frame-pointer"]) else { return };
-    let recorder = Recorder::on(&two_gpus());
+    let node = two_gpus();
+    let recorder = Recorder::on(&node);
     let program = recorder.folder.path().join("secret folder/stalls");
     std::fs::create_dir(program.parent().unwrap()).unwrap();
     std::fs::copy(built, &program).unwrap();

@@ -40,10 +40,10 @@ fn each_other_table_has_its_own_columns() {
     let calls = lines(tour, Table::Calls);
     assert_eq!(
         calls[0],
-        "process,thread,name,kind,start_ns,end_ns,duration_ns,correlation,error,stream,event"
+        "process,thread,name,kind,start_ns,end_ns,duration_ns,correlation,error,stream,event,stack"
     );
     let refused = "n1/70,70,hipMemset,other,1700000000000000501,1700000000000000511,10,4,";
-    assert_eq!(calls[4], format!("{refused}hipErrorInvalidValue,,"));
+    assert_eq!(calls[4], format!("{refused}hipErrorInvalidValue,,,"));
 
     let ranges = lines(tour, Table::Ranges);
     assert_eq!(ranges[0], "process,thread,name,start_ns,end_ns,duration_ns,depth");

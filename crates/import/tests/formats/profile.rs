@@ -65,6 +65,12 @@ impl Profile {
         &self.catalog[self.kernels[kernel].lane.gpu]
     }
 
+    /// Those of a stack of the first kernel's process, from the innermost.
+    pub fn functions(&self, stack: Option<u32>) -> Vec<&str> {
+        let frames = self.catalog.stacks.frames(self.kernels[0].lane.process, stack);
+        frames.map(|frame| &self.catalog.names[frame.function.unwrap()]).collect()
+    }
+
     /// The codes of the findings that are more than information.
     pub fn problems(&self) -> Vec<&str> {
         let serious = self.catalog.findings.iter().filter(|it| it.severity > Severity::Info);

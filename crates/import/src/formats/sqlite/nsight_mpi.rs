@@ -12,8 +12,8 @@ use crate::frame::Import;
 
 const POINT_TO_POINT: &str = "MPI_P2P_EVENTS";
 const COLLECTIVES: &str = "MPI_COLLECTIVES_EVENTS";
-const TABLES: [&str; 4] =
-    [POINT_TO_POINT, COLLECTIVES, "MPI_START_WAIT_EVENTS", "MPI_OTHER_EVENTS"];
+const OTHERS: &str = "MPI_OTHER_EVENTS";
+const TABLES: [&str; 4] = [POINT_TO_POINT, COLLECTIVES, "MPI_START_WAIT_EVENTS", OTHERS];
 
 struct Row {
     table: &'static str,
@@ -59,9 +59,13 @@ pub fn read(
             table,
             columns,
             |[start, end, thread, name, handle, request, tag, peer, root, sent, received]| {
+                let (start_ns, end_ns): (i64, i64) = (start.number()?, end.number()?);
+                // `MPI_Finalize` can outlast the collection, and then has no length and another clock's time.
+                if table == OTHERS && end_ns <= start_ns {
+                    return Some(());
+                }
                 let ((process, thread), name) =
                     (thread_of(import, thread, start), names.name(name.id(), import));
-                let (start_ns, end_ns) = (start.number()?, end.number()?);
                 rows.push(Row {
                     table,
                     call: Call { process, thread, name, start_ns, end_ns, ..Call::default() },

@@ -100,9 +100,7 @@ fn a_call_with_several_rows_counts_once() {
         CREATE TABLE MPI_START_WAIT_EVENTS (start, end, globalTid, textId, requestHandle);
         INSERT INTO MPI_START_WAIT_EVENTS VALUES (10, 20, 100 << 24, 6, 1), (10, 20, 100 << 24, 6, 2), (21, 30, 100 << 24, 6, 1)";
     let profile = Profile::of_sql(&[KERNELS, GPUS, NUMBERS, events].concat());
-    assert_eq!(profile.call_names(), ["cudaLaunchKernel"]);
-    let waits = [("MPI_Waitall", 10, 20, Some(0)), ("MPI_Waitall", 21, 30, Some(0))];
-    assert_eq!(profile.range_rows(), waits);
+    assert_eq!(profile.call_names(), ["cudaLaunchKernel", "MPI_Waitall", "MPI_Waitall"]);
 }
 
 #[test]
@@ -162,4 +160,28 @@ fn each_capture_range_is_a_window_of_the_same_process() {
     );
     let pauses: Vec<_> = profile.catalog.pauses.iter().map(|it| it.start_ns..it.end_ns).collect();
     assert_eq!(pauses, [60..8_000_050, 75..8_000_055]);
+}
+
+#[test]
+fn samples_and_mpi_are_taken() {
+    let host = "
+        INSERT INTO StringIds VALUES (6, 'main'), (7, 'pack(int)'), (8, '/home/me/app'), (9, 'MPI_Irecv'),
+            (10, 'MPI_Wait'), (11, 'MPI_Finalize');
+        CREATE TABLE COMPOSITE_EVENTS (id, start, globalTid, cpuCycles);
+        INSERT INTO COMPOSITE_EVENTS VALUES (1, 10, 1 << 48 | 100 << 24 | 101, 1), (2, 14, 1 << 48 | 100 << 24 | 101, 1);
+        CREATE TABLE SAMPLING_CALLCHAINS (id, symbol, module, stackDepth);
+        INSERT INTO SAMPLING_CALLCHAINS VALUES (1, 7, 8, 0), (1, 6, 8, 1), (2, 6, 8, 0);
+        CREATE TABLE MPI_P2P_EVENTS (start, end, globalTid, textId, requestHandle, tag, remoteRank);
+        INSERT INTO MPI_P2P_EVENTS VALUES (20, 21, 1 << 48 | 100 << 24 | 101, 9, 77, 3, 1);
+        CREATE TABLE MPI_START_WAIT_EVENTS (start, end, globalTid, textId, requestHandle);
+        INSERT INTO MPI_START_WAIT_EVENTS VALUES (25, 40, 1 << 48 | 100 << 24 | 101, 10, 77);
+        CREATE TABLE MPI_OTHER_EVENTS (start, end, globalTid, textId);
+        INSERT INTO MPI_OTHER_EVENTS VALUES (9000002, 9000001, 1 << 48 | 100 << 24 | 101, 11);";
+    let profile = Profile::of_sql(&[KERNELS, GPUS, NUMBERS, host].concat());
+    assert_eq!(profile.functions(profile.samples[0].stack), ["pack", "main"]);
+    assert_eq!(Vec::from_iter(profile.samples.iter().map(|it| it.duration())), [4, 4]);
+    assert_eq!(profile.call_names(), ["MPI_Irecv", "MPI_Wait"]);
+    let [message] = profile.messages[..] else { panic!("{:?}", profile.messages) };
+    assert_eq!((message.called_ns, message.start_ns, message.end_ns), (20, 25, 40));
+    assert_eq!((message.operation.word(), message.tag), ("recv", Some(3)));
 }

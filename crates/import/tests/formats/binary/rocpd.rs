@@ -107,9 +107,7 @@ fn rocprof_sys_counts_its_agents_without_gaps_and_stores_samples_as_regions() {
         UPDATE rocpd_string SET string = 'timer_sampling' WHERE id = 3;";
     let profile = Profile::of_sql(&(schema_3("", "n1") + its_habits));
     assert_eq!((&*profile.gpu_of(0).key, profile.catalog.gpus().len()), ("n1/0001:07:00.0", 2));
-    assert!(
-        profile.range_rows().is_empty() && profile.message("not_imported").contains("CPU samples")
-    );
+    assert!(profile.range_rows().is_empty() && !profile.samples.is_empty());
 }
 
 #[test]
@@ -140,4 +138,19 @@ fn a_kernel_whose_symbol_and_agent_are_missing_still_counts() {
     let profile = Profile::of_sql(&(schema_3("", "n1") + removal));
     assert_eq!(profile.kernel_times(), [("(name lost)", 60)]);
     assert_eq!(profile.gpu_of(0).identity, Identity::Unresolved);
+}
+
+#[test]
+fn the_samples_and_the_mpi_of_rocprof_sys_are_taken() {
+    let host = "
+        INSERT INTO rocpd_string_0000_aa VALUES (7, 'timer_sampling'), (8, 'main'), (9, 'pack'), (10, 'mpi'),
+            (11, 'PMPI_Allreduce');
+        INSERT INTO rocpd_event_0000_aa VALUES (5, 7, 0, 0, '{}'), (6, 10, 0, 0, '{}');
+        INSERT INTO rocpd_region_0000_aa VALUES (50, 1, 400, 500, 8, 5), (50, 1, 410, 450, 9, 5),
+            (50, 1, 600, 700, 11, 6);";
+    let profile = Profile::of_sql(&(schema_3("_0000_aa", "n1") + host));
+    let stacks: Vec<_> = profile.samples.iter().map(|it| profile.functions(it.stack)).collect();
+    assert_eq!(stacks, [&["main"][..], &["pack", "main"], &["main"]]);
+    assert!(profile.call_names().contains(&"MPI_Allreduce"));
+    assert_eq!(profile.messages[0].operation.word(), "all_reduce");
 }

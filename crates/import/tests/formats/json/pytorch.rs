@@ -276,3 +276,25 @@ fn a_trace_without_the_gpu_does_not_pass_for_an_idle_one() {
     assert!(profile.problems() == ["not_traced"] && profile.mentions("not of PyTorch"));
     assert_eq!(profile.ranges.len(), 1);
 }
+
+#[test]
+fn python_functions_and_modules_are_stacks_and_no_ranges() {
+    let function = |name: &str, start: u32, length: u32| {
+        format!(
+            r#"{{"ph":"X","cat":"python_function","name":"{name}","pid":500,"tid":7,"ts":{start},"dur":{length}}}"#
+        )
+    };
+    let events = [
+        function("train.py(12): step", 1000, 3000),
+        function("nn.Module: Linear_0", 1500, 1000),
+        function("<built-in function linear>", 1900, 200),
+        call("cudaLaunchKernel", 2, ""),
+        kernel(0, 2, ""),
+    ];
+    let profile = Profile::of(trace(CUDA, &events));
+    assert!(profile.ranges.is_empty());
+    assert_eq!(profile.functions(profile.calls[0].stack), ["linear", "Linear_0", "step"]);
+    let source = profile.catalog.stacks.source(profile.calls[0].process, profile.calls[0].stack);
+    assert_eq!(source.iter().map(|frame| frame.line).collect::<Vec<_>>(), [Some(12)]);
+    assert_eq!(profile.samples.iter().map(|it| it.duration()).sum::<u64>(), 3_000_000);
+}

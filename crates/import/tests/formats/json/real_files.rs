@@ -31,7 +31,8 @@ fn device_2_of_rank_0_is_the_first_gpu() {
     assert_eq!(profile.address_of(0), "0000:10:00.0");
     assert_eq!(profile.catalog[profile.kernels[0].lane.process].rank, Some(0));
     assert_eq!((profile.calls.len(), profile.transfers.len()), (3100, 658));
-    assert_eq!(profile.ranges.len(), 8004 + 24 + 34_405);
+    assert_eq!(profile.ranges.len(), 8004 + 24);
+    assert!(profile.calls.iter().any(|call| call.stack.is_some()));
     let largest = profile.kernels.iter().filter_map(|kernel| kernel.grid[0]).max();
     assert!(largest.is_some_and(|size| size < 1 << 32), "HIP cannot launch {largest:?}");
 }
