@@ -45,7 +45,7 @@ def backward_pass(machine: Machine) -> object:
     lines, modules = recording.groups("line"), recording.groups("module")
     forward, backward = (line_of(program, it) for it in ("model(x)", "loss.backward()"))
     assert lines[f"train.py:{backward}"] > lines[f"train.py:{forward}"] > 1000, lines
-    assert None not in lines, lines
+    assert lines[None] == 0, lines
     assert modules[None] < lines[f"train.py:{backward}"] / 2, modules
     return dict(modules.most_common(3))
 

@@ -54,7 +54,8 @@ impl From<&Sample> for Subject {
 
 impl From<&Dispatch> for Subject {
     fn from(row: &Dispatch) -> Self {
-        let (caller, collective, code_object) = (Caller { step: None, ..row.caller }, None, None);
+        let (caller, collective, code_object) =
+            (Caller { step: None, inputs: None, ..row.caller }, None, None);
         let (start_ns, end_ns, correlation) = (None, None, None);
         Self::Kernel(Dispatch {
             start_ns,
@@ -70,7 +71,7 @@ impl From<&Dispatch> for Subject {
 
 impl From<&Transfer> for Subject {
     fn from(row: &Transfer) -> Self {
-        let caller = Caller { step: None, ..row.caller };
+        let caller = Caller { step: None, inputs: None, ..row.caller };
         Self::Transfer(Transfer { start_ns: None, end_ns: None, correlation: None, caller, ..*row })
     }
 }

@@ -30,7 +30,8 @@ impl Callers {
 impl Recording<'_, '_> {
     pub(super) fn add_caller(&mut self, logged: &log::Caller) -> Option<()> {
         let (operator, shapes) = (self.name(logged.operator)?, self.optional_name(logged.shapes)?);
-        let caller = Caller { operator: Some(operator), shapes, step: None };
+        let inputs = self.optional_name(logged.inputs.0)?;
+        let caller = Caller { operator: Some(operator), shapes, inputs, step: None };
         let Callers { recent, older, captured } = &mut self.callers;
         if logged.is_captured {
             captured.insert(logged.correlation, caller);

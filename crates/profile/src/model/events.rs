@@ -46,6 +46,9 @@ pub struct Caller {
     pub operator: Option<NameId>,
     /// The sizes of its inputs, as PyTorch writes them: `[[16, 512], []]`.
     pub shapes: Option<NameId>,
+    /// What else is known of each input: a tensor's type as PyTorch writes it, or the value of a
+    /// convolution's or an attention's setting. `["c10::BFloat16", "[2, 2]", ""]`.
+    pub inputs: Option<NameId>,
     /// The profiler's step that the call was made in.
     pub step: Option<u32>,
 }

@@ -89,7 +89,7 @@ tables! {
         lds_bytes: lds_bytes, scratch_bytes: scratch_bytes,
         vgprs: vgprs, agprs: agprs, sgprs: sgprs,
         collective: collective, operator: caller.operator, step: caller.step,
-        shapes: caller.shapes, code_object: code_object,
+        shapes: caller.shapes, code_object: code_object, inputs: caller.inputs,
     }
     crate::Collective => "collectives" {
         gpu: gpu, process: process, operation: operation, bytes: bytes,
@@ -123,6 +123,7 @@ tables! {
         kind: kind, start_ns: start_ns, end_ns: end_ns, correlation: correlation, graph: graph,
         bytes: bytes, source_gpu: source_gpu, destination_gpu: destination_gpu,
         operator: caller.operator, step: caller.step, shapes: caller.shapes, pageable: pageable,
+        inputs: caller.inputs,
     }
     Unfinished => "unfinished" {
         gpu: lane.gpu, process: lane.process, stream: lane.stream, queue: lane.queue,

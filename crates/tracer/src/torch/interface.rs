@@ -70,6 +70,8 @@ pub struct Interface {
     functions: Functions,
     /// Where a `RecordFunction` has its inputs, and a `TensorImpl` its sizes.
     places: Option<(usize, usize)>,
+    /// Where a `TensorImpl` has its type.
+    type_at: Option<usize>,
     /// Where a backward function has the thread of its forward operator.
     forward_thread_at: Option<usize>,
 }
@@ -84,7 +86,8 @@ impl Interface {
             format!("this PyTorch has no {symbol}; releases from 2.1 on have it")
         })?;
         let places = functions.inputs_place().zip(functions.sizes_place());
-        Ok(Self { places, forward_thread_at: functions.forward_thread_place(), functions })
+        let type_at = places.and_then(|(_, sizes_at)| functions.type_place(sizes_at));
+        Ok(Self { places, type_at, forward_thread_at: functions.forward_thread_place(), functions })
     }
 
     pub fn knows_shapes(&self) -> bool {
@@ -146,12 +149,16 @@ impl Interface {
         }
     }
 
-    /// The sizes of each input. Only tensors have any.
+    /// The sizes and the `c10::ScalarType` of each input. Only tensors have those.
     ///
     /// # Safety
     /// `function` is starting, and the sizes are not kept past its callback.
     #[inline]
-    pub unsafe fn shapes<'a>(&self, function: Function) -> impl Iterator<Item = &'a [i64]> {
+    pub unsafe fn inputs<'a>(
+        &self,
+        function: Function,
+    ) -> impl Iterator<Item = (&'a [i64], Option<u16>)> {
+        let type_at = self.type_at;
         let (undefined, (inputs_at, sizes_at)) =
             (self.functions.undefined, self.places.unwrap_or_default());
         // SAFETY: the caller's promise, and both places have been checked.
@@ -163,16 +170,14 @@ impl Interface {
         };
         inputs.iter().map(move |&Input { payload, tag }| {
             if tag != TENSOR || payload.addr() == undefined {
-                return &[][..];
+                return (&[][..], None);
             }
             // SAFETY: `SizesAndStrides` has their number, and then the sizes or a pointer to them.
             unsafe {
                 let count: usize = field(payload, sizes_at - 8);
                 let inline = payload.byte_add(sizes_at).cast();
-                slice::from_raw_parts(
-                    if count <= INLINE_SIZES { inline } else { field(payload, sizes_at) },
-                    count,
-                )
+                let sizes = if count <= INLINE_SIZES { inline } else { field(payload, sizes_at) };
+                (slice::from_raw_parts(sizes, count), type_at.map(|place| field(payload, place)))
             }
         })
     }
@@ -209,6 +214,18 @@ impl Functions {
             (unsafe { (self.is_async)(words.as_ptr().cast()) }, words[*word] = 0).0
         };
         (2..FUNCTION_WORDS).find(is_flag).map(|word| (word - 2) * size_of::<usize>())
+    }
+
+    /// The sizes and strides are followed by the offset, the number of elements, and the type. In the
+    /// undefined tensor the first two are 0 and 1, and the type is the last of some dozens.
+    fn type_place(&self, sizes_at: usize) -> Option<usize> {
+        let tensor = std::ptr::with_exposed_provenance(self.undefined);
+        let offset_at = sizes_at + 2 * INLINE_SIZES * size_of::<i64>();
+        let place = offset_at + 2 * size_of::<i64>();
+        // SAFETY: a `TensorImpl` goes on after its strides for longer than this.
+        let (counts, kind): ([i64; 2], u16) =
+            unsafe { (field(tensor, offset_at), field(tensor, place)) };
+        (counts == [0, 1] && (16..256).contains(&kind)).then_some(place)
     }
 
     /// The library's one undefined tensor has a single size, which it keeps inline.

@@ -6,14 +6,16 @@
 mod interface;
 
 use std::cell::RefCell;
-use std::fmt::Write;
+
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
+use rustc_hash::FxHashMap;
+
 use crate::clock::quick_now;
 use crate::library::Library;
-use crate::log::{Caller, Operator};
+use crate::log::{Appended, Caller, Operator};
 use crate::markers::{self, Domain};
 use crate::session::Session;
 use crate::stacks::backward;
@@ -22,6 +24,8 @@ use interface::{BACKWARD_SCOPES, Function, Interface, OPERATOR_SCOPES, USER_SCOP
 
 /// A function that ends on another thread than it began on would stay for ever.
 const DEEPEST: usize = 512;
+/// Shapes that follow the input may never repeat.
+const MOST_DESCRIBED: usize = 1 << 14;
 /// How often a process without PyTorch is looked at again.
 const LOOK_PERIOD_NS: u64 = 100_000_000;
 
@@ -39,9 +43,10 @@ static CAPTURES: AtomicI32 = AtomicI32::new(0);
 #[derive(Default)]
 struct Stack {
     frames: Vec<Frame>,
-    /// For each input of each frame, the number of its sizes and then those.
+    /// For each input of each frame: its type or -1, the number of its sizes, and then those.
     sizes: Vec<i64>,
-    text: String,
+    /// The names of the shapes and the types, for what recent operators had in `sizes`.
+    described: FxHashMap<Box<[i64]>, [u32; 2]>,
 }
 
 struct Frame {
@@ -119,27 +124,61 @@ pub fn log_caller(session: &'static Session, correlation: u64, time: u64, is_cap
         NEXT_LOOK.store(time + LOOK_PERIOD_NS, Relaxed);
         attach_if_loaded(session);
     }
-    with_stack(|torch, Stack { frames, sizes, text }| {
+    with_stack(|torch, Stack { frames, sizes, described }| {
         let Some(place) = frames.iter().rposition(|frame| frame.start.is_some()) else { return };
         frames.iter_mut().for_each(|frame| frame.gave_work |= !is_captured);
-        let shapes = torch.interface.knows_shapes().then(|| {
-            write_shapes(&sizes[frames[place].first_size..], text);
-            session.name(text.as_bytes())
+        let own = &sizes[frames[place].first_size..];
+        let names = torch.interface.knows_shapes().then(|| {
+            described.get(own).copied().unwrap_or_else(|| {
+                if described.len() == MOST_DESCRIBED {
+                    described.clear();
+                }
+                let names = describe(own).map(|text| session.name(text.as_bytes()));
+                *described.entry(own.into()).or_insert(names)
+            })
         });
+        let [shapes, inputs] = [0, 1].map(|index| names.map(|names| names[index]));
         // SAFETY: a function is on the stack from its start to its end.
         let operator = session.name(unsafe { torch.interface.name(frames[place].function) });
-        session.log(Caller { correlation, operator, shapes, is_captured });
+        session.log(Caller {
+            correlation,
+            operator,
+            shapes,
+            is_captured,
+            inputs: Appended(inputs),
+        });
     });
 }
 
-/// As PyTorch's profiler writes them: `[[16, 512], [], [512]]`.
-fn write_shapes(mut sizes: &[i64], text: &mut String) {
+/// The shapes and the types, as PyTorch's profiler writes them: `[[16, 512], []]` and `["float", ""]`.
+fn describe(mut sizes: &[i64]) -> [String; 2] {
     let inputs = std::iter::from_fn(|| {
-        let count = *sizes.split_off_first()?;
-        sizes.split_off(..count as usize)
+        let (kind, count) = (*sizes.split_off_first()?, *sizes.split_off_first()?);
+        Some((sizes.split_off(..count as usize)?, type_name(kind)))
     });
-    text.clear();
-    let _ = write!(text, "{:?}", inputs.collect::<Vec<_>>());
+    let (shapes, types): (Vec<_>, Vec<_>) = inputs.unzip();
+    [format!("{shapes:?}"), format!("{types:?}")]
+}
+
+/// By `c10/core/ScalarType.h`.
+fn type_name(kind: i64) -> &'static str {
+    match kind {
+        0 => "unsigned char",
+        1 => "signed char",
+        2 => "short int",
+        3 => "int",
+        4 => "long int",
+        5 => "c10::Half",
+        6 => "float",
+        7 => "double",
+        11 => "bool",
+        15 => "c10::BFloat16",
+        23 => "c10::Float8_e5m2",
+        24 => "c10::Float8_e4m3fn",
+        25 => "c10::Float8_e5m2fnuz",
+        26 => "c10::Float8_e4m3fnuz",
+        _ => "",
+    }
 }
 
 unsafe extern "C" fn operator_began<const IS_BACKWARD: bool>(
@@ -157,8 +196,8 @@ unsafe extern "C" fn operator_began<const IS_BACKWARD: bool>(
                 None => {}
             }
             if stack.push(torch, function, Some(quick_now())) {
-                for shape in torch.interface.shapes(function) {
-                    stack.sizes.push(shape.len() as i64);
+                for (shape, kind) in torch.interface.inputs(function) {
+                    stack.sizes.extend([kind.map_or(-1, i64::from), shape.len() as i64]);
                     stack.sizes.extend_from_slice(shape);
                 }
             }
@@ -241,9 +280,8 @@ impl Stack {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn shapes_are_written_as_pytorch_does() {
-        let mut text = "earlier".to_owned();
-        super::write_shapes(&[2, 16, 512, 0, 1, 512], &mut text);
-        assert_eq!(text, "[[16, 512], [], [512]]");
+    fn shapes_and_types_are_written_as_pytorch_does() {
+        let texts = super::describe(&[15, 2, 16, 512, -1, 0, 6, 1, 512]);
+        assert_eq!(texts, ["[[16, 512], [], [512]]", r#"["c10::BFloat16", "", "float"]"#]);
     }
 }

@@ -15,6 +15,7 @@ mod segments;
 
 use std::io::{self, BufRead, Read};
 
+pub use encoding::Appended;
 pub use host::*;
 pub use measurements::*;
 pub use records::*;

@@ -61,7 +61,8 @@ fn read(database: &Database<'_>, import: &mut Import<'_, '_>) {
     let (devices, processes) = (Devices::read(database), Processes::default());
     let mut reader = Reader { database, import, devices, processes, last_ns: 0 };
     reader.read_session();
-    CALL_TABLES.into_iter().for_each(|table| reader.read_calls(table));
+    let waits = read_waits(database);
+    CALL_TABLES.into_iter().for_each(|table| reader.read_calls(table, &waits));
     reader.read_kernels();
     reader.read_transfers("CUPTI_ACTIVITY_KIND_MEMCPY");
     reader.read_transfers("CUPTI_ACTIVITY_KIND_MEMSET");
@@ -84,6 +85,22 @@ fn read(database: &Database<'_>, import: &mut Import<'_, '_>) {
     for (_, what) in TABLES_NOT_TAKEN.iter().filter(|(table, _)| database.has_rows(table)) {
         reader.import.report_not_taken(what);
     }
+}
+
+/// The stream and the event of each call that waits or records an event, by process and correlation id.
+type Waits = FxHashMap<(Option<u32>, Option<i64>), [Option<u32>; 2]>;
+
+fn read_waits(database: &Database<'_>) -> Waits {
+    let mut waits = Waits::default();
+    for table in ["CUPTI_ACTIVITY_KIND_SYNCHRONIZATION", "CUPTI_ACTIVITY_KIND_CUDA_EVENT"] {
+        let columns = ["globalPid", "correlationId", "streamId", "eventId"];
+        database.scan(table, columns, |[process, call, stream, event]| {
+            let ids = [stream, event].map(|id| id.number().filter(|id| *id != u32::MAX));
+            waits.insert((pid(process), call.id()), ids);
+            Some(())
+        });
+    }
+    waits
 }
 
 struct Reader<'a, 'import, 'sink> {
@@ -199,11 +216,11 @@ impl Reader<'_, '_, '_> {
         #[rustfmt::skip]
         let columns = [
             "start", "end", "globalPid", "deviceId", "streamId", "correlationId", "graphNodeId",
-            "bytes", "copyKind", "srcDeviceId", "dstDeviceId",
+            "bytes", "copyKind", "srcDeviceId", "dstDeviceId", "srcKind", "dstKind",
         ];
         self.database.scan(table, columns, |row| {
             let [start, end, process, device, stream, correlation, graph_node, rest @ ..] = row;
-            let [bytes, direction, source, destination] = rest;
+            let [bytes, direction, source, destination, read, written] = rest;
             let lane = self.lane(process, device, stream, start)?;
             let kind =
                 if table.ends_with("MEMSET") { TransferKind::Fill } else { copy_kind(direction) };
@@ -215,6 +232,14 @@ impl Reader<'_, '_, '_> {
                 correlation: correlation.number(),
                 graph: graph_node.id().is_some_and(|id| id != 0),
                 bytes: bytes.number(),
+                // The export's `ENUM_CUDA_MEM_KIND` begins with pageable and pinned.
+                pageable: read
+                    .id()
+                    .into_iter()
+                    .chain(written.id())
+                    .min()
+                    .filter(|it| *it <= 1)
+                    .map(|it| it == 0),
                 ..Transfer::default()
             };
             if matches!(kind, TransferKind::DeviceToDevice | TransferKind::PeerToPeer) {
@@ -232,7 +257,7 @@ impl Reader<'_, '_, '_> {
         });
     }
 
-    fn read_calls(&mut self, table: &str) {
+    fn read_calls(&mut self, table: &str, waits: &Waits) {
         let mut names = Strings::new(self.database, "StringIds", "value");
         let chains = Chains::read(self.database, "CUDA_CALLCHAINS", self.import);
         let mut chain_of_call = FxHashMap::default();
@@ -259,6 +284,8 @@ impl Reader<'_, '_, '_> {
             let status = status.id().filter(|status| *status != 0);
             let process = self.processes.get(self.import, thread, start);
             let chain = chain_of_call.get(&(thread.id(), correlation.id())).copied();
+            let [stream, event] =
+                waits.get(&(pid(thread), correlation.id())).copied().unwrap_or_default();
             let call = Call {
                 process,
                 thread: tid(thread),
@@ -268,8 +295,8 @@ impl Reader<'_, '_, '_> {
                 end_ns: end.number()?,
                 correlation: correlation.number(),
                 error: status.map(|status| self.import.name(&format!("CUDA error {status}"))),
-                stream: None,
-                event: None,
+                stream,
+                event: event.map(u64::from),
                 stack: chains.stack(chain, process, self.import),
             };
             self.last_ns = self.last_ns.max(call.end_ns);

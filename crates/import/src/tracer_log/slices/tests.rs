@@ -217,7 +217,7 @@ impl Program {
         (1..).zip(names).for_each(|(id, text)| program.log(Name { id, text: text.into() }));
         // Two of a graph's three nodes are known from its capture.
         let (correlation, is_captured) = (u64::MAX, true);
-        program.log(Caller { correlation, operator: FUNCTION, shapes: None, is_captured });
+        program.log(Caller { correlation, operator: FUNCTION, is_captured, ..Caller::default() });
         let launches = vec![Launch { correlation: correlation - 1, device: None }];
         program.log(Collective {
             function: ALL_REDUCE,

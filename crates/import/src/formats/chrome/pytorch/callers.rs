@@ -3,7 +3,7 @@
 //! Kineto lists a thread's operators before its calls, so they are held until the file ends.
 
 use rustc_hash::FxHashMap;
-use wavetap_profile::{Caller, Collective, NameId, ProcessId, Span};
+use wavetap_profile::{Caller, Collective, ProcessId, Span};
 
 use super::events::Gradient;
 
@@ -17,12 +17,9 @@ pub struct Callers {
     forward: FxHashMap<(ProcessId, u64), Option<(u32, i64)>>,
 }
 
-type Operator = (NameId, Option<NameId>);
-
 #[derive(Default)]
 struct Thread {
-    /// Each with the shapes of its inputs.
-    operators: Nest<Operator>,
+    operators: Nest<Caller>,
     /// What `record_param_comms` says.
     collectives: Nest<Collective>,
     /// What the ranges called `nccl:…` say, which is less.
@@ -32,7 +29,7 @@ struct Thread {
 }
 
 impl Callers {
-    pub fn add_operator(&mut self, process: ProcessId, thread: u32, span: Span, it: Operator) {
+    pub fn add_operator(&mut self, process: ProcessId, thread: u32, span: Span, it: Caller) {
         self.threads.entry((process, thread)).or_default().operators.add(span, it);
     }
 
@@ -89,8 +86,7 @@ impl Callers {
         let thread = self.threads.entry((process, thread)).or_default();
         let call = (thread.collectives.innermost(time))
             .or_else(|| thread.marked_collectives.innermost(time));
-        let (operator, shapes) = thread.operators.innermost(time).unzip();
-        (Caller { operator, shapes: shapes.flatten(), step }, call)
+        (Caller { step, ..thread.operators.innermost(time).unwrap_or_default() }, call)
     }
 }
 

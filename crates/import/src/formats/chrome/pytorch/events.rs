@@ -7,6 +7,7 @@ use wavetap_topology::Vendor;
 use super::super::event::{Event, Writer};
 use super::header;
 use super::merged::{Origin, RankLabel};
+use super::waits::Wait;
 use crate::formats::common::copies::transfer_kind;
 use crate::json::{Cursor, Parsed, Place, Value, members};
 
@@ -17,7 +18,8 @@ pub enum Record {
         host: HostEvent,
         kind: RangeKind,
         arguments: Place,
-        shapes: Place,
+        /// The sizes, the types and the values of its inputs.
+        inputs: [Place; 3],
         gradient: Option<Gradient>,
     },
     /// A Python function or a module.
@@ -28,6 +30,7 @@ pub enum Record {
         request: Option<Box<Request>>,
     },
     Work(Box<Work>),
+    Wait(Option<RankLabel>, Box<Wait>),
     ProcessName {
         pid: u32,
         name: Place,
@@ -84,6 +87,7 @@ pub struct Work {
     pub queue: Option<u32>,
     pub correlation: Option<u64>,
     pub graph: bool,
+    pub pageable: Option<bool>,
     pub request: Request,
     pub registers: Option<u32>,
     pub shared_memory: Option<u32>,
@@ -112,6 +116,10 @@ members! {
         shared_memory: b"shared memory",
         collective: b"Collective name",
         shapes: b"Input Dims" | b"Input dims",
+        types: b"Input type",
+        values: b"Concrete Inputs",
+        recorded_on: b"wait_on_stream",
+        recorded_by: b"wait_on_cuda_event_record_corr_id",
         sequence: b"Sequence number",
         forward_thread: b"Fwd thread id",
     }
@@ -143,13 +151,13 @@ impl Writer for Kineto {
         };
         let host = |span| HostEvent { origin, thread: event.thread(), name, span };
         let range = |span, kind| {
-            let shapes = arguments.shapes.is_present().then(|| cursor.place(arguments.shapes.0));
-            let shapes = shapes.unwrap_or_default();
+            let inputs = [arguments.shapes, arguments.types, arguments.values]
+                .map(|it| if it.is_present() { cursor.place(it.0) } else { Place::default() });
             let gradient = arguments.sequence.number().map(|number| Gradient {
                 number,
                 is_backward: arguments.forward_thread.number::<u64>().is_some_and(|it| it > 0),
             });
-            Record::Range { host: host(span), kind, arguments: event.arguments, shapes, gradient }
+            Record::Range { host: host(span), kind, arguments: event.arguments, inputs, gradient }
         };
         let work = |transfer| {
             let work = arguments.work(event, origin)?;
@@ -176,7 +184,15 @@ impl Writer for Kineto {
             (b"X", b"Trace" | b"overhead" | b"gpu_user_annotation") => {
                 return Some(Parsed::Ignored);
             }
-            (b"X", b"cuda_sync" | b"cuda_event") => Record::NotTaken("waits of streams"),
+            (b"X", b"cuda_sync" | b"cuda_event") => {
+                let Some(correlation) = arguments.correlation.number() else {
+                    return Some(Parsed::Ignored);
+                };
+                let stream = |value: Value<'_>| value.number().filter(|it| *it != u32::MAX);
+                let event = arguments.recorded_by.number().zip(stream(arguments.recorded_on));
+                let wait = Wait { correlation, stream: stream(arguments.stream), event };
+                Record::Wait(origin.label, Box::new(wait))
+            }
             (b"X", b"cuda_profiler_range") | (b"C", _) => Record::NotTaken("counters"),
             (b"X", _) if arguments.device.is_present() && arguments.stream.is_present() => {
                 Record::Unknown("events on GPU streams in other categories")
@@ -224,6 +240,7 @@ impl Arguments<'_> {
             queue: self.queue.number(),
             correlation: self.correlation.number(),
             graph: self.graph.number::<u64>().is_some_and(|id| id != 0),
+            pageable: pageable(event.name.unquoted()),
             request: self.request(),
             registers: self.registers.number(),
             shared_memory: self.shared_memory.number(),
@@ -238,6 +255,12 @@ impl Arguments<'_> {
         };
         Request { grid: sizes(self.grid), block: sizes(self.block), bytes: self.bytes.number() }
     }
+}
+
+/// CUPTI's names say it, and ROCm's do not.
+fn pageable(name: &[u8]) -> Option<bool> {
+    let kinds = std::str::from_utf8(name.strip_prefix(b"Memcpy ")?).ok()?;
+    (kinds.contains("Pageable") || kinds.contains("Pinned")).then(|| kinds.contains("Pageable"))
 }
 
 /// From a name such as `Memcpy HtoD (Pageable -> Device)`, in which A stands for a CUDA array.

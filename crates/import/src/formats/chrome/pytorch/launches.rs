@@ -7,6 +7,7 @@ use wavetap_profile::{Call, CallKind, Caller, Collective, Dispatch, ProcessId, T
 
 use super::callers::Callers;
 use super::events::Request;
+use super::waits::Waits;
 use crate::frame::{Import, call_kind};
 
 /// What a function of the runtime does.
@@ -17,6 +18,8 @@ pub enum Function {
     BeginCapture,
     EndCapture,
     Transfer,
+    /// It waits for a stream or an event, makes a stream wait, or records an event.
+    Wait,
     #[default]
     Other,
 }
@@ -39,6 +42,12 @@ impl Function {
             _ if name.contains("StreamBeginCapture") => Self::BeginCapture,
             _ if name.contains("StreamEndCapture") => Self::EndCapture,
             _ if name.contains("Memcpy") || name.contains("Memset") => Self::Transfer,
+            _ if ["StreamSynchronize", "EventSynchronize", "WaitEvent", "EventRecord"]
+                .iter()
+                .any(|it| name.contains(it)) =>
+            {
+                Self::Wait
+            }
             _ => Self::Other,
         }
     }
@@ -66,6 +75,7 @@ struct Cause {
 #[derive(Default)]
 pub struct Launches {
     pub callers: Callers,
+    pub waits: Waits,
     /// The calls whose work has not been seen.
     open: FxHashMap<Correlation, Cause>,
     graph_launches: FxHashMap<Correlation, Caller>,
@@ -105,6 +115,7 @@ impl Launches {
                 *captures = captures.saturating_add_signed(step);
                 CallKind::Other
             }
+            Function::Wait => return self.waits.calls.push(call),
             Function::Transfer | Function::Other => CallKind::Other,
         };
         let mut cause = || {
@@ -185,6 +196,7 @@ impl Launches {
         while !self.waiting.is_empty() {
             self.complete_oldest(import);
         }
+        self.waits.finish(import);
     }
 }
 

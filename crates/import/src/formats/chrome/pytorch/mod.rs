@@ -11,6 +11,7 @@ mod launches;
 mod merged;
 mod processes;
 mod python;
+mod waits;
 
 use std::collections::BTreeSet;
 
@@ -71,6 +72,7 @@ struct State {
     functions: NameCache<(NameId, Function)>,
     ranges: NameCache<NameId>,
     shapes: NameCache<NameId>,
+    types: NameCache<NameId>,
     threads: Threads,
     python: python::Python,
     launches: Launches,
@@ -112,9 +114,9 @@ impl Consumer for Reader<'_, '_, '_> {
                     (self.process(origin, Some(span)), self.state.checked(Some(span)));
                 self.state.python.add(process, thread, span, name.of(bytes), self.import);
             }
-            Record::Range { host, kind, arguments, shapes, gradient } => {
+            Record::Range { host, kind, arguments, inputs, gradient } => {
                 self.state.header.is_from_pytorch |= kind != RangeKind::Foreign;
-                self.add_range(&host, kind, [arguments, shapes], bytes);
+                self.add_range(&host, kind, (arguments, inputs), bytes);
                 if let Some(gradient) = gradient {
                     let process = self.process(host.origin, None);
                     self.state.launches.callers.add_gradient(
@@ -156,6 +158,13 @@ impl Consumer for Reader<'_, '_, '_> {
                 self.state.to_host.push(*work);
             }
             Record::Work(work) => self.add_work(&work, bytes),
+            Record::Wait(label, wait) => {
+                let process = self.state.processes.find(Origin { label, pid: None });
+                process
+                    .into_iter()
+                    .zip([*wait])
+                    .for_each(|(process, wait)| self.state.launches.waits.add(process, wait));
+            }
             Record::ProcessName { pid, name } => {
                 self.state.programs.insert(pid, json::decode(name.of(bytes)).into_owned());
             }
@@ -170,9 +179,25 @@ fn spaced(shapes: &str) -> String {
     shapes.replace(char::is_whitespace, "").replace(',', ", ")
 }
 
+/// [`Caller::inputs`]: each input's value where `values` has it, and otherwise its type.
+fn described(types: Value<'_>, values: Value<'_>) -> String {
+    let mut values = values.elements();
+    let inputs = types.elements().map(|kind| {
+        let value = values.next().filter(|value| !value.unquoted().is_empty());
+        String::from_utf8_lossy(value.unwrap_or(kind).0)
+    });
+    format!("[{}]", Vec::from_iter(inputs).join(", "))
+}
+
 impl Reader<'_, '_, '_> {
-    fn add_range(&mut self, host: &HostEvent, kind: RangeKind, places: [Place; 2], bytes: &[u8]) {
-        let [arguments, shapes] = places;
+    fn add_range(
+        &mut self,
+        host: &HostEvent,
+        kind: RangeKind,
+        places: (Place, [Place; 3]),
+        bytes: &[u8],
+    ) {
+        let (arguments, [shapes, types, values]) = places;
         let HostEvent { thread, span, .. } = *host;
         let process = self.process(host.origin, Some(span));
         let name = self.state.ranges.get(host.name.of(bytes), |name| self.import.name(name));
@@ -185,6 +210,17 @@ impl Reader<'_, '_, '_> {
         let (text, arguments) = (host.name.of(bytes), Value(arguments.of(bytes)));
         let shapes = Some(shapes.of(bytes)).filter(|text| !text.is_empty());
         let shapes = shapes.map(|it| self.state.shapes.get(it, |it| self.import.name(&spaced(it))));
+        let [types, values] = [types, values].map(|it| Value(it.of(bytes)));
+        let operator = &self.import.catalog().names[name];
+        let has_settings = operator.contains("conv") || operator.contains("attention");
+        let inputs = types.is_present().then(|| match has_settings {
+            true => self.import.name(&described(types, values)),
+            false => self
+                .state
+                .types
+                .get(types.0, |_| self.import.name(&described(types, Value::default()))),
+        });
+        let caller = Caller { operator: Some(name), shapes, inputs, step: None };
         let callers = &mut self.state.launches.callers;
         let own = |call| Collective { process, called_ns: Some(span.start), ..call };
         if text == collectives::OPERATOR {
@@ -194,13 +230,13 @@ impl Reader<'_, '_, '_> {
         } else if text.starts_with(collectives::MARK) {
             let call = collectives::marked(&json::decode(text), arguments);
             callers.add_collective(thread, span, own(call), true);
-            callers.add_operator(process, thread, span, (name, shapes));
+            callers.add_operator(process, thread, span, caller);
         } else if let Some(step) =
             text.strip_prefix(b"ProfilerStep#").and_then(|it| Value(it).number())
         {
             callers.add_step(process, span, step);
         } else if kind == RangeKind::Operator {
-            callers.add_operator(process, thread, span, (name, shapes));
+            callers.add_operator(process, thread, span, caller);
         }
     }
 
@@ -235,7 +271,7 @@ impl Reader<'_, '_, '_> {
                 source_gpu,
                 destination_gpu,
                 caller: Caller::default(),
-                pageable: None,
+                pageable: work.pageable,
             })
         } else {
             let name = work.name.of(bytes);
