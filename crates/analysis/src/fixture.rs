@@ -1,15 +1,30 @@
-//! A made-up program for tests: one process whose thread gives work to the streams of one GPU.
+//! A made-up program for tests, whose threads give work to the streams of an MI210.
 //!
-//! Times are in microseconds. A call takes 5, and work starts 5 after its call at the earliest.
+//! Times are in microseconds. A call takes 5, and work starts when its call returns at the earliest.
 
 use std::collections::BTreeMap;
 
 use wavetap_profile::*;
 use wavetap_query::Selection;
 
+use crate::explain::Supposition;
 use crate::summary::{GroupBy, Summarizer, Summary};
 
-pub const CALL: i64 = 5;
+const CALL: i64 = 5;
+
+/// The code, the line and the percentage saved of each advice for a loop of these steps.
+pub fn advice(step: impl Fn(&mut Program)) -> Vec<(String, Option<u32>, u32)> {
+    let advice = Program::of_steps(step).summary().explanation.advice.into_iter();
+    advice
+        .map(|it| {
+            (
+                it.code,
+                it.source.and_then(|it| it.line),
+                (100.0 * it.saving.saving_share).round() as u32,
+            )
+        })
+        .collect()
+}
 
 #[derive(Default)]
 pub struct Program {
@@ -22,6 +37,8 @@ pub struct Program {
     pub transfers: Vec<Transfer>,
     pub ranges: Vec<Range>,
     pub samples: Vec<ThreadSample>,
+    pub what_if: Vec<Supposition>,
+    collectives: Vec<Collective>,
     stack: Option<u32>,
     numbers: StackNumbers,
     busy_until: BTreeMap<Option<u32>, i64>,
@@ -29,12 +46,39 @@ pub struct Program {
 
 impl Program {
     pub fn new() -> Self {
-        let mut catalog = Catalog::default();
-        let gpu = catalog.add_gpu(GpuEntry { key: "a".into(), ..GpuEntry::default() });
-        let process = Process { key: "p".into(), pid: Some(1), ..Process::default() };
-        let lane =
-            Lane { gpu, process: catalog.add_process(process), stream: Some(0), queue: None };
-        Self { catalog, lane, thread: 1, ..Self::default() }
+        let mut program = Self::default();
+        program.start_rank(0);
+        program
+    }
+
+    /// Two hundred of them, without ranges.
+    pub fn of_steps(step: impl Fn(&mut Self)) -> Self {
+        let mut program = Self::new();
+        (0..200).for_each(|_| step(&mut program));
+        program
+    }
+
+    /// What follows happens from time 0 on, in a process with a GPU of its own.
+    pub fn start_rank(&mut self, rank: u32) {
+        let (key, host) = (rank.to_string(), Some("n1".to_owned()));
+        let (name, arch) = (Some("MI210".to_owned()), Some("gfx90a".to_owned()));
+        let gpu = wavetap_topology::Gpu { name, arch, ..Default::default() };
+        let gpu = self.catalog.add_gpu(GpuEntry { key: key.clone(), gpu, ..GpuEntry::default() });
+        let process = self.catalog.add_process(Process {
+            key,
+            host,
+            pid: Some(1),
+            rank: Some(rank),
+            ..Process::default()
+        });
+        self.lane = Lane { gpu, process, stream: Some(0), queue: None };
+        (self.thread, self.now, self.stack) = (1, 0, None);
+        (self.numbers, self.busy_until) = Default::default();
+    }
+
+    pub fn on(&mut self, stream: u32) -> &mut Self {
+        self.lane.stream = Some(stream);
+        self
     }
 
     /// What follows happens in a framework's function, which this line of `main.py` has called.
@@ -103,10 +147,63 @@ impl Program {
         self
     }
 
-    /// Waits for the stream.
-    pub fn synchronize(&mut self) -> &mut Self {
+    /// Gives the last kernel an operator with two inputs of one type.
+    pub fn by(&mut self, operator: &str, shapes: &str, kind: &str) -> &mut Self {
+        let [operator, shapes, inputs] = [operator, shapes, &format!("{:?}", [kind; 2])]
+            .map(|it| Some(self.catalog.names.intern(it)));
+        self.kernels.last_mut().unwrap().caller = Caller { operator, shapes, inputs, step: None };
+        self
+    }
+
+    pub fn all_reduce(&mut self, time: i64) -> &mut Self {
+        let kernel = self.launch("ncclDevKernel", time).kernels.last_mut().unwrap();
+        kernel.collective = Some(Operation::AllReduce);
+        let Dispatch { lane: Lane { gpu, process, .. }, start_ns, end_ns, .. } = *kernel;
+        let operation = Operation::AllReduce;
+        self.collectives.push(Collective {
+            gpu: Some(gpu),
+            process,
+            operation,
+            start_ns,
+            end_ns,
+            ..Collective::default()
+        });
+        self
+    }
+
+    /// From pageable memory, the call waits for the copy.
+    pub fn upload(&mut self, bytes: u64, pageable: bool, time: i64) -> &mut Self {
+        self.call("hipMemcpyAsync", CallKind::Other, CALL);
+        let ((start_ns, end_ns, correlation), lane) = (self.queue(time), self.lane);
+        let (kind, bytes) = (TransferKind::HostToDevice, Some(bytes));
+        let copy =
+            Transfer { lane, kind, start_ns, end_ns, correlation, bytes, ..Transfer::default() };
+        self.transfers.push(Transfer { pageable: Some(pageable), ..copy });
+        self.now = end_ns.filter(|_| pageable).unwrap_or(self.now);
+        self.calls.last_mut().unwrap().end_ns = self.now;
+        self
+    }
+
+    /// Makes the stream wait for what another has been given so far.
+    pub fn await_stream(&mut self, other: u32) -> &mut Self {
+        let (own, event) = (self.lane.stream, Some(self.calls.len() as u64));
+        for (function, stream) in [("hipEventRecord", Some(other)), ("hipStreamWaitEvent", own)] {
+            let call = self.call(function, CallKind::Other, 1).calls.last_mut().unwrap();
+            (call.stream, call.event) = (stream, event);
+        }
+        let until = self.busy_until.get(&own).max(self.busy_until.get(&Some(other))).copied();
+        self.busy_until.extend(until.map(|until| (own, until)));
+        self
+    }
+
+    /// A call that waits for the stream, and then takes some time.
+    pub fn wait(&mut self, function: &str, time: i64) -> &mut Self {
         let until = self.busy_until.get(&self.lane.stream).copied().unwrap_or(0);
-        self.call("hipStreamSynchronize", CallKind::Other, (until - self.now).max(0) / 1000 + CALL)
+        self.call(function, CallKind::Other, (until - self.now).max(0) / 1000 + time)
+    }
+
+    pub fn synchronize(&mut self) -> &mut Self {
+        self.wait("hipStreamSynchronize", CALL)
     }
 
     pub fn range(&mut self, name: &str, body: impl FnOnce(&mut Self)) -> &mut Self {
@@ -123,12 +220,17 @@ impl Program {
 
     pub fn summary_by(&mut self, by: Option<GroupBy>) -> Summary {
         let end_ns = self.busy_until.values().fold(self.now, |a, b| a.max(*b));
-        self.catalog.windows = vec![Window { process: self.lane.process, start_ns: 0, end_ns }];
+        self.catalog.windows = self
+            .catalog
+            .processes()
+            .map(|(process, _)| Window { process, start_ns: 0, end_ns })
+            .collect();
         let mut filter = Selection::default().settle(&self.catalog).unwrap();
         let mut summarizer = Summarizer::grouping(by);
         let batches = [
             Batch::Dispatches(&self.kernels),
             Batch::Transfers(&self.transfers),
+            Batch::Collectives(&self.collectives),
             Batch::Calls(&self.calls),
             Batch::Ranges(&self.ranges),
             Batch::ThreadSamples(&self.samples),
@@ -139,6 +241,7 @@ impl Program {
             filter.feed(&[batch], &self.catalog, &mut fork).unwrap();
             summarizer.merge(fork).unwrap();
         }
+        summarizer.what_if = self.what_if.clone();
         summarizer.finish(&self.catalog, &filter, 2)
     }
 }

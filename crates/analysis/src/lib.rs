@@ -4,6 +4,8 @@
 
 mod activity;
 pub mod diff;
+pub mod efficiency;
+pub mod explain;
 pub mod findings;
 #[cfg(test)]
 mod fixture;

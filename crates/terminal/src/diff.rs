@@ -2,10 +2,14 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use wavetap_analysis::diff::{Change, Diff, Flaw, Gate, KernelChange, Total, Verdict};
+use wavetap_analysis::diff::{
+    Change, Diff, Flaw, Gate, KernelChange, Slowed, StepChange, Total, Verdict,
+};
 use wavetap_profile::units::{counted, duration, figure, grouped};
 
 use crate::findings;
+use crate::kernel_names::shortened;
+use crate::report::answer::named;
 use crate::table::Heading::{Left, Right};
 use crate::table::{Table, cell, time};
 use crate::text::{clipped, signed};
@@ -31,6 +35,7 @@ fn spread(change: &Change) -> String {
 
 impl Display for DiffText<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.diff.step.iter().try_for_each(|step| self.step(f, step))?;
         let Total { runs: [before, after], old_ns, new_ns, change } = &self.diff.total;
         if change.change.is_some() {
             let outcome = if change.verdict == Verdict::Same { "within" } else { "beyond" };
@@ -65,17 +70,62 @@ impl DiffText<'_> {
         crate::text::left_out(f, self.top, self.top.saturating_add(left_out), "more")
     }
 
+    fn step(
+        &self,
+        f: &mut Formatter<'_>,
+        StepChange { repeats, old, new, change, causes }: &StepChange,
+    ) -> fmt::Result {
+        let moved = |old: u64, new: u64| format!("{} → {}", duration(old), duration(new));
+        let outcome = if change.verdict == Verdict::Same { "within" } else { "beyond" };
+        let (what, by) = (if *repeats { "A step" } else { "All work" }, percent(change.change));
+        writeln!(
+            f,
+            "{what}: {}, {by}, {outcome} the spread ({})",
+            moved(old.step_ns, new.step_ns),
+            spread(change)
+        )?;
+        writeln!(
+            f,
+            "Of that, idle: {}; copies: {}",
+            moved(old.idle_ns, new.idle_ns),
+            moved(old.transfer_ns, new.transfer_ns)
+        )?;
+        if !causes.is_empty() && change.verdict != Verdict::Same {
+            let mut table = Table::new(&[
+                Right("Time"),
+                Right("Old"),
+                Right("New"),
+                Left("On the critical path"),
+            ]);
+            for cause in causes.iter().take(self.top.min(5)) {
+                let delta =
+                    signed(cause.new_ns.cast_signed().saturating_sub_unsigned(cause.old_ns));
+                table.row([
+                    delta,
+                    duration(cause.old_ns),
+                    duration(cause.new_ns),
+                    named(&cause.name, cause.source.as_ref()),
+                ]);
+            }
+            writeln!(f)?;
+            table.write_within(f, self.width)?;
+        }
+        writeln!(f)
+    }
+
     fn kernels(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let all = &self.diff.kernels;
         let having = |verdict| all.iter().filter(|it| it.change.verdict == verdict).count();
         let changed = &all[..all.len() - having(Verdict::Same) - having(Verdict::NotTimed)];
         let figures = ["Time", "Old mean", "New mean", "Change", "Spread"].map(Right);
         let mut table = Table::new(&[&figures[..], &[Left("What"), Left("Kernel")]].concat());
-        for kernel in changed.iter().take(self.top) {
+        let names = Vec::from_iter(all.iter().map(|kernel| &*kernel.name));
+        for (kernel, name) in
+            changed.iter().zip(shortened(&names, self.top, self.width.saturating_sub(66).max(30)))
+        {
             let [old, new] =
                 [kernel.old, kernel.new].map(|side| time(side.and_then(|it| it.mean_ns)));
-            let name =
-                clipped(kernel.name.strip_prefix("void ").unwrap_or(&kernel.name), self.width);
+
             let (delta, by) = (cell(kernel.delta_ns.map(signed)), percent(kernel.change.change));
             table.row([delta, old, new, by, spread(&kernel.change), what(kernel), name]);
         }
@@ -139,8 +189,12 @@ fn what(kernel: &KernelChange) -> String {
 
 /// Why the new side does not pass, or else why to doubt that it does.
 pub fn gate_lines(gate: &Gate<'_>) -> Vec<String> {
-    let line = |&(name, change): &(Option<&str>, _)| {
-        let name = name.map_or("all kernels together".to_owned(), |name| clipped(name, 80));
+    let line = |&(what, change): &(Slowed<'_>, _)| {
+        let name = match what {
+            Slowed::Step => "a step".to_owned(),
+            Slowed::Kernels => "all kernels together".to_owned(),
+            Slowed::Kernel(name) => clipped(name, 80),
+        };
         format!("above {}: {} in {name}", percent(Some(gate.limit)), percent(Some(change)))
     };
     if gate.passes() {

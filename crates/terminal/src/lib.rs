@@ -12,6 +12,7 @@ pub mod explanation;
 pub mod findings;
 pub mod isa;
 pub mod job_settings;
+mod kernel_names;
 pub mod metrics;
 pub mod report;
 pub mod roofline;

@@ -72,6 +72,28 @@ impl<T: Copy + Ord> Coverage<T> {
         later.unsorted.into_iter().for_each(|(span, value)| self.add(span, value));
     }
 
+    /// For each run, from its first start to its last, and how many spans it has.
+    pub fn extents(&self) -> impl Iterator<Item = (Span, usize)> {
+        self.runs.iter().map(|run| {
+            (Span { start: run.first.0.start, end: run.last_start }, run.steps.len() + 1)
+        })
+    }
+
+    /// Those that start from the start of `stretch` to its end, in no order.
+    pub fn starting_in(&self, stretch: Span) -> impl Iterator<Item = (Span, T)> {
+        let reaches = move |run: &&Run<T>| run.last_start >= stretch.start;
+        self.runs.iter().filter(reaches).flat_map(move |run| {
+            let later =
+                run.steps.iter().scan(run.first.0.start, |start, &(step, length, value)| {
+                    *start += i64::from(step);
+                    Some((Span { start: *start, end: *start + i64::from(length) }, value))
+                });
+            let all = std::iter::once(run.first).chain(later);
+            all.take_while(move |it| it.0.start <= stretch.end)
+                .filter(move |it| it.0.start >= stretch.start)
+        })
+    }
+
     pub fn change_values(&mut self, change: impl Fn(&mut T)) {
         for run in &mut self.runs {
             change(&mut run.first.1);

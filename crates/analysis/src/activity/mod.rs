@@ -3,6 +3,7 @@
 mod coverage;
 mod gaps;
 mod kernel_totals;
+mod site;
 mod tally;
 mod work;
 
@@ -14,6 +15,7 @@ use rustc_hash::FxHashMap;
 pub use coverage::{ByStart, Coverage, by_start};
 pub use gaps::{Host, HostActivity, HostEvent, IdleGap, LongEvents, LongestGaps, is_known_idle};
 pub use kernel_totals::{Detail, KernelTotal, KernelTotals};
+pub use site::{Task, WorkSite};
 pub use tally::{Durations, Tally, share};
 pub use work::{Correlation, GpuActivity, Kind, Share, Shares};
 

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexMap;
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use wavetap_profile::{Catalog, Dispatch, GpuId, Lane, ProcessId, Span, Stretches, joined};
 
 use super::coverage::{Coverage, by_start};
-use super::{LongestGaps, merge_maps};
+use super::{LongestGaps, WorkSite, merge_maps};
 use crate::host::{Attribution, IdleTime, Threads};
 
 /// The kinds of GPU work.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
     Compute,
     Communication,
@@ -25,7 +26,7 @@ impl Kind {
 }
 
 /// The low bits of a correlation id, which are enough to tell the calls of one moment apart.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Correlation(u32);
 
 impl Correlation {
@@ -57,7 +58,10 @@ pub struct Share {
     pub by_kind: [Busy; 3],
     pub kernels: Busy,
     pub all: Busy,
-    covered: [Coverage<Correlation>; 3],
+    /// Each with the sum of its durations.
+    pub sites: IndexMap<WorkSite, u64, FxBuildHasher>,
+    /// By [`Kind`], each piece with the index of its site.
+    pub covered: [Coverage<(Correlation, u32)>; 3],
 }
 
 /// The time in which at least one of some spans lasted. They come by their start.
@@ -103,7 +107,12 @@ impl Shares {
     pub fn merge(&mut self, later: Self) {
         merge_maps(&mut self.0, later.0, |own, later| {
             own.span = own.span.into_iter().chain(later.span).reduce(Span::hull);
-            own.covered.iter_mut().zip(later.covered).for_each(|(own, later)| own.merge(later));
+            let indices: Vec<_> =
+                later.sites.into_iter().map(|(site, ns)| own.count(site, ns)).collect();
+            for (own, mut later) in own.covered.iter_mut().zip(later.covered) {
+                later.change_values(|(_, site)| *site = indices[*site as usize]);
+                own.merge(later);
+            }
         });
     }
 
@@ -133,11 +142,21 @@ impl Shares {
 
 impl Share {
     #[inline]
-    pub fn add(&mut self, kind: Kind, span: Option<Span>, correlation: Option<u64>) {
+    pub fn add(&mut self, site: WorkSite, span: Option<Span>, correlation: Option<u64>) {
         if let Some(span) = span {
             self.span = Some(self.span.unwrap_or(span).hull(span));
-            self.covered[kind as usize].add(span, Correlation::of(correlation));
+            let index = self.count(site, span.duration());
+            self.covered[site.kind as usize].add(span, (Correlation::of(correlation), index));
         }
+    }
+
+    /// Gives the index of the site.
+    #[inline]
+    fn count(&mut self, site: WorkSite, duration: u64) -> u32 {
+        let entry = self.sites.entry(site);
+        let (index, sum) = (entry.index(), entry.or_default());
+        *sum = sum.saturating_add(duration);
+        index as u32
     }
 
     /// The stretches in which it had any work, disjoint and in order.
@@ -152,7 +171,7 @@ impl Share {
 
     /// All its work, by start.
     pub fn work(&self) -> impl Iterator<Item = (Span, Correlation)> {
-        by_start(&self.covered).map(|(_, span, correlation)| (span, correlation))
+        by_start(&self.covered).map(|(_, span, (correlation, _))| (span, correlation))
     }
 }
 
@@ -168,7 +187,8 @@ impl GpuActivity {
         let mut gpu_kernels = Busy::default();
         let processes = self.shares.iter().map(|(process, _)| *process);
         let mut idle = threads.map(|it| Attribution::new(it, processes, recorded, &self.pauses));
-        for (index, span, correlation) in by_start(self.shares.iter().flat_map(|it| &it.1.covered))
+        for (index, span, (correlation, _)) in
+            by_start(self.shares.iter().flat_map(|it| &it.1.covered))
         {
             let ((by_kind, kernels, all), kind) = (&mut times[index / 3], index % 3);
             by_kind[kind].add(span);

@@ -6,6 +6,7 @@ mod metrics;
 mod names;
 mod pattern;
 mod run;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod times;
@@ -19,11 +20,15 @@ use wavetap_query::{Error, Query};
 pub use completeness::Flaw;
 pub use run::{Run, RunFold};
 
+use crate::explain::PartKind;
 use crate::findings::FindingSummary;
+use crate::host::Source;
 
 /// Two profiles, compared.
 #[derive(Debug, Serialize)]
 pub struct Diff {
+    /// A step, if both sides have the same unit.
+    pub step: Option<StepChange>,
     /// All kernels together.
     pub total: Total,
     /// Those that changed come first, by the time that they gained or lost. Among them, those
@@ -35,6 +40,50 @@ pub struct Diff {
     pub flaws: Vec<Flaw>,
     /// Those of both profiles, and what weakens the comparison.
     pub findings: Vec<FindingSummary>,
+}
+
+/// A mean step of both sides.
+#[derive(Debug, Serialize)]
+pub struct StepChange {
+    /// Whether the program has steps. If not, the figures are of all its work, and fail no check.
+    pub repeats: bool,
+    /// Before.
+    pub old: StepFigures,
+    /// After.
+    pub new: StepFigures,
+    /// How its time changed.
+    #[serde(flatten)]
+    pub change: Change,
+    /// What moved on the critical path, the most first.
+    pub causes: Vec<CauseChange>,
+}
+
+/// A mean step of one side.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct StepFigures {
+    /// How many it is the mean of.
+    pub steps: u64,
+    /// Its time.
+    pub step_ns: u64,
+    /// The time in which the GPU was idle.
+    pub idle_ns: u64,
+    /// The time of its copies and fills.
+    pub transfer_ns: u64,
+}
+
+/// One cause's time on the critical path of a step.
+#[derive(Debug, Serialize)]
+pub struct CauseChange {
+    /// The part of the path that it belongs to.
+    pub kind: PartKind,
+    /// The kernel, the function, or a phrase.
+    pub name: String,
+    /// The user's line.
+    pub source: Option<Source>,
+    /// Before.
+    pub old_ns: u64,
+    /// After.
+    pub new_ns: u64,
 }
 
 /// The time of all kernels, in a mean run.
@@ -152,16 +201,27 @@ pub struct MetricChange {
     pub change: Option<f64>,
 }
 
-/// What `--fail-above` finds. Each slowdown has its kernel, or none for all kernels together.
+/// What may have got slower.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Slowed<'a> {
+    /// A step.
+    Step,
+    /// All kernels together.
+    Kernels,
+    /// The kernel of this name.
+    Kernel(&'a str),
+}
+
+/// What `--fail-above` finds.
 pub struct Gate<'a> {
     /// The largest slowdown that passes.
     pub limit: f64,
     /// The flaws of the new side that were not allowed.
     pub flaws: Vec<&'a Flaw>,
     /// What is slower by more than the limit and than its spread, with by how much.
-    pub slower: Vec<(Option<&'a str>, f64)>,
+    pub slower: Vec<(Slowed<'a>, f64)>,
     /// What is slower by more than the limit, but within a spread that is wider still.
-    pub perhaps_slower: Vec<(Option<&'a str>, f64)>,
+    pub perhaps_slower: Vec<(Slowed<'a>, f64)>,
 }
 
 impl Gate<'_> {
@@ -178,7 +238,7 @@ impl Diff {
     /// Compares two sides. Each has at least one query, and each query is one run.
     pub fn of(old: &[Query], new: &[Query]) -> Result<Self, Error> {
         let read = |query: &Query| {
-            let (fold, catalog, filter) = query.clone().unaligned().fold(RunFold::default())?;
+            let (fold, catalog, filter) = query.fold(RunFold::default())?;
             Ok(fold.finish(&catalog, &filter))
         };
         let runs = |side: &[Query]| side.iter().map(read).collect::<Result<Vec<_>, Error>>();
@@ -195,7 +255,8 @@ impl Diff {
         let metrics = metrics::changes(&pairs, old, new);
         let (total, flaws) =
             (times::total(&before, &after), completeness::flaws(old, new, &kernels));
-        let mut diff = Self { total, kernels, metrics, flaws, findings: Vec::new() };
+        let step = steps::compare(&pairs, old, new);
+        let mut diff = Self { step, total, kernels, metrics, flaws, findings: Vec::new() };
         for (side, runs) in [("old", old), ("new", new)] {
             let grave =
                 runs.iter().flat_map(|run| &run.findings).filter(|it| it.severity > Severity::Info);
@@ -252,14 +313,18 @@ impl Diff {
         })
     }
 
-    fn matters(&self, excess: impl Fn(&Change) -> Option<f64> + Copy) -> Vec<(Option<&str>, f64)> {
+    fn matters(&self, excess: impl Fn(&Change) -> Option<f64> + Copy) -> Vec<(Slowed<'_>, f64)> {
         let least_ns = SMALLEST_SHARE * self.total.new_ns as f64;
         let kernels = self.kernels.iter().filter_map(|kernel| {
             let changes =
                 [&kernel.change].into_iter().chain(kernel.outlier.iter().map(|it| &it.change));
             let worst = changes.filter_map(excess).reduce(f64::max)?;
-            (kernel.new?.total_ns? as f64 >= least_ns).then_some((Some(&*kernel.name), worst))
+            (kernel.new?.total_ns? as f64 >= least_ns)
+                .then_some((Slowed::Kernel(&kernel.name), worst))
         });
-        kernels.chain(excess(&self.total.change).map(|by| (None, by))).collect()
+        let step =
+            self.step.as_ref().filter(|step| step.repeats).and_then(|step| excess(&step.change));
+        let whole = [(Slowed::Kernels, excess(&self.total.change)), (Slowed::Step, step)];
+        kernels.chain(whole.into_iter().filter_map(|(what, by)| Some((what, by?)))).collect()
     }
 }

@@ -11,12 +11,15 @@ use wavetap_query::Filter;
 
 use super::Flaw;
 use crate::activity::{Detail, KernelTotal, KernelTotals};
+use crate::explain::Explanation;
 use crate::findings::{self, FindingSummary};
 use crate::metrics::{GpuMetrics, MetricsFold};
+use crate::summary::Summarizer;
 
 /// One run of a program.
 pub struct Run {
     pub(super) kernels: Kernels,
+    pub(super) explanation: Explanation,
     pub(super) metrics: Vec<GpuMetrics>,
     pub(super) findings: Vec<FindingSummary>,
     pub(super) flaws: Vec<Flaw>,
@@ -129,6 +132,7 @@ pub struct RunFold {
     kernels: KernelTotals<Launches>,
     launches_kept: usize,
     metrics: MetricsFold,
+    summary: Summarizer,
 }
 
 #[derive(Default)]
@@ -177,6 +181,7 @@ impl Detail for Launches {
 
 impl Sink for RunFold {
     fn accept(&mut self, catalog: &Catalog, batch: Batch<'_>) -> io::Result<()> {
+        self.summary.accept(catalog, batch)?;
         let Batch::Dispatches(rows) = batch else { return self.metrics.accept(catalog, batch) };
         let timed = rows.iter().filter_map(|row| Some((row, row.span()?)));
         for (row, span) in timed.take(MOST_LAUNCHES - self.launches_kept) {
@@ -189,14 +194,23 @@ impl Sink for RunFold {
     }
 
     fn columns(&self) -> Columns {
-        self.metrics.columns() | self.kernels.columns()
+        self.metrics.columns() | self.kernels.columns() | self.summary.columns()
     }
 }
 
 impl Fold for RunFold {
     fn fork(&self) -> Self {
         let launches_kept = self.launches_kept;
-        Self { metrics: self.metrics.fork(), launches_kept, ..Self::default() }
+        Self {
+            metrics: self.metrics.fork(),
+            summary: self.summary.fork(),
+            launches_kept,
+            ..Self::default()
+        }
+    }
+
+    fn expect_no_operators(&mut self) {
+        self.summary.expect_no_operators();
     }
 
     fn merge(&mut self, mut later: Self) -> io::Result<()> {
@@ -206,6 +220,7 @@ impl Fold for RunFold {
             self.launches_kept += total.detail.each.len();
         }
         self.kernels.merge(later.kernels)?;
+        self.summary.merge(later.summary)?;
         self.metrics.merge(later.metrics)
     }
 }
@@ -213,6 +228,7 @@ impl Fold for RunFold {
 impl RunFold {
     /// The run, of which `filter` has let some through.
     pub fn finish(mut self, catalog: &Catalog, filter: &Filter) -> Run {
+        let explanation = self.summary.finish(catalog, filter, 0).explanation;
         self.kernels.add_sums(catalog, filter);
         let (mut gpus, mut hardware) = (BTreeMap::<_, BTreeSet<&str>>::new(), BTreeSet::new());
         for (gpu, process) in self.kernels.0.keys() {
@@ -247,7 +263,7 @@ impl RunFold {
         let hardware = hardware.into_iter().cloned().collect();
         let metrics = self.metrics.finish(catalog, filter).gpus;
         let findings = findings::all(catalog, filter, &[]);
-        Run { kernels, metrics, findings, flaws: Flaw::all(catalog), hardware }
+        Run { kernels, explanation, metrics, findings, flaws: Flaw::all(catalog), hardware }
     }
 }
 

@@ -17,11 +17,11 @@ const MARGIN_FOR_ONE: f64 = 2.0;
 
 /// A mean, and the square of its standard error if that is known.
 #[derive(Clone, Copy)]
-struct Estimate {
-    mean: f64,
-    variance: Option<f64>,
+pub struct Estimate {
+    pub mean: f64,
+    pub variance: Option<f64>,
     /// How many measurements it is the mean of.
-    samples: f64,
+    pub samples: f64,
 }
 
 impl Estimate {
@@ -33,7 +33,7 @@ impl Estimate {
     }
 
     /// Of several runs. Their scatter counts where it is more than that within them explains.
-    fn of_runs(runs: impl Iterator<Item = Self>) -> Option<Self> {
+    pub fn of_runs(runs: impl Iterator<Item = Self>) -> Option<Self> {
         let runs: Vec<_> = runs.collect();
         let count = Some(runs.len() as f64).filter(|count| *count > 0.0)?;
         let mean = runs.iter().map(|run| run.mean).sum::<f64>() / count;
@@ -48,7 +48,7 @@ impl Estimate {
 
 /// Could the slower side have come about by chance, if it were the same program as the faster? So
 /// the scatter is that of the faster side alone: stalls scatter too, and would excuse themselves.
-fn change(sides: [Option<Estimate>; 2], margin: f64) -> Change {
+pub fn change(sides: [Option<Estimate>; 2], margin: f64) -> Change {
     let [Some(old), Some(new)] = sides.map(|side| side.filter(|it| it.mean > 0.0)) else {
         return Change { change: None, spread: None, verdict: Verdict::NotTimed };
     };

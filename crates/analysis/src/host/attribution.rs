@@ -3,27 +3,20 @@
 //! A gap ends with a piece of work. If its call had returned before the gap began, the host is not to
 //! blame. Otherwise the gap is the time of the thread that made that call: in other calls, between
 //! them, and in the call itself.
-//!
-//! The time in calls is exact, and so is the sum of that between them. Samples divide that sum. Most
-//! stretches are too short to have one, so all that lead up to one place in the program are pooled.
 
 use std::collections::BTreeMap;
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use wavetap_profile::{Catalog, Frame, NameId, Origin, ProcessId, Span, Stretches, ThreadState};
+use wavetap_profile::{Catalog, ProcessId, Span, Stretches};
 
 use super::IdleKind;
+use super::pool::{Blame, Pool};
 use super::threads::{Place, Process, Purpose, Threads};
 use crate::activity::{ByStart, Correlation, is_known_idle};
 
-/// A shorter stretch between two calls is what it takes to come to the next launch, unless a sample
-/// shows the thread at other work. Without samples, the second limit holds.
-const SHORT_STRETCH_NS: u64 = 1_000_000;
-const SHORT_UNSAMPLED_STRETCH_NS: u64 = 200_000;
 /// A shorter call is part of the stretch around it.
-const SHORT_CALL_NS: u64 = 20_000;
+pub const SHORT_CALL_NS: u64 = 20_000;
 /// A GPU's clock may be so far behind that work seems to start before its call.
-const CLOCK_SLACK_NS: i64 = 200_000;
+pub const CLOCK_SLACK_NS: i64 = 200_000;
 /// A gap of this length is told by itself too.
 const LONG_GAP_NS: u64 = 1_000_000;
 
@@ -51,26 +44,6 @@ struct AtPlace {
     in_call_ns: [u64; 2],
     /// Before them: in short stretches, and in the others.
     before: [Pool; 2],
-}
-
-#[derive(Clone, Default)]
-struct Pool {
-    total_ns: u64,
-    /// The time that the samples in it stand for.
-    sampled: FxHashMap<(Option<u32>, ThreadState), u64>,
-    in_ranges: FxHashMap<NameId, u64>,
-}
-
-/// What some idle time is put down to.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Blame {
-    pub process: ProcessId,
-    pub kind: IdleKind,
-    pub stack: Option<u32>,
-    /// Whether that is the stack of the call that followed.
-    pub is_before: bool,
-    pub call: Option<NameId>,
-    pub range: Option<NameId>,
 }
 
 /// Takes the work of one GPU by its start.
@@ -229,34 +202,19 @@ impl Host<'_> {
             return;
         }
         let (place, sums) = &mut self.sums.places[at];
-        // A framework's worker launches what the main thread has asked for.
-        let is_worker = !place.has_source || process.threads[place.thread].samples.is_empty();
-        let thread = process.main.filter(|_| is_worker).unwrap_or(place.thread);
+        let thread = process.witness(place);
         let (samples, next) = (&process.threads[thread].samples, &mut self.next_sample[thread]);
-        let short_ns =
-            if samples.is_empty() { SHORT_UNSAMPLED_STRETCH_NS } else { SHORT_STRETCH_NS };
-        let is_long = stretch.duration() >= short_ns;
-        let pool = &mut sums.before[usize::from(is_long)];
-        add(&mut pool.total_ns, stretch);
         while samples.get(*next).is_some_and(|sample| sample.end_ns <= stretch.start) {
             *next += 1;
         }
-        let begun = samples[*next..].iter().take_while(|sample| sample.start_ns < stretch.end);
-        for sample in begun.filter_map(|sample| sample.within(stretch)) {
-            let count = |sum: &mut u64| *sum = sum.saturating_add(sample.duration());
-            count(pool.sampled.entry((sample.stack, sample.state)).or_default());
+        let is_long = Pool::is_long(stretch, samples);
+        let ranges = if is_long { &process.threads[place.thread].ranges[..] } else { &[] };
+        sums.before[usize::from(is_long)].add(stretch, &samples[*next..], ranges, |stack, time| {
             sampled
                 .iter_mut()
-                .zip(sample.stack)
-                .for_each(|(all, stack)| count(all.entry(stack).or_default()));
-        }
-        if is_long {
-            let ranges = &process.threads[place.thread].ranges;
-            let later = &ranges[ranges.partition_point(|(span, _)| span.end <= stretch.start)..];
-            for (span, name) in later.iter().take_while(|(span, _)| span.start < stretch.end) {
-                add(pool.in_ranges.entry(*name).or_default(), span.intersection(stretch));
-            }
-        }
+                .map(|all| all.entry(stack).or_default())
+                .for_each(|sum| *sum = sum.saturating_add(time));
+        });
     }
 }
 
@@ -308,73 +266,5 @@ impl IdleTime {
                 );
             }
         }
-    }
-}
-
-impl Pool {
-    /// `unsampled` gets the time that no stack tells more of.
-    fn divide(
-        &self,
-        unsampled: Blame,
-        launching_lines: &FxHashSet<Vec<Frame>>,
-        catalog: &Catalog,
-        take: &mut impl FnMut(Blame, u64),
-    ) {
-        let (process, stacks) = (unsampled.process, &catalog.stacks);
-        let mut weights = BTreeMap::<_, u128>::new();
-        for (&(stack, state), time) in &self.sampled {
-            let is_at_other_work = || {
-                let (innermost, source) =
-                    (stacks.frames(process, stack).next(), stacks.source(process, stack));
-                innermost.is_some_and(|it| it.origin == Origin::Own)
-                    || !source.is_empty() && !launching_lines.contains(&source)
-            };
-            let kind = match state {
-                ThreadState::Blocked => IdleKind::Blocked,
-                ThreadState::WaitingForGil => IdleKind::Gil,
-                ThreadState::Collecting => IdleKind::GarbageCollection,
-                _ if is_at_other_work() => IdleKind::HostCode,
-                _ => unsampled.kind,
-            };
-            // A thread that runs only a framework's code works for the call that follows.
-            let stack = stack.and_then(|stack| {
-                if stacks.has_source(process, Some(stack)) { Some(stack) } else { unsampled.stack }
-            });
-            *weights.entry((kind, stack)).or_default() += u128::from(*time);
-        }
-        // Samples without a stack go the way of those in the same state that have one.
-        let mut parts = Vec::new();
-        for of_kind in Vec::from_iter(weights).chunk_by(|a, b| a.0.0 == b.0.0) {
-            let (kind, all) = (of_kind[0].0.0, of_kind.iter().map(|it| it.1).sum::<u128>());
-            let with_stack = of_kind.iter().filter(|((_, stack), _)| stack.is_some());
-            let known: u128 = with_stack.clone().map(|it| it.1).sum();
-            parts.extend((known == 0).then_some((Blame { kind, ..unsampled }, all)));
-            parts.extend(with_stack.map(|&((_, stack), weight)| {
-                (
-                    Blame { kind, stack, is_before: false, ..unsampled },
-                    weight.saturating_mul(all) / known.max(1),
-                )
-            }));
-        }
-        if parts.is_empty() && !stacks.has_source(process, unsampled.stack) {
-            let in_range = |(name, time): (&NameId, &u64)| {
-                (Blame { range: Some(*name), ..unsampled }, u128::from(*time))
-            };
-            parts.extend(self.in_ranges.iter().map(in_range));
-            parts.sort_unstable();
-            parts.push((
-                unsampled,
-                u128::from(self.total_ns).saturating_sub(parts.iter().map(|it| it.1).sum()),
-            ));
-        }
-        let (mut time_left, mut weight_left) =
-            (self.total_ns, parts.iter().map(|it| it.1).sum::<u128>());
-        for (blame, weight) in parts {
-            let time = weight.saturating_mul(time_left.into()).checked_div(weight_left).unwrap_or(0)
-                as u64;
-            take(blame, time.min(time_left));
-            (time_left, weight_left) = (time_left.saturating_sub(time), weight_left - weight);
-        }
-        take(unsampled, time_left);
     }
 }

@@ -4,6 +4,7 @@
 
 mod attribution;
 mod causes;
+mod pool;
 mod python;
 #[cfg(test)]
 mod tests;
@@ -12,10 +13,11 @@ mod threads;
 use serde::{Deserialize, Serialize};
 use wavetap_profile::{Catalog, Frame};
 
-pub(crate) use attribution::{Attribution, Blame, IdleTime};
+pub(crate) use attribution::{Attribution, CLOCK_SLACK_NS, IdleTime, SHORT_CALL_NS};
 pub(crate) use causes::Causes;
+pub(crate) use pool::{Blame, Pool};
 pub(crate) use python::summarize as summarize_python;
-pub(crate) use threads::{Purpose, Threads};
+pub(crate) use threads::{Place, Process, Purpose, Threads};
 
 /// A place in the program.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

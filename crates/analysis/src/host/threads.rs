@@ -17,8 +17,10 @@ pub struct Threads(FxHashMap<ProcessId, Process>);
 
 #[derive(Default)]
 pub struct Process {
+    /// The event of each call that has one.
+    pub events: Vec<(Correlation, u64)>,
     /// Each with the index of its site.
-    calls: Coverage<(u32, Correlation)>,
+    pub calls: Coverage<(u32, Correlation)>,
     sites: IndexSet<Site, FxBuildHasher>,
     samples: BTreeMap<u32, Vec<ThreadSample>>,
     /// These are known once it is settled. The first is by the index of a site.
@@ -34,6 +36,7 @@ struct Site {
     thread: u32,
     name: NameId,
     kind: CallKind,
+    stream: Option<u32>,
     stack: Option<u32>,
 }
 
@@ -43,6 +46,8 @@ pub struct Place {
     /// An index into [`Process::threads`].
     pub thread: usize,
     pub name: NameId,
+    pub kind: CallKind,
+    pub stream: Option<u32>,
     pub stack: Option<u32>,
     pub purpose: Purpose,
     pub has_source: bool,
@@ -70,12 +75,19 @@ impl Threads {
     pub fn add_calls(&mut self, rows: &[Call]) {
         for rows in rows.chunk_by(|a, b| a.process == b.process) {
             let process = self.0.entry(rows[0].process).or_default();
-            let site =
-                |&Call { thread, name, kind, stack, .. }: &Call| Site { thread, name, kind, stack };
+            let site = |&Call { thread, name, kind, stream, stack, .. }: &Call| Site {
+                thread,
+                name,
+                kind,
+                stream,
+                stack,
+            };
             for rows in rows.chunk_by(|a, b| site(a) == site(b)) {
                 let index = process.sites.insert_full(site(&rows[0])).0 as u32;
-                for &Call { start_ns: start, end_ns: end, correlation, .. } in rows {
-                    process.calls.add(Span { start, end }, (index, Correlation::of(correlation)));
+                for &Call { start_ns: start, end_ns: end, correlation, event, .. } in rows {
+                    let id = Correlation::of(correlation);
+                    process.calls.add(Span { start, end }, (index, id));
+                    process.events.extend(event.map(|event| (id, event)));
                 }
             }
         }
@@ -94,6 +106,7 @@ impl Threads {
                 later.sites.iter().map(|it| own.sites.insert_full(*it).0 as u32).collect();
             later.calls.change_values(|(site, _)| *site = indices[*site as usize]);
             own.calls.merge(later.calls);
+            own.events.append(&mut later.events);
             later
                 .samples
                 .into_iter()
@@ -113,8 +126,10 @@ impl Threads {
         self.0.par_iter_mut().for_each(|(id, process)| {
             process.settle(*id, catalog);
             for thread in &mut process.threads {
-                thread.ranges =
-                    innermost(by_thread.get(&(*id, thread.id)).cloned().unwrap_or_default());
+                thread.ranges = innermost(
+                    by_thread.get(&(*id, thread.id)).cloned().unwrap_or_default(),
+                    catalog,
+                );
             }
         });
     }
@@ -127,6 +142,7 @@ impl Threads {
 impl Process {
     fn settle(&mut self, id: ProcessId, catalog: &Catalog) {
         self.calls.sort();
+        self.events.sort_unstable();
         self.sites.iter().for_each(|site| _ = self.samples.entry(site.thread).or_default());
         for (id, mut samples) in std::mem::take(&mut self.samples) {
             samples.sort_by_key(|sample| sample.start_ns);
@@ -135,14 +151,24 @@ impl Process {
         let index_of = |id| self.threads.binary_search_by_key(&id, |thread| thread.id).ok();
         self.main =
             catalog[id].pid.and_then(index_of).filter(|it| !self.threads[*it].samples.is_empty());
-        let place = |&Site { thread, name, kind, stack }: &Site| Place {
+        let place = |&Site { thread, name, kind, stream, stack }: &Site| Place {
             thread: index_of(thread).unwrap_or(0),
             name,
+            kind,
+            stream,
             stack,
             purpose: Purpose::of(&catalog.names[name], kind),
             has_source: catalog.stacks.has_source(id, stack),
         };
         self.places = self.sites.iter().map(place).collect();
+    }
+
+    /// The thread whose samples tell what led up to a call. A framework's worker launches what the main
+    /// thread has asked for.
+    #[inline]
+    pub fn witness(&self, place: &Place) -> usize {
+        let is_worker = !place.has_source || self.threads[place.thread].samples.is_empty();
+        self.main.filter(|_| is_worker).unwrap_or(place.thread)
     }
 
     /// Each with the index of its place.
@@ -164,9 +190,13 @@ impl Purpose {
     }
 }
 
-/// The stretches in which each range is the innermost.
-fn innermost(mut ranges: Vec<(Span, NameId)>) -> Vec<(Span, NameId)> {
+/// The stretches in which each range is the innermost. Of PyTorch's operators, only the one that the
+/// program called counts.
+fn innermost(mut ranges: Vec<(Span, NameId)>, catalog: &Catalog) -> Vec<(Span, NameId)> {
     ranges.sort_unstable_by_key(|(span, name)| (span.start, std::cmp::Reverse(span.end), *name));
+    ranges.dedup_by(|inner, (outer, name)| {
+        inner.0.end <= outer.end && catalog.names[*name].starts_with("aten::")
+    });
     let (mut stretches, mut open, mut start) = (Vec::new(), Vec::<(Span, NameId)>::new(), i64::MIN);
     for next in ranges.into_iter().map(Some).chain([None]) {
         let until = next.map_or(i64::MAX, |(span, _)| span.start);

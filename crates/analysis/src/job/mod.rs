@@ -17,6 +17,7 @@ use wavetap_profile::{Finding, GpuId, Identity, Operation};
 use wavetap_query::clocks::{Matched, Messages};
 use wavetap_topology::Gpu;
 
+pub(crate) use self::mpi::readiness;
 use crate::activity::{GpuActivity, Host, HostActivity, KernelTotals};
 use crate::host::IdleCause;
 

@@ -150,7 +150,7 @@ impl Mpi {
 
 /// For each part: when the last part that it waited for was begun, and by whom. `None` where that
 /// cannot be told.
-fn readiness(parts: &[&Message], catalog: &Catalog) -> Vec<Option<(i64, ProcessId)>> {
+pub fn readiness(parts: &[&Message], catalog: &Catalog) -> Vec<Option<(i64, ProcessId)>> {
     // Where the communicator is not known, all must have been in the call at one time.
     let overlap =
         || parts.iter().map(|it| it.called_ns).max() <= parts.iter().map(|it| it.end_ns).min();

@@ -81,6 +81,17 @@ impl Ceilings {
     }
 }
 
+/// A GPU's peaks by its data sheet.
+pub fn peaks(catalog: &Catalog, id: GpuId) -> BTreeMap<Roof, f64> {
+    data_sheet(catalog, id, &BTreeMap::new()).unwrap_or_default().1
+}
+
+/// The peaks of one compute unit of its architecture, whose ratios hold for any product.
+pub fn unit_peaks(catalog: &Catalog, id: GpuId) -> BTreeMap<Roof, f64> {
+    let unit = BTreeMap::from([("cu_per_gpu", 1.0), ("max_sclk", 1000.0)]);
+    data_sheet(catalog, id, &unit).unwrap_or_default().1
+}
+
 fn when(measured: &Measured) -> String {
     format!("by --measure on {}", measured.date.split('T').next().unwrap_or_default())
 }

@@ -20,6 +20,7 @@ use wavetap_profile::{Basis, Identity, Roof};
 use wavetap_topology::{Gpu, HipOrdinal};
 
 use crate::findings::FindingSummary;
+pub(crate) use ceilings::{peaks, unit_peaks};
 pub use fold::{RooflineFold, of_measured};
 
 /// The rooflines of a profile.

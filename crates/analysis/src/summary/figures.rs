@@ -13,6 +13,8 @@ use super::{
     RunSummary, Summarizer, Summary, Totals, operators,
 };
 use crate::activity::{GpuActivity, Host, KernelTotal, Tally, share};
+use crate::efficiency::Rates;
+use crate::explain::{Evidence, explain};
 use crate::findings::{self, may_lack_work};
 use crate::host::{Causes, Idle, Source, summarize_python};
 use crate::job;
@@ -90,21 +92,29 @@ impl<'a> Figures<'a> {
             .chain([all_kernels])
             .for_each(|it| all_work.merge(it));
 
-        let (job, mut found) = match filter.thins_out_work() {
-            true => Default::default(),
-            false => {
-                let gpus: Vec<_> = order.iter().map(|id| (*id, &self.activity[id])).collect();
-                let rounds = self.sums.rounds.matched(catalog, |gpu| filter.keeps_gpu(gpu));
-                job::summarize(
-                    &gpus,
-                    &self.sums.kernels,
-                    (&rounds, &self.sums.rounds.messages),
-                    &host,
-                )
-            }
-        };
         let by = grouper.as_ref().map(|grouper| grouper.by);
         let operator_calls = self.sums.operators.calls(&work.ranges, filter);
+        let activity: Vec<_> = order.iter().map(|id| (*id, &self.activity[id])).collect();
+        let rates = Rates::new(&activity, &operator_calls, catalog);
+        let (mut job, mut found, mut explanation) = (None, Vec::new(), Default::default());
+        if !filter.thins_out_work() {
+            let rounds = self.sums.rounds.matched(catalog, |gpu| filter.keeps_gpu(gpu));
+            let communication = (&rounds, &self.sums.rounds.messages);
+            (job, found) = job::summarize(&activity, &self.sums.kernels, communication, &host);
+            let straggler = job.as_ref().and_then(|job| job.straggler.as_ref());
+            let (ranges, rates, gpus) = (&work.ranges, &rates, &activity[..]);
+            let evidence = Evidence {
+                catalog,
+                origin,
+                gpus,
+                threads,
+                ranges,
+                communication,
+                straggler,
+                rates,
+            };
+            explanation = explain(&evidence, &self.sums.what_if);
+        }
         let idle_times = order.iter().map(|id| &self.activity[id].idle);
         let (groups, no_groups) =
             grouper.map(|it| it.finish(&operator_calls, idle_times, catalog)).unzip();
@@ -122,6 +132,8 @@ impl<'a> Figures<'a> {
         });
         let has_calls = work.calls.keys().any(|name| !catalog.names[*name].starts_with("MPI_"));
         Summary {
+            explanation,
+            efficiency: rates.summary(catalog),
             runs: (catalog.runs.iter())
                 .map(|run| RunSummary {
                     tool: run.tool.clone(),

@@ -18,7 +18,8 @@ use super::operators::Operators;
 use super::steps::Steps;
 use super::tracks::Tracks;
 use super::transfers::Transfers;
-use crate::activity::{KernelTotals, Kind, Shares, merge_maps};
+use crate::activity::{KernelTotals, Kind, Shares, WorkSite, merge_maps};
+use crate::explain::Supposition;
 use crate::host::Threads;
 
 /// The fold that summarises a profile. It keeps the work of each GPU apart, so that one scan gives
@@ -37,17 +38,20 @@ pub struct Summarizer {
     pub(super) steps: Steps,
     pub(super) tracks: Tracks,
     pub(super) grouper: Option<Grouper>,
+    pub(crate) what_if: Vec<Supposition>,
 }
 
 impl Sink for Summarizer {
     fn columns(&self) -> Columns {
-        const CALLER: &[&str] = &["correlation", "operator", "shapes", "step"];
+        const CALLER: &[&str] =
+            &["stream", "queue", "correlation", "graph", "operator", "shapes", "inputs", "step"];
         let own = (self.kernels.columns() | self.rounds.columns())
             .and::<Dispatch>(CALLER)
-            .and::<Transfer>(&["kind", "start_ns", "end_ns", "bytes"])
+            .and::<Transfer>(&["kind", "start_ns", "end_ns", "bytes", "pageable"])
             .and::<Transfer>(CALLER)
             .and::<Unfinished>(&[])
             .and::<Call>(&["thread", "name", "kind", "start_ns", "end_ns", "correlation", "stack"])
+            .and::<Call>(&["stream", "event"])
             .and_all::<ThreadSample>()
             .and_all::<Range>()
             .and_all::<Sample>()
@@ -132,7 +136,7 @@ impl Summarizer {
         self.kernels.add(rows);
         let share = self.shares.of(rows[0].lane);
         for row in rows {
-            share.add(Kind::of(row), row.span(), row.correlation);
+            share.add(WorkSite::of_kernel(row), row.span(), row.correlation);
             if let Some(step) = row.caller.step {
                 self.steps.add(step, row.lane.gpu, Kind::of(row), row.span());
             }
@@ -144,7 +148,7 @@ impl Summarizer {
 
     fn add_transfer(&mut self, row: &Transfer) {
         self.transfers.add(row);
-        self.shares.of(row.lane).add(Kind::Transfer, row.span(), row.correlation);
+        self.shares.of(row.lane).add(WorkSite::of_transfer(row), row.span(), row.correlation);
         if let Some(step) = row.caller.step {
             self.steps.add(step, row.lane.gpu, Kind::Transfer, row.span());
         }

@@ -194,10 +194,10 @@ impl Grouper {
         catalog: &Catalog,
     ) -> (Vec<Group>, Option<Finding>) {
         if self.by == GroupBy::Operator {
-            self.groups.extend(operator_calls.iter().map(|(key, tally)| {
-                let &CallKey { operator, shapes, transfer } = key;
-                (Key { name: Some(operator), shapes, transfer, size: None }, *tally)
-            }));
+            for (&CallKey { operator, shapes, transfer, .. }, tally) in operator_calls {
+                let key = Key { name: Some(operator), shapes, transfer, size: None };
+                self.groups.entry(key).or_default().merge(*tally);
+            }
         }
         for held in std::mem::take(&mut self.processes).into_values() {
             held.attribute(catalog, |name, work| {

@@ -1,12 +1,13 @@
 //! What the host's threads did: calls into the GPU runtimes, and the program's own ranges.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 use wavetap_profile::{Call, CallKind, Catalog, NameId, Range, Span, Total, TotalOf};
 
-use super::NamedTime;
 use super::ranges::Ranges;
+use super::{NamedTime, fold_numbered};
 use crate::activity::{HostEvent, LongEvents, Tally, merge_maps};
 
 #[derive(Default)]
@@ -76,11 +77,12 @@ impl HostWork {
 }
 
 pub fn by_falling_time(tallies: &FxHashMap<NameId, Tally>, catalog: &Catalog) -> Vec<NamedTime> {
-    let mut tallies: Vec<_> =
-        tallies.iter().map(|(name, tally)| (&catalog.names[*name], tally)).collect();
-    tallies.sort_by_key(|(name, tally)| (Reverse(tally.total), *name));
-    let named = |(name, tally): (&str, &Tally)| NamedTime {
-        name: name.to_owned(),
+    let named = tallies.iter().map(|(name, tally)| (&catalog.names[*name], tally));
+    let folded = fold_numbered(named, |tally| tally.count > catalog.processes().len() as u64);
+    let mut tallies = Vec::from_iter(folded.into_iter().map(|(name, all)| (name, Tally::sum(all))));
+    tallies.sort_by_key(|(_, tally)| Reverse(tally.total));
+    let named = |(name, tally): (Cow<'_, str>, Tally)| NamedTime {
+        name: name.into_owned(),
         count: tally.count,
         nested: tally.nested,
         time: tally.durations(),

@@ -8,9 +8,10 @@ use wavetap_query::{Error, Filter, Query};
 
 use super::figures::Figures;
 use super::{GroupBy, Summarizer, Summary};
+use crate::explain::Supposition;
 
 /// Another release may work out other figures. Between releases, the last number counts such changes.
-const NAME: &str = concat!("summary-", env!("CARGO_PKG_VERSION"), "-4");
+const NAME: &str = concat!("summary-", env!("CARGO_PKG_VERSION"), "-5");
 /// How many idle gaps a kept summary has.
 const KEPT_GAPS: usize = 100;
 /// Reading a row of a summary takes about as long as scanning this many dispatches. Those of the
@@ -19,13 +20,19 @@ const DISPATCHES_FOR_A_ROW: u64 = 50;
 
 impl Summary {
     /// The summary of what `query` asks for, with up to `most_gaps` idle gaps.
-    pub fn of(query: &Query, by: Option<GroupBy>, most_gaps: usize) -> Result<Self, Error> {
-        let may_be_kept = by.is_none() && most_gaps <= KEPT_GAPS;
+    pub fn of(
+        query: &Query,
+        by: Option<GroupBy>,
+        most_gaps: usize,
+        what_if: Vec<Supposition>,
+    ) -> Result<Self, Error> {
+        let may_be_kept = by.is_none() && what_if.is_empty() && most_gaps <= KEPT_GAPS;
         if let Some(mut kept) = may_be_kept.then(|| Self::kept(query)).flatten() {
             kept.idle_gaps.truncate(most_gaps);
             return Ok(kept);
         }
-        let (sums, catalog, filter) = query.fold(Summarizer::grouping(by))?;
+        let (mut sums, catalog, filter) = query.fold(Summarizer::grouping(by))?;
+        sums.what_if = what_if;
         Ok(sums.finish(&catalog, &filter, most_gaps))
     }
 

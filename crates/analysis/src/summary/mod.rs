@@ -9,6 +9,7 @@ mod groups;
 mod host;
 mod kept;
 mod launch_ranges;
+mod numbered;
 mod operators;
 mod packed;
 mod ranges;
@@ -24,11 +25,16 @@ use wavetap_profile::{FarEnd, Identity, LinkKind, TransferKind};
 use wavetap_topology::{CudaOrdinal, Gpu, HipOrdinal, HsaAgent};
 
 pub use crate::activity::{Durations, HostActivity, IdleGap};
+use crate::efficiency::Efficiency;
+use crate::explain::Explanation;
 use crate::findings::FindingSummary;
 use crate::host::{Idle, Python};
 use crate::job::Job;
 pub use fold::Summarizer;
 pub use groups::{Group, GroupBy};
+pub(crate) use numbered::fold_numbered;
+pub(crate) use operators::CallKey;
+pub(crate) use ranges::Ranges;
 pub use stack_times::{StackTimes, Weight, stack_times};
 pub use tracks::TrackSummary;
 
@@ -37,6 +43,11 @@ pub use tracks::TrackSummary;
 pub struct Summary {
     /// The runs of the program.
     pub runs: Vec<RunSummary>,
+    /// The steps, what bounds them, and what each fix is worth.
+    #[serde(flatten)]
+    pub explanation: Explanation,
+    /// Kernel time by class, and the rates of the operators whose shapes are known.
+    pub efficiency: Efficiency,
     /// Sums over all GPUs.
     pub totals: Totals,
     /// Every GPU, idle ones too, by host and in the order of the driver.
@@ -311,6 +322,7 @@ impl Summary {
         self.idle_gaps.truncate(count);
         self.idle.iter_mut().for_each(|idle| idle.causes.truncate(count));
         self.operators.truncate(count);
+        self.efficiency.operators.truncate(count);
         self.groups.iter_mut().for_each(|groups| groups.truncate(count));
         self.job.iter_mut().for_each(|job| job.collectives.truncate(count));
     }

@@ -30,6 +30,7 @@ pub struct Operators {
 pub struct CallKey {
     pub operator: NameId,
     pub shapes: Option<NameId>,
+    pub inputs: Option<NameId>,
     /// What a call does that launches no kernel.
     pub transfer: Option<TransferKind>,
 }
@@ -68,12 +69,12 @@ impl Operators {
     pub fn add_work(
         &mut self,
         (lane, correlation): (Lane, Option<u64>),
-        Caller { operator, shapes, .. }: Caller,
+        Caller { operator, shapes, inputs, .. }: Caller,
         transfer: Option<TransferKind>,
         span: Option<Span>,
     ) {
         let Some(operator) = operator else { return };
-        let key = (CallKey { operator, shapes, transfer }, lane.gpu);
+        let key = (CallKey { operator, shapes, inputs, transfer }, lane.gpu);
         let Some(correlation) = correlation else {
             return self.untied.entry(key).or_default().add(span);
         };
@@ -102,7 +103,7 @@ impl Operators {
     ) -> Vec<(CallKey, Tally)> {
         let work = self.work[&process].iter().filter(|((_, gpu), _)| filter.keeps_gpu(*gpu));
         let mut work: Vec<_> = work.map(|((key, _), rows)| (*key, rows)).collect();
-        work.sort_unstable_by_key(|(key, _)| (key.operator, key.shapes, key.transfer));
+        work.sort_unstable_by_key(|(key, _)| (key.operator, key.shapes, key.inputs, key.transfer));
         let launches = self.launches.get(&process).filter(|_| !work.is_empty());
         let mut launches: Vec<_> = launches.into_iter().flat_map(Packed::rows).collect();
         launches.sort_unstable();
@@ -116,7 +117,8 @@ impl Operators {
                 Some(Instance::Range(thread, nest.nearest(time)?))
             };
             let mut tallies = FxHashMap::<_, Tally>::default();
-            for work in work.chunk_by(|(a, _), (b, _)| a.shapes == b.shapes) {
+            for work in work.chunk_by(|(a, _), (b, _)| (a.shapes, a.inputs) == (b.shapes, b.inputs))
+            {
                 // Kernels are sorted first, so a call that has one is filed under them.
                 let mut calls = FxHashMap::<_, (CallKey, Option<u64>)>::default();
                 for (key, rows) in work {

@@ -46,6 +46,20 @@ impl Ranges {
         merge_maps(&mut self.others, later.others, Tally::merge);
     }
 
+    /// The pushed ranges of a process that start in `stretch`, for each name and thread.
+    pub fn starting_in(&self, process: ProcessId, stretch: Span) -> Vec<(NameId, Vec<Span>)> {
+        let spans = |rows: &Packed<3>| {
+            let rows = rows.rows().filter(|[start, _, is_filtered_out]| {
+                *is_filtered_out == 0 && (stretch.start..=stretch.end).contains(start)
+            });
+            Vec::from_iter(
+                rows.map(|[start, length, _]| Span { start, end: start.wrapping_add(length) }),
+            )
+        };
+        let own = self.pushed.par_iter().filter(|(key, _)| key.1 == process);
+        own.map(|(key, rows)| (key.0, spans(rows))).filter(|(_, spans)| !spans.is_empty()).collect()
+    }
+
     /// A range within another of its name adds to the count, and not to the time.
     pub fn tallies(&self) -> FxHashMap<NameId, Tally> {
         let tally = |(key, _): (&Key, _)| {

@@ -26,7 +26,7 @@ pub struct Options {
     /// Another run of NEW
     #[arg(long = "new", value_name = "PATH")]
     more_new: Vec<PathBuf>,
-    /// Exit with 1 if a kernel, or all together, got slower by more than this and the spread, or if
+    /// Exit with 1 if a step, a kernel or all kernels got slower by more than this and the spread, or if
     /// NEW failed or lacks work
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     fail_above: Option<f64>,

@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use wavetap_analysis::explain::Supposition;
 use wavetap_analysis::summary::{GroupBy, Summary};
 use wavetap_query::Query;
 use wavetap_terminal::report::Report;
@@ -22,11 +23,15 @@ pub struct Options {
     /// Add the GPU work up by this
     #[arg(long, value_name = "WHAT", ignore_case = true)]
     by: Option<By>,
+    /// Work out how long a step would take with kernel:REGEX, function:REGEX, launches, copies or
+    /// communication gone or, with =2x, twice as fast; may be repeated
+    #[arg(long, value_name = "CHANGE", conflicts_with_all = ["by", "kernel"])]
+    what_if: Vec<Supposition>,
     /// Print JSON
     #[arg(long)]
     json: bool,
     /// Only the breakdown of each rank, worked out in SQL by this Ballista scheduler
-    #[arg(long, value_name = "URL", conflicts_with_all = ["top", "by"])]
+    #[arg(long, value_name = "URL", conflicts_with_all = ["top", "by", "what_if"])]
     cluster: Option<String>,
 }
 
@@ -64,11 +69,18 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     if let Some(url) = &options.cluster {
         return super::sql::job_summary(&query, url, options.json);
     }
-    print(&query, options.top, options.by, options.json).map(|()| ExitCode::SUCCESS)
+    print(&query, options.top, options.by, options.what_if, options.json)
+        .map(|()| ExitCode::SUCCESS)
 }
 
-pub fn print(query: &Query, top: Option<usize>, by: Option<By>, json: bool) -> anyhow::Result<()> {
-    let mut summary = Summary::of(query, by.map(GroupBy::from), top.unwrap_or(IDLE_GAPS))?;
+pub fn print(
+    query: &Query,
+    top: Option<usize>,
+    by: Option<By>,
+    what_if: Vec<Supposition>,
+    json: bool,
+) -> anyhow::Result<()> {
+    let mut summary = Summary::of(query, by.map(GroupBy::from), top.unwrap_or(IDLE_GAPS), what_if)?;
     if json {
         summary.keep_top(top.unwrap_or(usize::MAX));
         output::print_json(&summary)

@@ -202,8 +202,7 @@ fn check_python(python: &Path, has_gil: bool) {
 fn each_release_of_python_gives_its_lines_its_lock_and_its_collector() {
     let folders =
         ["python-3.9", "python-3.10", "python-3.11", "pytorch", "python-3.13", "python-3.14"];
-    for python in
-        folders.into_iter().filter_map(|folder| test_tool(&format!("{folder}/bin/python")))
+    for python in folders.into_iter().filter_map(|folder| test_tool(format!("{folder}/bin/python")))
     {
         println!("{}", python.display());
         check_python(&python, true);

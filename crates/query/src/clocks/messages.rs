@@ -30,7 +30,12 @@ impl Messages {
 
     /// All parts, with those of each operation together. A send comes before its receive.
     pub fn matched(&self) -> MatchedMessages<'_> {
-        let mut parts = Vec::from_iter(&self.0);
+        self.matched_among(|_| true)
+    }
+
+    /// The same for some of the parts.
+    pub fn matched_among(&self, is_chosen: impl Fn(&Message) -> bool) -> MatchedMessages<'_> {
+        let mut parts = Vec::from_iter(self.0.iter().filter(|part| is_chosen(part)));
         parts.sort_by_cached_key(|part| {
             (key(part), part.operation, part.rank, part.process, part.start_ns)
         });

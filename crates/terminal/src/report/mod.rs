@@ -1,5 +1,7 @@
 //! `wavetap report`: a summary on one screen.
 
+pub(crate) mod answer;
+mod efficiency;
 mod groups;
 mod host;
 mod job;
@@ -14,6 +16,7 @@ use wavetap_profile::Identity;
 use wavetap_profile::units::{bytes, counted, duration, grouped};
 
 use crate::findings;
+use crate::kernel_names::shortened;
 use crate::table::Heading::{Left, Right};
 use crate::table::{Table, cell, percent, time};
 use crate::text::{clipped, left_out};
@@ -34,6 +37,9 @@ impl Display for Report<'_> {
         // A thread trace alone says nothing of how busy a GPU was.
         if totals.instruction_traces == 0 || totals.dispatches + totals.transfers > 0 {
             self.heading(f)?;
+            if self.summary.by.is_none() {
+                self.answer(f)?;
+            }
             self.gpus(f)?;
         } else {
             writeln!(f, "This profile has no timeline of kernels.")?;
@@ -47,12 +53,17 @@ impl Display for Report<'_> {
         self.idle(f)?;
         self.python(f)?;
         self.kernels(f)?;
+        self.efficiency(f)?;
         self.operators(f)?;
-        self.steps(f)?;
+        if !self.is_brief() {
+            self.steps(f)?;
+        }
         self.transfers(f)?;
         self.named_times(f, "API calls", &self.summary.calls)?;
         self.named_times(f, "Ranges", &self.summary.ranges)?;
-        self.gaps(f)?;
+        if !self.is_brief() {
+            self.gaps(f)?;
+        }
         if totals.instruction_traces > 0 {
             let count = counted(totals.instruction_traces, "dispatch", "dispatches");
             writeln!(f, "\n`wavetap isa` shows the instructions of {count} by cost.")?;
@@ -69,12 +80,21 @@ impl Report<'_> {
         rows: &'r [T],
         usual: usize,
     ) -> (&'r [T], String) {
+        let usual = if self.is_brief() { usual - usual / 3 } else { usual };
         let shown = &rows[..rows.len().min(self.top.unwrap_or(usual))];
         if shown.len() == rows.len() {
             (shown, title.to_owned())
         } else {
             (shown, format!("{title} (top {} of {})", shown.len(), grouped(rows.len() as u64)))
         }
+    }
+
+    /// Whether the tables leave room for an answer about steps, which says what some of them would.
+    fn is_brief(&self) -> bool {
+        let explanation = &self.summary.explanation;
+        let has_steps =
+            explanation.step.as_ref().is_some_and(|step| step.repeats && step.count > 1);
+        self.top.is_none() && has_steps && explanation.advice_withheld.is_none()
     }
 
     /// Prints a table after an empty line, with its last column cut to the width.
@@ -199,9 +219,12 @@ impl Report<'_> {
             Left("GPU"),
             Left(&title),
         ]);
-        for kernel in kernels {
-            let name =
-                clipped(kernel.name.strip_prefix("void ").unwrap_or(&kernel.name), self.width);
+        let used = kernels
+            .iter()
+            .map(|kernel| place(kernel).len() + grouped(kernel.dispatches).len().max(5));
+        let width = self.width.saturating_sub(used.max().unwrap_or(0) + 30).max(30);
+        let names = Vec::from_iter(self.summary.kernels.iter().map(|kernel| &*kernel.name));
+        for (kernel, name) in kernels.iter().zip(shortened(&names, kernels.len(), width)) {
             let (total, mean) = (time(kernel.time.total_ns), time(kernel.time.mean_ns));
             table.row([
                 total,

@@ -163,7 +163,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     }
     if options.rocprof.stats && outcome.is_last {
         // The program's status is passed on even if this fails.
-        if let Err(error) = super::report::print(&query, None, None, false) {
+        if let Err(error) = super::report::print(&query, None, None, Vec::new(), false) {
             output::note(format_args!("error: {error:#}"));
         }
     }

@@ -1,0 +1,77 @@
+//! What the pieces of GPU work from one place in a program have in common.
+
+use std::hash::{Hash, Hasher};
+
+use wavetap_profile::{Caller, Dispatch, NameId, Transfer, TransferKind};
+
+use super::Kind;
+
+/// A copy's size keeps this many of its highest bits, so that sizes which follow the input make few sites.
+const SIZE_BITS: u32 = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct WorkSite {
+    pub kind: Kind,
+    pub task: Task,
+    /// Where the stream is unknown, the queue.
+    pub stream: Option<u32>,
+    /// Without its step.
+    pub caller: Caller,
+    pub is_in_graph: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Task {
+    Kernel(NameId),
+    Transfer { kind: TransferKind, bytes: Option<u64>, pageable: Option<bool> },
+}
+
+impl WorkSite {
+    #[inline]
+    pub fn of_kernel(row: &Dispatch) -> Self {
+        Self {
+            kind: Kind::of(row),
+            task: Task::Kernel(row.kernel),
+            stream: row.lane.stream.or(row.lane.queue),
+            caller: Caller { step: None, ..row.caller },
+            is_in_graph: row.graph,
+        }
+    }
+
+    pub fn of_transfer(row: &Transfer) -> Self {
+        let rounded = |bytes: u64| {
+            let dropped = (u64::BITS - bytes.leading_zeros()).saturating_sub(SIZE_BITS);
+            bytes >> dropped << dropped
+        };
+        Self {
+            kind: Kind::Transfer,
+            task: Task::Transfer {
+                kind: row.kind,
+                bytes: row.bytes.map(rounded),
+                pageable: row.pageable,
+            },
+            stream: row.lane.stream.or(row.lane.queue),
+            caller: Caller { step: None, ..row.caller },
+            is_in_graph: row.graph,
+        }
+    }
+
+    pub fn kernel(&self) -> Option<NameId> {
+        match self.task {
+            Task::Kernel(name) => Some(name),
+            Task::Transfer { .. } => None,
+        }
+    }
+}
+
+/// Hashes only the fields that tend to differ.
+impl Hash for WorkSite {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self.task {
+            Task::Kernel(name) => name.hash(state),
+            Task::Transfer { bytes, .. } => bytes.hash(state),
+        }
+        (self.stream.unwrap_or(0), self.caller.shapes.unwrap_or_default()).hash(state);
+    }
+}

@@ -1,0 +1,78 @@
+//! The GPU waits while the host does something else.
+
+use super::{Place, Proposal, heaviest};
+use crate::explain::activity::What;
+use crate::explain::graph::Effect;
+use crate::explain::host_tasks::HostTask;
+use crate::explain::steady::{Change, Steady};
+use crate::host::IdleKind;
+
+pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
+    let propose = |task: HostTask| {
+        let (change, total_ns) = without(steady, |other| other == task);
+        let (name, time) = (task.name(steady.catalog()), steady.time_in_step(total_ns));
+        let (message, fix) = match task.kind {
+            IdleKind::Gil => (
+                format!("The launching thread waits {time} for Python's GIL"),
+                "Move the other threads' Python work into processes",
+            ),
+            IdleKind::GarbageCollection => (
+                format!("Python's garbage collector takes {time}"),
+                "Call gc.freeze() after the set-up, or collect by hand now and then",
+            ),
+            IdleKind::Blocked => (
+                format!("The host is blocked in {name} for {time} while the GPU waits"),
+                "Fetch that ahead of time, with more workers or a deeper queue",
+            ),
+            _ => (
+                format!("The host spends {time} in {name} while the GPU waits"),
+                "Do that on the GPU, or ahead of time on another thread or process",
+            ),
+        };
+        Proposal::new(
+            change,
+            Place { line: task.line, range: task.range, kernel: None },
+            message,
+            fix,
+        )
+    };
+    heaviest(on_path(steady).filter(|(task, _)| !task.compiles)).map(propose).collect()
+}
+
+/// The host's tasks, with their time on the critical path.
+pub fn on_path(steady: &Steady<'_, '_>) -> impl Iterator<Item = (HostTask, u64)> {
+    steady.on_path().flat_map(|(activity, usage)| {
+        let portions = if let What::Host(portions) = &activity.what { &portions[..] } else { &[] };
+        portions
+            .iter()
+            .filter_map(move |it| Some((it.task?, (it.share * usage.path_ns as f64) as u64)))
+    })
+}
+
+/// The change that takes some tasks away, and their time on the critical path.
+pub fn without(steady: &Steady<'_, '_>, is_gone: impl Fn(HostTask) -> bool) -> (Change, u64) {
+    let change = steady.change(|activity, _| {
+        let What::Host(portions) = &activity.what else { return None };
+        let gone = portions.iter().filter(|portion| portion.task.is_some_and(&is_gone));
+        gone.map(|portion| portion.share).reduce(|a, b| a + b).map(Effect::Shorten)
+    });
+    (change, on_path(steady).filter(|(task, _)| is_gone(*task)).map(|(_, ns)| ns).sum())
+}
+
+#[cfg(test)]
+mod tests {
+    use wavetap_profile::ThreadState::Running;
+
+    use crate::fixture::advice;
+
+    #[test]
+    fn host_work_saves_what_the_gpu_does_not_hide() {
+        let found = advice(|step| _ = step.at(1).spend(8000, Running).at(2).launch("a", 2000));
+        assert_eq!(found, [("host_work".to_owned(), Some(1), 75)]);
+    }
+
+    #[test]
+    fn host_work_behind_a_longer_kernel_saves_nothing() {
+        assert_eq!(advice(|step| _ = step.at(1).spend(8000, Running).at(2).launch("a", 9000)), []);
+    }
+}

@@ -1,0 +1,68 @@
+//! The kernels are shorter than their launches.
+
+use wavetap_profile::units::{duration, grouped};
+
+use super::{Place, Proposal};
+use crate::activity::Kind;
+use crate::explain::activity::{Activity, What};
+use crate::explain::graph::Effect;
+use crate::explain::steady::Steady;
+
+/// With fewer launches in all, their cost is that of starting up.
+const FEWEST_KERNELS: u64 = 100;
+
+/// How much of an activity goes if launching costs nothing.
+pub fn launching_share(activity: &Activity<'_>) -> f64 {
+    match &activity.what {
+        What::Host(portions) => {
+            portions.iter().filter(|it| it.task.is_none()).map(|it| it.share).sum()
+        }
+        What::Call(call) => call.role.is_launching().into(),
+        What::Latency => 1.0,
+        _ => 0.0,
+    }
+}
+
+pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
+    let launched = steady.change(|activity, _| match activity.what {
+        What::Work { site, .. } if site.kind != Kind::Transfer && !site.is_in_graph => {
+            Some(Effect::Shorten(0.0))
+        }
+        _ => None,
+    });
+    let kernels = steady.usage_of(&launched, |_| true);
+    if kernels.count < FEWEST_KERNELS {
+        return Vec::new();
+    }
+    let (each, mean) =
+        (steady.per_step(kernels.count).round() as u64, duration(kernels.mean_ns() as u64));
+    let message = match each {
+        ..=1 => format!("Kernels of {mean} each wait for their launches"),
+        _ => format!("{} kernels of {mean} each wait for their launches", grouped(each)),
+    };
+    let place =
+        Place { line: steady.place_of(&launched, |_, usage| usage.count).line, ..Place::default() };
+    let change = steady.change(|activity, _| {
+        Some(launching_share(activity)).filter(|it| *it > 0.0).map(Effect::Shorten)
+    });
+    vec![Proposal::new(change, place, message, "Capture them in a graph, or fuse them")]
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::advice;
+
+    #[test]
+    fn short_kernels_wait_for_their_launches() {
+        let found = advice(|step| (0..100).for_each(|_| _ = step.at(1).pass(15).launch("a", 4)));
+        assert_eq!(found, [("launch_bound".to_owned(), Some(1), 75)]);
+    }
+
+    #[test]
+    fn long_kernels_do_not() {
+        assert_eq!(
+            advice(|step| (0..100).for_each(|_| _ = step.at(1).pass(15).launch("a", 40))),
+            []
+        );
+    }
+}

@@ -1,0 +1,208 @@
+//! Each rule proposes changes to the graph, and a replay says what they are worth.
+
+mod allocation;
+mod communication;
+mod compilation;
+mod host_work;
+mod kernel;
+pub mod launch_bound;
+mod pageable_copy;
+mod precision;
+mod straggler;
+mod sync;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+use wavetap_profile::units::{duration, figure};
+use wavetap_profile::{Frame, NameId};
+
+use super::activity::{Activity, What};
+use super::graph::Effect;
+use super::steady::{Change, Steady, Usage};
+use super::{Advice, Saving};
+use crate::host::Source;
+
+type Rule = fn(&Steady<'_, '_>) -> Vec<Proposal>;
+
+/// Where two save about the same, the earlier rule comes first. Those down to `launch_bound` remove no
+/// useful work.
+const RULES: [(&str, Rule); 10] = [
+    ("straggler", straggler::propose),
+    ("pageable_copy", pageable_copy::propose),
+    ("allocation", allocation::propose),
+    ("compilation", compilation::propose),
+    ("sync", sync::propose),
+    ("launch_bound", launch_bound::propose),
+    ("host_work", host_work::propose),
+    ("communication", communication::propose),
+    ("precision", precision::propose),
+    ("kernel", kernel::propose),
+];
+
+/// A smaller part of the time, or less time in all, is not worth a change to the program.
+const LEAST_SHARE: f64 = 0.03;
+const LEAST_SAVING_NS: i64 = 1_000_000;
+/// Savings are about the same if they differ by less than one part in this many.
+const PARTS_OF_SAVING: i64 = 10;
+/// How many places one rule proposes a change for.
+const PLACES: usize = 4;
+
+pub struct Proposal {
+    change: Change,
+    /// The most that the fix can save, if the replay does not know that.
+    most_ns: Option<u64>,
+    message: String,
+    fix: &'static str,
+    place: Place,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    line: Option<Frame>,
+    range: Option<NameId>,
+    kernel: Option<NameId>,
+}
+
+/// The advice, and what it saves together.
+pub fn give(steady: &Steady<'_, '_>) -> (Vec<Advice>, Option<Saving>) {
+    let proposals = RULES.par_iter().enumerate().flat_map(|(rule, (_, propose))| {
+        propose(steady).into_par_iter().map(move |proposal| (rule, proposal))
+    });
+    let mut all: Vec<_> =
+        proposals.filter_map(|(rule, it)| Some((it.worth(steady)?, rule, it))).collect();
+    // What makes one rank slow is told once.
+    let slow_rank =
+        all.iter().find(|(_, rule, _)| *rule == 0).map(|(gain, _, it)| (*gain, it.place));
+    all.retain(|(gain, rule, it)| {
+        *rule == 0
+            || slow_rank
+                .is_none_or(|(own, place)| place.line != it.place.line || *gain > own + own / 2)
+    });
+    all.sort_by_key(|(gain, rule, _)| (Reverse(*gain), *rule));
+    for first in 0..all.len() {
+        let least = all[first].0 - all[first].0 / PARTS_OF_SAVING;
+        let next =
+            (first..all.len()).take_while(|it| all[*it].0 >= least).min_by_key(|it| all[*it].1);
+        all[first..=next.unwrap_or(first)].rotate_right(1);
+        let most = all[first].0;
+        all[first..].iter_mut().for_each(|(gain, ..)| *gain = most.min(*gain));
+    }
+
+    let together = (!all.is_empty()).then(|| {
+        let gain = steady.gain(all.iter().map(|(.., it)| &it.change));
+        let is_capped = all.iter().any(|(.., it)| it.most_ns.is_some());
+        steady.saving(if is_capped {
+            gain.min(all.iter().map(|(gain, ..)| gain).sum())
+        } else {
+            gain
+        })
+    });
+    let name = |name: Option<NameId>| name.map(|name| steady.catalog().names[name].to_owned());
+    let advice =
+        |(gain, rule, Proposal { message, fix, place, .. }): (i64, usize, Proposal)| Advice {
+            code: RULES[rule].0.to_owned(),
+            message,
+            fix: fix.to_owned(),
+            kernel: name(place.kernel),
+            source: place.line.map(|line| Source::of(line, steady.catalog())),
+            range: name(place.range)
+                .or_else(|| steady.division.range.clone().filter(|_| place.line.is_none())),
+            saving: steady.saving(gain),
+        };
+    (all.into_iter().map(advice).collect(), together)
+}
+
+impl Proposal {
+    fn new(change: Change, place: Place, message: String, fix: &'static str) -> Self {
+        Self { change, most_ns: None, message, fix, place }
+    }
+
+    /// What it saves, if that is enough.
+    fn worth(&self, steady: &Steady<'_, '_>) -> Option<i64> {
+        let is_enough = |gain: &i64| {
+            *gain >= LEAST_SAVING_NS && steady.saving(*gain).saving_share >= LEAST_SHARE
+        };
+        // No more can be gained than the critical path loses, unless it takes another way.
+        let most = steady.changed(&self.change).map(|(_, usage, effect)| match effect {
+            Effect::Shorten(part) => usage.path_ns as f64 * part,
+            Effect::Remove if usage.is_on_path => f64::INFINITY,
+            Effect::Remove => 0.0,
+        });
+        is_enough(&(most.sum::<f64>().min(steady.total_ns as f64) as i64)).then_some(())?;
+        Some(steady.gain([&self.change]).min(self.most_ns.map_or(i64::MAX, u64::cast_signed)))
+            .filter(is_enough)
+    }
+}
+
+impl Steady<'_, '_> {
+    /// The line and the operator with the most `weight`, among the activities of a change.
+    fn place_of(&self, change: &Change, weight: impl Fn(&Activity<'_>, Usage) -> u64) -> Place {
+        let weighed =
+            self.changed(change).map(|(activity, usage, _)| (activity, weight(activity, usage)));
+        let weighed = Vec::from_iter(
+            weighed
+                .filter(|(_, weight)| *weight > 0)
+                .map(|(it, weight)| (it, it.line(self.catalog()), weight)),
+        );
+        let line =
+            heaviest(weighed.iter().map(|(_, line, weight)| (*line, *weight))).next().flatten();
+        let there = weighed.iter().filter(|(_, own, _)| *own == line);
+        let range = heaviest(there.clone().map(|(it, _, weight)| (it.operator(), *weight)))
+            .next()
+            .flatten();
+        let kernels = there.filter_map(|(activity, _, weight)| match activity.what {
+            What::Work { site, .. } => Some((site.kernel()?, *weight)),
+            _ => None,
+        });
+        Place { line, range, kernel: heaviest(kernels).next() }
+    }
+
+    /// The count and the time of the activities of a change that are `is_counted`, in the process that
+    /// spends most time on them.
+    fn usage_of(&self, change: &Change, is_counted: impl Fn(&What<'_>) -> bool) -> Usage {
+        let mut processes = BTreeMap::<_, Usage>::new();
+        for (activity, usage, _) in
+            self.changed(change).filter(|(activity, ..)| is_counted(&activity.what))
+        {
+            let sum = processes.entry(activity.process).or_default();
+            (sum.count, sum.total_ns) =
+                (sum.count + usage.count, sum.total_ns.saturating_add(usage.total_ns));
+        }
+        processes.into_values().max_by_key(|usage| usage.total_ns).unwrap_or_default()
+    }
+
+    /// `12 ms a step`
+    fn time_in_step(&self, total_ns: u64) -> String {
+        duration(self.per_step(total_ns) as u64)
+            + if self.division.repeats { " a step" } else { "" }
+    }
+
+    /// `3 times a step`
+    fn times_in_step(&self, count: u64) -> String {
+        let times = |count: f64| {
+            if count.round() == 1.0 {
+                "once".to_owned()
+            } else {
+                format!("{} times", figure(count.round()))
+            }
+        };
+        match self.per_step(count) {
+            _ if !self.division.repeats => times(count as f64),
+            each if each < 0.9 => {
+                format!("{} in {} steps", times(count as f64), self.durations.len())
+            }
+            each => times(each) + " a step",
+        }
+    }
+}
+
+/// The first few keys, by the falling sum of their weights.
+fn heaviest<K: Ord>(weights: impl Iterator<Item = (K, u64)>) -> impl Iterator<Item = K> {
+    let mut sums = BTreeMap::<_, u128>::new();
+    weights.for_each(|(key, weight)| *sums.entry(key).or_default() += u128::from(weight));
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_by_key(|(_, sum)| Reverse(*sum));
+    sums.into_iter().take(PLACES).map(|(key, _)| key)
+}

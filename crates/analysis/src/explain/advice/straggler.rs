@@ -1,0 +1,63 @@
+//! One rank keeps the others waiting.
+
+use std::collections::BTreeMap;
+
+use wavetap_query::clocks::median;
+
+use super::{Place, Proposal};
+use crate::explain::activity::{Topic, What};
+use crate::explain::graph::Effect;
+use crate::explain::short_name;
+use crate::explain::steady::Steady;
+
+/// The change has that rank take no longer for anything than the median of the others.
+pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
+    let catalog = steady.catalog();
+    let seat = steady.evidence.straggler.map(|straggler| &straggler.seat);
+    let Some((seat, slow)) = seat.and_then(|seat| Some((seat, catalog.process_id(&seat.process)?)))
+    else {
+        return Vec::new();
+    };
+    let mut times = BTreeMap::<_, BTreeMap<_, f64>>::new();
+    for (activity, usage) in
+        steady.all().filter(|(it, usage)| usage.count > 0 && !matches!(it.what, What::Wait(_)))
+    {
+        for (topic, share) in activity.topics(catalog) {
+            *times.entry(activity.process).or_default().entry(topic).or_default() +=
+                share * usage.total_ns as f64;
+        }
+    }
+    let own = times.remove(&slow).unwrap_or_default();
+    let excess = |(topic, ns): (&Topic, &f64)| {
+        let usual =
+            median(times.values().map(|others| others.get(topic).map_or(0, |ns| *ns as u64)))?;
+        Some((*topic, ns - usual as f64)).filter(|(_, excess)| *excess > 0.0)
+    };
+    let excess = BTreeMap::from_iter(own.iter().filter_map(excess));
+    let Some((&topic, &most)) = excess.iter().max_by(|a, b| a.1.total_cmp(b.1)) else {
+        return Vec::new();
+    };
+    let change = steady.change(|activity, _| {
+        let topics = (activity.process == slow).then(|| activity.topics(catalog))?.into_iter();
+        let parts =
+            topics.filter_map(|(topic, share)| Some(share * excess.get(&topic)? / own[&topic]));
+        parts.reduce(|a, b| a + b).map(Effect::Shorten)
+    });
+    let place = match topic {
+        Topic::Host(task) => Place { line: task.line, range: task.range, kernel: None },
+        _ => steady.place_of(&change, |it, usage| {
+            if it.topics(catalog)[..] == [(topic, 1.0)] { usage.total_ns } else { 0 }
+        }),
+    };
+    let message = format!(
+        "The others wait for {}, which spends {} longer than they do in {}",
+        seat.rank.map_or(catalog[slow].label(), |rank| format!("rank {rank}")),
+        steady.time_in_step(most as u64),
+        short_name(&topic.cause(0, catalog).name),
+    );
+    let fix = match topic {
+        Topic::Kernel(_) => "Share that work out evenly, or check that GPU's clock",
+        _ => "Share that work out evenly, or take it out of the step",
+    };
+    vec![Proposal::new(change, place, message, fix)]
+}

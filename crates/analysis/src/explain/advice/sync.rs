@@ -1,0 +1,78 @@
+//! The host waits for the GPU, which then waits for the host.
+
+use super::{Proposal, heaviest};
+use crate::explain::activity::{Activity, CallSite, What};
+use crate::explain::graph::Effect;
+use crate::explain::role::Role;
+use crate::explain::steady::{Change, Steady};
+
+const FIX: &str = "Keep the result on the GPU, or wait for it later, once more work is queued";
+
+fn wait_of(activity: &Activity<'_>) -> Option<CallSite> {
+    if let What::Wait(call) = activity.what {
+        Some(call).filter(|call| call.role != Role::Free)
+    } else {
+        None
+    }
+}
+
+pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
+    // Reading a value back is a copy and then a wait, from one line or operator.
+    let place = |activity: &Activity<'_>| {
+        let (call, line) = (wait_of(activity)?, activity.line(steady.catalog()));
+        Some((line, line.is_none().then_some(call.operator.unwrap_or(call.name))))
+    };
+    let waits = steady.on_path().filter(|(_, usage)| usage.count > 0);
+    let places = Vec::from_iter(heaviest(
+        waits.filter_map(|(it, usage)| Some((place(it)?, usage.total_ns))),
+    ));
+    let at = |own| steady.change(|it, _| (place(it) == Some(own)).then_some(Effect::Remove));
+    let each = Vec::from_iter(places.iter().map(|own| describe(steady, at(*own), "")));
+    if places.is_empty() || each.iter().any(|proposal| proposal.worth(steady).is_some()) {
+        return each;
+    }
+    // Where one wait goes, the next may take its place.
+    vec![describe(
+        steady,
+        steady.change(|it, _| wait_of(it).map(|_| Effect::Remove)),
+        " and elsewhere",
+    )]
+}
+
+fn describe(steady: &Steady<'_, '_>, change: Change, others: &str) -> Proposal {
+    let calls =
+        steady.changed(&change).filter_map(|(it, usage, _)| Some((wait_of(it)?, usage.total_ns)));
+    let name = heaviest(calls.map(|(call, ns)| (call.operator.unwrap_or(call.name), ns)))
+        .next()
+        .unwrap_or_default();
+    let message = format!(
+        "The host waits {} for the GPU in {}{others}, and the GPU then runs out of work",
+        steady.time_in_step(steady.usage_of(&change, |_| true).total_ns),
+        &steady.catalog().names[name],
+    );
+    let place = steady.place_of(&change, |_, usage| usage.total_ns);
+    Proposal::new(change, place, message, FIX)
+}
+
+#[cfg(test)]
+mod tests {
+    use wavetap_profile::ThreadState::Running;
+
+    use crate::fixture::advice;
+
+    #[test]
+    fn a_wait_comes_before_the_host_work_that_it_exposes() {
+        let found = advice(|step| {
+            _ = step.at(1).launch("a", 6000).at(2).synchronize().at(3).spend(4000, Running)
+        });
+        assert_eq!(
+            found,
+            [("sync".to_owned(), Some(2), 40), ("host_work".to_owned(), Some(3), 40)]
+        );
+    }
+
+    #[test]
+    fn a_wait_that_the_next_launch_follows_at_once_costs_nothing() {
+        assert_eq!(advice(|step| _ = step.at(1).launch("a", 6000).at(2).synchronize()), []);
+    }
+}

@@ -1,0 +1,282 @@
+//! The events that are explained: all of a short profile, and the middle of a long one.
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use wavetap_profile::{Catalog, GpuId, ProcessId, Span, Stretches};
+
+use super::Evidence;
+use super::role::Role;
+use crate::activity::{Correlation, Share, WorkSite};
+use crate::host::{Place, Process, SHORT_CALL_NS};
+
+/// An excerpt has this many events, or one in [`PARTS_OF_PROFILE`] if that is more. So explaining
+/// takes less time and memory than reading.
+const EVENTS: f64 = 250_000.0;
+const PARTS_OF_PROFILE: f64 = 64.0;
+/// Of several captures, the busiest among this many of the longest is explained.
+const CAPTURES: usize = 16;
+/// So many questions in a row, no further apart than this, are a wait.
+const POLLS: u32 = 4;
+const POLL_PERIOD_NS: u64 = 1_500_000;
+/// Within these limits, sums and differences of times cannot overflow.
+const ALL_TIME: Span = Span { start: -1 << 62, end: 1 << 62 };
+const LONGEST_NS: u64 = 1 << 50;
+
+pub struct Excerpt<'a> {
+    pub span: Span,
+    /// Whether events were left out before and after it.
+    pub is_cut: bool,
+    /// The first is the process with the most work.
+    pub parts: Vec<Part<'a>>,
+}
+
+/// What one process did.
+pub struct Part<'a> {
+    pub process: ProcessId,
+    pub host: Option<&'a Process>,
+    /// The calls that bear on the order of things, by start. None lies within another of its thread.
+    pub calls: Vec<Call>,
+    /// By start.
+    pub work: Vec<Work>,
+    pub sites: Vec<(GpuId, &'a WorkSite)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub span: Span,
+    pub id: Correlation,
+    pub role: Role,
+    /// Indices into the places and the threads of its process.
+    pub place: u32,
+    pub thread: u32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Work {
+    pub span: Span,
+    /// When its call began, or failing that when it did.
+    pub launched: i64,
+    /// Indices into the sites and the calls of its part.
+    pub site: u32,
+    pub call: Option<u32>,
+}
+
+type Shares<'a> = Vec<(GpuId, &'a Share)>;
+
+impl<'a> Excerpt<'a> {
+    /// `None` if there is no timed work.
+    pub fn of(evidence: &Evidence<'a>) -> Option<Self> {
+        let mut processes = BTreeMap::<_, Shares<'a>>::new();
+        for &(gpu, activity) in evidence.gpus {
+            for (process, share) in activity.shares.iter().filter(|(_, share)| share.span.is_some())
+            {
+                processes.entry(*process).or_default().push((gpu, share));
+            }
+        }
+        let work = |shares: &Shares<'a>| Density::of_work(shares).within(ALL_TIME);
+        // Ranks differ by a few launches, and the lowest is the one that people look at.
+        let most = processes.values().map(work).reduce(f64::max)?;
+        let busiest = processes.iter().filter(|(_, shares)| work(shares) >= 0.95 * most);
+        let (&main, shares) = busiest.min_by_key(|(id, _)| evidence.catalog[**id].rank)?;
+
+        let own = Density::of_work(shares);
+        let capture = busiest_capture(main, &own, evidence.catalog);
+        let active = own.0.iter().map(|(span, _)| *span).reduce(Span::hull)?.intersection(capture);
+        let calls = processes
+            .keys()
+            .filter_map(|id| evidence.threads.of(*id))
+            .flat_map(|it| it.calls.extents());
+        let all = Density(
+            processes.values().flat_map(|it| Density::of_work(it).0).chain(calls).collect(),
+        );
+        let middle = all.middle(active);
+        let span = middle.unwrap_or(capture);
+
+        let part = |(id, shares): (&ProcessId, &Shares<'a>)| Part::new(*id, shares, span, evidence);
+        let mut parts: Vec<_> =
+            processes.par_iter().map(part).filter(|it| !it.work.is_empty()).collect();
+        parts.sort_by_key(|part| part.process != main);
+        let spans = parts.iter().flat_map(|it| {
+            it.work.iter().map(|it| it.span).chain(it.calls.iter().map(|it| it.span))
+        });
+        let is_sane = spans.reduce(Span::hull)?.duration() < LONGEST_NS;
+        is_sane.then_some(Self { span, is_cut: middle.is_some(), parts })
+    }
+}
+
+/// From the start of that capture to the start of the next.
+fn busiest_capture(process: ProcessId, work: &Density, catalog: &Catalog) -> Span {
+    let recorded = Vec::from_iter(Stretches::recorded(catalog, |it| it == process).spans());
+    let mut indices = Vec::from_iter(0..recorded.len());
+    indices.sort_by_key(|index| std::cmp::Reverse(recorded[*index].duration()));
+    let capture = |index: &usize| Span {
+        start: if *index == 0 { ALL_TIME.start } else { recorded[*index].start },
+        end: recorded.get(index + 1).map_or(ALL_TIME.end, |next| next.start.saturating_sub(1)),
+    };
+    let captures = indices.iter().take(CAPTURES).map(capture);
+    captures
+        .max_by(|a, b| work.within(*a).total_cmp(&work.within(*b)))
+        .map_or(ALL_TIME, |it| it.intersection(ALL_TIME))
+}
+
+/// Stretches, each with a number of events that are taken to be spread evenly over it.
+struct Density(Vec<(Span, usize)>);
+
+impl Density {
+    fn of_work(shares: &Shares<'_>) -> Self {
+        Self(
+            shares
+                .iter()
+                .flat_map(|(_, share)| &share.covered)
+                .flat_map(|it| it.extents())
+                .collect(),
+        )
+    }
+
+    fn within(&self, stretch: Span) -> f64 {
+        let touching = self
+            .0
+            .iter()
+            .filter(|(span, _)| stretch.start <= span.end && span.start <= stretch.end);
+        let length = |span: Span| span.duration() as f64 + 1.0;
+        touching
+            .map(|(span, count)| *count as f64 * length(span.intersection(stretch)) / length(*span))
+            .sum()
+    }
+
+    /// The part of `whole` that an excerpt has room for, unless that is all of it.
+    fn middle(&self, whole: Span) -> Option<Span> {
+        let all = self.within(whole);
+        let wanted = EVENTS.max(all / PARTS_OF_PROFILE);
+        let time_of = |count: f64| {
+            let Span { mut start, mut end } = whole;
+            while end.abs_diff(start) > 1 {
+                let middle = start.midpoint(end);
+                *(if self.within(Span { end: middle, ..whole }) < count {
+                    &mut start
+                } else {
+                    &mut end
+                }) = middle;
+            }
+            end
+        };
+        (all > wanted).then(|| Span {
+            start: time_of((all - wanted) / 2.0),
+            end: time_of((all + wanted) / 2.0),
+        })
+    }
+}
+
+impl<'a> Part<'a> {
+    fn new(process: ProcessId, shares: &Shares<'a>, span: Span, evidence: &Evidence<'a>) -> Self {
+        let (mut sites, mut work) = (Vec::new(), Vec::new());
+        for &(gpu, share) in shares {
+            let first = sites.len() as u32;
+            sites.extend(share.sites.keys().map(|site| (gpu, site)));
+            let pieces = share.covered.iter().flat_map(|it| it.starting_in(span));
+            work.extend(pieces.map(|(span, (id, site))| (span, id, first + site)));
+        }
+        work.sort_by_key(|(span, ..)| span.start);
+        let mut launches: FxHashMap<_, _> = work.iter().map(|(_, id, _)| (*id, None)).collect();
+        launches.remove(&Correlation::NONE);
+        let host = evidence.threads.of(process);
+        let calls =
+            host.map(|host| calls_in(span, host, &launches, evidence.catalog)).unwrap_or_default();
+        let calls = outermost(calls, &mut launches);
+        let first_id = calls.iter().map(|call| call.id).find(|id| *id != Correlation::NONE);
+        let tie = |(span, id, site): (Span, Correlation, u32)| {
+            let call: Option<u32> = launches.get(&id).copied().flatten();
+            let is_from_before =
+                id != Correlation::NONE && first_id.is_some_and(|first| first.is_after(id));
+            let untied = if is_from_before { i64::MIN } else { span.start };
+            Work {
+                span,
+                launched: call.map_or(untied, |call| calls[call as usize].span.start),
+                site,
+                call,
+            }
+        };
+        let mut work = Vec::from_iter(work.into_iter().map(tie));
+        // Then the ids tell nothing.
+        if work.iter().all(|work| work.call.is_none()) {
+            work.iter_mut().for_each(|work| work.launched = work.span.start);
+        }
+        Self { process, host, calls, work, sites }
+    }
+
+    pub fn place(&self, index: u32) -> Option<&'a Place> {
+        self.host?.places.get(index as usize)
+    }
+
+    pub fn site(&self, work: &Work) -> &'a WorkSite {
+        self.sites[work.site as usize].1
+    }
+}
+
+/// The index of the call that has launched the work with each correlation id.
+type Launches = FxHashMap<Correlation, Option<u32>>;
+
+/// Leaves out the threads that neither give a GPU work nor communicate, and the calls that are only a
+/// moment of the host's time.
+fn calls_in(span: Span, host: &Process, launches: &Launches, catalog: &Catalog) -> Vec<Call> {
+    let roles =
+        Vec::from_iter(host.places.iter().map(|it| Role::of(&catalog.names[it.name], it.kind)));
+    let mut all = Vec::from_iter(host.calls.starting_in(span));
+    all.sort_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
+    // Each with the number of calls that it stands for, which is 0 if it is left out.
+    let mut calls = Vec::<(Call, u32)>::new();
+    let (mut last, mut takes_part) =
+        (vec![None::<usize>; host.threads.len()], vec![false; host.threads.len()]);
+    for (span, (place, id)) in all {
+        let (thread, gives_work) = (host.places[place as usize].thread, launches.contains_key(&id));
+        let role = match roles[place as usize] {
+            Role::Other if gives_work => Role::Launch,
+            Role::Other if span.duration() < SHORT_CALL_NS => continue,
+            role => role,
+        };
+        takes_part[thread] |= gives_work || role == Role::Mpi;
+        if let Some((before, count)) = last[thread].map(|index| &mut calls[index]) {
+            let pause = Span { start: before.span.end, end: span.start }.duration();
+            if matches!(role, Role::Poll(_)) && before.place == place && pause < POLL_PERIOD_NS {
+                (before.span.end, before.id, *count) = (span.end, id, *count + 1);
+                continue;
+            }
+            // A library's call gives way to the runtime's calls within it.
+            if before.role == Role::Other && role != Role::Other && span.start < before.span.end {
+                *count = 0;
+            }
+        }
+        last[thread] = Some(calls.len());
+        calls.push((Call { span, id, role, place, thread: thread as u32 }, 1));
+    }
+    let counts = |(call, count): &(Call, u32)| match call.role {
+        Role::Poll(_) => *count >= POLLS && call.span.duration() >= SHORT_CALL_NS,
+        _ => *count > 0,
+    };
+    calls
+        .into_iter()
+        .filter(|it| counts(it) && takes_part[it.0.thread as usize])
+        .map(|(call, _)| call)
+        .collect()
+}
+
+/// The work of a call within another becomes that of the outer one.
+fn outermost(all: Vec<Call>, launches: &mut Launches) -> Vec<Call> {
+    let (mut calls, mut last) = (Vec::<Call>::with_capacity(all.len()), FxHashMap::default());
+    for call in all {
+        let outer = last
+            .get(&call.thread)
+            .filter(|index: &&usize| call.span.start < calls[**index].span.end);
+        let index = outer.copied().unwrap_or_else(|| {
+            calls.push(call);
+            calls.len() - 1
+        });
+        last.insert(call.thread, index);
+        if let Some(launch) = launches.get_mut(&call.id) {
+            launch.get_or_insert(index as u32);
+        }
+    }
+    calls
+}

@@ -1,0 +1,155 @@
+//! The points, edges and activities of a graph, as they are added.
+
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use wavetap_profile::{Catalog, NameId};
+
+use super::{Assumptions, Edge, Occurrence, Point};
+use crate::explain::activity::{Activity, CallSite, What};
+use crate::explain::excerpt::Excerpt;
+use crate::explain::host_tasks::HostTasks;
+use crate::explain::role::Role;
+use crate::host::Pool;
+
+pub struct Builder<'e, 'a> {
+    pub excerpt: &'e Excerpt<'a>,
+    pub times: Vec<i64>,
+    pub edges: Vec<Edge>,
+    pub occurrences: Vec<Occurrence>,
+    pub assumptions: Assumptions,
+    /// The stretches of each activity of the host.
+    pub pools: FxHashMap<u32, Pool>,
+    /// Each with the index of its part.
+    keys: IndexSet<(usize, Key), FxBuildHasher>,
+    /// The first point of each part. Its calls have two each, and then its work.
+    first_points: Vec<Point>,
+}
+
+/// A [`What`], with indices into the places and the sites of a part.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Key {
+    Order,
+    Latency,
+    Gap,
+    Queued,
+    Unknown,
+    /// The stretches of about one size that lead up to a place.
+    Host {
+        place: u32,
+        size: u32,
+        is_long: bool,
+    },
+    Call(CallKey),
+    Wait(CallKey),
+    Work {
+        site: u32,
+        place: Option<u32>,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct CallKey {
+    pub place: u32,
+    pub role: Role,
+    pub operator: Option<NameId>,
+}
+
+impl<'e, 'a> Builder<'e, 'a> {
+    pub fn new(excerpt: &'e Excerpt<'a>) -> Self {
+        let (mut times, mut first_points) = (Vec::new(), Vec::new());
+        for part in &excerpt.parts {
+            first_points.push(times.len() as Point);
+            let spans = part
+                .calls
+                .iter()
+                .map(|call| call.span)
+                .chain(part.work.iter().map(|work| work.span));
+            times.extend(spans.flat_map(|span| [span.start, span.end]));
+        }
+        let (edges, occurrences, assumptions, pools, keys) = Default::default();
+        Self { excerpt, times, edges, occurrences, assumptions, pools, keys, first_points }
+    }
+
+    /// When a call is entered, and when it returns.
+    pub fn call(&self, part: usize, index: usize) -> [Point; 2] {
+        let first = self.first_points[part] + 2 * index as Point;
+        [first, first + 1]
+    }
+
+    /// When a piece of work starts, and when it ends.
+    pub fn work(&self, part: usize, index: usize) -> [Point; 2] {
+        self.call(part, self.excerpt.parts[part].calls.len() + index)
+    }
+
+    pub fn time(&self, point: Point) -> i64 {
+        self.times[point as usize]
+    }
+
+    pub fn point(&mut self, time: i64) -> Point {
+        self.times.push(time);
+        self.times.len() as Point - 1
+    }
+
+    pub fn activity(&mut self, part: usize, key: Key) -> u32 {
+        self.keys.insert_full((part, key)).0 as u32
+    }
+
+    /// An edge of the recorded length, or of `most_ns` if that is less.
+    pub fn edge(&mut self, from: Point, to: Point, activity: u32, most_ns: i64) {
+        self.edges.push(Edge {
+            from,
+            to,
+            activity,
+            ns: most_ns.min(self.time(to) - self.time(from)),
+        });
+    }
+
+    pub fn occurs(&mut self, activity: u32, asked: i64, ns: i64) {
+        self.occurrences.push(Occurrence { activity, asked, ns: ns.max(0).cast_unsigned() });
+    }
+
+    /// A point that comes with the last of some others, if there are any.
+    pub fn last_of(&mut self, part: usize, points: &[Point]) -> Option<Point> {
+        let time = points.iter().map(|point| self.time(*point)).max()?;
+        let (last, order) = (self.point(time), self.activity(part, Key::Order));
+        points.iter().for_each(|point| self.edge(*point, last, order, 0));
+        Some(last)
+    }
+
+    /// What is left of `start` to `end` once all that it has `awaited` has come: its own time.
+    pub fn own_time(&self, [start, end]: [Point; 2], awaited: impl Iterator<Item = Point>) -> i64 {
+        let ready = awaited.map(|point| self.time(point)).fold(self.time(start), i64::max);
+        (self.time(end) - ready).max(0)
+    }
+
+    pub fn activities(&self, catalog: &Catalog) -> Vec<Activity<'a>> {
+        let mut tasks = FxHashMap::default();
+        let activity = |(&(index, key), activity): (&(usize, Key), u32)| {
+            let part = &self.excerpt.parts[index];
+            let stack_of = |place| part.place(place)?.stack;
+            let call = |CallKey { place, role, operator }| {
+                let name = part.place(place).map(|place| place.name).unwrap_or_default();
+                CallSite { name, role, stack: stack_of(place), operator }
+            };
+            let what = match key {
+                Key::Order => What::Order,
+                Key::Latency => What::Latency,
+                Key::Gap => What::Gap,
+                Key::Queued => What::Queued,
+                Key::Unknown => What::Unknown,
+                Key::Host { place, is_long, .. } => {
+                    let tasks = tasks.entry(index).or_insert_with(|| HostTasks::new(part, catalog));
+                    What::Host(tasks.divide(&self.pools[&activity], stack_of(place), is_long))
+                }
+                Key::Call(key) => What::Call(call(key)),
+                Key::Wait(key) => What::Wait(call(key)),
+                Key::Work { site, place } => {
+                    let (gpu, site) = part.sites[site as usize];
+                    What::Work { gpu, site, stack: place.and_then(stack_of) }
+                }
+            };
+            Activity { process: part.process, what }
+        };
+        self.keys.iter().zip(0..).map(activity).collect()
+    }
+}

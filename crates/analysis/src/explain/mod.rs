@@ -1,0 +1,96 @@
+//! Why a program takes as long as it does, and what each fix is worth.
+//!
+//! An excerpt of the profile is divided into steps, and becomes a graph of what waited for what. The
+//! critical path runs through that graph, and a saving is what one change to it gains in a replay.
+
+mod activity;
+mod advice;
+mod excerpt;
+mod graph;
+mod host_tasks;
+mod path;
+mod result;
+mod role;
+mod steady;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod what_if;
+
+use wavetap_profile::{Catalog, GpuId};
+use wavetap_query::clocks::{Matched, Messages};
+
+use self::excerpt::Excerpt;
+use self::graph::Graph;
+pub use self::result::*;
+use self::steady::Steady;
+pub use self::what_if::Supposition;
+use crate::activity::GpuActivity;
+use crate::efficiency::Rates;
+use crate::host::Threads;
+use crate::job::Straggler;
+use crate::summary::Ranges;
+
+/// All that an explanation is made from.
+pub(crate) struct Evidence<'a> {
+    pub catalog: &'a Catalog,
+    /// When the profile starts.
+    pub origin: i64,
+    pub gpus: &'a [(GpuId, &'a GpuActivity)],
+    pub threads: &'a Threads,
+    pub ranges: &'a Ranges,
+    pub communication: (&'a Matched, &'a Messages),
+    pub straggler: Option<&'a Straggler>,
+    pub rates: &'a Rates,
+}
+
+/// With more of the critical path unknown than this, the rest does not tell why a step is slow.
+const MOST_UNKNOWN: f64 = 0.2;
+
+pub(crate) fn explain(evidence: &Evidence<'_>, what_if: &[Supposition]) -> Explanation {
+    let Some(excerpt) = Excerpt::of(evidence) else { return Explanation::default() };
+    let division = steps::divide(&excerpt, evidence);
+    let graph = Graph::new(&excerpt, &division.boundaries, evidence);
+    let Some(steady) = Steady::new(&excerpt, &division, &graph, evidence) else {
+        return Explanation::default();
+    };
+    let critical_path = steady.critical_path();
+    let unknown_ns = critical_path.time_of(PartKind::Unknown);
+    let lacks_launches = (unknown_ns as f64 > MOST_UNKNOWN * critical_path.total_ns as f64).then(|| {
+        "The profile lacks the calls that launched the work, so it cannot tell why the GPU was idle. \
+         Record the calls of HIP or CUDA too."
+            .to_owned()
+    });
+    let withheld = undermining_finding(&excerpt, evidence.catalog).or(lacks_launches);
+    let mut explanation = Explanation {
+        step: Some(steady.step()),
+        critical_path: Some(critical_path),
+        ..Explanation::default()
+    };
+    match withheld {
+        Some(reason) => explanation.advice_withheld = Some(reason),
+        None => {
+            (explanation.advice, explanation.with_all_advice) = advice::give(&steady);
+            explanation.what_if = (!what_if.is_empty()).then(|| what_if::answer(what_if, &steady));
+        }
+    }
+    explanation
+}
+
+/// Why the times of the excerpt are not those of the program, if a finding says so.
+fn undermining_finding(excerpt: &Excerpt<'_>, catalog: &Catalog) -> Option<String> {
+    let is_used =
+        |gpu| excerpt.parts.iter().flat_map(|part| &part.sites).any(|(own, _)| *own == gpu);
+    catalog.findings.iter().find_map(|finding| {
+        let reason = match finding.code.as_str() {
+            "serialised" | "rotated" => "Counters were measured, which slows the program down",
+            "clocks_disagree" => "The clocks of the ranks disagree",
+            _ if finding.hides_gpu_work() => "GPU work is missing, so idle time may not be idle",
+            _ => return None,
+        };
+        finding
+            .gpu
+            .is_none_or(is_used)
+            .then(|| format!("{reason}: see the finding {}.", finding.code))
+    })
+}

@@ -1,0 +1,176 @@
+//! The critical path and the slow steps, in figures and in words.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use wavetap_profile::units::counted;
+
+use super::activity::{Topic, What};
+use super::graph::Assumptions;
+use super::steady::Steady;
+use super::{CriticalPath, Part, PartKind, SlowStep, short_name};
+
+/// How many causes and slow steps are listed.
+const CAUSES: usize = 20;
+const SLOW_STEPS: usize = 5;
+/// A slow step takes half as long again as the median, and at least this much longer.
+const LEAST_DELAY_NS: u64 = 200_000;
+
+impl Steady<'_, '_> {
+    /// The time of each topic on the path through the steps that are `is_chosen`.
+    fn topics_on_path(&self, is_chosen: impl Fn(usize) -> bool) -> BTreeMap<Topic, u64> {
+        let mut times = vec![0; self.graph.activities.len()];
+        let mut topics = BTreeMap::<_, u64>::new();
+        for segment in self.path.iter().filter(|segment| is_chosen(segment.step)) {
+            match segment.activity {
+                Some(activity) => times[activity as usize] += segment.ns,
+                None => *topics.entry(Topic::Unknown).or_default() += segment.ns,
+            }
+        }
+        for (activity, time) in
+            self.graph.activities.iter().zip(times).filter(|(_, time)| *time > 0)
+        {
+            let (shares, mut left) = (activity.topics(self.catalog()), time);
+            for &(topic, share) in &shares {
+                let part = left.min((time as f64 * share) as u64);
+                *topics.entry(topic).or_default() += part;
+                left -= part;
+            }
+            *topics.entry(shares.first().map_or(Topic::Launching, |it| it.0)).or_default() += left;
+        }
+        topics
+    }
+
+    pub fn critical_path(&self) -> CriticalPath {
+        let mut topics =
+            Vec::from_iter(self.topics_on_path(|_| true).into_iter().filter(|it| it.1 > 0));
+        topics.sort_by_key(|(_, ns)| Reverse(*ns));
+        let mut kinds = BTreeMap::<_, u64>::new();
+        topics.iter().for_each(|(topic, ns)| *kinds.entry(topic.kind()).or_default() += ns);
+        let mut parts = Vec::from_iter(kinds.into_iter().map(|(kind, ns)| Part { kind, ns }));
+        parts.sort_by_key(|part| Reverse(part.ns));
+        let greatest = topics.iter().find(|(topic, _)| topic.kind() == parts[0].kind);
+        CriticalPath {
+            total_ns: self.total_ns,
+            steps: self.durations.len() as u64,
+            replayed_ns: self.replayed_ns,
+            bound: greatest.map(|(topic, ns)| self.bound(*topic, *ns)).unwrap_or_default(),
+            parts,
+            causes: topics
+                .iter()
+                .take(CAUSES)
+                .map(|(topic, ns)| topic.cause(*ns, self.catalog()))
+                .collect(),
+            assumptions: described(&self.graph.assumptions),
+        }
+    }
+
+    fn bound(&self, topic: Topic, ns: u64) -> String {
+        let cause = topic.cause(ns, self.catalog());
+        let what = match cause.kind {
+            PartKind::Kernel => "its kernels",
+            PartKind::Communication => "communication",
+            PartKind::Transfer => "copies",
+            PartKind::Host => "code on the host",
+            PartKind::Call => "calls of the GPU runtime",
+            PartKind::Launch => {
+                return "It is bound by how fast the host launches work.".to_owned();
+            }
+            PartKind::Queue => {
+                return "It is bound by the time that launched work takes to start.".to_owned();
+            }
+            PartKind::Unknown => return "What bounds it is not in the profile.".to_owned(),
+        };
+        let longest = self.on_path().filter_map(|(activity, usage)| match activity.what {
+            What::Work { site, .. } if site.kernel().map(Topic::Kernel) == Some(topic) => {
+                Some((usage.path_ns, site.caller))
+            }
+            _ => None,
+        });
+        let rated = longest
+            .max_by_key(|(ns, _)| *ns)
+            .and_then(|(_, caller)| self.evidence.rates.of(caller));
+        let peak = rated.and_then(|it| {
+            Some(format!(
+                ", at {:.0}% of the GPU's peak",
+                100.0 * it.least_ns()? / it.time_ns as f64
+            ))
+        });
+        let place =
+            cause.source.map(|source| format!(" at {}", source.place())).unwrap_or_default();
+        let share = 100.0 * ns as f64 / self.total_ns as f64;
+        let name = short_name(&cause.name);
+        format!(
+            "It is bound by {what}: {share:.0}% of the time is in {name}{place}{}.",
+            peak.unwrap_or_default()
+        )
+    }
+
+    /// How many there are, and the slowest.
+    pub fn slow_steps(&self, median_ns: u64) -> (u64, Vec<SlowStep>) {
+        let is_slow =
+            |step: usize| self.durations[step] > median_ns + LEAST_DELAY_NS.max(median_ns / 2);
+        let mut slow = Vec::from_iter((0..self.durations.len()).filter(|step| is_slow(*step)));
+        slow.sort_by_key(|step| Reverse(self.durations[*step]));
+        let usual = if slow.is_empty() {
+            BTreeMap::new()
+        } else {
+            self.topics_on_path(|step| !is_slow(step))
+        };
+        let usual_ns = |topic: &Topic| {
+            usual.get(topic).map_or(0, |ns| ns / (self.durations.len() - slow.len()) as u64)
+        };
+        let explain = |&step: &usize| {
+            let topics = self.topics_on_path(|own| own == step).into_iter();
+            let (topic, ns) = topics
+                .map(|(topic, ns)| (topic, ns.saturating_sub(usual_ns(&topic))))
+                .max_by_key(|it| it.1)?;
+            Some(SlowStep {
+                step: (self.warm_up + step) as u64,
+                offset_ns: self.offset_of(step),
+                duration_ns: self.durations[step],
+                cause: topic.cause(ns, self.catalog()),
+            })
+        };
+        (slow.len() as u64, slow.iter().take(SLOW_STEPS).filter_map(explain).collect())
+    }
+}
+
+fn described(
+    &Assumptions { host_waits, stream_waits, full_queues, hand_overs, lone_collectives }: &Assumptions,
+) -> Vec<String> {
+    let all = [
+        (
+            host_waits,
+            "wait",
+            "waits",
+            "without a stream or an event: taken to be for the work that ended last",
+        ),
+        (
+            stream_waits,
+            "late start",
+            "late starts",
+            "on a GPU: taken to follow the work that had just ended",
+        ),
+        (
+            full_queues,
+            "slow launch",
+            "slow launches",
+            "behind much queued work: taken to have waited for room",
+        ),
+        (
+            hand_overs,
+            "change",
+            "changes",
+            "of the launching thread: the threads are taken to wait for each other",
+        ),
+        (
+            lone_collectives,
+            "collective",
+            "collectives",
+            "not found in other ranks: any wait for those counts as communication",
+        ),
+    ];
+    let made = all.into_iter().filter(|(count, ..)| *count > 0);
+    made.map(|(count, one, many, rest)| format!("{} {rest}.", counted(count, one, many))).collect()
+}

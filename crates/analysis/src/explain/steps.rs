@@ -1,0 +1,195 @@
+//! Finds a program's repeating unit, from its ranges or else from its launches.
+
+use std::cmp::Reverse;
+
+use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+use wavetap_profile::Span;
+use wavetap_query::clocks::median;
+
+use super::Evidence;
+use super::excerpt::{Excerpt, Part};
+use crate::summary::fold_numbered;
+
+/// Steps are alike if their numbers of launches differ by no more than one part in this many.
+const PARTS_OF_STEP: usize = 8;
+/// The longest period counts that has this part of the signs of the period with the most.
+const PARTS_OF_SIGNS: usize = 10;
+/// A pause between two launches is a sign if it is this long, and this many times the usual one.
+const PAUSE_NS: i64 = 200_000;
+const PAUSE_FACTOR: i64 = 20;
+
+pub struct Division {
+    /// On the host of the main process: when each step begins, and when the last ends.
+    pub boundaries: Vec<i64>,
+    pub range: Option<String>,
+    pub repeats: bool,
+    /// For each step, whether it launches about as much as most do.
+    pub is_usual: Vec<bool>,
+}
+
+/// When each piece of work was launched, in order.
+struct Launches(Vec<i64>);
+
+/// Something that happens once in a period.
+struct Sign {
+    times: Vec<i64>,
+    /// In launches.
+    period: usize,
+    /// How many periods are of that length.
+    regular: usize,
+}
+
+pub fn divide(excerpt: &Excerpt<'_>, evidence: &Evidence<'_>) -> Division {
+    let main = &excerpt.parts[0];
+    let mut launches =
+        Launches(main.work.iter().map(|it| it.launched).filter(|it| *it != i64::MIN).collect());
+    launches.0.sort_unstable();
+    let whole = vec![
+        launches.0.first().copied().unwrap_or(0),
+        launches.0.last().map_or(0, |last| last + 1),
+    ];
+
+    let operators = main.sites.iter().filter_map(|(_, site)| site.caller.operator);
+    let operators = FxHashSet::from_iter(operators.map(|name| &evidence.catalog.names[name]));
+    let ranges = evidence.ranges.starting_in(main.process, excerpt.span);
+    let named = ranges.into_iter().map(|(name, spans)| (&evidence.catalog.names[name], spans));
+    let ranges = fold_numbered(named, |spans| spans.len() > 1)
+        .into_iter()
+        .map(|(name, spans)| (name, outermost(spans.concat())));
+    let ranges = Vec::from_iter(ranges);
+
+    let starts = ranges.iter().map(|(_, spans)| spans.iter().map(|span| span.start).collect());
+    let sign = launches.best_sign(starts.chain(signs(main, excerpt.span, &launches)).collect());
+    let own =
+        ranges.iter().filter(|(name, _)| !name.contains("::") && !operators.contains(&**name));
+    let marked = own.filter_map(|(name, spans)| {
+        Some((launches.fitness(name, spans, sign.as_ref())?, name, spans))
+    });
+    let (mut boundaries, range) = match (marked.max_by_key(|(fitness, ..)| *fitness), sign) {
+        (Some((_, name, spans)), _) => {
+            let starts = spans.iter().map(|span| span.start);
+            (
+                Vec::from_iter(starts.chain(spans.last().map(|last| last.end))),
+                Some(name.to_string()),
+            )
+        }
+        (None, sign) => (sign.map(|sign| sign.times).unwrap_or_default(), None),
+    };
+    if excerpt.is_cut && boundaries.len() > 3 {
+        boundaries = boundaries[1..boundaries.len() - 1].to_vec();
+    }
+    if boundaries.len() < 2 {
+        return Division { boundaries: whole, range: None, repeats: false, is_usual: vec![true] };
+    }
+    let counts = launches.between(&boundaries);
+    let usual = median(counts.iter().copied()).unwrap_or(0);
+    let mut is_usual = Vec::from_iter(counts.iter().map(|count| are_alike(*count, usual)));
+    // The recording, or the program, has stopped within the last.
+    if is_usual.len() > 1 && counts.last() < Some(&usual) && is_usual.pop_if(|it| !*it).is_some() {
+        boundaries.pop();
+    }
+    Division { boundaries, range, repeats: true, is_usual }
+}
+
+fn are_alike(count: usize, usual: usize) -> bool {
+    count.abs_diff(usual) <= usual / PARTS_OF_STEP
+}
+
+fn outermost(mut spans: Vec<Span>) -> Vec<Span> {
+    spans.sort_unstable_by_key(|span| (span.start, Reverse(span.end)));
+    spans.dedup_by(|inner, outer| inner.start < outer.end);
+    spans
+}
+
+/// The times of each kernel, of the calls from each place, of each traced stack, and of long pauses.
+fn signs(part: &Part<'_>, span: Span, launches: &Launches) -> Vec<Vec<i64>> {
+    let mut all = FxHashMap::<_, Vec<_>>::default();
+    let mut add = |key: (u8, u32), time| all.entry(key).or_default().push(time);
+    part.work
+        .iter()
+        .filter(|it| it.launched != i64::MIN)
+        .for_each(|it| add((0, it.site), it.launched));
+    part.calls.iter().for_each(|call| add((1, call.place), call.span.start));
+    let samples =
+        part.host.iter().flat_map(|host| &host.threads).flat_map(|thread| &thread.samples);
+    for sample in
+        samples.filter(|it| it.samples.is_none() && (span.start..span.end).contains(&it.start_ns))
+    {
+        add((2, sample.stack.unwrap_or(0)), sample.start_ns);
+    }
+    let pauses = || launches.0.windows(2).map(|pair| (pair[1] - pair[0], pair[1]));
+    let usual = median(pauses().map(|(length, _)| length)).unwrap_or(0);
+    let long = || pauses().filter(|(length, _)| *length > PAUSE_NS.max(PAUSE_FACTOR * usual));
+    // A profiler pauses now and then too, but not for this much of the time.
+    if long().map(|it| it.0).sum::<i64>() > pauses().map(|it| it.0).sum::<i64>() / 10 {
+        long().for_each(|(_, end)| add((3, 0), end));
+    }
+    all.into_values().collect()
+}
+
+impl Launches {
+    fn before(&self, time: i64) -> usize {
+        self.0.partition_point(|launch| *launch < time)
+    }
+
+    fn between(&self, times: &[i64]) -> Vec<usize> {
+        let counts = Vec::from_iter(times.iter().map(|time| self.before(*time)));
+        counts.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect()
+    }
+
+    /// `None` unless most periods are alike, and those hold a quarter of all launches.
+    fn sign(&self, mut times: Vec<i64>) -> Option<Sign> {
+        times.sort_unstable();
+        times.dedup_by_key(|time| self.before(*time));
+        let counts = self.between(&times);
+        let period = median(counts.iter().copied())?;
+        let regular = counts.iter().filter(|count| are_alike(**count, period)).count();
+        let is_regular =
+            regular >= 2 && 2 * regular > counts.len() && 4 * regular * period >= self.0.len();
+        is_regular.then_some(Sign { times, period, regular })
+    }
+
+    /// A step holds its layers, so the longest period is wanted. But a line of output in every tenth
+    /// step has few signs.
+    fn best_sign(&self, all: Vec<Vec<i64>>) -> Option<Sign> {
+        let mut signs: Vec<_> = all.into_par_iter().filter_map(|times| self.sign(times)).collect();
+        signs.sort_unstable_by_key(|sign| Reverse(sign.period));
+        let mut periods = Vec::<Vec<Sign>>::new();
+        for sign in signs {
+            match periods.last_mut().filter(|last| are_alike(sign.period, last[0].period)) {
+                Some(last) => last.push(sign),
+                None => periods.push(vec![sign]),
+            }
+        }
+        let most = periods.iter().map(Vec::len).max()?;
+        let longest = periods.into_iter().find(|signs| signs.len() * PARTS_OF_SIGNS >= most)?;
+        longest.into_iter().max_by(|a, b| (a.regular, &b.times).cmp(&(b.regular, &a.times)))
+    }
+
+    /// How well a range marks the steps, if it does: by its name, and then by being the longest.
+    fn fitness(
+        &self,
+        name: &str,
+        spans: &[Span],
+        sign: Option<&Sign>,
+    ) -> Option<(u8, Reverse<usize>, usize)> {
+        let inside: usize =
+            spans.iter().map(|it| self.before(it.end).saturating_sub(self.before(it.start))).sum();
+        let word = name.to_ascii_lowercase();
+        let is_a_part =
+            || sign.is_some_and(|sign| 2 * sign.period * spans.len() > 3 * self.0.len());
+        let trust = match () {
+            () if name.starts_with("ProfilerStep") && inside > 0 => 2,
+            () if spans.len() < 2 || 4 * inside < self.0.len() => return None,
+            () if word.contains("step") && !name.starts_with("Optimizer")
+                || word.contains("iter") =>
+            {
+                1
+            }
+            () if spans.len() < 3 || 2 * inside < self.0.len() || is_a_part() => return None,
+            () => 0,
+        };
+        Some((trust, Reverse(spans.len()), inside))
+    }
+}

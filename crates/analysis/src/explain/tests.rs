@@ -1,0 +1,215 @@
+use wavetap_profile::ThreadState::{Blocked, Running};
+use wavetap_profile::{CallKind, Finding, Severity};
+
+use super::{Explanation, PartKind};
+use crate::fixture::Program;
+
+/// The kinds of the critical path that take 5% or more, each with its percentage.
+fn parts(explanation: &Explanation) -> Vec<(PartKind, u64)> {
+    let path = explanation.critical_path.as_ref().unwrap();
+    assert_eq!(path.parts.iter().map(|part| part.ns).sum::<u64>(), path.total_ns);
+    assert_eq!(path.replayed_ns, path.total_ns);
+    let percents = path
+        .parts
+        .iter()
+        .map(|part| (part.kind, (100.0 * part.ns as f64 / path.total_ns as f64).round() as u64));
+    percents.filter(|(_, percent)| *percent >= 5).collect()
+}
+
+fn percent_saved(program: &mut Program, supposition: &str) -> i32 {
+    program.what_if = vec![supposition.parse().unwrap()];
+    (100.0 * program.summary().explanation.what_if.unwrap().saving.saving_share).round() as i32
+}
+
+#[test]
+fn steps_are_found_without_ranges_and_not_taken_for_their_layers() {
+    let mut program = Program::new();
+    for step in 0..12 {
+        program.at(1).launch("embed", if step < 2 { 9000 } else { 100 });
+        (0..6).for_each(|_| _ = program.at(2).launch("attend", 300).launch("project", 200));
+        program.at(3).launch("update", 900);
+    }
+    let step = program.summary().explanation.step.unwrap();
+    assert_eq!(
+        (step.warm_up, step.count, step.mean_ns, step.kernels, step.range),
+        (2, 9, 4_000_000, 14.0, None)
+    );
+}
+
+#[test]
+fn numbered_ranges_are_the_steps_and_a_slow_one_is_explained() {
+    let mut program = Program::new();
+    for step in 0..10 {
+        program.range(&format!("iteration {step}"), |program| {
+            program
+                .at(7)
+                .spend(if step == 6 { 30_000 } else { 10 }, Blocked)
+                .at(8)
+                .launch("a", 5000)
+                .synchronize();
+        });
+    }
+    let summary = program.summary();
+    assert_eq!((&*summary.ranges[0].name, summary.ranges[0].count), ("iteration N", 10));
+    let step = summary.explanation.step.unwrap();
+    assert_eq!((step.range.as_deref(), step.count, step.slow_count), (Some("iteration N"), 10, 1));
+    let slow = &step.slow[0];
+    assert_eq!(
+        (slow.step, slow.cause.kind, slow.cause.source.as_ref().unwrap().line),
+        (6, PartKind::Host, Some(7))
+    );
+    assert_eq!(slow.cause.ns / 1_000_000, 29);
+}
+
+/// Each step has 10 ms on one stream, and 6 ms on another that the first then waits for.
+fn two_streams() -> Program {
+    Program::of_steps(|step| {
+        step.on(1).launch("side", 6000).on(0).launch("main", 10_000);
+        step.await_stream(1).on(1).await_stream(0);
+    })
+}
+
+#[test]
+fn hidden_work_gains_nothing_and_a_saving_ends_at_the_next_limit() {
+    let mut program = two_streams();
+    assert_eq!(parts(&program.summary().explanation), [(PartKind::Kernel, 100)]);
+    let saved = ["kernel:side", "kernel:main=1.25x", "kernel:main=10x", "kernel:side=0.5x"];
+    assert_eq!(saved.map(|it| percent_saved(&mut program, it)), [0, 20, 40, -20]);
+}
+
+#[test]
+fn a_wait_between_streams_that_was_not_recorded_is_assumed_and_told() {
+    let mut program = Program::of_steps(|step| {
+        step.on(0)
+            .launch("first", 4000)
+            .on(1)
+            .await_stream(0)
+            .launch("second", 6000)
+            .on(0)
+            .await_stream(1);
+    });
+    assert_eq!(program.summary().explanation.critical_path.unwrap().assumptions, [""; 0]);
+    program.calls.iter_mut().for_each(|call| call.event = None);
+    assert!(
+        program.summary().explanation.critical_path.unwrap().assumptions[0].contains("late starts")
+    );
+    assert_eq!(percent_saved(&mut program, "kernel:first"), 40);
+}
+
+#[test]
+fn a_function_goes_with_its_kernels_and_launches_have_a_cost() {
+    let mut program = Program::of_steps(|step| {
+        _ = step.at(1).spend(3000, Running).launch("a", 1000).synchronize()
+    });
+    assert_eq!(
+        parts(&program.summary().explanation),
+        [(PartKind::Host, 75), (PartKind::Kernel, 25)]
+    );
+    assert_eq!(["function:^op$", "launches"].map(|it| percent_saved(&mut program, it)), [100, 0]);
+    program.what_if = vec!["kernel:absent=2x".parse().unwrap()];
+    assert_eq!(program.summary().explanation.what_if.unwrap().unmatched, ["kernel:absent=2x"]);
+    assert!(
+        ["kernel", "launches=fast", "kernel:(", "copies=0"]
+            .iter()
+            .all(|it| it.parse::<super::Supposition>().is_err())
+    );
+}
+
+#[test]
+fn the_path_follows_threads_that_take_turns() {
+    let mut program = Program::of_steps(|step| {
+        for thread in [1, 2] {
+            step.thread = thread;
+            (0..50).for_each(|_| _ = step.pass(15).launch("a", 1));
+        }
+    });
+    assert_eq!(parts(&program.summary().explanation), [(PartKind::Launch, 100)]);
+    assert_eq!(percent_saved(&mut program, "launches=2x"), 50);
+}
+
+#[test]
+fn a_launch_that_waits_for_room_in_the_queue_is_not_the_hosts_time() {
+    let mut program = Program::new();
+    for launch in 0..2000 {
+        let room = program
+            .kernels
+            .len()
+            .checked_sub(100)
+            .and_then(|it| program.kernels[it].end_ns)
+            .unwrap_or(0);
+        let blocked = (room - program.now).max(0);
+        program.now += blocked;
+        program
+            .launch(if launch % 10 == 0 { "first" } else { "a" }, 100)
+            .calls
+            .last_mut()
+            .unwrap()
+            .start_ns -= blocked;
+    }
+    assert_eq!(percent_saved(&mut program, "kernel:.=2x"), 50);
+}
+
+#[test]
+fn no_advice_is_given_where_work_or_launches_are_missing() {
+    let idle = || Program::of_steps(|step| _ = step.at(1).spend(8000, Running).launch("a", 2000));
+    let (mut lacks_work, mut lacks_calls) = (idle(), idle());
+    lacks_work.catalog.findings.push(Finding::new(Severity::Warning, "records_dropped", ""));
+    lacks_calls.calls.clear();
+    for (mut program, reason) in [(lacks_work, "records_dropped"), (lacks_calls, "lacks the calls")]
+    {
+        let explanation = program.summary().explanation;
+        assert!(
+            explanation.advice.is_empty() && explanation.advice_withheld.unwrap().contains(reason)
+        );
+        assert_eq!(explanation.step.unwrap().median_ns, 8_005_000);
+    }
+}
+
+#[test]
+fn a_long_profile_is_explained_from_its_middle() {
+    let mut program = Program::new();
+    for _ in 0..3000 {
+        program.call("hipMalloc", CallKind::Other, 500);
+        (0..50).for_each(|_| _ = program.launch("a", 2));
+    }
+    let Explanation { step, advice, .. } = program.summary().explanation;
+    let step = step.unwrap();
+    assert!(step.is_excerpt && (2400..2500).contains(&step.count), "{step:?}");
+    assert_eq!((step.mean_ns, &*advice[0].code), (750_000, "allocation"));
+}
+
+/// Three ranks compute for 4 ms and then all-reduce for 1, and rank 1 first spends `extra` on the host.
+fn job(extra: i64) -> Explanation {
+    let mut program = Program::new();
+    for rank in 0..3 {
+        program.start_rank(rank);
+        for step in 0..10 {
+            program.at(1).spend(if rank == 1 { extra } else { 0 }, Running).at(2).launch("a", 4000);
+            let end = (step + 1) * (extra + 5010) - 5;
+            let start = program.kernels.last().unwrap().end_ns.unwrap() / 1000;
+            program.at(3).all_reduce(end - start).synchronize();
+        }
+    }
+    program.summary().explanation
+}
+
+#[test]
+fn the_path_crosses_to_the_rank_that_the_others_wait_for() {
+    let explanation = job(5000);
+    assert_eq!(
+        parts(&explanation),
+        [(PartKind::Host, 50), (PartKind::Kernel, 40), (PartKind::Communication, 10)]
+    );
+    let first = &explanation.advice[0];
+    assert_eq!((&*first.code, first.source.as_ref().unwrap().line), ("straggler", Some(1)));
+    assert!(
+        first.message.contains("rank 1") && (first.saving.saving_share - 0.5).abs() < 0.01,
+        "{first:?}"
+    );
+    assert!(explanation.advice.iter().all(|advice| advice.code != "host_work"));
+}
+
+#[test]
+fn even_ranks_have_no_straggler() {
+    assert!(job(0).advice.iter().all(|advice| advice.code == "communication"));
+}

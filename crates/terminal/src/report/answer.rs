@@ -1,0 +1,181 @@
+//! The top of the report: how long a step takes, why, and what each fix is worth.
+
+use std::fmt::{self, Formatter};
+
+use wavetap_analysis::explain::{CriticalPath, Explanation, Step, WhatIf, short_name};
+use wavetap_analysis::host::Source;
+use wavetap_profile::units::{counted, duration, grouped};
+
+use super::Report;
+use crate::table::Heading::{Left, Right};
+use crate::table::Table;
+use crate::text::{left_out, plain};
+
+/// A smaller part of a step is not mentioned.
+const LEAST_SHARE: f64 = 0.02;
+
+/// A cause with its line: `load_batch at step (train.py:12)`.
+pub fn named(name: &str, source: Option<&Source>) -> String {
+    short_name(name) + &source.map(|source| format!(" at {source}")).unwrap_or_default()
+}
+
+impl Report<'_> {
+    pub(super) fn answer(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Explanation {
+            step: Some(step),
+            critical_path: Some(path),
+            advice_withheld,
+            what_if,
+            ..
+        } = &self.summary.explanation
+        else {
+            return Ok(());
+        };
+        writeln!(f)?;
+        if let Some(reason) = advice_withheld {
+            return self.paragraph(f, &format!("{} No advice is given. {reason}", length_of(step)));
+        }
+        let share = |ns: u64| ns as f64 / path.total_ns as f64;
+        let waits_ns = step.idle_ns.min(path.host_ns() / step.count);
+        let waits = (share(waits_ns * step.count) >= LEAST_SHARE)
+            .then(|| format!(" The GPU waits for the host for {} of it.", duration(waits_ns)));
+        self.paragraph(f, &(length_of(step) + &waits.unwrap_or_default()))?;
+        let parts = path.parts.iter().filter(|part| share(part.ns) >= LEAST_SHARE);
+        let parts = Vec::from_iter(
+            parts.map(|it| format!("{} {:.0}%", it.kind.phrase(), 100.0 * share(it.ns))),
+        );
+        let flop =
+            step.flop_utilisation.map(|it| format!(" FLOP utilisation: {:.1}%.", 100.0 * it));
+        self.paragraph(
+            f,
+            &format!("Critical path: {}.{}", parts.join(", "), flop.unwrap_or_default()),
+        )?;
+        self.slow_steps(f, step)?;
+        match what_if {
+            Some(what_if) => self.paragraph(f, &supposed(what_if, step))?,
+            None => self.advice(f, step, path)?,
+        }
+        match (&path.assumptions[..], self.top) {
+            ([], _) => Ok(()),
+            (all, Some(_)) | (all @ [_], _) => {
+                all.iter().try_for_each(|it| self.paragraph(f, &format!("Assumed: {it}")))
+            }
+            (all, None) => writeln!(
+                f,
+                "The profile does not show all waits; --top lists the {} assumptions.",
+                all.len()
+            ),
+        }
+    }
+
+    fn paragraph(&self, f: &mut Formatter<'_>, text: &str) -> fmt::Result {
+        writeln!(
+            f,
+            "{}",
+            textwrap::fill(
+                &plain(text),
+                textwrap::Options::new(self.width).subsequent_indent("  ")
+            )
+        )
+    }
+
+    fn slow_steps(&self, f: &mut Formatter<'_>, step: &Step) -> fmt::Result {
+        for (slow, index) in step.slow.iter().take(self.top.unwrap_or(1)).zip(0..) {
+            let others = (index == 0 && step.slow_count > 1)
+                .then(|| format!(", the slowest of {} slow ones,", grouped(step.slow_count)));
+            let [time, offset, extra] =
+                [slow.duration_ns, slow.offset_ns, slow.cause.ns].map(duration);
+            let (number, others, cause) = (
+                slow.step,
+                others.unwrap_or_default(),
+                named(&slow.cause.name, slow.cause.source.as_ref()),
+            );
+            self.paragraph(
+                f,
+                &format!(
+                    "Step {number} (at {offset}){others} took {time}, with {extra} more in {cause}."
+                ),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn advice(&self, f: &mut Formatter<'_>, step: &Step, path: &CriticalPath) -> fmt::Result {
+        let Explanation { advice: all, with_all_advice, .. } = &self.summary.explanation;
+        if all.is_empty() {
+            return self.paragraph(f, &format!("No advice. {}", path.bound));
+        }
+        let shown = &all[..all.len().min(self.top.unwrap_or(4))];
+        let mut table = Table::new(&[Right("Saves"), Right("%"), Left("Cause, and what to try")]);
+        for advice in shown {
+            let place = advice
+                .source
+                .as_ref()
+                .map(|it| format!("At {it}. "))
+                .or(advice.range.as_ref().map(|it| format!("In {it}. ")));
+            let (time, share) = (
+                advice.saving.saving_per_step_ns.unsigned_abs(),
+                100.0 * advice.saving.saving_share,
+            );
+            let mut figures = [duration(time), format!("{share:.0}%")];
+            let options = textwrap::Options::new(self.width.saturating_sub(16).max(20));
+            for text in [
+                format!("{}.", advice.message),
+                format!("{}{}.", place.unwrap_or_default(), advice.fix),
+            ] {
+                for line in textwrap::wrap(&plain(&text), &options) {
+                    table.row(std::mem::take(&mut figures).into_iter().chain([line.into_owned()]));
+                }
+            }
+        }
+        self.table(f, &table)?;
+        left_out(f, shown.len(), all.len(), "more")?;
+        match with_all_advice.filter(|_| all.len() > 1) {
+            Some(all) => writeln!(
+                f,
+                "With all of these, {} would take {}.",
+                subject(step),
+                duration(all.new_step_ns)
+            ),
+            None => Ok(()),
+        }
+    }
+}
+
+fn subject(step: &Step) -> &'static str {
+    if step.repeats { "a step" } else { "the work" }
+}
+
+fn length_of(step: &Step) -> String {
+    let time = duration(step.mean_ns);
+    let excerpt = if step.is_excerpt { format!(", from {} on", duration(step.offset_ns)) } else { String::new() };
+    if !step.repeats {
+        return format!("The work has no steps, and takes {time}{excerpt}.");
+    }
+    let warm_up = (step.warm_up > 0 && !step.is_excerpt)
+        .then(|| format!(", after {} of warm-up", step.warm_up));
+    let marks = step
+        .range
+        .as_ref()
+        .map(|range| format!(", marked by \"{}\"", crate::text::clipped(range, 40)));
+    let count = counted(step.count, "step", "steps");
+    format!(
+        "A step takes {time} ({count}{}{excerpt}{}).",
+        marks.unwrap_or_default(),
+        warm_up.unwrap_or_default()
+    )
+}
+
+fn supposed(WhatIf { suppositions, unmatched, saving }: &WhatIf, step: &Step) -> String {
+    let (all, time) = (suppositions.join(" and "), duration(saving.new_step_ns));
+    let direction = if saving.saving_ns < 0 { "more" } else { "less" };
+    let (gain, share) =
+        (duration(saving.saving_per_step_ns.unsigned_abs()), 100.0 * saving.saving_share.abs());
+    let unmatched = String::from_iter(
+        unmatched.iter().map(|it| format!(" Nothing in the steps matches {it}.")),
+    );
+    format!(
+        "With {all}, {} would take {time}: {gain} {direction} ({share:.0}%).{unmatched}",
+        subject(step)
+    )
+}
