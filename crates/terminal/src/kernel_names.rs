@@ -24,7 +24,8 @@ fn words(name: &str) -> (String, Vec<&str>) {
         |it: char| it.is_alphanumeric() || it == '#' || is_cpp && matches!(it, '_' | ':');
     let all = rest.split(|it| !is_in_word(it)).filter_map(|word| word.rsplit("::").next());
     let mut seen = HashSet::new();
-    (head, all.filter(|word| !word.is_empty() && seen.insert(*word)).collect())
+    let is_telling = |word: &&str| !["", "operator", "lambda", "const"].contains(word);
+    (head, all.filter(|word| is_telling(word) && seen.insert(*word)).collect())
 }
 
 /// The first `count` of `all`, each in `width` characters. A name that fits stays as it is.

@@ -125,7 +125,10 @@ fn the_kernel_of_one_slow_rank_comes_before_the_collective_that_waits_for_it() {
     let failing = |limit| {
         Vec::from_iter(diff.gate(limit, &[]).unwrap().slower.into_iter().map(|(name, _)| name))
     };
-    assert_eq!(failing(0.05), [super::Slowed::Kernel("gemm"), super::Slowed::Kernel("nccl"), super::Slowed::Kernels]);
+    assert_eq!(
+        failing(0.05),
+        [super::Slowed::Kernel("gemm"), super::Slowed::Kernel("nccl"), super::Slowed::Kernels]
+    );
     assert_eq!(failing(0.9), []);
 }
 

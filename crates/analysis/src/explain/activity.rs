@@ -8,6 +8,9 @@ use super::{Cause, PartKind};
 use crate::activity::{Kind, Task, WorkSite};
 use crate::host::Source;
 
+/// A smaller copy from the host is only put aside for the GPU, and its time is mostly latency.
+pub const STAGED_BYTES: u64 = 1 << 16;
+
 pub struct Activity<'a> {
     pub process: ProcessId,
     pub what: What<'a>,
@@ -19,7 +22,7 @@ pub enum What<'a> {
     /// Work is on its way to the GPU.
     Latency,
     /// The GPU goes from one piece of work to the next.
-    Gap,
+    Gap { usual_ns: i64 },
     /// Work that was launched waits for something that is not in the profile.
     Queued,
     /// The GPU waits for work whose launch is not in the profile.
@@ -40,6 +43,8 @@ pub struct CallSite {
     pub role: Role,
     pub stack: Option<u32>,
     pub operator: Option<NameId>,
+    /// Whether it waits for its own copy of [`STAGED_BYTES`] or more to the GPU.
+    pub uploads: bool,
 }
 
 /// What activities are added up by, in all processes alike.
@@ -80,7 +85,7 @@ impl Activity<'_> {
     /// Each with its share of the time.
     pub fn topics(&self, catalog: &Catalog) -> Vec<(Topic, f64)> {
         let topic = match &self.what {
-            What::Order | What::Latency | What::Gap | What::Queued => Topic::Queue,
+            What::Order | What::Latency | What::Gap { .. } | What::Queued => Topic::Queue,
             What::Unknown => Topic::Unknown,
             What::Host(portions) => {
                 return portions

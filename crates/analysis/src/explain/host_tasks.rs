@@ -3,6 +3,8 @@
 //! A task is known by the outermost of the user's lines under which nothing is launched: the line in
 //! the loop that calls `load_batch`, and not the many lines within that.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use wavetap_profile::{Catalog, Frame, FrameKind, NameId, ProcessId};
 
@@ -11,7 +13,10 @@ use crate::host::{Blame, IdleKind, Pool};
 
 /// Parts of the names of the files, libraries and ranges that compile or tune GPU code.
 const COMPILERS: &str = "_dynamo/convert_frame _inductor/compile_fx triton/compiler triton/testing \
-                         jax/_src/compiler libnvrtc libhiprtc libamd_comgr ptxjitcompiler dynamo_timed";
+                         jax/_src/compiler libnvrtc libhiprtc libamd_comgr ptxjitcompiler dynamo_timed \
+                         XlaCompile Autotun";
+/// Up to this long between two calls, a framework is on its way to the next launch.
+const OVERHEAD_NS: f64 = 1e6;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HostTask {
@@ -21,6 +26,8 @@ pub struct HostTask {
     /// Where no stack is known. Then `line` is that of the next call.
     pub range: Option<NameId>,
     pub is_before_line: bool,
+    /// Whether nothing is launched under `line`.
+    pub is_apart: bool,
     pub kind: IdleKind,
     pub compiles: bool,
 }
@@ -40,6 +47,11 @@ pub struct HostTasks<'a> {
     launching: FxHashSet<Vec<Frame>>,
     /// Each beginning of those from the outermost, with lines and without.
     paths: FxHashSet<Vec<Step>>,
+    /// The functions that the user's lines call on the way to a launch, and the ranges around launches.
+    launchers: FxHashSet<NameId>,
+    has_operators: bool,
+    /// Whether functions were traced, so that a line is only its function's first.
+    is_traced: bool,
     known: FxHashMap<(u32, bool), Origin>,
 }
 
@@ -50,8 +62,8 @@ type Step = (Option<NameId>, Option<u32>);
 struct Origin {
     line: Option<Frame>,
     callee: Option<NameId>,
-    /// Whether it is off the way to every call.
-    is_apart: bool,
+    /// Whether it is off the way to every call, by its lines and by its functions.
+    is_apart: [bool; 2],
     compiles: bool,
 }
 
@@ -63,25 +75,68 @@ fn compiles(name: Option<NameId>, catalog: &Catalog) -> bool {
     name.is_some_and(|name| COMPILERS.split(' ').any(|word| catalog.names[name].contains(word)))
 }
 
+/// What `line` has called. A library's symbol means nothing to the author of a line of Python.
+fn callee(frames: impl Iterator<Item = Frame>, line: Option<Frame>) -> Option<NameId> {
+    let line = line?;
+    let is_known = |it: &Frame| {
+        it.kind != FrameKind::Module && (line.kind != FrameKind::Python || it.library.is_none())
+    };
+    frames
+        .take_while(|frame| *frame != line)
+        .filter(is_known)
+        .filter_map(|frame| frame.function)
+        .last()
+}
+
 impl<'a> HostTasks<'a> {
     pub fn new(part: &Part<'_>, catalog: &'a Catalog) -> Self {
-        let stacks = FxHashSet::from_iter(
-            part.calls.iter().filter_map(|call| part.place(call.place)?.stack),
-        );
-        let launching = FxHashSet::from_iter(
-            stacks.into_iter().map(|it| catalog.stacks.source(part.process, Some(it))),
-        );
-        let mut paths = FxHashSet::default();
+        let (mut stacks, mut launchers) = (FxHashSet::default(), FxHashSet::default());
+        for (host, call) in
+            part.host.iter().flat_map(|host| part.calls.iter().map(move |call| (host, call)))
+        {
+            stacks.extend(host.places[call.place as usize].stack);
+            let ranges = &host.threads[call.thread as usize].ranges;
+            let around =
+                ranges.get(ranges.partition_point(|(span, _)| span.end <= call.span.start));
+            launchers.extend(
+                around.filter(|(span, _)| span.start <= call.span.start).map(|(_, name)| *name),
+            );
+        }
+        let (mut launching, mut paths) = (FxHashSet::default(), FxHashSet::default());
+        for stack in stacks.into_iter().map(Some) {
+            let own = catalog.stacks.source(part.process, stack);
+            launchers
+                .extend(callee(catalog.stacks.frames(part.process, stack), own.first().copied()));
+            launching.insert(own);
+        }
         for whole in
             launching.iter().flat_map(|frames| [true, false].map(|lines| path(frames, lines)))
         {
             paths.extend((1..=whole.len()).map(|length| whole[..length].to_vec()));
         }
-        Self { catalog, process: part.process, launching, paths, known: FxHashMap::default() }
+        let threads = part.host.iter().flat_map(|host| &host.threads);
+        let is_traced = threads.flat_map(|thread| &thread.samples).all(|it| it.samples.is_none());
+        let has_operators = part.sites.iter().any(|(_, site)| site.caller.operator.is_some());
+        Self {
+            catalog,
+            process: part.process,
+            launching,
+            paths,
+            launchers,
+            has_operators,
+            is_traced,
+            known: FxHashMap::default(),
+        }
     }
 
-    /// The pool leads up to calls from the stack `next`.
-    pub fn divide(&mut self, pool: &Pool, next: Option<u32>, is_long: bool) -> Vec<Portion> {
+    /// The pool has stretches of about `each_ns`, which lead up to calls from the stack `next`.
+    pub fn divide(
+        &mut self,
+        pool: &Pool,
+        next: Option<u32>,
+        is_long: bool,
+        each_ns: f64,
+    ) -> Vec<Portion> {
         let kind = if is_long { IdleKind::HostCode } else { IdleKind::Launching };
         let unsampled = Blame {
             process: self.process,
@@ -93,14 +148,32 @@ impl<'a> HostTasks<'a> {
         };
         let mut blames = Vec::new();
         pool.divide(unsampled, &self.launching, self.catalog, &mut |blame, time| {
-            blames.extend((time > 0).then_some((blame, time)))
+            blames.extend((time > 0).then_some((blame, time as f64 / pool.total_ns as f64)));
         });
-        let portion = |(blame, time): (Blame, u64)| Portion {
-            share: time as f64 / pool.total_ns as f64,
+        let portion = |(blame, share): (Blame, f64)| Portion {
+            share,
             task: self.task(blame, is_long),
             stack: blame.stack.filter(|_| !blame.is_before),
         };
-        blames.into_iter().map(portion).collect()
+        let mut portions = Vec::from_iter(blames.into_iter().map(portion));
+        let is_overhead =
+            |portion: &&mut Portion| portion.task.is_some_and(|task| self.is_on_the_way(task));
+        let overhead = Vec::from_iter(portions.iter_mut().filter(is_overhead));
+        if overhead.iter().map(|portion| portion.share).sum::<f64>() * each_ns < OVERHEAD_NS {
+            overhead.into_iter().for_each(|portion| portion.task = None);
+        }
+        portions
+    }
+
+    /// Whether it is in a framework's function or range that launches.
+    fn is_on_the_way(&self, task: HostTask) -> bool {
+        let launches = match (task.callee, task.range) {
+            (Some(callee), _) => self.launchers.contains(&callee),
+            (None, range) => {
+                self.has_operators && range.is_none_or(|range| self.launchers.contains(&range))
+            }
+        };
+        launches && task.kind == IdleKind::HostCode && !task.is_apart && !task.compiles
     }
 
     fn task(
@@ -111,62 +184,83 @@ impl<'a> HostTasks<'a> {
         (kind != IdleKind::Launching).then_some(())?;
         let origin = stack.map(|stack| self.origin(stack, is_long)).unwrap_or_default();
         // A moment in a function that launches is the cost of launching, even on another line.
-        (is_long || origin.is_apart || kind != IdleKind::HostCode).then_some(())?;
+        (is_long || origin.is_apart[1] || kind != IdleKind::HostCode).then_some(())?;
         let is_anywhere = matches!(kind, IdleKind::Gil | IdleKind::GarbageCollection);
-        let Origin { line, callee, compiles: is_compiler, .. } =
-            if is_anywhere { Origin::default() } else { origin };
+        let origin = if is_anywhere { Origin::default() } else { origin };
         Some(HostTask {
-            line,
-            callee: callee.filter(|_| !is_before),
+            line: origin.line,
+            callee: origin.callee.filter(|_| !is_before),
             range,
-            is_before_line: is_before && line.is_some(),
+            is_before_line: is_before && origin.line.is_some(),
+            is_apart: origin.is_apart[0],
             kind,
-            compiles: is_compiler && !is_before || compiles(range, self.catalog),
+            compiles: origin.compiles && !is_before || compiles(range, self.catalog),
         })
     }
 
     fn origin(&mut self, stack: u32, is_long: bool) -> Origin {
-        let Self { catalog, process, paths, .. } = self;
+        let Self { catalog, process, paths, is_traced, .. } = self;
         *self.known.entry((stack, is_long)).or_insert_with(|| {
-            let own = catalog.stacks.source(*process, Some(stack));
-            let first_apart = |has_lines| {
+            let (own, frames) = (catalog.stacks.source(*process, Some(stack)), || {
+                catalog.stacks.frames(*process, Some(stack))
+            });
+            let [by_line, by_function] = [true, false].map(|has_lines| {
                 let path = path(&own, has_lines);
                 (1..=path.len()).find(|length| !paths.contains(&path[..*length]))
-            };
-            let line =
-                first_apart(true).map_or(own.first(), |depth| own.get(own.len() - depth)).copied();
-            let below = catalog
-                .stacks
-                .frames(*process, Some(stack))
-                .take_while(|frame| Some(*frame) != line);
-            let callee = below
-                .filter(|frame| frame.kind != FrameKind::Module)
-                .filter_map(|frame| frame.function)
-                .last();
-            let mut frames = catalog.stacks.frames(*process, Some(stack));
+            });
+            // A traced function is told apart by its caller.
+            let is_new_function = *is_traced && by_line.is_some_and(|depth| depth > 1);
+            let depth = by_line.map_or(own.len(), |depth| depth - usize::from(is_new_function));
+            let line = own.get(own.len() - depth).copied();
             Origin {
                 line,
-                callee: callee.filter(|_| line.is_some()),
-                is_apart: first_apart(false).is_some(),
+                callee: if is_new_function {
+                    own[own.len() - depth - 1].function
+                } else {
+                    callee(frames(), line)
+                },
+                is_apart: [by_line.is_some() && !is_new_function, by_function.is_some()],
                 compiles: is_long
-                    && frames.any(|frame| compiles(frame.file.or(frame.library), catalog)),
+                    && frames().any(|frame| compiles(frame.file.or(frame.library), catalog)),
             }
         })
+    }
+}
+
+/// A line that launches nothing is one task, named after what it spends most time in. Each of
+/// `stretches` has its time.
+pub fn join_tasks_of_a_line(mut stretches: Vec<(&mut [Portion], u64)>) {
+    let mut lines = FxHashMap::<_, BTreeMap<_, f64>>::default();
+    for (portions, ns) in &stretches {
+        for (task, share) in
+            portions.iter().filter_map(|it| Some((it.task.filter(|task| task.is_apart)?, it.share)))
+        {
+            *lines.entry((task.line, task.compiles)).or_default().entry(task).or_default() +=
+                share * *ns as f64;
+        }
+    }
+    let greatest = |tasks: BTreeMap<HostTask, f64>| {
+        Some(tasks.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?.0)
+    };
+    let lines =
+        FxHashMap::from_iter(lines.into_iter().map(|(line, tasks)| (line, greatest(tasks))));
+    for portion in stretches.iter_mut().flat_map(|(portions, _)| portions.iter_mut()) {
+        if let Some(task) = portion.task.filter(|task| task.is_apart) {
+            portion.task = lines[&(task.line, task.compiles)];
+        }
     }
 }
 
 impl HostTask {
     /// For people: `load_batch`.
     pub fn name(self, catalog: &Catalog) -> String {
-        let function = self.line.and_then(|line| line.function).filter(|_| !self.is_before_line);
-        let named = self.callee.or(self.range).or(function).map(|name| &catalog.names[name]);
-        match (self.kind, named.filter(|name| *name != "<module>")) {
+        match (self.kind, self.callee.or(self.range).map(|name| &catalog.names[name])) {
             (IdleKind::Gil, _) => "waiting for Python's GIL",
             (IdleKind::GarbageCollection, _) => "Python's garbage collector",
             _ if self.compiles => "compilation",
             (_, Some(name)) => name,
             _ if self.is_before_line => "the code before this call",
-            _ => "host code",
+            _ => "its own code",
         }
         .to_owned()
     }

@@ -57,8 +57,8 @@ pub(crate) fn explain(evidence: &Evidence<'_>, what_if: &[Supposition]) -> Expla
     let critical_path = steady.critical_path();
     let unknown_ns = critical_path.time_of(PartKind::Unknown);
     let lacks_launches = (unknown_ns as f64 > MOST_UNKNOWN * critical_path.total_ns as f64).then(|| {
-        "The profile lacks the calls that launched the work, so it cannot tell why the GPU was idle. \
-         Record the calls of HIP or CUDA too."
+        "The profile lacks the calls that launched much of the work, so it cannot tell why the GPU \
+             was idle. Record the calls of HIP or CUDA too, in all ranks and for several steps."
             .to_owned()
     });
     let withheld = undermining_finding(&excerpt, evidence.catalog).or(lacks_launches);
@@ -88,9 +88,8 @@ fn undermining_finding(excerpt: &Excerpt<'_>, catalog: &Catalog) -> Option<Strin
             _ if finding.hides_gpu_work() => "GPU work is missing, so idle time may not be idle",
             _ => return None,
         };
-        finding
-            .gpu
-            .is_none_or(is_used)
+        let is_of_part = |process| excerpt.parts.iter().any(|part| part.process == process);
+        (finding.gpu.is_none_or(is_used) && finding.process.is_none_or(is_of_part))
             .then(|| format!("{reason}: see the finding {}.", finding.code))
     })
 }

@@ -171,7 +171,7 @@ pub struct Cause {
 /// The name of a [`Cause`] for a sentence: a C++ kernel's without its arguments, and none very long.
 pub fn short_name(name: &str) -> String {
     const LONGEST: usize = 60;
-    let short = if name.contains(['<', '(']) && !name.starts_with('<') {
+    let short = if name.ends_with(['>', ')']) && !name.starts_with('<') {
         short_function_name(name)
     } else {
         name.to_owned()

@@ -163,7 +163,13 @@ impl Launches {
             }
         }
         let most = periods.iter().map(Vec::len).max()?;
-        let longest = periods.into_iter().find(|signs| signs.len() * PARTS_OF_SIGNS >= most)?;
+        periods.retain(|signs| signs.len() * PARTS_OF_SIGNS >= most);
+        // One that holds fewer launches than a shorter one is of another phase, such as autotuning.
+        let held = |signs: &Vec<Sign>| {
+            signs.iter().map(|it| (it.regular + 1) * it.period).max().unwrap_or(0).min(self.0.len())
+        };
+        let most = periods.iter().map(held).max()?;
+        let longest = periods.into_iter().find(|signs| held(signs) >= most - most / 4)?;
         longest.into_iter().max_by(|a, b| (a.regular, &b.times).cmp(&(b.regular, &a.times)))
     }
 

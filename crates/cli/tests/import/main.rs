@@ -1,5 +1,6 @@
 //! The files of other profilers, through the command as users run it.
 
+mod advice;
 mod cases;
 mod command;
 mod damage;

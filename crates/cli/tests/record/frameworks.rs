@@ -50,6 +50,11 @@ fn kernels_are_tied_to_pytorchs_operators_and_their_shapes() {
     assert!(recording.table("dispatches").iter().any(|row| row["operator"] == "LayerBackward"));
     let timeline = recording.wavetap(&["export", "--format", "chrome", "-o", "-"]);
     assert!(timeline.contains(r#""operator":"test::scale","shapes":"[[4, 8], [], []]""#));
+    #[cfg(feature = "sql")]
+    {
+        let query = "select distinct inputs from dispatches where operator = 'LayerBackward'";
+        assert!(recording.wavetap(&["sql", query, "profile"]).contains(r#"["float"]"#));
+    }
 }
 
 #[test]

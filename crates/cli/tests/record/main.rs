@@ -1,6 +1,7 @@
 //! `wavetap record`, end to end: real HIP programs on the real ROCm runtimes over the virtual node,
 //! compared with the driver's own ledger of what ran.
 
+mod advice;
 mod capture;
 mod cluster;
 mod cuda;

@@ -142,6 +142,11 @@ fn the_slow_rank_and_its_line_are_named_whichever_it_is() {
                 panic!("none for {arguments:?}")
             };
             assert_eq!(straggler["rank"].to_string(), slow);
+            let advice = &recording.report["advice"][0];
+            assert!(
+                advice["code"] == "straggler" && advice["saving_share"].as_f64() > Some(0.4),
+                "{advice}"
+            );
             let source = &straggler["cause"]["source"];
             assert_eq!([&source["function"], &source["line"]], [&json!("pack"), &json!(line)]);
             assert!(

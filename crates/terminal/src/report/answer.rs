@@ -80,7 +80,12 @@ impl Report<'_> {
     }
 
     fn slow_steps(&self, f: &mut Formatter<'_>, step: &Step) -> fmt::Result {
-        for (slow, index) in step.slow.iter().take(self.top.unwrap_or(1)).zip(0..) {
+        let whole_ns = step.mean_ns.saturating_mul(step.count) as f64;
+        let grave = step
+            .slow
+            .iter()
+            .filter(|it| self.top.is_some() || it.cause.ns as f64 >= LEAST_SHARE * whole_ns);
+        for (slow, index) in grave.take(self.top.unwrap_or(1)).zip(0..) {
             let others = (index == 0 && step.slow_count > 1)
                 .then(|| format!(", the slowest of {} slow ones,", grouped(step.slow_count)));
             let [time, offset, extra] =
@@ -112,7 +117,7 @@ impl Report<'_> {
                 .source
                 .as_ref()
                 .map(|it| format!("At {it}. "))
-                .or(advice.range.as_ref().map(|it| format!("In {it}. ")));
+                .or(advice.range.as_ref().map(|it| format!("In {}. ", short_name(it))));
             let (time, share) = (
                 advice.saving.saving_per_step_ns.unsigned_abs(),
                 100.0 * advice.saving.saving_share,
@@ -148,7 +153,11 @@ fn subject(step: &Step) -> &'static str {
 
 fn length_of(step: &Step) -> String {
     let time = duration(step.mean_ns);
-    let excerpt = if step.is_excerpt { format!(", from {} on", duration(step.offset_ns)) } else { String::new() };
+    let excerpt = if step.is_excerpt {
+        format!(", from {} on", duration(step.offset_ns))
+    } else {
+        String::new()
+    };
     if !step.repeats {
         return format!("The work has no steps, and takes {time}{excerpt}.");
     }

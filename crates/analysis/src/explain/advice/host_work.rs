@@ -4,13 +4,15 @@ use super::{Place, Proposal, heaviest};
 use crate::explain::activity::What;
 use crate::explain::graph::Effect;
 use crate::explain::host_tasks::HostTask;
+use crate::explain::short_name;
 use crate::explain::steady::{Change, Steady};
 use crate::host::IdleKind;
 
 pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
     let propose = |task: HostTask| {
         let (change, total_ns) = without(steady, |other| other == task);
-        let (name, time) = (task.name(steady.catalog()), steady.time_in_step(total_ns));
+        let (name, time) =
+            (short_name(&task.name(steady.catalog())), steady.time_in_step(total_ns));
         let (message, fix) = match task.kind {
             IdleKind::Gil => (
                 format!("The launching thread waits {time} for Python's GIL"),
@@ -23,6 +25,10 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
             IdleKind::Blocked => (
                 format!("The host is blocked in {name} for {time} while the GPU waits"),
                 "Fetch that ahead of time, with more workers or a deeper queue",
+            ),
+            _ if task.line.is_none() && task.range.is_none() => (
+                format!("The host spends {time} between its calls while the GPU waits"),
+                "Record stacks to see in what: `wavetap record` does, and PyTorch's profiler with with_stack=True",
             ),
             _ => (
                 format!("The host spends {time} in {name} while the GPU waits"),

@@ -11,6 +11,9 @@ use crate::explain::steady::Steady;
 /// With fewer launches in all, their cost is that of starting up.
 const FEWEST_KERNELS: u64 = 100;
 
+/// From one kernel of a graph to the next on NVIDIA: the median in a real graph on an H200.
+const GRAPH_GAP_NS: f64 = 416.0;
+
 /// How much of an activity goes if launching costs nothing.
 pub fn launching_share(activity: &Activity<'_>) -> f64 {
     match &activity.what {
@@ -42,8 +45,13 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
     };
     let place =
         Place { line: steady.place_of(&launched, |_, usage| usage.count).line, ..Place::default() };
+    let is_on_nvidia = steady.is_on_nvidia();
     let change = steady.change(|activity, _| {
-        Some(launching_share(activity)).filter(|it| *it > 0.0).map(Effect::Shorten)
+        let part = match activity.what {
+            What::Gap { usual_ns } if is_on_nvidia => 1.0 - GRAPH_GAP_NS / usual_ns as f64,
+            _ => launching_share(activity),
+        };
+        (part > 0.0).then_some(Effect::Shorten(part))
     });
     vec![Proposal::new(change, place, message, "Capture them in a graph, or fuse them")]
 }

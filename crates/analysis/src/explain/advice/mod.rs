@@ -15,7 +15,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
-use wavetap_profile::units::{duration, figure};
+use wavetap_profile::units::{duration, grouped};
 use wavetap_profile::{Frame, NameId};
 
 use super::activity::{Activity, What};
@@ -107,8 +107,13 @@ pub fn give(steady: &Steady<'_, '_>) -> (Vec<Advice>, Option<Saving>) {
             fix: fix.to_owned(),
             kernel: name(place.kernel),
             source: place.line.map(|line| Source::of(line, steady.catalog())),
-            range: name(place.range)
-                .or_else(|| steady.division.range.clone().filter(|_| place.line.is_none())),
+            range: name(place.range).or_else(|| {
+                steady
+                    .division
+                    .range
+                    .clone()
+                    .filter(|_| place.line.is_none() && RULES[rule].0 != "host_work")
+            }),
             saving: steady.saving(gain),
         };
     (all.into_iter().map(advice).collect(), together)
@@ -181,12 +186,10 @@ impl Steady<'_, '_> {
 
     /// `3 times a step`
     fn times_in_step(&self, count: u64) -> String {
-        let times = |count: f64| {
-            if count.round() == 1.0 {
-                "once".to_owned()
-            } else {
-                format!("{} times", figure(count.round()))
-            }
+        let times = |count: f64| match count.round() as u64 {
+            1 => "once".to_owned(),
+            2 => "twice".to_owned(),
+            count => format!("{} times", grouped(count)),
         };
         match self.per_step(count) {
             _ if !self.division.repeats => times(count as f64),

@@ -5,13 +5,11 @@ use wavetap_profile::{GpuId, TransferKind};
 
 use super::Proposal;
 use crate::activity::Task;
-use crate::explain::activity::{Activity, What};
+use crate::explain::activity::{Activity, STAGED_BYTES, What};
 use crate::explain::graph::Effect;
 use crate::explain::role::Role;
 use crate::explain::steady::Steady;
 
-/// The time of a smaller copy is mostly its latency.
-const SMALLEST_BYTES: u64 = 1 << 16;
 /// From this size on, a copy shows the rate of its link.
 const TELLING_BYTES: u64 = 1 << 22;
 /// What a call takes that only queues a copy.
@@ -30,7 +28,7 @@ fn copy_of(activity: &Activity<'_>) -> Option<HostCopy> {
     let Task::Transfer { kind, bytes, pageable } = site.task else { return None };
     let is_upload = kind == TransferKind::HostToDevice;
     let bytes = bytes
-        .filter(|it| *it >= SMALLEST_BYTES && (is_upload || kind == TransferKind::DeviceToHost))?;
+        .filter(|it| *it >= STAGED_BYTES && (is_upload || kind == TransferKind::DeviceToHost))?;
     Some(HostCopy { gpu, is_upload, bytes, pageable, stack })
 }
 
@@ -71,15 +69,19 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
     let copies = Vec::from_iter(
         steady.changed(&change).filter_map(|(it, usage, _)| Some((it, copy_of(it)?, usage))),
     );
-    let Some((_, longest, usage)) = copies.iter().max_by_key(|(.., usage)| usage.total_ns) else {
+    let Some((first, longest, usage)) = copies.iter().max_by_key(|(.., usage)| usage.total_ns)
+    else {
         return Vec::new();
     };
+    let alike = copies
+        .iter()
+        .filter(|(it, copy, _)| it.process == first.process && copy.bytes == longest.bytes);
     let message = format!(
         "{} {} {}pageable memory {}, at {}/s",
         bytes(longest.bytes),
         if longest.is_upload { "is copied from" } else { "is copied to" },
         if longest.pageable.is_some() { "" } else { "what seems to be " },
-        steady.times_in_step(usage.count),
+        steady.times_in_step(alike.map(|(.., usage)| usage.count).sum()),
         bytes((1e9 * longest.bytes as f64 / usage.mean_ns()) as u64),
     );
     let place = steady.place_of(&change, |_, usage| usage.total_ns);

@@ -10,7 +10,7 @@ const FIX: &str = "Keep the result on the GPU, or wait for it later, once more w
 
 fn wait_of(activity: &Activity<'_>) -> Option<CallSite> {
     if let What::Wait(call) = activity.what {
-        Some(call).filter(|call| call.role != Role::Free)
+        Some(call).filter(|call| call.role != Role::Free && !call.uploads)
     } else {
         None
     }

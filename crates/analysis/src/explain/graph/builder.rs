@@ -7,7 +7,7 @@ use wavetap_profile::{Catalog, NameId};
 use super::{Assumptions, Edge, Occurrence, Point};
 use crate::explain::activity::{Activity, CallSite, What};
 use crate::explain::excerpt::Excerpt;
-use crate::explain::host_tasks::HostTasks;
+use crate::explain::host_tasks::{HostTasks, join_tasks_of_a_line};
 use crate::explain::role::Role;
 use crate::host::Pool;
 
@@ -30,10 +30,10 @@ pub struct Builder<'e, 'a> {
 pub enum Key {
     Order,
     Latency,
-    Gap,
+    Gap(i64),
     Queued,
     Unknown,
-    /// The stretches of about one size that lead up to a place.
+    /// The stretches that lead up to a place, of 4 to the power of `size` nanoseconds or more.
     Host {
         place: u32,
         size: u32,
@@ -52,6 +52,7 @@ pub struct CallKey {
     pub place: u32,
     pub role: Role,
     pub operator: Option<NameId>,
+    pub uploads: bool,
 }
 
 impl<'e, 'a> Builder<'e, 'a> {
@@ -127,19 +128,24 @@ impl<'e, 'a> Builder<'e, 'a> {
         let activity = |(&(index, key), activity): (&(usize, Key), u32)| {
             let part = &self.excerpt.parts[index];
             let stack_of = |place| part.place(place)?.stack;
-            let call = |CallKey { place, role, operator }| {
+            let call = |CallKey { place, role, operator, uploads }| {
                 let name = part.place(place).map(|place| place.name).unwrap_or_default();
-                CallSite { name, role, stack: stack_of(place), operator }
+                CallSite { name, role, stack: stack_of(place), operator, uploads }
             };
             let what = match key {
                 Key::Order => What::Order,
                 Key::Latency => What::Latency,
-                Key::Gap => What::Gap,
+                Key::Gap(usual_ns) => What::Gap { usual_ns },
                 Key::Queued => What::Queued,
                 Key::Unknown => What::Unknown,
-                Key::Host { place, is_long, .. } => {
+                Key::Host { place, is_long, size } => {
                     let tasks = tasks.entry(index).or_insert_with(|| HostTasks::new(part, catalog));
-                    What::Host(tasks.divide(&self.pools[&activity], stack_of(place), is_long))
+                    What::Host(tasks.divide(
+                        &self.pools[&activity],
+                        stack_of(place),
+                        is_long,
+                        2_f64.powi(2 * size as i32 + 1),
+                    ))
                 }
                 Key::Call(key) => What::Call(call(key)),
                 Key::Wait(key) => What::Wait(call(key)),
@@ -150,6 +156,14 @@ impl<'e, 'a> Builder<'e, 'a> {
             };
             Activity { process: part.process, what }
         };
-        self.keys.iter().zip(0..).map(activity).collect()
+        let mut activities = Vec::from_iter(self.keys.iter().zip(0..).map(activity));
+        let stretches = activities.iter_mut().zip(0..).filter_map(|(activity, index)| {
+            match &mut activity.what {
+                What::Host(portions) => Some((&mut portions[..], self.pools[&index].total_ns)),
+                _ => None,
+            }
+        });
+        join_tasks_of_a_line(stretches.collect());
+        activities
     }
 }

@@ -9,6 +9,7 @@ use super::Point;
 use super::builder::{Builder, CallKey, Key};
 use super::ranks::Partners;
 use crate::activity::{Kind, Task};
+use crate::explain::activity::STAGED_BYTES;
 use crate::explain::excerpt::{Call, Part};
 use crate::explain::role::{Role, Scope};
 use crate::host::CLOCK_SLACK_NS;
@@ -190,7 +191,11 @@ impl<'b, 'e, 'a> Streams<'b, 'e, 'a> {
             call.role == Role::Launch && blocker.is_none() && call.span.duration() >= LOADING_NS;
         let role = if is_loading { Role::Other } else { call.role };
         let operator = (!awaited.is_empty()).then(|| self.operator_of(call, own)).flatten();
-        let key = CallKey { place: call.place, role, operator };
+        let uploads = awaited.iter().filter(|work| own.contains(work)).any(|work| {
+            matches!(self.part.site(&self.part.work[*work]).task,
+                Task::Transfer { kind: TransferKind::HostToDevice, bytes, .. } if bytes.is_none_or(|it| it >= STAGED_BYTES))
+        });
+        let key = CallKey { place: call.place, role, operator, uploads };
 
         let activity = self.activity(Key::Call(key));
         let partners = self.partners.get(&leave).map_or(&[][..], |it| it);
@@ -279,7 +284,7 @@ impl<'b, 'e, 'a> Streams<'b, 'e, 'a> {
                 false => (enter, call, LAUNCH_NS),
             });
         }
-        let gap = self.activity(Key::Gap);
+        let gap = self.activity(Key::Gap(self.gap_ns));
         if let Some([longest, latest]) = self.last[lane] {
             // The branches of a graph overlap on one stream.
             let follows = self.span(longest).end <= work.span.start + LATENCY_NS;
@@ -346,7 +351,7 @@ impl<'b, 'e, 'a> Streams<'b, 'e, 'a> {
             if let Some(&other) = self.ended_by(time).last().filter(is_near) {
                 self.builder.assumptions.stream_waits += 1;
                 last = causes.len();
-                causes.push((self.end_of(other), self.activity(Key::Gap), 0));
+                causes.push((self.end_of(other), self.activity(Key::Gap(self.gap_ns)), 0));
             } else if launch.is_none_or(|([enter, _], _)| causes[last].0 != enter) {
                 causes[last].1 =
                     self.activity(if launch.is_some() { Key::Queued } else { Key::Unknown });

@@ -13,17 +13,18 @@ const TURN: usize = 3;
 /// Shorter stretches are not told apart by their size.
 const SMALLEST_NS: u64 = 1 << 16;
 
-/// Gives each boundary, with the point at which the host comes to it.
+/// The host is followed from `origin` on. Gives each boundary, with the point at which the host comes to it.
 pub fn add_stretches(
     builder: &mut Builder<'_, '_>,
     part: usize,
+    origin: i64,
     boundaries: &[i64],
 ) -> Vec<(i64, Option<Point>)> {
     let calls = &builder.excerpt.parts[part].calls;
     let Some(first) = calls.first() else {
         return boundaries.iter().map(|time| (*time, None)).collect();
     };
-    let origin = builder.point(boundaries.iter().copied().take(1).fold(first.span.start, i64::min));
+    let origin = builder.point(origin.min(first.span.start));
     // The last point of the call before the one with this index, as of `time`.
     let before = |builder: &Builder<'_, '_>, index: usize, time: i64| {
         index

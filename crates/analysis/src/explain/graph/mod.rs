@@ -9,10 +9,12 @@ mod gpu;
 mod host;
 mod ranks;
 
+use rustc_hash::FxHashMap;
+
 use self::builder::Builder;
 use super::Evidence;
 use super::activity::Activity;
-use super::excerpt::Excerpt;
+use super::excerpt::{Excerpt, Part};
 
 type Point = u32;
 
@@ -71,9 +73,20 @@ impl<'a> Graph<'a> {
         let mut builder = Builder::new(excerpt);
         let partners = ranks::meetings(&mut builder, evidence);
         let mut milestones = Vec::new();
-        for part in 0..excerpt.parts.len() {
-            let boundaries = if part == 0 { boundaries } else { &[] };
-            let marks = host::add_stretches(&mut builder, part, boundaries);
+        let windows = evidence.catalog.windows.iter().rev();
+        let starts = FxHashMap::from_iter(
+            windows.map(|it| (it.process, evidence.catalog.aligned(it).start)),
+        );
+        for (part, Part { process, .. }) in excerpt.parts.iter().enumerate() {
+            // What another rank did before it was recorded is unknown.
+            let recorded_from = starts.get(process).filter(|_| part > 0).copied();
+            let origin = boundaries.first().copied().max(recorded_from).unwrap_or(i64::MAX);
+            let marks = host::add_stretches(
+                &mut builder,
+                part,
+                origin,
+                if part == 0 { boundaries } else { &[] },
+            );
             milestones.extend(gpu::add_calls_and_work(&mut builder, part, &partners, &marks));
         }
         let activities = builder.activities(evidence.catalog);
@@ -88,9 +101,12 @@ impl<'a> Graph<'a> {
     }
 
     /// The time from the milestone `first` to the last, with an effect for each activity.
+    ///
+    /// Up to that milestone all stays as recorded, or the host could do the steps' work in the warm-up.
     pub fn replay(&self, effects: &[Effect], first: usize) -> u64 {
-        let mut times = self.times.clone();
-        for edges in self.edges.chunk_by(|a, b| a.to == b.to) {
+        let (mut times, start) = (self.times.clone(), self.times[self.milestones[first] as usize]);
+        let points = self.edges.chunk_by(|a, b| a.to == b.to);
+        for edges in points.filter(|edges| self.times[edges[0].to as usize] > start) {
             let arrivals = edges.iter().filter_map(|edge| match effects[edge.activity as usize] {
                 Effect::Shorten(part) => {
                     let ns = edge.ns.saturating_sub((edge.ns as f64 * part) as i64);
@@ -99,11 +115,10 @@ impl<'a> Graph<'a> {
                 Effect::Remove => None,
             });
             if let Some(last) = arrivals.max() {
-                times[edges[0].to as usize] = last;
+                times[edges[0].to as usize] = last.max(start);
             }
         }
-        let [start, end] =
-            [first, self.milestones.len() - 1].map(|it| times[self.milestones[it] as usize]);
+        let end = self.milestones.last().map_or(start, |last| times[*last as usize]);
         end.saturating_sub(start).max(0).cast_unsigned()
     }
 

@@ -1,0 +1,34 @@
+//! Advice for HIP programs whose problems are planted.
+
+use std::time::Duration;
+
+use wavetap_virtual_node::{Arch, Gpu, Node};
+
+use crate::harness::*;
+
+#[test]
+fn the_planted_line_is_the_first_advice_and_hidden_host_work_gets_none() {
+    let Some(rocm) = any_rocm() else { return };
+    let program = source("planted.hip", rocm).flag("-g").executable();
+    let gpu = Gpu::builder(Arch::Gfx90a).kernel_duration(Duration::from_millis(20));
+    let node = Node::builder().gpus([gpu]).build();
+    let cases = [
+        ("host_work", "prepares", 40.0 / 60.0),
+        ("sync", "waits", 14.0 / 34.0),
+        ("allocation", "frees", 14.0 / 34.0),
+    ];
+    for (code, comment, share) in cases {
+        let recording = Recorder::on(&node).program(&program, &[code]).run();
+        let (first, text) =
+            (&recording.list("advice")[0], recording.wavetap(&["report", "profile"]));
+        assert!(
+            first["code"] == code && first["source"]["line"] == line_of("planted.hip", comment),
+            "{text}"
+        );
+        // The simulated GPU shares the cores with other tests.
+        assert!((first["saving_share"].as_f64().unwrap() - share).abs() < 0.2, "{text}");
+    }
+    let healthy = Recorder::on(&node).program(&program, &["none"]).run();
+    let promised = healthy.list("advice").iter().map(|it| it["saving_share"].as_f64().unwrap());
+    assert!(promised.fold(0.0, f64::max) < 0.15, "{}", healthy.wavetap(&["report", "profile"]));
+}
