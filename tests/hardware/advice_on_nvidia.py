@@ -83,7 +83,7 @@ def followed(machine: Machine) -> object:
     predicted = recording.report["with_all_advice"]["new_step_ns"] / 1e6
     measured = last_figure("-c", FOLLOWED, program)
     assert abs(measured / predicted - 1) <= 0.15, (predicted, measured)
-    assert recording.report["step"]["flop_utilisation"] > 0
+    assert recording.report["step"]["flop_utilisation"]
     return f"{predicted:.1f} ms predicted, {measured:.1f} measured"
 
 

@@ -10,6 +10,7 @@ use wavetap_profile::{Catalog, Frame, FrameKind, NameId, ProcessId};
 
 use super::excerpt::Part;
 use crate::host::{Blame, IdleKind, Pool};
+use crate::summary::pattern;
 
 /// Parts of the names of the files, libraries and ranges that compile or tune GPU code.
 const COMPILERS: &str = "_dynamo/convert_frame _inductor/compile_fx triton/compiler triton/testing \
@@ -69,6 +70,11 @@ struct Origin {
 
 fn path(frames: &[Frame], has_lines: bool) -> Vec<Step> {
     frames.iter().rev().map(|frame| (frame.function, frame.line.filter(|_| has_lines))).collect()
+}
+
+/// With `N` for its number.
+pub fn range_name(range: NameId, catalog: &Catalog) -> String {
+    pattern(&catalog.names[range]).unwrap_or_else(|| catalog.names[range].to_owned())
 }
 
 fn compiles(name: Option<NameId>, catalog: &Catalog) -> bool {
@@ -227,9 +233,14 @@ impl<'a> HostTasks<'a> {
     }
 }
 
-/// A line that launches nothing is one task, named after what it spends most time in. Each of
-/// `stretches` has its time.
-pub fn join_tasks_of_a_line(mut stretches: Vec<(&mut [Portion], u64)>) {
+/// A line that launches nothing is one task, named after what it spends most time in. So are ranges
+/// that differ only in a number. Each of `stretches` has its time.
+pub fn join_tasks(mut stretches: Vec<(&mut [Portion], u64)>, catalog: &Catalog) {
+    let (mut patterns, portions) =
+        (FxHashMap::default(), stretches.iter_mut().flat_map(|(it, _)| it.iter_mut()));
+    for range in portions.filter_map(|portion| portion.task.as_mut()?.range.as_mut()) {
+        *range = *patterns.entry(range_name(*range, catalog)).or_insert(*range);
+    }
     let mut lines = FxHashMap::<_, BTreeMap<_, f64>>::default();
     for (portions, ns) in &stretches {
         for (task, share) in
@@ -254,7 +265,8 @@ pub fn join_tasks_of_a_line(mut stretches: Vec<(&mut [Portion], u64)>) {
 impl HostTask {
     /// For people: `load_batch`.
     pub fn name(self, catalog: &Catalog) -> String {
-        match (self.kind, self.callee.or(self.range).map(|name| &catalog.names[name])) {
+        let range = self.range.map(|range| range_name(range, catalog));
+        match (self.kind, self.callee.map(|name| &catalog.names[name]).or(range.as_deref())) {
             (IdleKind::Gil, _) => "waiting for Python's GIL",
             (IdleKind::GarbageCollection, _) => "Python's garbage collector",
             _ if self.compiles => "compilation",

@@ -164,13 +164,17 @@ impl Launches {
         }
         let most = periods.iter().map(Vec::len).max()?;
         periods.retain(|signs| signs.len() * PARTS_OF_SIGNS >= most);
-        // One that holds fewer launches than a shorter one is of another phase, such as autotuning.
-        let held = |signs: &Vec<Sign>| {
-            signs.iter().map(|it| (it.regular + 1) * it.period).max().unwrap_or(0).min(self.0.len())
+        let best = |signs: Vec<Sign>| {
+            signs.into_iter().max_by(|a, b| (a.regular, &b.times).cmp(&(b.regular, &a.times)))
         };
-        let most = periods.iter().map(held).max()?;
-        let longest = periods.into_iter().find(|signs| held(signs) >= most - most / 4)?;
-        longest.into_iter().max_by(|a, b| (a.regular, &b.times).cmp(&(b.regular, &a.times)))
+        let mut phases = Vec::<Sign>::new();
+        for sign in periods.into_iter().filter_map(best) {
+            if !phases.iter().any(|longer| sign.is_within(longer)) {
+                phases.push(sign);
+            }
+        }
+        // Start-up and autotuning repeat themselves too, but the steps go on after them.
+        phases.into_iter().max_by_key(|sign| sign.times.last().copied())
     }
 
     /// How well a range marks the steps, if it does: by its name, and then by being the longest.
@@ -197,5 +201,14 @@ impl Launches {
             () => 0,
         };
         Some((trust, Reverse(spans.len()), inside))
+    }
+}
+
+impl Sign {
+    /// Whether most of its times are within the periods of another, or within one more at either end.
+    fn is_within(&self, longer: &Self) -> bool {
+        let usual = median(longer.times.windows(2).map(|pair| pair[1] - pair[0])).unwrap_or(0);
+        let reach = longer.times[0] - usual..longer.times[longer.times.len() - 1] + usual;
+        2 * self.times.iter().filter(|time| reach.contains(time)).count() > self.times.len()
     }
 }

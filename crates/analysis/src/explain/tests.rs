@@ -37,6 +37,26 @@ fn steps_are_found_without_ranges_and_not_taken_for_their_layers() {
 }
 
 #[test]
+fn autotuning_is_not_taken_for_the_steps() {
+    let mut program = Program::new();
+    for step in 0..20 {
+        for _ in 0..if step == 12 { 4 } else { 0 } {
+            program.at(5).call("hipModuleLoadData", CallKind::Other, 50_000);
+            (0..30).for_each(|_| _ = program.launch("candidate", 10));
+        }
+        (0..4).for_each(|line| _ = program.at(line).launch("layer", 500));
+        program.synchronize();
+    }
+    let Explanation { step, advice, .. } = program.summary().explanation;
+    let step = step.unwrap();
+    assert_eq!(
+        (step.count, step.slow_count, &*step.slow[0].cause.name),
+        (19, 1, "hipModuleLoadData")
+    );
+    assert_eq!(advice[0].code, "compilation");
+}
+
+#[test]
 fn numbered_ranges_are_the_steps_and_a_slow_one_is_explained() {
     let mut program = Program::new();
     for step in 0..10 {

@@ -32,7 +32,7 @@ use crate::host::{Idle, Python};
 use crate::job::Job;
 pub use fold::Summarizer;
 pub use groups::{Group, GroupBy};
-pub(crate) use numbered::fold_numbered;
+pub(crate) use numbered::{fold_numbered, pattern};
 pub(crate) use operators::CallKey;
 pub(crate) use ranges::Ranges;
 pub use stack_times::{StackTimes, Weight, stack_times};

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 const FEWEST_NAMES: usize = 3;
 
 /// The name with `N` for its first number: `iteration N`. Digits that end a word, as in `conv2`, stay.
-fn pattern(name: &str) -> Option<String> {
+pub fn pattern(name: &str) -> Option<String> {
     let mut before = ' ';
     let start = name.find(|it: char| {
         let is_apart = !std::mem::replace(&mut before, it).is_alphanumeric();

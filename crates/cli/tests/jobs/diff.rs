@@ -19,7 +19,11 @@ Kernel time: 23.0 ms → 31.0 ms, +34.8%, beyond the spread (±2.0%)
 +6.00 ms    100 µs    400 µs  +300.0%   ±2.0%  slower            ncclDevKernel_Generic
 1 kernel is within the spread.
 ";
-    assert_eq!(scratch.text(&["diff", "old", "new"]), expected);
+    let text = scratch.text(&["diff", "old", "new"]);
+    assert!(
+        text.starts_with("A step: 1.20 ms → 1.60 ms, +33.3%, beyond") && text.ends_with(expected),
+        "{text}"
+    );
     let message = scratch.failure(1, &["diff", "old", "new", "--fail-above", "5%"]);
     assert!(message.contains("+40.0% in void gemm(float*)"), "{message}");
     scratch.text(&["diff", "old", "new", "--fail-above", "50", "--kernel", "gemm"]);

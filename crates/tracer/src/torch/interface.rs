@@ -217,7 +217,7 @@ impl Functions {
     }
 
     /// The sizes and strides are followed by the offset, the number of elements, and the type. In the
-    /// undefined tensor the first two are 0 and 1, and the type is the last of some dozens.
+    /// undefined tensor the first two are 0, and the type is the last of some dozens.
     fn type_place(&self, sizes_at: usize) -> Option<usize> {
         let tensor = std::ptr::with_exposed_provenance(self.undefined);
         let offset_at = sizes_at + 2 * INLINE_SIZES * size_of::<i64>();
@@ -225,7 +225,7 @@ impl Functions {
         // SAFETY: a `TensorImpl` goes on after its strides for longer than this.
         let (counts, kind): ([i64; 2], u16) =
             unsafe { (field(tensor, offset_at), field(tensor, place)) };
-        (counts == [0, 1] && (16..256).contains(&kind)).then_some(place)
+        (counts == [0, 0] && (16..256).contains(&kind)).then_some(place)
     }
 
     /// The library's one undefined tensor has a single size, which it keeps inline.

@@ -20,6 +20,7 @@ use wavetap_profile::{Frame, NameId};
 
 use super::activity::{Activity, What};
 use super::graph::Effect;
+use super::host_tasks::range_name;
 use super::steady::{Change, Steady, Usage};
 use super::{Advice, Saving};
 use crate::host::Source;
@@ -107,7 +108,7 @@ pub fn give(steady: &Steady<'_, '_>) -> (Vec<Advice>, Option<Saving>) {
             fix: fix.to_owned(),
             kernel: name(place.kernel),
             source: place.line.map(|line| Source::of(line, steady.catalog())),
-            range: name(place.range).or_else(|| {
+            range: place.range.map(|range| range_name(range, steady.catalog())).or_else(|| {
                 steady
                     .division
                     .range

@@ -7,7 +7,7 @@ use wavetap_profile::{Catalog, NameId};
 use super::{Assumptions, Edge, Occurrence, Point};
 use crate::explain::activity::{Activity, CallSite, What};
 use crate::explain::excerpt::Excerpt;
-use crate::explain::host_tasks::{HostTasks, join_tasks_of_a_line};
+use crate::explain::host_tasks::{HostTasks, join_tasks};
 use crate::explain::role::Role;
 use crate::host::Pool;
 
@@ -163,7 +163,7 @@ impl<'e, 'a> Builder<'e, 'a> {
                 _ => None,
             }
         });
-        join_tasks_of_a_line(stretches.collect());
+        join_tasks(stretches.collect(), catalog);
         activities
     }
 }
