@@ -73,8 +73,7 @@ fn sample_process(
     };
     let mut sampler = match attached {
         Ok(sampler) => sampler,
-        // It has ended already.
-        Err(_) if is_here && !wavetap_import::log_folder::is_in_use(log) => return Ok(()),
+        Err(_) if is_here && is_ending(log) => return Ok(()),
         Err(reason) => {
             let message =
                 format!("Its threads were not sampled, so only its calls have stacks: {reason}.");
@@ -102,6 +101,14 @@ fn sample_process(
     }
     sampler.pause();
     file.append(sampler.take_records())
+}
+
+/// A process that is ending gives up its memory a moment before its files.
+fn is_ending(log: &Path) -> bool {
+    (0..30).any(|attempt| {
+        thread::sleep(Duration::from_millis(attempt));
+        !wavetap_import::log_folder::is_in_use(log)
+    })
 }
 
 fn attach(pid: u32, log: &Path, period: Duration) -> Result<Sampler, String> {

@@ -11,10 +11,11 @@ use super::role::Role;
 use crate::activity::{Correlation, Share, WorkSite};
 use crate::host::{Place, Process, SHORT_CALL_NS};
 
-/// An excerpt has this many events, or one in [`PARTS_OF_PROFILE`] if that is more. So explaining
-/// takes less time and memory than reading.
+/// An excerpt has this many events. So that it holds whole steps of a large job, it may have this many
+/// for each process, as long as that is no more than one in so many of all.
 const EVENTS: f64 = 250_000.0;
-const PARTS_OF_PROFILE: f64 = 64.0;
+const EVENTS_OF_PROCESS: f64 = 30_000.0;
+const PARTS_OF_PROFILE: f64 = 16.0;
 /// Of several captures, the busiest among this many of the longest is explained.
 const CAPTURES: usize = 16;
 /// So many questions in a row, no further apart than this, are a wait.
@@ -91,7 +92,7 @@ impl<'a> Excerpt<'a> {
         let all = Density(
             processes.values().flat_map(|it| Density::of_work(it).0).chain(calls).collect(),
         );
-        let middle = all.middle(active);
+        let middle = all.middle(active, processes.len());
         let span = middle.unwrap_or(capture);
 
         let part = |(id, shares): (&ProcessId, &Shares<'a>)| Part::new(*id, shares, span, evidence);
@@ -147,9 +148,9 @@ impl Density {
     }
 
     /// The part of `whole` that an excerpt has room for, unless that is all of it.
-    fn middle(&self, whole: Span) -> Option<Span> {
+    fn middle(&self, whole: Span, processes: usize) -> Option<Span> {
         let all = self.within(whole);
-        let wanted = EVENTS.max(all / PARTS_OF_PROFILE);
+        let wanted = EVENTS.max((all / PARTS_OF_PROFILE).min(EVENTS_OF_PROCESS * processes as f64));
         let time_of = |count: f64| {
             let Span { mut start, mut end } = whole;
             while end.abs_diff(start) > 1 {

@@ -9,13 +9,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use wavetap_profile::{Catalog, Frame, FrameKind, NameId, ProcessId};
 
 use super::excerpt::Part;
-use crate::host::{Blame, IdleKind, Pool};
+use crate::host::{Blame, IdleKind, Pool, compiles};
 use crate::summary::pattern;
 
-/// Parts of the names of the files, libraries and ranges that compile or tune GPU code.
-const COMPILERS: &str = "_dynamo/convert_frame _inductor/compile_fx triton/compiler triton/testing \
-                         jax/_src/compiler libnvrtc libhiprtc libamd_comgr ptxjitcompiler dynamo_timed \
-                         XlaCompile Autotun";
 /// Up to this long between two calls, a framework is on its way to the next launch.
 const OVERHEAD_NS: f64 = 1e6;
 
@@ -75,10 +71,6 @@ fn path(frames: &[Frame], has_lines: bool) -> Vec<Step> {
 /// With `N` for its number.
 pub fn range_name(range: NameId, catalog: &Catalog) -> String {
     pattern(&catalog.names[range]).unwrap_or_else(|| catalog.names[range].to_owned())
-}
-
-fn compiles(name: Option<NameId>, catalog: &Catalog) -> bool {
-    name.is_some_and(|name| COMPILERS.split(' ').any(|word| catalog.names[name].contains(word)))
 }
 
 /// What `line` has called. A library's symbol means nothing to the author of a line of Python.

@@ -7,7 +7,7 @@ use wavetap_query::clocks::median;
 use wavetap_topology::Vendor;
 
 use super::activity::{Activity, What};
-use super::excerpt::Excerpt;
+use super::excerpt::{Excerpt, Part};
 use super::graph::{Effect, Graph};
 use super::role::Role;
 use super::steps::Division;
@@ -197,6 +197,22 @@ impl<'e, 'a> Steady<'e, 'a> {
         Span { start: self.evidence.origin, end: self.milestones[step] }.duration()
     }
 
+    /// How long the busiest GPU of a process runs nothing, and how many GPUs it uses.
+    pub fn idle(&self, part: &Part<'_>) -> (u64, usize) {
+        let whole = Span { start: self.milestones[0], end: self.milestones[self.durations.len()] };
+        let mut gpus = BTreeMap::<_, Vec<_>>::new();
+        for work in &part.work {
+            let span = Some(work.span.intersection(whole)).filter(|span| span.start < span.end);
+            span.into_iter().for_each(|span| {
+                gpus.entry(part.sites[work.site as usize].0).or_default().push(span)
+            });
+        }
+        let busy = gpus
+            .values()
+            .map(|spans| joined(spans.iter().copied()).map(Span::duration).sum::<u64>());
+        (self.total_ns.saturating_sub(busy.max().unwrap_or(0)), gpus.len())
+    }
+
     pub fn step(&self) -> Step {
         let (count, main) = (self.durations.len() as u64, &self.excerpt.parts[0]);
         let (mean_ns, median_ns) =
@@ -221,17 +237,7 @@ impl<'e, 'a> Steady<'e, 'a> {
                 *at_peak_ns.get_or_insert(0.0) += share * usage.total_ns as f64;
             }
         }
-        let whole = Span { start: self.milestones[0], end: self.milestones[count as usize] };
-        let mut gpus = BTreeMap::<_, Vec<_>>::new();
-        let work = main
-            .work
-            .iter()
-            .map(|work| (main.sites[work.site as usize].0, work.span.intersection(whole)));
-        work.filter(|(_, span)| span.start < span.end)
-            .for_each(|(gpu, span)| gpus.entry(gpu).or_default().push(span));
-        let busy = gpus
-            .values()
-            .map(|spans| joined(spans.iter().copied()).map(Span::duration).sum::<u64>());
+        let (idle_ns, gpus) = self.idle(main);
         let (slow_count, slow) = self.slow_steps(median_ns);
         Step {
             repeats: self.division.repeats,
@@ -245,11 +251,11 @@ impl<'e, 'a> Steady<'e, 'a> {
             median_ns,
             deviation_ns: (count > 1).then(|| (squares / (count - 1) as f64).sqrt() as u64),
             kernels: self.per_step(kernels),
-            idle_ns: self.total_ns.saturating_sub(busy.max().unwrap_or(0)) / count,
+            idle_ns: idle_ns / count,
             transfer_ns: transfer_ns / count,
             recording_cost_ns: self.replayed_ns.saturating_sub(self.baseline_ns) / count,
             flop_utilisation: at_peak_ns
-                .map(|ns: f64| ns / self.total_ns as f64 / gpus.len().max(1) as f64),
+                .map(|ns: f64| ns / self.total_ns as f64 / gpus.max(1) as f64),
             slow_count,
             slow,
         }

@@ -4,6 +4,7 @@
 
 mod attribution;
 mod causes;
+mod compilers;
 mod pool;
 mod python;
 #[cfg(test)]
@@ -15,6 +16,7 @@ use wavetap_profile::{Catalog, Frame};
 
 pub(crate) use attribution::{Attribution, CLOCK_SLACK_NS, IdleTime, SHORT_CALL_NS};
 pub(crate) use causes::Causes;
+pub(crate) use compilers::compiles;
 pub(crate) use pool::{Blame, Pool};
 pub(crate) use python::summarize as summarize_python;
 pub(crate) use threads::{Place, Process, Purpose, Threads};

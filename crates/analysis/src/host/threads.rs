@@ -191,11 +191,12 @@ impl Purpose {
 }
 
 /// The stretches in which each range is the innermost. Of PyTorch's operators, only the one that the
-/// program called counts.
+/// program called counts, and so of a compiler's ranges.
 fn innermost(mut ranges: Vec<(Span, NameId)>, catalog: &Catalog) -> Vec<(Span, NameId)> {
     ranges.sort_unstable_by_key(|(span, name)| (span.start, std::cmp::Reverse(span.end), *name));
     ranges.dedup_by(|inner, (outer, name)| {
-        inner.0.end <= outer.end && catalog.names[*name].starts_with("aten::")
+        inner.0.end <= outer.end
+            && (catalog.names[*name].starts_with("aten::") || super::compiles(Some(*name), catalog))
     });
     let (mut stretches, mut open, mut start) = (Vec::new(), Vec::<(Span, NameId)>::new(), i64::MIN);
     for next in ranges.into_iter().map(Some).chain([None]) {

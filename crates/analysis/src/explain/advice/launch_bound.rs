@@ -53,7 +53,12 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
         };
         (part > 0.0).then_some(Effect::Shorten(part))
     });
-    vec![Proposal::new(change, place, message, "Capture them in a graph, or fuse them")]
+    // The replay lets the kernels of different streams overlap, which they may not have room for.
+    let most_ns = steady.excerpt.parts.iter().map(|part| steady.idle(part).0).max();
+    vec![Proposal {
+        most_ns,
+        ..Proposal::new(change, place, message, "Capture them in a graph, or fuse them")
+    }]
 }
 
 #[cfg(test)]
@@ -64,6 +69,14 @@ mod tests {
     fn short_kernels_wait_for_their_launches() {
         let found = advice(|step| (0..100).for_each(|_| _ = step.at(1).pass(15).launch("a", 4)));
         assert_eq!(found, [("launch_bound".to_owned(), Some(1), 75)]);
+    }
+
+    #[test]
+    fn kernels_of_several_streams_are_not_promised_to_overlap() {
+        let found = advice(|step| {
+            (0..100).for_each(|it| _ = step.on(it % 4).at(1).pass(15).launch("a", 10))
+        });
+        assert_eq!(found, [("launch_bound".to_owned(), Some(1), 50)]);
     }
 
     #[test]

@@ -93,12 +93,11 @@ pub fn give(steady: &Steady<'_, '_>) -> (Vec<Advice>, Option<Saving>) {
 
     let together = (!all.is_empty()).then(|| {
         let gain = steady.gain(all.iter().map(|(.., it)| &it.change));
-        let is_capped = all.iter().any(|(.., it)| it.most_ns.is_some());
-        steady.saving(if is_capped {
-            gain.min(all.iter().map(|(gain, ..)| gain).sum())
-        } else {
-            gain
-        })
+        // What a rule's own limit has taken from its saving is not gained with the others either.
+        let limited =
+            all.iter().filter_map(|(.., it)| Some((it.most_ns?.cast_signed(), &it.change)));
+        let excess: i64 = limited.map(|(most, change)| (steady.gain([change]) - most).max(0)).sum();
+        steady.saving((gain - excess).max(all[0].0))
     });
     let name = |name: Option<NameId>| name.map(|name| steady.catalog().names[name].to_owned());
     let advice =
