@@ -1,4 +1,4 @@
-"""The critical path of real PyTorch traces, and the time to find it, beside Holistic Trace Analysis.
+"""The critical path of PyTorch traces, and the time to find it, beside Holistic Trace Analysis.
 
     python3 bench/critical_path.py target/release/wavetap [TRACE...]
 

@@ -69,7 +69,7 @@ def main() -> None:
         scratch = Path(folder)
         program, floor = build(options.workloads, scratch)
         storm, profile = (program, options.launches), scratch / "profile"
-        record = (options.wavetap.resolve(), "record", "--force", "-o", profile, "--")
+        record = (options.wavetap.resolve(), "record", "-f", "--no-stacks", "-o", profile, "--")
         nsight = (nsys, "profile", "-t", "cuda", "-s", "none", "--cpuctxsw=none", "-f", "true")
         runs = {
             "bare": lambda: figure("us_per_launch", *storm),

@@ -23,8 +23,8 @@ CODES = {
     "healthy": None,
 }
 
-# programs/train.py with the advice followed: pinned batches that are made ahead of time, no wait for
-# the loss, and the step in a graph.
+# programs/train.py with the advice followed: pinned batches that are made ahead of time, no wait
+# for the loss, and the step in a graph.
 FOLLOWED = """
 import pathlib, sys, time
 program = pathlib.Path(sys.argv[1])

@@ -30,7 +30,8 @@ for _ in range(2):
     with torch.profiler.profile() as profile:
         work()
     profiles.append(profile)
-    # With TEARDOWN_CUPTI, PyTorch finalizes CUPTI in a later call. A graph's replay does not survive that.
+    # With TEARDOWN_CUPTI, PyTorch finalizes CUPTI in a later call.
+    # A graph's replay does not survive that.
     for _ in range(2):
         time.sleep(0.5), torch.cuda.synchronize()
     torch.cuda.profiler.start(), work(), torch.cuda.profiler.stop()

@@ -95,6 +95,9 @@ impl Redactor {
                 // On a timeline, a finding's message is the name of its slice.
                 is_in_finding = literal == r#""finding""#;
             } else if kind == Text::Command || literal.contains('/') {
+                // The arguments of a slice are pairs of a name and a value.
+                let kind =
+                    if json[..found.start()].ends_with(r#"["file","#) { Text::Path } else { kind };
                 let kind = if is_in_finding { Text::Message } else { kind };
                 let text: String = serde_json::from_str(literal).unwrap_or_default();
                 redacted += &json[copied..found.start()];
@@ -204,5 +207,7 @@ mod tests {
         let json = r#"{"command":"A=1 \"/my tools/app\" --in /a/b","inlined_at":["/a b/k.h:1","c/k.h:2","/a b/k.h:3"],"text":"x /a/b.c","unit":"GB/s"}"#;
         let shared = r#"{"command":"app","inlined_at":["k.h:1","[2]/k.h:2","k.h:3"],"text":"x /a/b.c","unit":"GB/s"}"#;
         assert_eq!(Redactor::default().redact_json(json), shared);
+        let slice = r#"{"args":[["file","plans/a.py"],["operator","a/b.c"]]}"#;
+        assert_eq!(Redactor::default().redact_json(slice), slice.replace("plans/", ""));
     }
 }

@@ -72,11 +72,8 @@ impl<T: Copy + Ord> Coverage<T> {
         later.unsorted.into_iter().for_each(|(span, value)| self.add(span, value));
     }
 
-    /// For each run, from its first start to its last, and how many spans it has.
-    pub fn extents(&self) -> impl Iterator<Item = (Span, usize)> {
-        self.runs.iter().map(|run| {
-            (Span { start: run.first.0.start, end: run.last_start }, run.steps.len() + 1)
-        })
+    pub fn count(&self) -> usize {
+        self.runs.iter().map(|run| run.steps.len() + 1).sum()
     }
 
     /// Those that start from the start of `stretch` to its end, in no order.

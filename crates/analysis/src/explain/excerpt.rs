@@ -8,22 +8,20 @@ use wavetap_profile::{Catalog, GpuId, ProcessId, Span, Stretches};
 
 use super::Evidence;
 use super::role::Role;
-use crate::activity::{Correlation, Share, WorkSite};
+use crate::activity::{Correlation, Coverage, Share, WorkSite, by_start};
 use crate::host::{Place, Process, SHORT_CALL_NS};
 
 /// An excerpt has this many events. So that it holds whole steps of a large job, it may have this many
 /// for each process, as long as that is no more than one in so many of all.
-const EVENTS: f64 = 250_000.0;
-const EVENTS_OF_PROCESS: f64 = 30_000.0;
-const PARTS_OF_PROFILE: f64 = 16.0;
-/// Of several captures, the busiest among this many of the longest is explained.
-const CAPTURES: usize = 16;
+const EVENTS: usize = 250_000;
+const EVENTS_OF_PROCESS: usize = 30_000;
+const PARTS_OF_PROFILE: usize = 16;
 /// So many questions in a row, no further apart than this, are a wait.
 const POLLS: u32 = 4;
 const POLL_PERIOD_NS: u64 = 1_500_000;
 /// Within these limits, sums and differences of times cannot overflow.
 const ALL_TIME: Span = Span { start: -1 << 62, end: 1 << 62 };
-const LONGEST_NS: u64 = 1 << 50;
+pub const LONGEST_NS: u64 = 1 << 50;
 
 pub struct Excerpt<'a> {
     pub span: Span,
@@ -76,23 +74,28 @@ impl<'a> Excerpt<'a> {
                 processes.entry(*process).or_default().push((gpu, share));
             }
         }
-        let work = |shares: &Shares<'a>| Density::of_work(shares).within(ALL_TIME);
+        let work = |shares: &Shares<'a>| coverages(shares).map(Coverage::count).sum::<usize>();
         // Ranks differ by a few launches, and the lowest is the one that people look at.
-        let most = processes.values().map(work).reduce(f64::max)?;
-        let busiest = processes.iter().filter(|(_, shares)| work(shares) >= 0.95 * most);
-        let (&main, shares) = busiest.min_by_key(|(id, _)| evidence.catalog[**id].rank)?;
+        let most = processes.values().map(work).max()?;
+        let busiest = processes.iter().filter(|(_, shares)| work(shares) >= most - most / 20);
+        let (&main, shares) = busiest
+            .min_by_key(|(id, _)| (evidence.catalog[**id].rank, &evidence.catalog[**id].key))?;
 
-        let own = Density::of_work(shares);
-        let capture = busiest_capture(main, &own, evidence.catalog);
-        let active = own.0.iter().map(|(span, _)| *span).reduce(Span::hull)?.intersection(capture);
-        let calls = processes
-            .keys()
-            .filter_map(|id| evidence.threads.of(*id))
-            .flat_map(|it| it.calls.extents());
-        let all = Density(
-            processes.values().flat_map(|it| Density::of_work(it).0).chain(calls).collect(),
-        );
-        let middle = all.middle(active, processes.len());
+        let calls =
+            processes.keys().filter_map(|id| evidence.threads.of(*id)).map(|it| it.calls.count());
+        let all = processes.values().map(work).chain(calls).sum::<usize>();
+        let wanted = EVENTS.max((all / PARTS_OF_PROFILE).min(EVENTS_OF_PROCESS * processes.len()));
+        // How much of the main process's work goes with that many events.
+        let room = (work(shares) as f64 * wanted as f64 / all as f64) as usize;
+        let (capture, count) =
+            busiest_capture(main, shares, evidence.catalog).unwrap_or((ALL_TIME, work(shares)));
+        let middle = (count > room).then(|| {
+            let mut starts = by_start(coverages(shares))
+                .map(|(_, span, _)| span.start)
+                .filter(|it| *it >= capture.start);
+            let start = starts.nth((count - room) / 2).unwrap_or(capture.start);
+            Span { start, end: starts.nth(room).unwrap_or(capture.end) }.intersection(capture)
+        });
         let span = middle.unwrap_or(capture);
 
         let part = |(id, shares): (&ProcessId, &Shares<'a>)| Part::new(*id, shares, span, evidence);
@@ -107,67 +110,27 @@ impl<'a> Excerpt<'a> {
     }
 }
 
-/// From the start of that capture to the start of the next.
-fn busiest_capture(process: ProcessId, work: &Density, catalog: &Catalog) -> Span {
-    let recorded = Vec::from_iter(Stretches::recorded(catalog, |it| it == process).spans());
-    let mut indices = Vec::from_iter(0..recorded.len());
-    indices.sort_by_key(|index| std::cmp::Reverse(recorded[*index].duration()));
-    let capture = |index: &usize| Span {
-        start: if *index == 0 { ALL_TIME.start } else { recorded[*index].start },
-        end: recorded.get(index + 1).map_or(ALL_TIME.end, |next| next.start.saturating_sub(1)),
-    };
-    let captures = indices.iter().take(CAPTURES).map(capture);
-    captures
-        .max_by(|a, b| work.within(*a).total_cmp(&work.within(*b)))
-        .map_or(ALL_TIME, |it| it.intersection(ALL_TIME))
+fn coverages<'a>(shares: &Shares<'a>) -> impl Iterator<Item = &'a Coverage<(Correlation, u32)>> {
+    shares.iter().flat_map(|&(_, share)| &share.covered)
 }
 
-/// Stretches, each with a number of events that are taken to be spread evenly over it.
-struct Density(Vec<(Span, usize)>);
-
-impl Density {
-    fn of_work(shares: &Shares<'_>) -> Self {
-        Self(
-            shares
-                .iter()
-                .flat_map(|(_, share)| &share.covered)
-                .flat_map(|it| it.extents())
-                .collect(),
-        )
+/// If there are several: from the start of that one to the start of the next, and how much work it has.
+fn busiest_capture(
+    process: ProcessId,
+    shares: &Shares<'_>,
+    catalog: &Catalog,
+) -> Option<(Span, usize)> {
+    let recorded = Vec::from_iter(Stretches::recorded(catalog, |it| it == process).spans());
+    let mut counts = vec![0; Some(recorded.len()).filter(|count| *count > 1)?];
+    for (span, _) in coverages(shares).flat_map(|it| it.starting_in(ALL_TIME)) {
+        counts
+            [recorded.partition_point(|capture| capture.start <= span.start).saturating_sub(1)] +=
+            1;
     }
-
-    fn within(&self, stretch: Span) -> f64 {
-        let touching = self
-            .0
-            .iter()
-            .filter(|(span, _)| stretch.start <= span.end && span.start <= stretch.end);
-        let length = |span: Span| span.duration() as f64 + 1.0;
-        touching
-            .map(|(span, count)| *count as f64 * length(span.intersection(stretch)) / length(*span))
-            .sum()
-    }
-
-    /// The part of `whole` that an excerpt has room for, unless that is all of it.
-    fn middle(&self, whole: Span, processes: usize) -> Option<Span> {
-        let all = self.within(whole);
-        let wanted = EVENTS.max((all / PARTS_OF_PROFILE).min(EVENTS_OF_PROCESS * processes as f64));
-        let time_of = |count: f64| {
-            let Span { mut start, mut end } = whole;
-            while end.abs_diff(start) > 1 {
-                let middle = start.midpoint(end);
-                *(if self.within(Span { end: middle, ..whole }) < count {
-                    &mut start
-                } else {
-                    &mut end
-                }) = middle;
-            }
-            end
-        };
-        (all > wanted).then(|| Span {
-            start: time_of((all - wanted) / 2.0),
-            end: time_of((all + wanted) / 2.0),
-        })
-    }
+    let (index, count) = counts.into_iter().enumerate().max_by_key(|(_, count)| *count)?;
+    let start = if index == 0 { ALL_TIME.start } else { recorded[index].start };
+    let end = recorded.get(index + 1).map_or(ALL_TIME.end, |next| next.start.saturating_sub(1));
+    Some((Span { start, end }.intersection(ALL_TIME), count))
 }
 
 impl<'a> Part<'a> {
@@ -179,7 +142,7 @@ impl<'a> Part<'a> {
             let pieces = share.covered.iter().flat_map(|it| it.starting_in(span));
             work.extend(pieces.map(|(span, (id, site))| (span, id, first + site)));
         }
-        work.sort_by_key(|(span, ..)| span.start);
+        work.sort_by_key(|(span, id, site)| (*span, *id, sites[*site as usize].1.stream));
         let mut launches: FxHashMap<_, _> = work.iter().map(|(_, id, _)| (*id, None)).collect();
         launches.remove(&Correlation::NONE);
         let host = evidence.threads.of(process);
@@ -225,7 +188,7 @@ fn calls_in(span: Span, host: &Process, launches: &Launches, catalog: &Catalog) 
     let roles =
         Vec::from_iter(host.places.iter().map(|it| Role::of(&catalog.names[it.name], it.kind)));
     let mut all = Vec::from_iter(host.calls.starting_in(span));
-    all.sort_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
+    all.sort_by_key(|(span, (_, id))| (span.start, std::cmp::Reverse(span.end), *id));
     // Each with the number of calls that it stands for, which is 0 if it is left out.
     let mut calls = Vec::<(Call, u32)>::new();
     let (mut last, mut takes_part) =

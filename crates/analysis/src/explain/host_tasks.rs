@@ -12,6 +12,8 @@ use super::excerpt::Part;
 use crate::host::{Blame, IdleKind, Pool, compiles};
 use crate::summary::pattern;
 
+/// How many of the user's frames tell tasks apart. More are recursion.
+const DEEPEST: usize = 64;
 /// Up to this long between two calls, a framework is on its way to the next launch.
 const OVERHEAD_NS: f64 = 1e6;
 
@@ -65,7 +67,12 @@ struct Origin {
 }
 
 fn path(frames: &[Frame], has_lines: bool) -> Vec<Step> {
-    frames.iter().rev().map(|frame| (frame.function, frame.line.filter(|_| has_lines))).collect()
+    frames
+        .iter()
+        .rev()
+        .take(DEEPEST)
+        .map(|frame| (frame.function, frame.line.filter(|_| has_lines)))
+        .collect()
 }
 
 /// With `N` for its number.

@@ -44,7 +44,9 @@ impl Steady<'_, '_> {
     pub fn critical_path(&self) -> CriticalPath {
         let mut topics =
             Vec::from_iter(self.topics_on_path(|_| true).into_iter().filter(|it| it.1 > 0));
-        topics.sort_by_key(|(_, ns)| Reverse(*ns));
+        topics.sort_by_cached_key(|(topic, ns)| {
+            (Reverse(*ns), topic.cause(*ns, self.catalog()).name)
+        });
         let mut kinds = BTreeMap::<_, u64>::new();
         topics.iter().for_each(|(topic, ns)| *kinds.entry(topic.kind()).or_default() += ns);
         let mut parts = Vec::from_iter(kinds.into_iter().map(|(kind, ns)| Part { kind, ns }));

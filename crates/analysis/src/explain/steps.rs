@@ -8,7 +8,7 @@ use wavetap_profile::Span;
 use wavetap_query::clocks::median;
 
 use super::Evidence;
-use super::excerpt::{Excerpt, Part};
+use super::excerpt::{Excerpt, LONGEST_NS, Part};
 use crate::summary::fold_numbered;
 
 /// Steps are alike if their numbers of launches differ by no more than one part in this many.
@@ -45,11 +45,14 @@ pub fn divide(excerpt: &Excerpt<'_>, evidence: &Evidence<'_>) -> Division {
     let mut launches =
         Launches(main.work.iter().map(|it| it.launched).filter(|it| *it != i64::MIN).collect());
     launches.0.sort_unstable();
+    let start = main.work[0].span.start;
     let whole = vec![
-        launches.0.first().copied().unwrap_or(0),
-        launches.0.last().map_or(0, |last| last + 1),
+        launches.0.first().copied().unwrap_or(start),
+        launches.0.last().map_or(start, |last| last + 1),
     ];
 
+    // A damaged file may have ranges and samples at any time.
+    let near = |time: i64| time.clamp(whole[0] - LONGEST_NS as i64, whole[1] + LONGEST_NS as i64);
     let operators = main.sites.iter().filter_map(|(_, site)| site.caller.operator);
     let operators = FxHashSet::from_iter(operators.map(|name| &evidence.catalog.names[name]));
     let ranges = evidence.ranges.starting_in(main.process, excerpt.span);
@@ -60,7 +63,9 @@ pub fn divide(excerpt: &Excerpt<'_>, evidence: &Evidence<'_>) -> Division {
     let ranges = Vec::from_iter(ranges);
 
     let starts = ranges.iter().map(|(_, spans)| spans.iter().map(|span| span.start).collect());
-    let sign = launches.best_sign(starts.chain(signs(main, excerpt.span, &launches)).collect());
+    let mut all = Vec::from_iter(starts.chain(signs(main, excerpt.span, &launches)));
+    all.iter_mut().flatten().for_each(|time| *time = near(*time));
+    let sign = launches.best_sign(all);
     let own =
         ranges.iter().filter(|(name, _)| !name.contains("::") && !operators.contains(&**name));
     let marked = own.filter_map(|(name, spans)| {
@@ -70,7 +75,7 @@ pub fn divide(excerpt: &Excerpt<'_>, evidence: &Evidence<'_>) -> Division {
         (Some((_, name, spans)), _) => {
             let starts = spans.iter().map(|span| span.start);
             (
-                Vec::from_iter(starts.chain(spans.last().map(|last| last.end))),
+                Vec::from_iter(starts.chain(spans.last().map(|last| last.end)).map(near)),
                 Some(name.to_string()),
             )
         }
@@ -205,10 +210,10 @@ impl Launches {
 }
 
 impl Sign {
-    /// Whether most of its times are within the periods of another, or within one more at either end.
+    /// Whether a third of its times are within the periods of another. That has at least two, and may
+    /// lack one at either end.
     fn is_within(&self, longer: &Self) -> bool {
-        let usual = median(longer.times.windows(2).map(|pair| pair[1] - pair[0])).unwrap_or(0);
-        let reach = longer.times[0] - usual..longer.times[longer.times.len() - 1] + usual;
-        2 * self.times.iter().filter(|time| reach.contains(time)).count() > self.times.len()
+        let reach = longer.times[0]..longer.times[longer.times.len() - 1];
+        3 * self.times.iter().filter(|time| reach.contains(time)).count() >= self.times.len()
     }
 }

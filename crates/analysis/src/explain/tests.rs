@@ -194,6 +194,10 @@ fn a_long_profile_is_explained_from_its_middle() {
     }
     let Explanation { step, advice, .. } = program.summary().explanation;
     let step = step.unwrap();
+    // The order in which a file has its events changes nothing.
+    program.kernels.rotate_left(70_000);
+    program.calls.reverse();
+    assert_eq!(format!("{:?}", program.summary().explanation.step.unwrap()), format!("{step:?}"));
     assert!(step.is_excerpt && (2400..2500).contains(&step.count), "{step:?}");
     assert_eq!((step.mean_ns, &*advice[0].code), (750_000, "allocation"));
 }

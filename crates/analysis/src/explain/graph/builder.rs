@@ -13,6 +13,7 @@ use crate::host::Pool;
 
 pub struct Builder<'e, 'a> {
     pub excerpt: &'e Excerpt<'a>,
+    pub catalog: &'a Catalog,
     pub times: Vec<i64>,
     pub edges: Vec<Edge>,
     pub occurrences: Vec<Occurrence>,
@@ -56,7 +57,7 @@ pub struct CallKey {
 }
 
 impl<'e, 'a> Builder<'e, 'a> {
-    pub fn new(excerpt: &'e Excerpt<'a>) -> Self {
+    pub fn new(excerpt: &'e Excerpt<'a>, catalog: &'a Catalog) -> Self {
         let (mut times, mut first_points) = (Vec::new(), Vec::new());
         for part in &excerpt.parts {
             first_points.push(times.len() as Point);
@@ -68,7 +69,7 @@ impl<'e, 'a> Builder<'e, 'a> {
             times.extend(spans.flat_map(|span| [span.start, span.end]));
         }
         let (edges, occurrences, assumptions, pools, keys) = Default::default();
-        Self { excerpt, times, edges, occurrences, assumptions, pools, keys, first_points }
+        Self { excerpt, catalog, times, edges, occurrences, assumptions, pools, keys, first_points }
     }
 
     /// When a call is entered, and when it returns.
@@ -123,8 +124,8 @@ impl<'e, 'a> Builder<'e, 'a> {
         (self.time(end) - ready).max(0)
     }
 
-    pub fn activities(&self, catalog: &Catalog) -> Vec<Activity<'a>> {
-        let mut tasks = FxHashMap::default();
+    pub fn activities(&self) -> Vec<Activity<'a>> {
+        let (catalog, mut tasks) = (self.catalog, FxHashMap::default());
         let activity = |(&(index, key), activity): (&(usize, Key), u32)| {
             let part = &self.excerpt.parts[index];
             let stack_of = |place| part.place(place)?.stack;

@@ -6,10 +6,13 @@ use wavetap_profile::Span;
 use super::Point;
 use super::builder::{Builder, Key};
 use crate::explain::excerpt::Call;
-use crate::host::Pool;
+use crate::host::{Pool, compiles};
 
 /// Two threads take turns if each makes this many calls while the other makes none.
 const TURN: usize = 3;
+/// For a stretch this long, this many threads are looked at for a compiler.
+const COMPILING_NS: u64 = 10_000_000;
+const THREADS: usize = 64;
 /// Shorter stretches are not told apart by their size.
 const SMALLEST_NS: u64 = 1 << 16;
 
@@ -83,7 +86,22 @@ fn add_stretch(
         (Span { start: builder.time(from), end: builder.time(to) }, &builder.excerpt.parts[part]);
     let threads = part_of.host.zip(part_of.place(next.place));
     let (samples, ranges) = threads.map_or_else(Default::default, |(host, place)| {
-        (&host.threads[host.witness(place)].samples[..], &host.threads[place.thread].ranges[..])
+        // A thread that waits for a compiler on another has no range of its own for that.
+        let own = &host.threads[place.thread].ranges;
+        let is_long = stretch.duration() >= COMPILING_NS;
+        let others = host
+            .threads
+            .iter()
+            .take(if is_long { THREADS } else { 0 })
+            .map(|thread| &thread.ranges);
+        let mut compiling = others.filter(|ranges| {
+            let middle = stretch.start.midpoint(stretch.end);
+            let around = ranges.get(ranges.partition_point(|(span, _)| span.end <= middle));
+            around.is_some_and(|(span, name)| {
+                span.start <= middle && compiles(Some(*name), builder.catalog)
+            })
+        });
+        (&host.threads[host.witness(place)].samples[..], &compiling.next().unwrap_or(own)[..])
     });
     let (is_long, size) =
         (Pool::is_long(stretch, samples), stretch.duration().max(SMALLEST_NS).ilog2() / 2);

@@ -70,7 +70,7 @@ pub enum Effect {
 
 impl<'a> Graph<'a> {
     pub fn new(excerpt: &Excerpt<'a>, boundaries: &[i64], evidence: &Evidence<'a>) -> Self {
-        let mut builder = Builder::new(excerpt);
+        let mut builder = Builder::new(excerpt, evidence.catalog);
         let partners = ranks::meetings(&mut builder, evidence);
         let mut milestones = Vec::new();
         let windows = evidence.catalog.windows.iter().rev();
@@ -89,7 +89,7 @@ impl<'a> Graph<'a> {
             );
             milestones.extend(gpu::add_calls_and_work(&mut builder, part, &partners, &marks));
         }
-        let activities = builder.activities(evidence.catalog);
+        let activities = builder.activities();
         let Builder { times, edges, occurrences, assumptions, .. } = builder;
         let (edges, first_edges) = in_order(edges, times.len());
         Self { times, edges, first_edges, milestones, activities, occurrences, assumptions }
