@@ -45,7 +45,7 @@ class Recording:
     def dispatches(self) -> list[dict[str, str]]:
         return self.table("dispatches")
 
-    def groups(self, by: str) -> dict[str | None, int]:
+    def groups(self, by: str) -> Counter[str | None]:
         command = [self.wavetap, "report", str(self.folder), "--json", "--by", by]
         counts: Counter[str | None] = Counter()
         for group in json.loads(subprocess.check_output(command))["groups"]:
