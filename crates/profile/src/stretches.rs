@@ -48,6 +48,11 @@ impl Stretches {
         self.within(span).map(Span::duration).sum()
     }
 
+    /// The length of the first of their parts that lies in `span`, or 0.
+    pub fn first_overlap(&self, span: Span) -> u64 {
+        self.within(span).map(Span::duration).find(|length| *length > 0).unwrap_or(0)
+    }
+
     /// Their parts that `other` does not cover.
     pub fn without(&self, other: &Self) -> Self {
         let mut rest = Vec::new();
@@ -93,5 +98,7 @@ mod tests {
         };
         let rest = of(&[(20, 30), (0, 6), (5, 10)]).without(&of(&[(-1, 1), (3, 4), (9, 30)]));
         assert_eq!(rest.0, of(&[(1, 3), (4, 9)]).0);
+        let first = |(start, end)| rest.first_overlap(Span { start, end });
+        assert_eq!([(0, 9), (3, 4), (5, 7)].map(first), [2, 0, 2]);
     }
 }

@@ -119,7 +119,8 @@ impl LongEvents {
 
 /// A gap with unrecorded time in it is not known to be one.
 pub fn is_known_idle(gap: Span, recorded: &Stretches, paused: &Stretches) -> bool {
-    (recorded.is_empty() || recorded.overlap(gap) == gap.duration()) && paused.overlap(gap) == 0
+    (recorded.is_empty() || recorded.first_overlap(gap) == gap.duration())
+        && paused.first_overlap(gap) == 0
 }
 
 /// Finds the longest gaps in the work of a GPU.
