@@ -1,8 +1,7 @@
 // Times the viewer in Chromium: opening a trace against Perfetto's engine, and zooming at two sizes.
 //
-//     cargo build --release --bins --examples && node bench/viewer.mjs target/release [OLDER]
+//     cargo build --release --bins --examples && node bench/viewer.mjs target/release
 //
-// OLDER is another `wavetap` binary, which is then timed on the same generated profiles.
 // Needs ../shared, scripts/setup-tests, and 6 GB in the temporary folder.
 
 import assert from "node:assert/strict";
@@ -11,19 +10,18 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { gunzipSync } from "node:zlib";
-import { drawn, launchChromium, ROOT, serve, TOOLS } from "../tests/browser/driver.mjs";
+import { drawn, launchBrowser, ROOT, serve, TOOLS } from "../tests/browser/driver.mjs";
 
 const ROUNDS = 5;
 const SHARED = join(ROOT, "../shared");
 const BUILD = resolve(process.argv[2] ?? join(ROOT, "target/release"));
 const WAVETAP = join(BUILD, "wavetap");
-const OLDER = process.argv.slice(3, 4).map((path) => resolve(path));
 /** From the whole of either profile down to single kernels, with a pan at each zoom. */
 const KEYS = "wd".repeat(32);
 
 const scratch = mkdtempSync(join(tmpdir(), "wavetap-bench-"));
 process.on("exit", () => rmSync(scratch, { recursive: true }));
-const browser = await launchChromium();
+const browser = await launchBrowser();
 
 /** @param {() => unknown} work */
 async function seconds(work) {
@@ -41,11 +39,11 @@ function quantile(values, share = 0.5) {
  * The browser is running already, as a user's is.
  * @param {string} input
  */
-async function openTimeline(input, wavetap = WAVETAP) {
+async function openTimeline(input) {
   const page = await browser.newPage({ viewport: { width: 1920, height: 1080 } });
   const start = performance.now();
-  const { url, pid, stop } = await serve(wavetap, [input, "--port", "0"]);
-  await page.goto(`${url}#timeline`);
+  const { url, pid, stop } = await serve(WAVETAP, [input, "--port", "0"]);
+  await page.goto(`${url}#timeline?stacks=on&path=highlighted`);
   await drawn(page);
   const openSeconds = (performance.now() - start) / 1000;
   assert((await page.locator(".lane.on-gpu").count()) > 0);
@@ -76,10 +74,11 @@ async function opening() {
 /**
  * Gives the milliseconds from each key to the drawn frame, and those of each request for a frame.
  * @param {string} profile
- * @param {string} wavetap
  */
-async function browse(profile, wavetap) {
-  const { page, close } = await openTimeline(profile, wavetap);
+async function browse(profile) {
+  const { page, close } = await openTimeline(profile);
+  assert((await page.locator(".lane :text('stack of')").count()) > 0);
+  assert.equal(await page.getByLabel("Critical path").inputValue(), "highlighted");
   const steps = [];
   for (const key of KEYS) {
     steps.push(1000 * (await seconds(() => page.keyboard.press(key).then(() => drawn(page)))));
@@ -96,35 +95,29 @@ async function zooming() {
   const sizes = [];
   for (const events of [1e6, 1e8]) {
     const profile = join(scratch, `${events}.wavetap`);
-    execFileSync(join(BUILD, "examples/generate"), [profile, String(events)]);
-    for (const wavetap of [WAVETAP, ...OLDER]) {
-      // Each binary finds no cache of its own, since their names differ.
-      const first = await (await openTimeline(profile, wavetap)).close();
-      /** @type {Awaited<ReturnType<typeof browse>>[]} */
-      const runs = [];
-      sizes.push({ events, wavetap, profile, first, runs });
-    }
+    execFileSync(join(BUILD, "examples/generate"), [profile, String(events), "stacks"]);
+    const first = await (await openTimeline(profile)).close();
+    /** @type {Awaited<ReturnType<typeof browse>>[]} */
+    const runs = [];
+    sizes.push({ events, profile, first, runs });
   }
   for (let round = 0; round < ROUNDS; round++) {
-    for (const { profile, wavetap, runs } of sizes) runs.push(await browse(profile, wavetap));
+    for (const { profile, runs } of sizes) runs.push(await browse(profile));
   }
-  const results = sizes.map(({ events, wavetap, first, runs }) => {
+  const [small, large] = sizes.map(({ events, first, runs }) => {
     const [steps, requests] = [runs.flatMap((it) => it.steps), runs.flatMap((it) => it.requests)];
     const megabytes = Math.max(...runs.map((it) => it.megabytes));
     const spread = (/** @type {number[]} */ all) =>
       `${quantile(all).toFixed(1)} ms, ${quantile(all, 0.95).toFixed(1)} ms at the 95th percentile`;
-    console.log(`${events / 1e6} million generated events, ${wavetap}
+    console.log(`${events / 1e6} million generated events, with stacks and the critical path
   first opened in ${first.openSeconds.toFixed(2)} s, with ${first.megabytes.toFixed(0)} MB
   opened again in ${quantile(runs.map((it) => it.openSeconds)).toFixed(2)} s, with ${megabytes.toFixed(0)} MB
   a zoom or pan: ${spread(steps)}
   of that, a request: ${spread(requests)}`);
     return { first, step: quantile(steps), megabytes: Math.max(megabytes, first.megabytes) };
   });
-  const [small, large, older] = [results[0], ...results.slice(results.length / 2)];
-  const opening = older ? large.first.openSeconds / older.first.openSeconds : 0;
-  if (older) console.log(`First opening against the older: ${opening.toFixed(3)} (target: 0.1)`);
-  console.log(`Ratio ${(large.step / small.step).toFixed(2)} (target: 2, and under 2,000 MB)`);
-  return large.step <= 2 * small.step && large.megabytes < 2000 && opening <= 0.1;
+  console.log(`Ratio ${(large.step / small.step).toFixed(2)} (target: 1.5, and under 2,000 MB)`);
+  return large.step <= 1.5 * small.step && large.megabytes < 2000;
 }
 
 const areMet = [await opening(), await zooming()];

@@ -103,3 +103,32 @@ inBoth("without counters, each view names its set", EXAMPLE, "#roofline", async 
   await press(page, "5");
   assert.equal(await page.innerText(".empty pre"), "wavetap record --counters full -- PROGRAM");
 });
+
+inBoth(
+  "metrics have their meanings, and the baseline beside them",
+  [small, "--baseline", small],
+  "#metrics",
+  async (page) => {
+    assert.match(await page.innerText(".baseline"), /100 µs a run, against 100 µs now/);
+    const [row] = await cells(page, ".light .table");
+    assert(row[1]?.startsWith(`${row[3]} `), `${row}`);
+    assert.equal(await page.locator(".meaning").first().isVisible(), false);
+    await click(page, "Meanings");
+    assert.match(await page.locator(".meaning").first().innerText(), /^[A-Z].{20,}\.$/);
+    await press(page, "3");
+    assert.match(await page.innerText(".side .limit"), /bound/i);
+  },
+);
+
+const mi100 = shared("workloads/omniperf1_mi100_mixbench");
+browser.inServer(
+  "the diff's metrics can be searched by name",
+  mixbench && mi100 && [mixbench, "--baseline", mi100],
+  "#diff",
+  async (page) => {
+    await page.getByLabel("Find a metric").fill("L2 hit rate");
+    await drawn(page);
+    const names = (await cells(page, ".later .table")).map((row) => row[1]?.toLowerCase());
+    assert.deepEqual([...new Set(names)], ["l2 hit rate"]);
+  },
+);

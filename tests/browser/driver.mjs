@@ -1,4 +1,4 @@
-// Starts Chromium and `wavetap view`, for tests and benchmarks.
+// Starts a browser and `wavetap view`, for tests and benchmarks.
 
 import { execFileSync, spawn } from "node:child_process";
 import { createRequire } from "node:module";
@@ -10,12 +10,17 @@ import { fileURLToPath } from "node:url";
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const TOOLS = process.env.WAVETAP_TEST_TOOLS || join(homedir(), ".cache/wavetap-tests");
 
-/** $CHROMIUM, or else the `chromium` on the PATH. */
-export function launchChromium() {
+/** The `chromium` on the PATH or in $CHROMIUM. With BROWSER=firefox, the `firefox-esr` on the PATH. */
+export function launchBrowser() {
   /** @type {import("playwright-core")} */
-  const { chromium } = createRequire(join(TOOLS, "playwright-1.56/"))("playwright-core");
-  const executablePath =
-    process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
+  const { chromium, firefox } = createRequire(join(TOOLS, "playwright-1.58/"))("playwright-core");
+  const find = (/** @type {string} */ name) =>
+    execFileSync("which", [name], { encoding: "utf8" }).trim();
+  if (process.env.BROWSER === "firefox") {
+    // This channel drives an ordinary Firefox, over WebDriver BiDi.
+    return firefox.launch({ channel: "moz-firefox", executablePath: find("firefox-esr") });
+  }
+  const executablePath = process.env.CHROMIUM ?? find("chromium");
   return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
 }
 

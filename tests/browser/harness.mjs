@@ -1,4 +1,4 @@
-// Opens profiles in real Chromium, from `wavetap view` and from an exported file.
+// Opens profiles in a real browser, from `wavetap view` and from an exported file.
 //
 // crates/cli/tests/view.rs runs each *.test.mjs. So does `node tests/browser/NAME.test.mjs`, with
 // the binary in $WAVETAP or else the debug build.
@@ -10,7 +10,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { drawn, launchChromium, ROOT, serve } from "./driver.mjs";
+import { drawn, launchBrowser, ROOT, serve } from "./driver.mjs";
 
 export { drawn };
 
@@ -84,7 +84,7 @@ export function inFile(name, input, fragment, steps) {
   });
 }
 
-/** @type {ReturnType<typeof launchChromium> | undefined} */
+/** @type {ReturnType<typeof launchBrowser> | undefined} */
 let browser;
 after(async () => (await browser)?.close());
 
@@ -95,7 +95,7 @@ after(async () => (await browser)?.close());
  * @param {Steps} steps
  */
 async function visit(url, fragment, steps) {
-  browser ??= launchChromium();
+  browser ??= launchBrowser();
   const page = await (await browser).newPage({ viewport: { width: 1440, height: 900 } });
   const isFile = url.startsWith("file:");
   const own = isFile ? url : new URL("/", url).href;
@@ -160,4 +160,35 @@ export async function clickLane(page, selector, across) {
   assert(lane && canvas);
   await page.mouse.click(canvas.x + across * canvas.width, lane.y + 12);
   await drawn(page);
+}
+
+/**
+ * The text of the first element that fits.
+ * @param {Page} page
+ * @param {string} selector
+ */
+export function text(page, selector) {
+  return page.locator(selector).first().innerText();
+}
+
+/**
+ * Types into the kernel filter, and leaves the field.
+ * @param {Page} page
+ * @param {string} typed
+ */
+export async function filter(page, typed) {
+  await page.getByLabel("Filter kernels").fill(typed);
+  await press(page, "Escape");
+}
+
+/**
+ * Whether nothing hides the middle of an element, such as the edge of a pane or of the window.
+ * @param {Page} page
+ * @param {string} selector
+ */
+export function isInSight(page, selector) {
+  return page.locator(selector).evaluate((element) => {
+    const { x, y, width, height } = element.getBoundingClientRect();
+    return element.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+  });
 }

@@ -11,6 +11,7 @@ import {
   HOSTILE,
   inBoth,
   inServer,
+  isInSight,
   press,
   shared,
   wavetapJson,
@@ -22,17 +23,6 @@ const PICKED = "#listing [aria-selected=true]";
 
 /** @param {Page} page */
 const picked = (page) => page.locator(`${PICKED} .text`).textContent();
-
-/**
- * Whether nothing hides the middle of an element, such as the edge of a pane or of the window.
- * @param {Page} page
- * @param {string} selector
- */
-const isInSight = (page, selector) =>
-  page.locator(selector).evaluate((element) => {
-    const { x, y, width, height } = element.getBoundingClientRect();
-    return element.contains(document.elementFromPoint(x + width / 2, y + height / 2));
-  });
 
 /** Two sampled dispatches of `hot` and one of `cold`, with source, and a kernel without samples. */
 function sampled() {
@@ -180,14 +170,62 @@ inBoth(
   },
 );
 
+inBoth("source lines are ranked, and a link to one picks it", sampled(), "#isa", async (page) => {
+  const ranking = page.locator("aside div:has(> h3:text-is('Source lines')) .row");
+  assert.deepEqual(await ranking.allTextContents(), ["66.7%k.hip:2", "33.3%k.hip:1"]);
+  const line = (await page.locator(".source h2").first().getAttribute("title")) ?? "";
+  await page.goto(new URL(`#isa?line=${encodeURIComponent(line)}:1`, page.url()).href);
+  await drawn(page);
+  assert.equal(await picked(page), "global_load_dword v0, v1, off");
+});
+
 inBoth(
-  "lanes can be made tall enough to read",
+  "the baseline stands beside the instructions",
+  [sampled(), "--baseline", sampled()],
+  "#isa",
+  async (page) => {
+    const rows = page.locator("aside div:has(> h3:has-text('Against')) .row");
+    assert.deepEqual((await rows.allTextContents()).slice(0, 1), ["all1.50 → 1.50"]);
+  },
+);
+
+inBoth(
+  "at 1280 × 720 no heading overprints and no source is cut",
+  sampled(),
+  "#isa",
+  async (page) => {
+    await page.setViewportSize({ width: 1280, height: 720 });
+    const overflowing = await page
+      .locator(".headings > span, .source .text")
+      .evaluateAll((all) =>
+        all.filter((it) => it.scrollWidth > it.clientWidth).map((it) => it.textContent),
+      );
+    assert.deepEqual(overflowing, []);
+  },
+);
+
+inServer(
+  "32 waves have readable lanes, and one can be enlarged",
   shared("thread-traces/gfx1200_tg_gemm1024"),
   "#isa",
   async (page) => {
-    const height = async () => (await page.locator(".waves canvas").boundingBox())?.height ?? 0;
+    await page.setViewportSize({ width: 1280, height: 720 });
+    await drawn(page);
+    const canvas = page.locator(".waves canvas");
+    const height = async () => (await canvas.boundingBox())?.height ?? 0;
     const before = await height();
-    await click(page, "Tall lanes");
-    assert((await height()) > 1.4 * before);
+    assert(before >= 16 * 12);
+    await canvas.click({ position: { x: 70, y: 28 } });
+    assert.equal(await height(), before + 16);
+    // It waits for memory nearly all the time, which is drawn as a line along the lane's bottom.
+    const orange = await canvas.evaluate((/** @type {HTMLCanvasElement} */ element) =>
+      [28, 46].map((y) => {
+        const { data } = element.getContext("2d")?.getImageData(200, y, 800, 1) ?? { data: [] };
+        return [...data].filter((red, at) => at % 4 === 0 && red - data[at + 2] > 100).length;
+      }),
+    );
+    assert(orange[0] < 100 && orange[1] > 500, `${orange}`);
+    await click(page, "Fit all");
+    assert((await height()) < before);
   },
 );

@@ -6,62 +6,17 @@ import {
   cells,
   click,
   drawn,
+  filter,
   folderWith,
   inBoth,
   inFile,
-  inServer,
   press,
-  shared,
-  wavetapJson,
+  text,
 } from "./harness.mjs";
+import { plantedTrace } from "./planted.mjs";
 
-/** @typedef {import("./harness.mjs").Page} Page */
-
-const SCALE = "void (anonymous namespace)::scale<(anonymous namespace)::Half>(float*)";
-
-/**
- * A PyTorch trace of 12 steps of 10 ms. In each, the GPU waits for the function `load_batch`.
- * @param {number} kernelUs
- */
-function trace(kernelUs) {
-  const host = { ph: "X", pid: 1, tid: 1 };
-  const traceEvents = Array.from({ length: 12 }, (_, step) => {
-    const ts = 1000 + step * 10_000;
-    const launch = (/** @type {string} */ name, /** @type {number} */ index) => {
-      const args = { correlation: 1 + 2 * step + index, device: 0, stream: 7 };
-      const at = ts + 8000 + 1000 * index;
-      return [
-        { ...host, cat: "cuda_runtime", name: "cudaLaunchKernel", ts: at, dur: 5, args },
-        { ph: "X", pid: 0, tid: 7, cat: "kernel", name, ts: at + 10, dur: kernelUs, args },
-      ];
-    };
-    return [
-      { ...host, cat: "user_annotation", name: `ProfilerStep#${step}`, ts, dur: 9999 },
-      { ...host, cat: "python_function", name: "train.py(12): load_batch", ts: ts + 1, dur: 7990 },
-      { ...host, cat: "python_function", name: "train.py(20): forward", ts: ts + 7995, dur: 1100 },
-      ...["gemm", SCALE].flatMap(launch),
-    ];
-  }).flat();
-  return JSON.stringify({
-    schemaVersion: 1,
-    deviceProperties: [{ id: 0, name: "NVIDIA H200" }],
-    traceEvents,
-  });
-}
-
-const folder = folderWith({ "new.json": trace(900), "old.json": trace(450) });
+const folder = folderWith({ "new.json": plantedTrace(900), "old.json": plantedTrace(450) });
 const [planted, baseline] = ["new.json", "old.json"].map((name) => join(folder, name));
-const text = (/** @type {Page} */ page, /** @type {string} */ selector) =>
-  page.locator(selector).first().innerText();
-
-/**
- * @param {Page} page
- * @param {string} typed
- */
-async function filter(page, typed) {
-  await page.getByLabel("Filter kernels").fill(typed);
-  await press(page, "Escape");
-}
 
 inBoth(
   "the overview opens with the answer, and one click reaches the line",
@@ -80,19 +35,20 @@ inBoth(
     await click(page, "forward (train.py:20)");
     assert.match(await text(page, "[role=status]"), /21\.6 ms, 100\.0%/);
     await press(page, "1");
-    await click(page, "A step →");
+    await click(page, "A typical step →");
     assert.equal(await text(page, ".extent"), "10.0 ms in view");
   },
 );
 
-inServer(
+inBoth(
   "a selection has a sum, and flame graphs of its own",
   planted,
   "#timeline?range=0_30000000",
-  async (page) => {
+  async (page, { isFile }) => {
     assert.match(await text(page, ".sum"), /In all, 6 kernels and 5\.40 ms/);
     await filter(page, "nothing");
     assert.equal(await text(page, ".sum"), "The filter hides 6 kernels.");
+    if (isFile) return;
     await click(page, "Flames →");
     assert.match(await text(page, "[role=status]"), /^5\.40 ms in all/);
   },
@@ -189,58 +145,25 @@ inBoth(
   },
 );
 
-const dlrm = shared("profiles/kineto/v100-8ranks-dlrm");
-inServer(
-  "a rank's link shows its GPU and threads, and the GPU has its own gaps",
-  dlrm,
-  "#overview",
+inBoth(
+  "the kernels show their diagnosis and the baseline",
+  [planted, "--baseline", baseline],
+  "#kernels?pick=gemm",
   async (page) => {
-    const { gpu } = wavetapJson("report", dlrm ?? "").job.ranks[7];
-    await page.locator(".card:has(h2:text-is('Ranks')) a").nth(7).click();
-    await drawn(page);
-    const groups = await page.locator(".lanes .group").allInnerTexts();
-    assert.match(groups[1], /rank 7/i);
-    assert(!groups.some((name) => /rank [0-6]/i.test(name)));
-    await press(page, "1");
-    const gaps = wavetapJson("report", dlrm ?? "", "--gpu", gpu, "--top", "10").idle_gaps;
-    const links = await page
-      .locator(".card:has(h2:text-is('Longest idle gaps')) a")
-      .evaluateAll((all) =>
-        all.map((link) => link.getAttribute("href")?.match(/range=(\d+)_(\d+)/) ?? []),
-      );
-    assert.deepEqual(
-      links.map(([, from, to]) => Number(to) - Number(from)),
-      gaps.map((/** @type {{duration_ns: number}} */ gap) => gap.duration_ns),
-    );
+    assert.match(await text(page, ".side .outcome"), /^Mean, 450 µs → 900 µs: slower, \+100\.0%/);
   },
 );
 
-inFile(
-  "a bound is marked as one",
-  shared("profiles/kineto/mi300x8-rank0-rccl"),
-  "#overview",
-  async (page) => {
-    assert.match(await text(page, "main"), /≥ 2\.60 GB\/s/);
-  },
+const script = join(
+  folderWith({ "train.py": `${"\n".repeat(11)}    batch = read(next(files))\n` }),
+  "train.py",
 );
-
-inFile(
-  "a pick follows to the metrics, which every kernel has",
-  shared("workloads/omniperf1_mi200_mixbench"),
-  "#roofline",
-  async (page) => {
-    const rows = page.locator(".listed tbody tr");
-    const all = await rows.count();
-    await rows.nth(all - 5).click();
-    const chart = await page.locator(".roofline").boundingBox();
-    assert(chart && chart.y > 0);
-    const name = await text(page, ".full-name");
-    await click(page, "Zoom to the kernel");
-    assert.equal(await page.locator(".roofline .picked path").count(), 3);
-    await press(page, "5");
-    assert.equal(await text(page, ".full-name"), name);
-    assert.equal(await page.locator(".memory").count(), 1);
-    await click(page, "Roofline →");
-    assert.equal(await rows.count(), all);
-  },
-);
+const withSource = join(folderWith({ "trace.json": plantedTrace(900, script) }), "trace.json");
+inBoth("the advice shows the text of its line", withSource, "#overview", async (page) => {
+  assert.equal(await page.textContent(".answer .excerpt"), "12batch = read(next(files))");
+  await click(page, "load_batch (train.py:12) →");
+  assert.equal(
+    await page.textContent(".excerpt [aria-current]"),
+    "12    batch = read(next(files))",
+  );
+});

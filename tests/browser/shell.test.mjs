@@ -61,10 +61,6 @@ inFile("the theme follows the system until it is chosen", EXAMPLE, "", async (pa
   assert.deepEqual([await background(), page.url().split("#")[1]], [light, "kernels?theme=light"]);
 });
 
-inFile("a file says what it left out", EXAMPLE, "", async (page) => {
-  assert.match(await page.innerText(".left-out"), /stretch of the timeline has no totals/);
-});
-
 const idle = shared("profiles/rocprof-v1/mi300a-no-kernels/results.json");
 inFile("a view without data names the command", idle, "#kernels", async (page) => {
   assert.equal(await page.innerText(".empty pre"), "wavetap record -- PROGRAM");

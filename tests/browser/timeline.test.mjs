@@ -73,9 +73,8 @@ inServer(
   },
 );
 
-inBoth("a selected stretch has its totals", EXAMPLE, "#timeline", async (page, { isFile }) => {
+inBoth("a selected stretch has its totals", EXAMPLE, "#timeline", async (page) => {
   await drag(page, 0, 1.01);
-  if (isFile) return assert.match(await page.innerText(".panel"), /wavetap report --from 0ns --to/);
   assert.deepEqual(
     (await cells(page, ".panel")).slice(0, 3).map((row) => row.slice(2, 5)),
     [

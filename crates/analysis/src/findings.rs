@@ -9,6 +9,7 @@ use wavetap_query::Filter;
 
 /// A finding.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "Finding"))]
 pub struct FindingSummary {
     /// Its kind.
     pub code: String,

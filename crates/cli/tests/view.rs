@@ -1,6 +1,6 @@
-//! `wavetap view` and `export --format html` in real Chromium. The steps are in `tests/browser`.
+//! `wavetap view` and `export --format html` in real Chromium and Firefox. The steps are in `tests/browser`.
 
-use std::path::Path;
+use std::ffi::OsStr;
 use std::process::Command;
 
 use assert_cmd::assert::OutputAssertExt;
@@ -8,16 +8,16 @@ use wavetap_virtual_node::{Arch, Build, Gpu, Node, Rocm, shared_data, test_tool}
 
 const WAVETAP: &str = env!("CARGO_BIN_EXE_wavetap");
 
-/// Runs `tests/browser/NAME.test.mjs`, which finds `recording` in `$RECORDING`.
-fn in_browser(name: &str, recording: Option<&Path>) {
-    if test_tool("playwright-1.56").is_none() {
+/// Runs `tests/browser/NAME.test.mjs` with some more environment variables.
+fn in_browser<const N: usize>(name: &str, variables: [(&str, impl AsRef<OsStr>); N]) {
+    if test_tool("playwright-1.58").is_none() {
         return;
     }
     // The script skips what needs the data, and this says so.
     shared_data("data");
     let mut node = Command::new("node");
     node.arg(format!("../../tests/browser/{name}.test.mjs")).env("WAVETAP", WAVETAP);
-    let done = node.envs(recording.map(|path| ("RECORDING", path))).output().unwrap();
+    let done = node.envs(variables).output().unwrap();
     let [printed, errors] = [&done.stdout, &done.stderr].map(|it| String::from_utf8_lossy(it));
     assert!(done.status.success(), "{printed}{errors}");
 }
@@ -26,7 +26,7 @@ macro_rules! scripts {
     ($($name:ident,)*) => {$(
         #[test]
         fn $name() {
-            in_browser(stringify!($name), None);
+            in_browser(stringify!($name), [("BROWSER", "chromium")]);
         }
     )*};
 }
@@ -35,10 +35,20 @@ scripts! {
     counters,
     isa,
     jobs,
+    many_kernels,
     moving,
+    real_moving,
     server,
     shell,
     timeline,
+    tracks,
+}
+
+#[test]
+fn firefox() {
+    for name in ["moving", "tracks"] {
+        in_browser(name, [("BROWSER", "firefox")]);
+    }
 }
 
 #[test]
@@ -53,7 +63,7 @@ fn early_exit() {
     let mut record = node.command(WAVETAP);
     record.args(["record", "-o"]).arg(&profile).arg("--").arg(program).arg("early-exit");
     record.assert().success();
-    in_browser("early_exit", Some(&profile));
+    in_browser("early_exit", [("RECORDING", profile)]);
 }
 
 #[test]
@@ -67,5 +77,5 @@ fn rotation() {
     let mut record = node.command(WAVETAP);
     record.args(["record", "--backend=tracer", "--rotate", "--counters", two_passes, "-o"]);
     record.arg(&profile).arg("--").arg(program).args(["first=3"; 4]).assert().success();
-    in_browser("rotation", Some(&profile));
+    in_browser("rotation", [("RECORDING", profile)]);
 }

@@ -88,7 +88,7 @@ fn encode(
 ) -> io::Result<Vec<Finding>> {
     let mut out = BufWriter::with_capacity(256 << 10, out);
     let timeline = || {
-        let (events, catalog, filter) = query.fold(Events::with_sampled_stacks())?;
+        let (events, catalog, filter) = query.fold(Events::default())?;
         io::Result::Ok((events, kept_of(catalog, &filter)))
     };
     let findings = match format {

@@ -12,11 +12,12 @@ use wavetap_profile::{
 };
 
 use crate::frames::OpenFrames;
-use crate::lanes::Place;
+use crate::lanes::{GroupKey, LaneKey, Place};
 use crate::notes::{self, Untimed};
 use crate::pages::{OnDemand, Page, Scratch};
 use crate::spool::{BLOCK, Block, Lane, Occurrence, Source, Spool};
 use crate::subject::Subject;
+use crate::track::Track;
 
 /// Events that come out of order are held back to be sorted, but no more than this: 20 MB.
 const MOST_HELD: usize = 128 * BLOCK;
@@ -49,7 +50,7 @@ struct Numbered {
     /// Its index in [`Events::lanes`].
     lane: usize,
     level: u16,
-    is_track: bool,
+    is_sensor: bool,
 }
 
 /// All that there is to draw.
@@ -117,7 +118,7 @@ impl Sink for Events {
 
 impl Fold for Events {
     fn fork(&self) -> Self {
-        Self { open_frames: self.open_frames.fork(), ..Self::writing_to(self.scratch.clone()) }
+        Self::writing_to(self.scratch.clone())
     }
 
     fn merge(&mut self, mut later: Self) -> io::Result<()> {
@@ -143,11 +144,6 @@ impl Fold for Events {
 }
 
 impl Events {
-    /// Ones that draw the stacks of samples too, and not only those that were traced.
-    pub fn with_sampled_stacks() -> Self {
-        Self { open_frames: OpenFrames::with_samples(), ..Self::default() }
-    }
-
     fn add_ended_frames(&mut self) -> io::Result<()> {
         while let Some((frame, span)) = self.open_frames.ended.pop() {
             self.add(frame, span, None)?;
@@ -166,14 +162,19 @@ impl Events {
 
     #[inline(always)]
     fn number(&mut self, subject: Subject) -> Numbered {
-        let (level, is_track) = (subject.level(), matches!(subject, Subject::Level(_)));
+        let (level, is_sensor) = (subject.level(), matches!(subject, Subject::Level(_)));
         if let Some((label, _, lane)) = self.subjects.get_full(&subject) {
-            return Numbered { label: label as u32, lane: *lane, level, is_track };
+            return Numbered { label: label as u32, lane: *lane, level, is_sensor };
         }
         let entry = self.lanes.entry(subject.place());
         let lane = entry.index();
         entry.or_default();
-        Numbered { label: self.subjects.insert_full(subject, lane).0 as u32, lane, level, is_track }
+        Numbered {
+            label: self.subjects.insert_full(subject, lane).0 as u32,
+            lane,
+            level,
+            is_sensor,
+        }
     }
 
     #[inline(always)]
@@ -189,11 +190,11 @@ impl Events {
         span: Span,
         correlation: Option<u64>,
     ) -> io::Result<()> {
-        let Numbered { label, lane, level, is_track } = subject;
+        let Numbered { label, lane, level, is_sensor } = subject;
         // As in every total, a span that ends before it starts has no length.
         let span = Span { end: span.end.max(span.start), ..span };
         // Sensors are read a little past the end, and are cut to what else there is.
-        if !is_track {
+        if !is_sensor {
             self.extent = Some(self.extent.map_or(span, |extent| extent.hull(span)));
         }
         let held = &mut self.lanes[lane].1;
@@ -241,14 +242,23 @@ impl Events {
     }
 
     /// Adds what only the whole profile tells.
-    pub(crate) fn close(mut self, catalog: &mut Catalog, exact_ns: u64) -> io::Result<Closed> {
+    pub(crate) fn close(
+        mut self,
+        catalog: &mut Catalog,
+        exact_ns: u64,
+        tracks: Vec<Track>,
+    ) -> io::Result<Closed> {
         let sources = self.take_sources()?;
         let extent = self.whole_extent(catalog)?;
         self.add_unfinished(extent);
         catalog.findings.extend(notes::of_export(catalog, &self.untimed, extent, exact_ns));
         for (place, description, span) in notes::all(catalog, self.lanes.keys(), extent) {
-            self.add_late(Subject::Note(place, description), span, None);
+            self.add_late(Subject::Note(place, description, None), span, None);
         }
+        tracks
+            .into_iter()
+            .enumerate()
+            .for_each(|(index, track)| self.add_track(index, track, extent));
         let lanes = self.lanes.into_iter().map(|(place, (mut lane, _))| {
             lane.blocks.sort_by_key(|block| *block.starts.start());
             (place, lane)
@@ -277,6 +287,20 @@ impl Events {
     fn add_late(&mut self, subject: Subject, span: Span, correlation: Option<u64>) {
         let Numbered { label, lane, .. } = self.number(subject);
         self.lanes[lane].0.late.push(Occurrence { span, level: u16::MAX, label, correlation });
+    }
+
+    fn add_track(&mut self, index: usize, track: Track, extent: Span) {
+        let place =
+            Place { group: GroupKey::Tracks, lane: LaneKey::Track(index, track.name, track.kind) };
+        let number = |(description, on)| self.number(Subject::Note(place, description, on));
+        let numbered = Vec::from_iter(track.labels.into_iter().map(number));
+        for (span, label) in track.slices {
+            let (span, Numbered { label, lane, level, .. }) =
+                (span.intersection(extent), numbered[label]);
+            if span.duration() > 0 {
+                self.lanes[lane].0.late.push(Occurrence { span, level, label, correlation: None });
+            }
+        }
     }
 
     /// Each piece reaches to the next one of its lane, and the last to the end of the timeline.

@@ -11,29 +11,17 @@ type Open = Vec<(Frame, i64)>;
 
 #[derive(Default)]
 pub struct OpenFrames {
-    /// Whether stacks that were sampled are drawn too. They have many slices for the little that each tells.
-    takes_samples: bool,
     /// For each thread, until when its frames are known, and those.
     threads: BTreeMap<(ProcessId, u32), (i64, Open)>,
     pub ended: Vec<(Subject, Span)>,
 }
 
 impl OpenFrames {
-    pub fn with_samples() -> Self {
-        Self { takes_samples: true, ..Self::default() }
-    }
-
-    pub fn fork(&self) -> Self {
-        Self { takes_samples: self.takes_samples, ..Self::default() }
-    }
-
     /// The samples of a thread come in order.
     pub fn add(&mut self, sample: &ThreadSample, stacks: &Stacks) {
         let &ThreadSample { process, thread, start_ns, end_ns, stack, .. } = sample;
         // A runtime has dozens of threads that only sleep.
-        let is_dormant =
-            || sample.state == ThreadState::Blocked && !stacks.has_source(process, stack);
-        if sample.samples.is_some() && !self.takes_samples || is_dormant() {
+        if sample.state == ThreadState::Blocked && !stacks.has_source(process, stack) {
             return;
         }
         let mut frames = Vec::from_iter(stacks.frames(process, stack));

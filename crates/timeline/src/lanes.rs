@@ -19,6 +19,7 @@ pub struct Place {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum GroupKey {
     Findings,
+    Tracks,
     Process(ProcessId),
     Gpu(GpuId),
 }
@@ -26,6 +27,8 @@ pub enum GroupKey {
 /// In order from the top.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum LaneKey {
+    /// A [`Track`](crate::Track): its position, its name and its kind.
+    Track(usize, &'static str, &'static str),
     /// What wavetap has to say about the group.
     Notes,
     /// A GPU has no work.
@@ -39,7 +42,7 @@ pub enum LaneKey {
     LooseRanges(u32),
     Stream(ProcessId, u32),
     Queue(ProcessId, Option<u32>),
-    Track(Quantity, Option<ProcessId>),
+    Sensor(Quantity, Option<ProcessId>),
 }
 
 /// One end of an arrow. Correlations hold within a process.
@@ -70,8 +73,20 @@ impl Place {
         Rows::new(matches!(self.lane, LaneKey::Thread(_) | LaneKey::Stack(_)))
     }
 
-    pub fn is_track(self) -> bool {
-        matches!(self.lane, LaneKey::Track(..))
+    /// What the page knows it by.
+    pub fn kind(self) -> &'static str {
+        match self.lane {
+            LaneKey::Track(.., kind) => kind,
+            LaneKey::Notes | LaneKey::Idle | LaneKey::Untimed => "notes",
+            LaneKey::Thread(_) | LaneKey::LooseRanges(_) => "thread",
+            LaneKey::Stack(_) => "stack",
+            LaneKey::Stream(..) | LaneKey::Queue(..) => "stream",
+            LaneKey::Sensor(..) => "sensor",
+        }
+    }
+
+    pub fn is_sensor(self) -> bool {
+        matches!(self.lane, LaneKey::Sensor(..))
     }
 }
 
@@ -90,7 +105,7 @@ pub fn users<'a>(
     places: impl Iterator<Item = &'a Place>,
 ) -> BTreeMap<GroupKey, BTreeSet<ProcessId>> {
     let mut users = BTreeMap::<_, BTreeSet<_>>::new();
-    for place in places.filter(|place| !place.is_track()) {
+    for place in places.filter(|place| !place.is_sensor()) {
         let users = users.entry(place.group).or_default();
         if let LaneKey::Stream(process, _) | LaneKey::Queue(process, _) = place.lane {
             users.insert(process);
@@ -173,14 +188,15 @@ impl<'a> Naming<'a> {
 
     pub fn lane(&self, lane: LaneKey, is_shared: bool) -> String {
         let (name, process) = match lane {
+            LaneKey::Track(_, name, _) => return name.to_owned(),
             LaneKey::Notes => return "notes".to_owned(),
             LaneKey::Idle => return "no work".to_owned(),
             LaneKey::Untimed => return "work without times".to_owned(),
             LaneKey::Thread(thread) => return format!("thread {thread}"),
             LaneKey::Stack(thread) => return format!("stack of thread {thread}"),
             LaneKey::LooseRanges(thread) => return format!("ranges of thread {thread}"),
-            LaneKey::Track(quantity, None) => return quantity.title().to_owned(),
-            LaneKey::Track(quantity, Some(process)) => {
+            LaneKey::Sensor(quantity, None) => return quantity.title().to_owned(),
+            LaneKey::Sensor(quantity, Some(process)) => {
                 return format!("{} by {}", quantity.title(), self.catalog[process].label());
             }
             LaneKey::Stream(process, stream) => (format!("stream {stream}"), process),

@@ -19,6 +19,7 @@ mod spool;
 mod subject;
 #[cfg(test)]
 mod tests;
+mod track;
 mod waves;
 
 use std::collections::BTreeMap;
@@ -36,6 +37,7 @@ use self::lanes::{GroupKey, LaneKey, Naming, Numbers, users};
 pub use self::pages::OnDemand;
 use self::spool::Occurrence;
 pub use self::spool::Reread;
+pub use self::track::Track;
 
 /// Labels can be made again, so no more than this many are kept.
 const LABELS_KEPT: usize = 16 << 10;
@@ -52,13 +54,14 @@ impl Events {
         let start = self.extent.into_iter().chain(catalog.recorded()).map(|it| it.start).min();
         let plans = waves::plan(&mut catalog, start.unwrap_or(0), waves);
         self.extent = plans.iter().map(|plan| plan.span).chain(self.extent).reduce(Span::hull);
-        let Closed { subjects, lanes, spool, extent } = self.close(&mut catalog, C::EXACT_NS)?;
+        let Closed { subjects, lanes, spool, extent } =
+            self.close(&mut catalog, C::EXACT_NS, Vec::new())?;
 
         let (users, names) = (users(lanes.keys()), Naming::new(&catalog));
         let (mut numbers, mut pids) = (Numbers::default(), BTreeMap::new());
         for (&group, rank) in users.keys().zip(1..) {
             let (real_pid, name) = match group {
-                GroupKey::Findings => (None, "Findings".to_owned()),
+                GroupKey::Findings | GroupKey::Tracks => (None, "Findings".to_owned()),
                 GroupKey::Process(process) => (catalog[process].pid, names.process(process)),
                 GroupKey::Gpu(gpu) => (None, names.gpu(gpu)),
             };
@@ -67,7 +70,7 @@ impl Events {
         }
 
         let (mut arrows, mut labels) = (Arrows::new(&lanes, &spool)?, FxHashMap::default());
-        let (tracks, lanes): (Vec<_>, Vec<_>) = lanes.iter().partition(|it| it.0.is_track());
+        let (sensors, lanes): (Vec<_>, Vec<_>) = lanes.iter().partition(|it| it.0.is_sensor());
         for ((place, lane), lane_rank) in lanes.into_iter().zip(1..) {
             let (pid, side, is_activity) = (pids[&place.group], place.side(), place.is_activity());
             let lane_name = &names.lane(place.lane, users[&place.group].len() > 1);
@@ -93,8 +96,8 @@ impl Events {
                 canvas.slice(&Slice { pid, tid, start, length, correlation, arrows }, label)
             })?;
         }
-        for (place, lane) in tracks {
-            let LaneKey::Track(quantity, _) = place.lane else { continue };
+        for (place, lane) in sensors {
+            let LaneKey::Sensor(quantity, _) = place.lane else { continue };
             let mut points = Vec::new();
             spool.each(lane, |slice| {
                 let span = slice.span.intersection(extent);

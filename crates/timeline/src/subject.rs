@@ -3,8 +3,8 @@
 use std::hash::{Hash, Hasher};
 
 use wavetap_profile::{
-    Call, Caller, Catalog, Dispatch, Frame, FrameKind, GpuId, Lane, NameId, ProcessId, Quantity,
-    Range, Sample, Transfer, TransferKind, Unfinished,
+    Call, Caller, Catalog, Dispatch, Executor, Frame, FrameKind, GpuId, Lane, NameId, ProcessId,
+    Quantity, Range, Sample, Transfer, TransferKind, Unfinished,
 };
 
 use super::Description;
@@ -25,7 +25,8 @@ pub enum Subject {
     /// With its depth.
     Range(OnThread, Option<u32>),
     Mark(OnThread),
-    Note(Place, Description),
+    /// What wavetap adds itself, with the thread or stream that it is about.
+    Note(Place, Description, Option<Executor>),
     Level(Level),
 }
 
@@ -116,7 +117,7 @@ impl Hash for Subject {
             }
             Self::Mark(named) => named.hash(state),
             Self::Range(named, depth) => (named, depth).hash(state),
-            Self::Note(place, description) => (place, description).hash(state),
+            Self::Note(place, description, _) => (place, description).hash(state),
             Self::Level(level) => level.hash(state),
         }
     }
@@ -134,9 +135,9 @@ impl Subject {
             | Self::Call((process, thread, _), ..)
             | Self::Mark((process, thread, _)) => host(process, LaneKey::Thread(thread)),
             Self::Frame(process, thread, ..) => host(process, LaneKey::Stack(thread)),
-            Self::Note(place, _) => place,
+            Self::Note(place, ..) => place,
             Self::Level(Level { gpu, process, quantity, .. }) => {
-                Place { group: GroupKey::Gpu(gpu), lane: LaneKey::Track(quantity, process) }
+                Place { group: GroupKey::Gpu(gpu), lane: LaneKey::Sensor(quantity, process) }
             }
         }
     }
@@ -212,7 +213,7 @@ impl Subject {
             }
             Self::Range((.., name), _) => Description::new("range", &names[*name]),
             Self::Mark((.., name)) => Description::new("mark", &names[*name]),
-            Self::Note(_, description) => description.clone(),
+            Self::Note(_, description, _) => description.clone(),
             Self::Level(Level { quantity, value, cause, .. }) => {
                 let cause = cause.map(|cause| format!(" by {}", &names[cause])).unwrap_or_default();
                 Description::new(TRACK, quantity.show(*value as f64) + &cause)

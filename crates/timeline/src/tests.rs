@@ -76,7 +76,7 @@ impl Files {
             fork.accept(&self.catalog, batch).unwrap();
             events.merge(fork).unwrap();
         }
-        events.index(&self.catalog).unwrap()
+        events.index(&self.catalog, Vec::new()).unwrap()
     }
 
     /// `index` as a cache gives it back, and a count of the files that it has read since.
@@ -139,7 +139,7 @@ proptest! {
         }));
         let mut stream = Events::default();
         files.batches().try_for_each(|batch| stream.accept(&files.catalog, batch))?;
-        let (expected, index) = (answers(&stream.index(&files.catalog)?), files.index());
+        let (expected, index) = (answers(&stream.index(&files.catalog, Vec::new())?), files.index());
         prop_assert_eq!(&answers(&index), &expected);
         prop_assert_eq!(&answers(&files.reopen(&index).0), &expected);
     }

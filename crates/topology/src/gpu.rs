@@ -10,6 +10,7 @@ use crate::{GpuUuid, KfdGpuId, KfdNode, PciAddress, RenderMinor, SmiIndex};
 ///
 /// Holds what is true for every process on the host. `None` means unknown.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Gpu {
     /// The host's name.
     pub host: Option<String>,
@@ -72,6 +73,7 @@ impl fmt::Display for GpuKey {
 
 /// The maker of a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase")]
 pub enum Vendor {
     /// AMD, driven by ROCm.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// A full PCI address, written `0000:e3:00.0`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(as = "String"))]
 #[serde(into = "String", try_from = "String")]
 pub struct PciAddress {
     /// The segment. MI300A nodes use several, and hypervisors hand out more than 16 bits.

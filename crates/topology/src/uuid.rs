@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 /// A UUID as its vendor's visibility variable takes it: `GPU-095386f54b016a9b` on AMD,
 /// `GPU-xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx` or `MIG-...` on NVIDIA.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(transparent)]
 pub struct GpuUuid(String);
 

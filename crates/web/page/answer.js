@@ -2,10 +2,10 @@
 
 import { html } from "./dom.js";
 import { counted, duration, percent, shortName, sourcePlace } from "./format.js";
-import { adviceItem, card, prose } from "./parts.js";
+import { adviceItem, adviceList, card, prose } from "./parts.js";
 import { href } from "./state.js";
 
-/** @type {Record<string, [phrase: string, colour: string]>} */
+/** @type {Record<PartKind, [phrase: string, colour: string]>} */
 const PARTS = {
   kernel: ["kernels", "series-0"],
   communication: ["communication", "series-3"],
@@ -16,14 +16,17 @@ const PARTS = {
   queue: ["queueing", "dim"],
   unknown: ["unknown", "line"],
 };
+/** The style sheet's variable for each part, by its phrase. */
+export const PART_COLOURS = new Map(Object.values(PARTS));
 const LEAST_SHARE = 0.005;
 const SLOW_STEPS = 3;
+const KERNEL_ADVICE = 5;
 
 /** @param {Profile} profile */
 export function answer(profile) {
   const { step, critical_path: path, advice, advice_withheld, with_all_advice } = profile.summary;
   if (!step || !path) return null;
-  const { repeats, count, range, mean_ns, median_ns, offset_ns, is_excerpt } = step;
+  const { repeats, count, range, mean_ns, typical, offset_ns, is_excerpt } = step;
   const about = [
     repeats && counted(count, "step"),
     range && `marked by “${range}”`,
@@ -32,9 +35,9 @@ export function answer(profile) {
   ];
   const onTimeline = (/** @type {number} */ offset, /** @type {number} */ length) => {
     const start = profile.timeline.origin_ns + offset;
-    return href("timeline", { time: `${start}_${start + length}` });
+    return href("timeline", { time: `${start}_${start + length}`, path: "highlighted" });
   };
-  const oneStep = onTimeline(offset_ns, median_ns);
+  const oneStep = onTimeline(typical.offset_ns, typical.duration_ns);
   const slow = step.slow
     .slice(0, SLOW_STEPS)
     .map(({ cause, ...it }) =>
@@ -54,7 +57,7 @@ export function answer(profile) {
       ? html(
           "ol",
           "advice",
-          advice.map((it) => entry(it, repeats && oneStep, profile)),
+          advice.map((it) => entry(it, oneStep, profile)),
         )
       : !advice_withheld && html("p", {}, "No advice. ", prose(path.bound)),
     advice.length > 1 &&
@@ -70,7 +73,7 @@ export function answer(profile) {
   return element;
 }
 
-/** @param {Cause} cause */
+/** @param {Pick<Cause, "name" | "source">} cause */
 export function causeName({ name, source }) {
   return shortName(name).slice(0, 100) + (source ? ` at ${sourcePlace(source)}` : "");
 }
@@ -80,7 +83,7 @@ function parts({ parts: all, total_ns }) {
   const shown = all
     .filter(({ ns }) => ns >= LEAST_SHARE * total_ns)
     .map(({ kind, ns }) => {
-      const [phrase, colour] = PARTS[kind] ?? PARTS.unknown;
+      const [phrase, colour] = PARTS[kind];
       return { phrase, share: ns / total_ns, background: `var(--${colour})` };
     });
   const pieces = shown.map(({ phrase, share, background }) =>
@@ -104,10 +107,11 @@ function parts({ parts: all, total_ns }) {
 /**
  * One piece of advice, with the ways to its evidence.
  * @param {StepAdvice} advice
- * @param {string | false} oneStep
+ * @param {string} oneStep
  * @param {Profile} profile
  */
-function entry(advice, oneStep, { has_stacks, has_counters }) {
+function entry(advice, oneStep, profile) {
+  const { has_stacks, has_counters, summary } = profile;
   const { kernel, source, range, saving_per_step_ns } = advice;
   const line = source && sourcePlace(source);
   const link = (/** @type {string} */ target, /** @type {string} */ text) =>
@@ -121,7 +125,52 @@ function entry(advice, oneStep, { has_stacks, has_counters }) {
         : html("code", {}, line)),
     !line && range && link(href("timeline", { find: range }), shortName(range).slice(0, 60)),
     kernel && link(href(has_counters ? "metrics" : "kernels", { pick: kernel }), "The kernel"),
-    oneStep && link(oneStep, "A step"),
+    !summary.advice_withheld &&
+      link(oneStep, summary.step?.repeats ? "A typical step" : "The critical path"),
   );
-  return adviceItem({ ...advice, source: null, saving_ns: Math.abs(saving_per_step_ns) }, evidence);
+  return adviceItem({ ...advice, saving_ns: Math.abs(saving_per_step_ns) }, null, [
+    source && sourceLines(profile, source, 0),
+    evidence,
+  ]);
+}
+
+/**
+ * The text of a line that some advice names, with `around` lines before and after it.
+ * @param {Profile} profile
+ * @param {HostSource} place
+ * @param {number} around
+ */
+export function sourceLines({ sources }, { file, line }, around) {
+  const all = sources.find((it) => it.file === file)?.lines ?? [];
+  const near = all.filter((it) => it.text !== null && Math.abs(it.line - (line ?? 0)) <= around);
+  const row = (/** @type {ExcerptLine} */ it) =>
+    html(
+      "div",
+      { "aria-current": around > 0 && it.line === line && "true" },
+      html("span", "hint", it.line),
+      around > 0 ? it.text : it.text?.trim(),
+    );
+  return near.length > 0 && html("div", "excerpt", near.map(row));
+}
+
+/**
+ * What the counters and instructions say of the kernels, with the way to each one's diagnosis.
+ * @param {Context} context
+ */
+export async function kernelAdvice({ profile, source, filter }) {
+  const { advice } = await source.get("kernels/diagnosis");
+  const kept = advice.filter(
+    (it) => filter.keepsKernel(it.kernel) && filter.keepsGpu(it.gpu ?? ""),
+  );
+  const least = LEAST_SHARE * (profile.summary.totals.kernel_ns ?? 0);
+  const worthwhile = kept.filter((it) => (it.saving_ns ?? least) >= least);
+  const link = (/** @type {KernelAdvice} */ { kernel, gpu }) => {
+    const target = href(profile.has_counters ? "metrics" : "isa", { pick: kernel, on: gpu });
+    const name = shortName(kernel ?? "The kernel").slice(0, 80);
+    return html("div", "links", html("a", { class: "button", href: target }, `${name} →`));
+  };
+  const list = adviceList(worthwhile.slice(0, KERNEL_ADVICE), profile, link);
+  return (
+    list && card("Advice on kernels, with the share of each kernel's time that it saves", list)
+  );
 }

@@ -3,17 +3,19 @@
 import { causeName } from "./answer.js";
 import { html, show } from "./dom.js";
 import { count, difference, duration, figure, percent, searchable, UNKNOWN } from "./format.js";
-import { card, findingList, gpuTitle, kernelName } from "./parts.js";
+import { card, findingList, gpuTitle, kernelChoice, kernelName, later } from "./parts.js";
 import { href, remember, setting } from "./state.js";
 import { figures, table } from "./table.js";
 
 /** @import { Column } from "./table.js" */
 
+/** Of kernels, and of metrics. */
+const ROWS = 500;
 /** @type {Record<string, string>} */
 const TONES = { slower: "error", added: "warning", more_often: "warning", same: "hint" };
 
 /** @param {number | null} change */
-function signed(change) {
+export function signed(change) {
   return change === null ? UNKNOWN : `${change < 0 ? "−" : "+"}${percent(Math.abs(change))}`;
 }
 
@@ -24,11 +26,11 @@ function spread(share) {
 
 /** @type {View} */
 export async function diff({ source, profile, filter }) {
-  const { step, total, kernels, metrics, findings } = await source.get("diff");
+  const ask = (metric = "") => source.get("diff", {}, { ...kernelChoice(ROWS), metric });
+  const { step, total, kernels, metrics, findings, more_kernels } = await ask();
   const kept = kernels.filter(({ name }) => filter.keepsKernel(name));
-  const ofMetrics = metrics.filter(({ kernel }) => filter.keepsKernel(kernel));
-  const tiles = (filter.kernel === null ? ofAll(total) : ofSome(kept)).map(([name, value]) =>
-    html("div", {}, html("b", {}, value), name),
+  const tiles = (filter.kernel === null ? ofAll(total) : ofSome(kept, more_kernels)).map(
+    ([name, value]) => html("div", {}, html("b", {}, value), name),
   );
   return html(
     "div",
@@ -40,8 +42,8 @@ export async function diff({ source, profile, filter }) {
       filter.kernel === null && total.change !== null && outcome("Kernel time", total),
       step && stepChange(step),
     ),
-    kernelCard(kept, profile),
-    ofMetrics.length > 0 && metricCard(ofMetrics),
+    kernelCard(kept, more_kernels, profile),
+    metrics.some(({ kernel }) => filter.keepsKernel(kernel)) && metricCard(ask, filter),
   );
 }
 
@@ -56,12 +58,15 @@ function ofAll(total) {
   ];
 }
 
-/** @param {KernelChange[]} kernels */
-function ofSome(kernels) {
+/**
+ * @param {KernelChange[]} kernels
+ * @param {number} more
+ */
+function ofSome(kernels, more) {
   const sum = (/** @type {"old" | "new"} */ side) =>
     kernels.reduce((time, it) => time + (it[side]?.total_ns ?? 0), 0);
   return [
-    ["The filter's kernels before", duration(sum("old"))],
+    [more > 0 ? "The listed kernels before" : "The filter's kernels before", duration(sum("old"))],
     ["After", duration(sum("new"))],
     ["Change", signed(sum("old") > 0 ? sum("new") / sum("old") - 1 : null)],
   ];
@@ -71,7 +76,7 @@ function ofSome(kernels) {
  * @param {string} what
  * @param {Change} change
  */
-function outcome(what, { verdict, change, spread: width }) {
+export function outcome(what, { verdict, change, spread: width }) {
   const where = verdict === "same" ? "within" : "beyond";
   const word = html("b", TONES[verdict] ?? "", verdict.replace("_", " "));
   return html(
@@ -105,9 +110,10 @@ function stepChange(step) {
 
 /**
  * @param {KernelChange[]} rows
+ * @param {number} more
  * @param {Profile} profile
  */
-function kernelCard(rows, profile) {
+function kernelCard(rows, more, profile) {
   const name = (/** @type {KernelChange} */ { name, new: after }) =>
     after
       ? html("a", { href: href("kernels", { pick: name }) }, kernelName(name))
@@ -130,11 +136,20 @@ function kernelCard(rows, profile) {
     figures("Change", (row) => row.change, signed),
     figures("Spread", (row) => row.spread, spread),
   ];
-  return card("Kernels, all GPUs", table(rows, columns, { rowsAtOnce: 30 }));
+  return card("Kernels, all GPUs", table(rows, columns, { rowsAtOnce: 30 }), unlisted(more));
 }
 
-/** @param {MetricChange[]} rows */
-function metricCard(rows) {
+/** @param {number} more */
+function unlisted(more) {
+  const text = `${count(more)} more changed less. Narrow the filter to see them.`;
+  return more > 0 && html("p", "hint", text);
+}
+
+/**
+ * @param {(metric: string) => Promise<Diff>} ask
+ * @param {Filter} filter
+ */
+function metricCard(ask, filter) {
   /** @type {Column<MetricChange>[]} */
   const columns = [
     { title: "Kernel", kind: "name", cell: (row) => kernelName(row.kernel) },
@@ -152,11 +167,15 @@ function metricCard(rows) {
     value: setting("find"),
   });
   const list = html("div");
-  const fill = () => {
-    const part = searchable(field.value);
-    const fitting = rows.filter(({ id, name }) => searchable(`${id} ${name}`).includes(part));
-    show(list, table(fitting, columns, { rowsAtOnce: 30 }));
+  const found = async (/** @type {string} */ text) => {
+    const { metrics, more_metrics } = await ask(text);
+    const fitting = metrics.filter(
+      ({ kernel, id, name }) =>
+        filter.keepsKernel(kernel) && searchable(`${id} ${name}`).includes(searchable(text)),
+    );
+    return [table(fitting, columns, { rowsAtOnce: 30 }), unlisted(more_metrics)];
   };
+  const fill = () => show(list, later(found(field.value)));
   field.addEventListener("input", () => {
     remember({ find: field.value });
     fill();

@@ -1,7 +1,8 @@
 // Flame graphs: GPU time, idle time and host time by the host's stack.
 
+import { sourceLines } from "./answer.js";
 import { html } from "./dom.js";
-import { duration, moment, percent, shortName } from "./format.js";
+import { duration, moment, percent, shortName, sourcePlace } from "./format.js";
 import { card, chooser, noData, prose } from "./parts.js";
 import { go, href, numbers, setting } from "./state.js";
 
@@ -12,6 +13,7 @@ const WEIGHTS = [
   ["host", "Host time"],
 ];
 const ROW_HEIGHT = 20;
+const LINES_AROUND = 5;
 /** Of the width. */
 const NARROWEST = 0.001;
 
@@ -47,10 +49,14 @@ export async function flames({ profile, source, filter }) {
     filter.kernel !== null && html("span", "hint", "The kernel filter does not apply here."),
   );
   const all = graphs[weight];
+  const places = profile.summary.advice.flatMap((advice) => advice.source ?? []);
+  const place = places.find((it) => sourcePlace(it) === setting("frame"));
+  const lines = place && sourceLines(profile, place, LINES_AROUND);
   return html(
     "div",
     "page",
     card(null, toolbar, all.length > 0 ? graph(all) : html("p", "hint", "There is no such time.")),
+    lines && card(place.file, lines),
   );
 }
 

@@ -13,7 +13,7 @@ export function jobCards({ profile, filter }) {
   const { job } = profile.summary;
   if (!job) return [];
   const ranks = job.ranks.filter(({ gpu }) => filter.keepsGpu(gpu));
-  /** @type {Column<Rank>[]} */
+  /** @type {Column<RankSummary>[]} */
   const columns = [
     figures("Rank", (row) => row.rank, count),
     {
@@ -40,9 +40,9 @@ export function jobCards({ profile, filter }) {
   ];
 }
 
-/** @param {Operation[]} rows */
+/** @param {OperationSummary[]} rows */
 function operations(rows) {
-  /** @type {Column<Operation>[]} */
+  /** @type {Column<OperationSummary>[]} */
   const columns = [
     { title: "Operation", kind: "name", cell: (row) => row.operation },
     figures("Ranks", (row) => row.size, count),
@@ -58,10 +58,10 @@ function operations(rows) {
   return rows.length > 0 && card("Collectives", table(rows, columns));
 }
 
-/** @param {Clock[]} rows */
+/** @param {ClockSummary[]} rows */
 function clocks(rows) {
-  const ranks = (/** @type {Clock} */ row) => row.ranks.join(", ") || UNKNOWN;
-  /** @type {Column<Clock>[]} */
+  const ranks = (/** @type {ClockSummary} */ row) => row.ranks.join(", ") || UNKNOWN;
+  /** @type {Column<ClockSummary>[]} */
   const columns = [
     { title: "Ranks", kind: "name", cell: ranks },
     { title: "Host", cell: (row) => row.host ?? UNKNOWN },
@@ -74,14 +74,14 @@ function clocks(rows) {
 
 /** @param {Summary} summary */
 export function callerCards({ operators, steps }) {
-  /** @type {Column<Operator>[]} */
+  /** @type {Column<OperatorSummary>[]} */
   const ofOperators = [
     { title: "Operator", kind: "name", cell: (row) => row.name },
     eventCount("Calls", (row) => row.count),
     figures("Total", (row) => row.total_ns, duration),
     figures("Share", (row) => row.share, shareCell),
   ];
-  /** @type {Column<Step>[]} */
+  /** @type {Column<StepSummary>[]} */
   const ofSteps = [
     { title: "Step", kind: "name", cell: (row) => row.step },
     figures("Span", (row) => row.span_ns, duration),

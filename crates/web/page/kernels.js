@@ -1,21 +1,49 @@
 // Every kernel in a table, and the picked one's durations and launch resources beside it.
 
+import { outcome } from "./diff.js";
 import { html, show, svg } from "./dom.js";
 import { bytes, count, counted, duration, shortName, UNKNOWN } from "./format.js";
 import {
   card,
+  diagnosis,
   facts,
   filteredOut,
   gpuTitle,
+  kernelChoice,
   kernelLinks,
   kernelName,
+  later,
   noData,
+  prose,
   shareCell,
 } from "./parts.js";
-import { remember, setting } from "./state.js";
+import { currentView, go, numbers, remember, setting } from "./state.js";
 import { eventCount, figures, table } from "./table.js";
 
 /** @import { Column } from "./table.js" */
+
+/** A profile with more has the others fetched when they are filtered, sorted or asked for. */
+const KERNELS_AT_ONCE = 500;
+
+/**
+ * @param {Source} source
+ * @param {boolean} isTop Whether the settings are left aside.
+ */
+export function kernelTable(source, isTop) {
+  if (isTop) return source.get("kernels", {}, { most: KERNELS_AT_ONCE, gpu: "" });
+  const order = currentView() === "kernels" ? setting("sort") : null;
+  const [, minus, column] = order?.match(/^(-?)(Kernel|Runs|Total|Share|Mean|Min|Max)$/) ?? [];
+  const part = {
+    ...kernelChoice(mostKernels()),
+    gpu: setting("gpu") ?? "",
+    ...(column && { sort: column.toLowerCase(), rising: `${!minus}` }),
+  };
+  return source.get("kernels", {}, part);
+}
+
+function mostKernels() {
+  return Math.round(numbers("most", 1)?.[0] ?? KERNELS_AT_ONCE);
+}
 
 /**
  * The rows that the filters keep.
@@ -29,7 +57,8 @@ export function kernelsOf({ kernels: { all, by_gpu }, filter }) {
 
 /** @type {View} */
 export async function kernels(context) {
-  const { all, more } = context.kernels;
+  const { all, more, more_that_fit } = context.kernels;
+  const canAskForMore = more_that_fit > 0 && !context.source.isStored;
   if (all.length === 0 && !more) {
     return noData(
       "This profile has no kernels",
@@ -62,22 +91,61 @@ export async function kernels(context) {
   const list = table(rows, columns, {
     picked,
     sort: setting("sort") ?? "-Total",
-    onSort: (sort) => remember({ sort }),
+    onSort: (sort) => (canAskForMore ? go : remember)({ sort }),
+    rowsAtOnce: canAskForMore ? rows.length : undefined,
     onPick(row) {
       remember({ pick: row.name });
       show(side, details(row, context));
     },
   });
-  const others = `${counted(more ?? 0, "other kernel")} not loaded. In wavetap view, the filter finds any.`;
-  const hint = more !== undefined && html("p", "hint", others);
-  return html("div", "page split", card(counted(rows.length, "kernel"), hint, list), side);
+  const onclick = () => go({ most: mostKernels() + KERNELS_AT_ONCE });
+  const rest = canAskForMore
+    ? html("div", "more", html("button", { onclick }, `Show more (${count(more_that_fit)} left)`))
+    : more_that_fit > 0 &&
+      html("p", "hint", `This file lacks ${counted(more_that_fit, "kernel")}.`);
+  const title = counted(rows.length + (canAskForMore ? more_that_fit : 0), "kernel");
+  return html("div", "page split", card(title, list, rest), side);
+}
+
+/**
+ * What limits a kernel, its occupancy, what to try, and what has changed since the baseline.
+ * @param {string} name
+ * @param {Context} context
+ */
+async function verdicts(name, { source, profile, filter }) {
+  const { kernels, advice, changes } = await source.get("kernels/diagnosis", {}, { kernel: name });
+  const arch = profile.summary.gpus.find(({ gpu }) => gpu === filter.gpu)?.arch;
+  const alike = kernels.filter((it) => it.name === name);
+  const kernel = alike.find((it) => it.arch === arch) ?? alike.at(0);
+  const own = advice.filter((it) => it.kernel === name && filter.keepsGpu(it.gpu ?? ""));
+  const change = changes.find((it) => it.name === name);
+  const measure = "`wavetap record --counters full` measures what limits it.";
+  return [
+    kernel &&
+      card(
+        alike.length > 1 ? `Diagnosis on ${kernel.arch}` : "Diagnosis",
+        diagnosis({ ...kernel, advice: own }, profile),
+        !kernel.limit && html("p", "hint", prose(measure)),
+      ),
+    change &&
+      card(
+        `Against ${profile.baseline}`,
+        change.old
+          ? outcome(
+              `Mean, ${duration(change.old.mean_ns)} → ${duration(change.new?.mean_ns)}`,
+              change,
+            )
+          : html("p", {}, "The baseline does not have this kernel."),
+      ),
+  ];
 }
 
 /**
  * @param {KernelRow} row
  * @param {Context} context
  */
-function details(row, { profile, filter }) {
+function details(row, context) {
+  const { profile, filter } = context;
   const { histogram, launches, other_launches } = row;
   const edges = histogram?.edges_ns ?? [];
   const marks = edges.length > 2 ? [0, edges.length >> 1, edges.length - 1] : [0, 1];
@@ -94,6 +162,7 @@ function details(row, { profile, filter }) {
         ],
       ]),
     ),
+    later(verdicts(row.name, context)),
     card(
       `Durations of ${counted(row.dispatches, "run")}`,
       histogram

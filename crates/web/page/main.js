@@ -4,7 +4,7 @@ import { diff } from "./diff.js";
 import { html, show } from "./dom.js";
 import { flames } from "./flames.js";
 import { isa } from "./isa/view.js";
-import { kernels } from "./kernels.js";
+import { kernels, kernelTable } from "./kernels.js";
 import { metrics } from "./metrics/view.js";
 import { overview } from "./overview.js";
 import { problem } from "./parts.js";
@@ -25,13 +25,9 @@ const VIEWS = new Map([
   ["flames", { title: "Flames", draw: flames }],
 ]);
 
-/** A profile with more has the others fetched by their names. */
-const MOST_KERNELS = 10_000;
-
 async function start() {
   const source = hasStoredAnswers() ? storedSource() : serverSource();
-  const kernelsWith = (text = "") => source.get("kernels", {}, { most: MOST_KERNELS, text });
-  const [profile, top] = await Promise.all([source.get("profile"), kernelsWith()]);
+  const [profile, top] = await Promise.all([source.get("profile"), kernelTable(source, true)]);
   if (profile.has_diff) VIEWS.set("diff", { title: "Diff", draw: diff });
   const main = html("main");
   const bar = shell(profile, VIEWS, draw);
@@ -53,8 +49,8 @@ async function start() {
     bar.update(name);
     main.ariaBusy = "true";
     const drawView = async () => {
-      const text = setting("kernel");
-      const table = top.more && text ? await kernelsWith(text) : top;
+      const isEnough = source.isStored || (!top.more && setting("gpu") === null);
+      const table = isEnough ? top : await kernelTable(source, false);
       const context = { source, profile, kernels: table, filter: currentFilter(table), signal };
       return VIEWS.get(name)?.draw(context);
     };

@@ -1,6 +1,6 @@
 // The answer and the findings, then each GPU with every name it goes by, then where the time went.
 
-import { answer } from "./answer.js";
+import { answer, kernelAdvice } from "./answer.js";
 import { html } from "./dom.js";
 import { bytes, count, counted, duration, moment, percent, rate, UNKNOWN } from "./format.js";
 import { callerCards, jobCards } from "./job.js";
@@ -12,6 +12,7 @@ import {
   gpuPlace,
   gpuTitle,
   kernelName,
+  later,
   prose,
   shareCell,
 } from "./parts.js";
@@ -38,6 +39,7 @@ export async function overview(context) {
     "page",
     findings(kept.filter(isError)),
     answer(profile),
+    (profile.has_counters || profile.has_instructions) && later(kernelAdvice(context)),
     findings(kept.filter((it) => !isError(it))),
     totals(summary),
     groups(summary),
@@ -192,7 +194,7 @@ function tracks(all) {
 
 /**
  * One line for each kind and rate: `xGMI 50.0 GB/s to 0000:c3:00.0, 0000:83:00.0`.
- * @param {Link[]} all
+ * @param {LinkSummary[]} all
  * @param {Profile} profile
  */
 function links(all, { summary }) {

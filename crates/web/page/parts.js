@@ -1,7 +1,7 @@
 // Pieces that several views are made of.
 
-import { html } from "./dom.js";
-import { count, duration, percent, shortName } from "./format.js";
+import { html, show } from "./dom.js";
+import { count, counted, duration, percent, shortName } from "./format.js";
 import { currentView, go, href, setting } from "./state.js";
 
 /** @import { Child } from "./dom.js" */
@@ -81,8 +81,9 @@ export function chosenGpu(all, { profile, filter }) {
 /**
  * What limits a kernel, how it was launched, and what to try.
  * @param {Diagnosis} kernel
+ * @param {Profile} profile
  */
-export function diagnosis(kernel) {
+export function diagnosis(kernel, profile) {
   const { limit, advice, operator, shapes, waves_per_cu, max_waves_per_cu, limited_by } = kernel;
   const limiters = {
     vgprs: "registers",
@@ -100,28 +101,32 @@ export function diagnosis(kernel) {
   return [
     limit && html("p", "limit", prose(limit.sentence)),
     launch.length > 0 && html("p", "hint", launch.join(" · ")),
-    adviceList(advice),
+    adviceList(advice, profile),
   ];
 }
 
-/** @param {Advice[]} advice */
-export function adviceList(advice) {
-  return (
-    advice.length > 0 &&
-    html(
-      "ol",
-      "advice",
-      advice.map((it) => adviceItem(it)),
-    )
-  );
+/**
+ * @param {KernelAdvice[]} advice
+ * @param {Profile} profile
+ * @param {(advice: KernelAdvice) => Child} [evidence]
+ */
+export function adviceList(advice, { has_instructions }, evidence) {
+  const item = (/** @type {KernelAdvice} */ it) => {
+    const { file, line } = it.source ?? {};
+    const text = file && html("code", {}, `${file.split("/").at(-1)}:${line}`);
+    const target = href("isa", { pick: it.kernel, line: `${file}:${line}`, at: null });
+    const place = text && has_instructions ? html("a", { href: target }, text) : text;
+    return adviceItem(it, place, evidence?.(it));
+  };
+  return advice.length > 0 && html("ol", "advice", advice.map(item));
 }
 
 /**
- * @param {Advice} advice
- * @param {Child} [evidence]
+ * @param {Pick<KernelAdvice, "code" | "message" | "fix" | "saving_ns" | "saving_share">} advice
+ * @param {Maybe<Node | string> | undefined} place
+ * @param {Child} evidence
  */
-export function adviceItem({ code, message, fix, source, saving_ns, saving_share }, evidence) {
-  const place = source?.file && `${source.file.split("/").at(-1)}:${source.line}`;
+export function adviceItem({ code, message, fix, saving_ns, saving_share }, place, evidence) {
   const saving = html("b", {}, saving_share === null ? "" : percent(saving_share));
   return html(
     "li",
@@ -131,15 +136,17 @@ export function adviceItem({ code, message, fix, source, saving_ns, saving_share
       "span",
       {},
       html("p", {}, prose(`${message}.`)),
-      html("p", "hint", place && [html("code", {}, place), " "], prose(`${fix}.`)),
+      html("p", "hint", place && [place, " "], prose(`${fix}.`)),
       evidence,
     ),
   );
 }
 
-/** @param {Finding[]} findings */
+/** @typedef {{severity: string, message: string, code?: string}} Notice */
+
+/** @param {Notice[]} findings */
 export function findingList(findings) {
-  const item = (/** @type {Finding} */ { severity, message, code }) =>
+  const item = (/** @type {Notice} */ { severity, message, code }) =>
     html(
       "li",
       { class: severity, title: code },
@@ -201,7 +208,7 @@ export function kernelName(name) {
 
 /**
  * A GPU's key without its host.
- * @param {Device} gpu
+ * @param {GpuSummary} gpu
  */
 export function gpuPlace({ gpu, host }) {
   return host && gpu.startsWith(`${host}/`) ? gpu.slice(host.length + 1) : gpu;
@@ -271,8 +278,47 @@ export function chooser(label, name, options, chosen) {
   return html("label", "chooser", label, select);
 }
 
+/**
+ * A button that switches a setting between `on` and `off`.
+ * @param {string} label
+ * @param {string} name
+ * @param {boolean} isOn
+ */
+export function toggle(label, name, isOn) {
+  const onclick = () => go({ [name]: isOn ? "off" : "on" });
+  const attributes = { class: "button", id: `toggle-${name}`, "aria-pressed": `${isOn}`, onclick };
+  return html("button", attributes, label);
+}
+
+/**
+ * A part of a view that is filled in when its answer comes, so that the rest need not wait.
+ * @param {Promise<Child>} content
+ */
+export function later(content) {
+  const element = html("div", { class: "later", "aria-busy": "true" });
+  content.catch(problem).then((children) => {
+    show(element, children);
+    element.ariaBusy = "false";
+  });
+  return element;
+}
+
+/**
+ * What to ask the server for, so that it sends no more kernels than the page shows.
+ * @param {number} most
+ */
+export function kernelChoice(most) {
+  return { most, text: setting("kernel") ?? "", pick: setting("pick") ?? "" };
+}
+
+/** @param {number | undefined} more */
+export function moreKernels(more) {
+  const text = `${counted(more ?? 0, "kernel")} with less time not shown. The filter finds any.`;
+  return !!more && html("p", "hint", text);
+}
+
 /** @param {unknown} error */
 export function problem(error) {
   const message = error instanceof Error ? error.message : String(error);
-  return findingList([{ severity: "error", code: "", message, gpu: null }]);
+  return findingList([{ severity: "error", message }]);
 }

@@ -1,347 +1,149 @@
-// The results of `analysis` as the page reads them, and the interface that brings them.
-// Their fields are described where they are made, in crates/analysis.
+// Generated from the Rust types, which have the comments. To write it again:
+//     WAVETAP_UPDATE_DOCS=1 cargo test -p wavetap-web --features ts
 
-type Maybe<T> = T | null;
-type Stretch = [from: number, to: number];
-
-/** The server and the HTML file both answer these. A file gives `null` for what it left out. */
-interface Source {
-  isStored: boolean;
-  get<Route extends keyof Results>(
-    route: Route,
-    question?: Record<string, string | number>,
-    /** The part that is wanted. A file has only the whole, and gives that. */
-    part?: Record<string, string | number>,
-  ): Promise<Results[Route]>;
-  /** Those of every frame and slice that has been given. */
-  labels: Map<number, Label>;
-  frame(rows: number[], time: Stretch, resolution: number): Promise<Held>;
-  slice(row: number, ordinal: number): Promise<Maybe<Slice>>;
-  search(
-    rows: number[],
-    text: string,
-    filter: Filter,
-    from: Spot,
-    direction: "next" | "previous",
-  ): Promise<Found>;
-  totals(rows: number[], time: Stretch): Promise<Maybe<RangeTotals>>;
-}
-
-interface Results {
-  profile: Profile;
-  kernels: KernelTable;
-  diff: Diff;
-  flames: Flames;
-}
-
-type Flames = Record<"gpu" | "idle" | "host", Flame[]>;
-interface Flame extends Record<"depth" | "left_ns" | "total_ns", number> {
-  name: string;
-}
-
-type View = (context: Context) => Promise<Node>;
-
-interface Context {
-  source: Source;
-  profile: Profile;
-  kernels: KernelTable;
-  filter: Filter;
-  /** Aborted when the view is left or drawn again. */
-  signal: AbortSignal;
-}
-
-interface Filter {
-  gpu: Maybe<string>;
-  kernel: Maybe<string>;
-  /** Whether `kernel` is one kernel's whole name. */
-  isWhole: boolean;
-  keepsGpu(key: string): boolean;
-  keepsKernel(name: Maybe<string>): boolean;
-}
-
-interface Profile {
-  title: string;
-  summary: Summary;
-  timeline: Layout;
-  has_counters: boolean;
-  has_instructions: boolean;
-  has_stacks: boolean;
-  has_diff: boolean;
-  baseline: Maybe<string>;
-  filters: string[];
-  left_out: string[];
-}
-
-interface Summary {
-  runs: { tool: string; command: Maybe<string> }[];
-  totals: Record<"dispatches" | "transfers" | "unfinished" | "paused_ns", number> &
-    Record<"kernel_ns" | "launches" | "recorded_ns" | "work_span_ns", Maybe<number>>;
-  gpus: GpuSummary[];
-  transfers: TransferSummary[];
-  calls: NamedTime[];
-  ranges: NamedTime[];
-  idle_gaps: IdleGap[];
-  job: Maybe<Job>;
-  operators: Operator[];
-  steps: Step[];
-  by: Maybe<"range" | "operator" | "grid" | "line" | "function" | "module">;
-  groups: Maybe<GroupedWork[]>;
-  processes: ProcessSummary[];
-  findings: Finding[];
-  step: Maybe<SteadyStep>;
-  critical_path: Maybe<CriticalPath>;
-  advice: StepAdvice[];
-  advice_withheld: Maybe<string>;
-  with_all_advice: Maybe<{ new_step_ns: number }>;
-}
-
-interface HostSource extends Record<"file" | "function" | "library", Maybe<string>> {
-  line: Maybe<number>;
-}
-interface Cause {
-  name: string;
-  source: Maybe<HostSource>;
-}
-interface SteadyStep extends Record<"count" | "offset_ns" | "mean_ns" | "median_ns", number> {
-  repeats: boolean;
-  is_excerpt: boolean;
-  range: Maybe<string>;
-  slow: (Record<"step" | "offset_ns" | "duration_ns", number> & {
-    cause: Cause & { ns: number };
-  })[];
-}
-interface CriticalPath {
-  total_ns: number;
-  parts: { kind: string; ns: number }[];
-  bound: string;
-}
-interface StepAdvice
-  extends Record<"code" | "message" | "fix", string>,
-    Record<"saving_per_step_ns" | "saving_share", number> {
-  kernel: Maybe<string>;
-  range: Maybe<string>;
-  source: Maybe<HostSource>;
-}
-
-interface Device
-  extends Record<"host" | "vendor" | "name" | "arch" | "uuid", Maybe<string>>,
-    Record<
-      "kfd_node" | "smi" | "die" | "partition" | "compute_units" | "memory_bytes",
-      Maybe<number>
-    > {
-  gpu: string;
-  identity: string;
-}
-
-interface GpuSummary extends Device, Record<"dispatches" | "transfers" | "unfinished", number> {
-  identity_reason: Maybe<string>;
-  aliases: Record<"hip" | "cuda" | "hsa_agent" | "label", Maybe<number | string>>[];
-  links: Link[];
-  kernel_ns: Maybe<number>;
-  busy_share: Maybe<number>;
-  idle: boolean;
-  tracks: TrackSummary[];
-}
-
-interface TrackSummary extends Record<"mean" | "max", number> {
-  quantity: string;
-}
-interface Link {
-  kind: "pcie" | "xgmi" | "nvlink" | "other";
-  far_end: string;
-  peer: Maybe<string>;
-  megabytes_per_second: Maybe<number>;
-}
-
-interface Durations extends Record<"total_ns" | "mean_ns" | "min_ns" | "max_ns", Maybe<number>> {
-  untimed: number;
-  nested?: number;
-}
-interface NamedTime extends Durations {
-  name: string;
-  count: number;
-}
-interface TransferSummary extends Durations, Record<"bytes" | "bytes_per_second", Maybe<number>> {
-  kind: string;
-  count: number;
-  without_size: number;
-}
-interface IdleGap extends Record<"call" | "range", Maybe<{ name: string }>> {
-  gpu: string;
-  offset_ns: number;
-  duration_ns: number;
-  reliable: boolean;
-}
-interface ProcessSummary
-  extends Record<"host" | "command", Maybe<string>>,
-    Record<"pid" | "rank", Maybe<number>> {
-  process: string;
-  dispatches: number;
-  cut_short: boolean;
-}
-interface Finding {
-  code: string;
-  severity: string;
-  message: string;
-  gpu: Maybe<string>;
-}
-
-type Figures<Key extends string> = Record<Key, Maybe<number>>;
-
-interface Job {
-  ranks: Rank[];
-  straggler: Maybe<{ sentence: string }>;
-  operations: Operation[];
-  clocks: Clock[];
-}
-interface Rank
-  extends Figures<"rank" | "compute_ns" | "communication_ns" | "overlap_share">,
-    Figures<"idle_ns" | "wait_ns" | "late_ns"> {
-  gpu: string;
-  process: string;
-  reliable: boolean;
-}
-interface Operation
-  extends Figures<"size" | "bytes" | "wait_ns" | "transfer_ns" | "bus_bytes_per_second"> {
-  operation: string;
-  count: number;
-  matched: number;
-}
-interface Clock extends Figures<"collectives" | "correction_ns" | "error_ns"> {
-  host: Maybe<string>;
-  ranks: number[];
-}
-type Operator = NamedTime & Figures<"share">;
-interface GroupedWork extends Durations, Figures<"share" | "idle_ns"> {
-  count: number;
-  transfer: Maybe<string>;
-  name: Maybe<string>;
-  shapes: Maybe<string>;
-  grid: Maybe<Maybe<number>[]>;
-  workgroup: Maybe<Maybe<number>[]>;
-}
-type Step = Figures<"step" | "span_ns" | "compute_ns" | "communication_ns" | "transfer_ns">;
-
-interface StepChange
-  extends Change,
-    Record<"old" | "new", Figures<"step_ns" | "idle_ns" | "transfer_ns">> {
-  repeats: boolean;
-  causes: (Cause & Record<"old_ns" | "new_ns", number>)[];
-}
-interface Diff {
-  step: Maybe<StepChange>;
-  total: Change & Figures<"old_ns" | "new_ns"> & { runs: number[] };
-  kernels: KernelChange[];
-  metrics: MetricChange[];
-  findings: Finding[];
-}
-interface Change extends Figures<"change" | "spread"> {
-  verdict: string;
-}
-interface KernelChange
-  extends Change,
-    Figures<"delta_ns">,
-    Record<"old" | "new", Maybe<Figures<"dispatches" | "total_ns" | "mean_ns">>> {
-  name: string;
-  outlier: Maybe<Change & Figures<"rank"> & { gpu: string }>;
-}
-interface MetricChange
-  extends Record<"kernel" | "id" | "name" | "unit", string>,
-    Figures<"old" | "new" | "change"> {}
-
-interface KernelTable {
-  all: KernelRow[];
-  by_gpu: Record<string, KernelRow[]>;
-  more?: number;
-}
-interface KernelRow extends Durations {
-  name: string;
-  gpus: string[];
-  dispatches: number;
-  share: Maybe<number>;
-  histogram: Maybe<Histogram>;
-  launches: Launches[];
-  other_launches: number;
-}
-interface Histogram {
-  edges_ns: number[];
-  counts: number[];
-}
-interface Launches
-  extends Record<
-    "lds_bytes" | "scratch_bytes" | "vgprs" | "agprs" | "sgprs" | "mean_ns",
-    Maybe<number>
-  > {
-  grid: Maybe<number>[];
-  workgroup: Maybe<number>[];
-  operator: Maybe<string>;
-  shapes: Maybe<string>;
-  dispatches: number;
-}
-
-interface Layout {
-  length_ns: number;
-  origin_ns: number;
-  groups: Group[];
-  caveats: string[];
-}
-interface Group {
-  name: string;
-  host: Maybe<string>;
-  gpu: Maybe<string>;
-  process: Maybe<string>;
-  lanes: Lane[];
-}
-interface Lane {
-  name: string;
-  peak: Maybe<number>;
-  rows: number[];
-}
-interface Label {
-  category: string;
-  name: string;
-  args: [string, string | number][];
-}
-type Spot = [row: number, ordinal: number, start: number];
-type Arrow = [call: Spot, work: Spot];
-interface Slice {
-  start_ns: number;
-  length_ns: number;
-  label: number;
-  arrows: Arrow[];
-}
-interface Frame {
-  rows: RowFrame[];
-  arrows: Maybe<Arrow[]>;
-}
-interface RowFrame extends Record<"gaps" | "lengths" | "idle" | "counts" | "labels", number[]> {
-  row: number;
-  first: number;
-}
-interface Found {
-  matches: number;
-  before: number;
-  /** In a file, some slices were merged and have no names. */
-  is_partial?: boolean;
-  slice: Maybe<Spot>;
-}
-interface RangeTotals {
-  names: NameTotal[];
-  more: number;
-}
-interface NameTotal {
-  group: number;
-  category: string;
-  name: string;
-  count: number;
-  total_ns: number;
-  share: number;
-}
-
-/** A frame that is ready to draw, with what it was asked for. */
-interface Held {
-  rows: Map<number, import("./timeline/pieces.js").Pieces>;
-  arrows: Maybe<Arrow[]>;
-  time: Stretch;
-  resolution: Maybe<number>;
-}
+type AliasSummary = { process: string, pid: number | null, hip: HipOrdinal | null, cuda: CudaOrdinal | null, hsa_agent: HsaAgent | null, label: string | null, };
+type Arrow = [Spot, Spot];
+type Axes = { intensity: [number, number], gflops: [number, number], };
+type Basis = "own" | "same_model" | "data_sheet";
+type Cause = { kind: PartKind, name: string, source: HostSource | null, ns: number, };
+type CauseChange = { kind: PartKind, name: string, source: HostSource | null, old_ns: number, new_ns: number, };
+type CauseCost = { cause: CostCause, description: string, cost: number, share: number, };
+type Change = { change: number | null, spread: number | null, verdict: Verdict, };
+type Channel = { value: number | null, min: number | null, max: number | null, samples: number, spread?: Spread | null, };
+type ClassSummary = { class: KernelClass, total_ns: number, share: number | null, rated_ns: number, flop: number | null, bytes: number | null, flop_per_second: number | null, bytes_per_second: number | null, peak_share: number | null, };
+type ClockSummary = { clock: string, host: string | null, ranks: Array<number>, collectives: number | null, correction_ns: number | null, drift_ppb: number, error_ns: number | null, };
+type CollectiveSummary = { library: Library, operation: Operation, communicator: string | null, sequence: number | null, size: number | null, found: number, offset_ns: number | null, last_rank: number | null, last_gpu: string | null, bytes: number | null, total_ns: number | null, transfer_ns: number | null, wait_ns: number | null, bus_bytes_per_second: number | null, };
+type ComparedFigure = { old: number | null, new: number | null, change: number | null, table: string, id: string, name: string | null, unit: string, };
+type ComparedKernel = { old: Standing, new: Standing, figures: Array<ComparedFigure>, };
+type CostCause = "memory" | "stores" | "scalar_memory" | "lds" | "lds_or_scalar_memory" | "memory_issue" | "lds_issue" | "barrier" | "matrix" | "vector" | "scalar" | "branch" | "dependency" | "fetch" | "arbitration" | "pause" | "start" | "end" | "idle" | "other";
+type CriticalPath = { total_ns: number, steps: number, replayed_ns: number, parts: Array<PathPart>, causes: Array<Cause>, bound: string, assumptions: Array<string>, };
+type CudaOrdinal = number;
+type Diagnoses = { kernels: Array<ListedKernel>, advice: Array<KernelAdvice>, changes: Array<KernelChange>, };
+type Diagnosis = { limit: Limit | null, advice: Array<KernelAdvice>, waves_per_cu: number | null, max_waves_per_cu: number | null, limited_by: Limiter | null, workgroups: number | null, operator: string | null, shapes: string | null, vgprs: number | null, agprs: number | null, sgprs: number | null, lds_bytes: number | null, scratch_bytes: number | null, vgpr_spills: number | null, sgpr_spills: number | null, workgroup_size: number | null, max_workgroup_size: number | null, wave_size: number | null, };
+type Diff = { step: StepChange | null, total: TotalChange, kernels: Array<KernelChange>, metrics: Array<MetricChange>, flaws: Array<Flaw>, findings: Array<Finding>, more_kernels: number, more_metrics: number, };
+type DisassembledInstruction = { address: number, text: string, source: string | null, source_text: string | null, };
+type Disassembly = { instructions: Array<DisassembledInstruction>, missing: string | null, };
+type DispatchCost = { trace: number, dispatch: number | null, dispatches: Array<number | null>, kernel: string | null, gpu: string, process: string, method: TraceMethod, unit: string, arch: string | null, is_listing: boolean, cost: number, hits: number | null, latency: number | null, stall: number | null, idle: number | null, samples: number | null, waves: number | null, verdict: string, advice: string | null, diagnosis: Diagnosis, causes: Array<CauseCost>, stall_reasons: Array<ReasonSamples>, };
+type Durations = { total_ns: number | null, mean_ns: number | null, min_ns: number | null, max_ns: number | null, untimed: number, };
+type Efficiency = { classes: Array<ClassSummary>, operators: Array<OperatorRate>, without_operator_ns: number, };
+type Engine = { shader_engine: number, waves: number, instructions: number, wave_cycles: number, begin_cycle: number, end_cycle: number, has_stream: boolean, };
+type Excerpt = { file: string, lines: Array<ExcerptLine>, };
+type ExcerptLine = { line: number, text: string | null, };
+type FarEnd = "cpu" | "gpu" | "other";
+type Finding = { code: string, severity: Severity, message: string, gpu: string | null, process: string | null, };
+type Flame = { name: string, depth: number, left_ns: number, total_ns: number, };
+type Flames = { gpu: Array<Flame>, idle: Array<Flame>, host: Array<Flame>, };
+type Flaw = { code: string, message: string, };
+type Found = { matches: number, before: number, slice: Spot | null, };
+type Frame = { rows: Array<RowFrame>, arrows: Array<Arrow> | null, };
+type GpuMetrics = { gpu: string, identity: Identity, identity_reason: string | null, dispatches: number, kernel_ns: number | null, limit: Limit, metrics: Array<Metric>, kernels: Array<KernelMetrics>, host: string | null, vendor: Vendor | null, name: string | null, arch: string | null, uuid: GpuUuid | null, pci: PciAddress | null, package: PciAddress | null, die: number | null, partition: number | null, kfd_node: KfdNode | null, kfd_gpu_id: KfdGpuId | null, render_minor: RenderMinor | null, smi: SmiIndex | null, compute_units: number | null, memory_bytes: number | null, };
+type GpuRoofline = { gpu: string, label: string, identity: Identity, identity_reason: string | null, ceilings: { [key in Roof]?: number | null }, packing: { [key in Roof]?: Packing }, sources: Array<RoofSource>, axes: Axes | null, lines: Array<RoofLine>, kernels: Array<RoofKernel>, unlisted_kernels: number, host: string | null, vendor: Vendor | null, name: string | null, arch: string | null, uuid: GpuUuid | null, pci: PciAddress | null, package: PciAddress | null, die: number | null, partition: number | null, kfd_node: KfdNode | null, kfd_gpu_id: KfdGpuId | null, render_minor: RenderMinor | null, smi: SmiIndex | null, compute_units: number | null, memory_bytes: number | null, };
+type GpuSummary = { gpu: string, identity: Identity, identity_reason: string | null, hip: HipOrdinal | null, cuda: CudaOrdinal | null, aliases: Array<AliasSummary>, links: Array<LinkSummary>, dispatches: number, kernel_ns: number | null, busy_ns: number | null, idle: boolean, paused_ns: number, busy_share: number | null, transfers: number, transfer_ns: number | null, unfinished: number, tracks: Array<TrackSummary>, host: string | null, vendor: Vendor | null, name: string | null, arch: string | null, uuid: GpuUuid | null, pci: PciAddress | null, package: PciAddress | null, die: number | null, partition: number | null, kfd_node: KfdNode | null, kfd_gpu_id: KfdGpuId | null, render_minor: RenderMinor | null, smi: SmiIndex | null, compute_units: number | null, memory_bytes: number | null, };
+type GpuUuid = string;
+type Group = { name: string, host: string | null, gpu: string | null, process: string | null, lanes: Array<Lane>, };
+type GroupBy = "range" | "operator" | "grid" | "line" | "function" | "module";
+type GroupedWork = { name: string | null, shapes: string | null, transfer: TransferKind | null, grid: [number | null, number | null, number | null] | null, workgroup: [number | null, number | null, number | null] | null, count: number, share: number | null, source: HostSource | null, idle_ns: number | null, total_with_callees_ns: number | null, idle_with_callees_ns: number | null, total_ns: number | null, mean_ns: number | null, min_ns: number | null, max_ns: number | null, untimed: number, };
+type HipOrdinal = number;
+type Histogram = { edges_ns: Array<number>, counts: Array<number>, };
+type HostActivity = { name: string, overlap_ns: number, };
+type HostSource = { file: string | null, line: number | null, function: string | null, library: string | null, };
+type HsaAgent = number;
+type Identity = "exact" | "inferred" | "unresolved";
+type Idle = { total_ns: number, gaps: number, reliable: boolean, causes: Array<IdleCause>, };
+type IdleCause = { kind: IdleKind, idle_ns: number, share: number | null, call: string | null, source: HostSource | null, callers: Array<HostSource>, is_before_source: boolean, callee: string | null, range: string | null, };
+type IdleGap = { gpu: string, offset_ns: number, duration_ns: number, reliable: boolean, call: HostActivity | null, range: HostActivity | null, source: HostSource | null, ignored_below_ns: number, };
+type IdleKind = "host_code" | "launching" | "runtime_call" | "mpi" | "blocked" | "gil" | "garbage_collection" | "queued" | "unknown";
+type InstructionCost = { trace: number, dispatch: number | null, position: number, code_object: number | null, address: number | null, text: string | null, outline: string | null, kind: InstructionKind, cause: CostCause | null, ran: boolean, symbol: string | null, source: string | null, inlined_at: Array<string>, program_source: string | null, hits: number | null, latency: number | null, stall: number | null, idle: number | null, samples: number | null, cost: number, share: number, stall_reasons: Array<ReasonSamples>, transactions: number | null, ideal_transactions: number | null, waits_for: Array<number>, waited_cost: number | null, target: number | null, loop_depth: number, };
+type InstructionKind = "load" | "store" | "scalar_memory" | "lds" | "matrix" | "vector" | "scalar" | "branch" | "wait" | "barrier" | "pause" | "end" | "other";
+type IsaContents = { dispatches: Array<DispatchCost>, findings: Array<Finding>, };
+type IsaListing = { sources: Array<Excerpt>, with_source: boolean, engines: Array<Engine>, baseline: ComparedKernel | null, instructions: Array<InstructionCost>, lines: Array<LineCost>, loops: Array<LoopCost>, };
+type Job = { ranks: Array<RankSummary>, straggler: Straggler | null, operations: Array<OperationSummary>, collectives: Array<CollectiveSummary>, clocks: Array<ClockSummary>, };
+type KernelAdvice = { code: string, message: string, fix: string, kernel: string | null, gpu: string | null, source: HostSource | null, saving_ns: number | null, saving_share: number | null, };
+type KernelChange = { name: string, old_name: string | null, communicates: boolean, old: KernelFigures | null, new: KernelFigures | null, delta_ns: number | null, outlier: Outlier | null, change: number | null, spread: number | null, verdict: Verdict, };
+type KernelClass = "matrix" | "attention" | "convolution" | "elementwise" | "reduction" | "communication" | "other";
+type KernelFigures = { dispatches: number, timed: number, total_ns: number | null, mean_ns: number | null, };
+type KernelMetrics = { name: string, dispatches: number, total_ns: number | null, share: number | null, limit: Limit, advice: Array<KernelAdvice>, metrics: Array<Reading>, waves_per_cu: number | null, max_waves_per_cu: number | null, limited_by: Limiter | null, workgroups: number | null, operator: string | null, shapes: string | null, vgprs: number | null, agprs: number | null, sgprs: number | null, lds_bytes: number | null, scratch_bytes: number | null, vgpr_spills: number | null, sgpr_spills: number | null, workgroup_size: number | null, max_workgroup_size: number | null, wave_size: number | null, };
+type KernelOnGpu = { gpu: string, dispatches: number, total_ns: number | null, };
+type KernelPoint = { level: Level, intensity: number, gflops: number, };
+type KernelRow = { name: string, gpus: Array<string>, dispatches: number, share: number | null, histogram: Histogram | null, launches: Array<Launches>, other_launches: number, total_ns: number | null, mean_ns: number | null, min_ns: number | null, max_ns: number | null, untimed: number, };
+type KernelSummary = { name: string, dispatches: number, share: number | null, gpus: Array<KernelOnGpu>, total_ns: number | null, mean_ns: number | null, min_ns: number | null, max_ns: number | null, untimed: number, };
+type KernelTable = { all: Array<KernelRow>, by_gpu: { [key in string]: Array<KernelRow> }, more?: number | null, more_that_fit: number, };
+type KfdGpuId = number;
+type KfdNode = number;
+type Label = { category: string, name: string, args: [string, string | number][], about: Array<number>, };
+type Lane = { name: string, kind: string, rows: Array<number>, peak: number | null, about: Array<number>, };
+type Launches = { operator: string | null, shapes: string | null, dispatches: number, mean_ns: number | null, grid: [number | null, number | null, number | null], workgroup: [number | null, number | null, number | null], lds_bytes: number | null, scratch_bytes: number | null, vgprs: number | null, agprs: number | null, sgprs: number | null, };
+type Layout = { length_ns: number, origin_ns: number, slices: number, groups: Array<Group>, caveats: Array<string>, };
+type Level = "lds" | "l1" | "l2" | "llc" | "hbm";
+type Library = "gpu" | "mpi";
+type Limit = { kind: LimitKind, metric: string | null, nearest: string | null, percent: number | null, sentence: string, };
+type LimitKind = "compute" | "memory" | "latency" | "too_little_work" | "unknown";
+type Limiter = "workgroup" | "lds" | "vgprs" | "sgprs";
+type LineCost = { trace: number, file: string, line: number, text: string | null, cost: number, share: number, inclusive_cost: number, inclusive_share: number, instructions: Array<number>, };
+type LinkKind = "pcie" | "xgmi" | "nvlink" | "other";
+type LinkSummary = { kind: LinkKind, far_end: FarEnd, peer: string | null, megabytes_per_second: number | null, };
+type ListedKernel = { name: string, arch: string | null, limit: Limit | null, spills: boolean | null, file: string | null, dispatches: number | null, total_ns: number | null, disassembly?: Disassembly | null, waves_per_cu: number | null, max_waves_per_cu: number | null, limited_by: Limiter | null, workgroups: number | null, operator: string | null, shapes: string | null, vgprs: number | null, agprs: number | null, sgprs: number | null, lds_bytes: number | null, scratch_bytes: number | null, vgpr_spills: number | null, sgpr_spills: number | null, workgroup_size: number | null, max_workgroup_size: number | null, wave_size: number | null, };
+type LoopCost = { trace: number, first: number, last: number, instructions: number, depth: number, cost: number, share: number, iterations: number | null, source: string | null, };
+type Metric = { panel: string, table: string, name: string, description: string, unit: string, peak: number | null, peer_name: string | null, missing?: string | null, note?: string | null, spread?: Spread | null, channels?: Array<Channel> | null, id: string, value: number | null, unweighted: number | null, min: number | null, max: number | null, samples: number, percent_of_peak: number | null, impossible?: string | null, };
+type MetricChange = { kernel: string, id: string, panel: string, name: string, unit: string, old: number, new: number, change: number | null, };
+type Metrics = { normalization: Normalization, panels: Array<Panel>, gpus: Array<GpuMetrics>, advice: Array<KernelAdvice>, findings: Array<Finding>, };
+type NameTotal = { group: number, category: string, name: string, count: number, total_ns: number, share: number, };
+type NamedTime = { name: string, count: number, nested: number, total_ns: number | null, mean_ns: number | null, min_ns: number | null, max_ns: number | null, untimed: number, };
+type Normalization = "per_kernel" | "per_wave" | "per_cycle" | "per_second";
+type Operation = "all_reduce" | "all_gather" | "reduce_scatter" | "all_to_all" | "barrier" | "broadcast" | "reduce" | "gather" | "scatter" | "send" | "recv" | "send_recv" | "group" | "unknown";
+type OperationSummary = { library: Library, operation: Operation, size: number | null, count: number, matched: number, bytes: number | null, total_ns: number | null, transfer_ns: number | null, wait_ns: number | null, bus_bytes_per_second: number | null, };
+type OperatorRate = { name: string, shapes: string, class: KernelClass, count: number, rated_ns: number, flop: number | null, bytes: number | null, flop_per_second: number | null, bytes_per_second: number | null, peak_share: number | null, };
+type OperatorSummary = { name: string, count: number, share: number | null, total_ns: number | null, mean_ns: number | null, min_ns: number | null, max_ns: number | null, untimed: number, };
+type Outlier = { rank: number | null, gpu: string, change: number | null, spread: number | null, verdict: Verdict, };
+type Packing = "unpacked" | "packed";
+type Panel = { id: string, title: string, tables: Array<Table>, };
+type PartKind = "kernel" | "communication" | "transfer" | "host" | "launch" | "call" | "queue" | "unknown";
+type PathPart = { kind: PartKind, ns: number, };
+type PciAddress = string;
+type Point = { intensity: number, gflops: number, };
+type ProcessSummary = { process: string, host: string | null, pid: number | null, command: string | null, rank: number | null, runtimes: string | null, dispatches: number, cut_short: boolean, complete_until_ns: number | null, complete_until_unix_ns: number | null, };
+type Profile = { title: string, summary: Summary, timeline: Layout, has_diff: boolean, baseline: string | null, filters: Array<string>, sources: Array<Excerpt>, left_out: Array<string>, has_counters: boolean, has_instructions: boolean, has_stacks: boolean, };
+type Python = { threads: Array<PythonThread>, collection_ns: number, collections: number, longest_collection_ns: number, };
+type PythonThread = { process: string, thread: number, sampled_ns: number, gil_held_ns: number, gil_wait_ns: number, source: HostSource | null, };
+type Quantity = "clock_mhz" | "memory_clock_mhz" | "power_w" | "temperature_c" | "throttled_percent" | "memory_bytes" | "allocated_bytes";
+type RangeTotals = { names: Array<NameTotal>, more: number, };
+type RankSummary = { span_ns: number, compute_ns: number, communication_ns: number | null, overlap_ns: number | null, mpi_ns: number | null, overlap_share: number | null, transfer_ns: number, paused_ns: number, idle_ns: number, reliable: boolean, wait_ns: number | null, late_ns: number | null, rank: number | null, process: string, gpu: string, identity: Identity, host: string | null, vendor: Vendor | null, name: string | null, arch: string | null, uuid: GpuUuid | null, pci: PciAddress | null, package: PciAddress | null, die: number | null, partition: number | null, kfd_node: KfdNode | null, kfd_gpu_id: KfdGpuId | null, render_minor: RenderMinor | null, smi: SmiIndex | null, compute_units: number | null, memory_bytes: number | null, };
+type Reading = { id: string, value: number | null, unweighted: number | null, min: number | null, max: number | null, samples: number, percent_of_peak: number | null, impossible?: string | null, };
+type ReasonSamples = { reason: string, samples: number, share: number, };
+type RenderMinor = number;
+type Roof = "hbm_gbps" | "llc_gbps" | "l2_gbps" | "l1_gbps" | "lds_gbps" | "fp64_gflops" | "fp32_gflops" | "fp16_gflops" | "bf16_gflops" | "fp8_gflops" | "i64_gops" | "i32_gops" | "i8_gops" | "matrix_fp64_gflops" | "matrix_fp32_gflops" | "matrix_tf32_gflops" | "matrix_fp16_gflops" | "matrix_bf16_gflops" | "matrix_fp8_gflops" | "matrix_fp6_gflops" | "matrix_fp4_gflops" | "matrix_i8_gops";
+type RoofKernel = { name: string, dispatches: number, total_ns: number | null, measured_dispatches: number, flop: number | null, gflops: number | null, giops: number | null, operations: { [key in Roof]?: number }, compute_roof: Roof | null, bytes: { [key in Level]?: number | null }, gbps: { [key in Level]?: number | null }, intensity: { [key in Level]?: number | null }, points: Array<KernelPoint>, nearest_roof: Roof | null, percent_of_roof: number | null, clock_mhz: number | null, note: string | null, impossible: string | null, limit: Limit | null, advice: Array<KernelAdvice>, waves_per_cu: number | null, max_waves_per_cu: number | null, limited_by: Limiter | null, workgroups: number | null, operator: string | null, shapes: string | null, vgprs: number | null, agprs: number | null, sgprs: number | null, lds_bytes: number | null, scratch_bytes: number | null, vgpr_spills: number | null, sgpr_spills: number | null, workgroup_size: number | null, max_workgroup_size: number | null, wave_size: number | null, };
+type RoofLine = { roof: Roof, name: string, level: Level | null, label: string, value: number, basis: Basis, shown: boolean, points: [Point, Point], };
+type RoofSource = { basis: Basis, hip: HipOrdinal | null, description: string, roofs: Array<Roof>, };
+type Roofline = { gpus: Array<GpuRoofline>, advice: Array<KernelAdvice>, findings: Array<Finding>, };
+type RowFrame = { row: number, first: number, gaps: Array<number>, lengths: Array<number>, idle: Array<number>, counts: Array<number>, labels: Array<number>, };
+type RunSummary = { tool: string, command: string | null, exit_code: number | null, signal: number | null, };
+type Saving = { saving_ns: number, saving_per_step_ns: number, saving_share: number, new_step_ns: number, };
+type Severity = "info" | "warning" | "error";
+type Slice = { start_ns: number, length_ns: number, label: number, arrows: Array<Arrow>, };
+type SlowKernel = { name: string, total_ns: number, usual_ns: number, };
+type SlowStep = { step: number, offset_ns: number, duration_ns: number, cause: Cause, };
+type SmiIndex = number;
+type Spot = [number, number, number];
+type Spread = { q1: number, median: number, q3: number, std_dev: number | null, };
+type Standing = { kernel: string, gpu: string, verdict: string | null, advice: Array<string>, };
+type SteadyStep = { repeats: boolean, range: string | null, process: string, count: number, warm_up: number, offset_ns: number, is_excerpt: boolean, mean_ns: number, median_ns: number, deviation_ns: number | null, kernels: number, idle_ns: number, transfer_ns: number, recording_cost_ns: number, flop_utilisation: number | null, typical: TypicalStep, slow_count: number, slow: Array<SlowStep>, };
+type StepAdvice = { code: string, message: string, fix: string, kernel: string | null, source: HostSource | null, range: string | null, saving_ns: number, saving_per_step_ns: number, saving_share: number, new_step_ns: number, };
+type StepChange = { repeats: boolean, old: StepFigures, new: StepFigures, causes: Array<CauseChange>, change: number | null, spread: number | null, verdict: Verdict, };
+type StepFigures = { steps: number, step_ns: number, idle_ns: number, transfer_ns: number, };
+type StepSummary = { step: number, dispatches: number, compute_ns: number | null, communication_ns: number | null, transfer_ns: number | null, span_ns: number | null, };
+type Straggler = { late_ns: number, by_collectives: boolean, kernel: SlowKernel | null, extra_idle_ns: number | null, late_start_ns: number | null, call: HostActivity | null, range: HostActivity | null, cause: IdleCause | null, sentence: string, rank: number | null, process: string, gpu: string, identity: Identity, host: string | null, vendor: Vendor | null, name: string | null, arch: string | null, uuid: GpuUuid | null, pci: PciAddress | null, package: PciAddress | null, die: number | null, partition: number | null, kfd_node: KfdNode | null, kfd_gpu_id: KfdGpuId | null, render_minor: RenderMinor | null, smi: SmiIndex | null, compute_units: number | null, memory_bytes: number | null, };
+type Summary = { runs: Array<RunSummary>, efficiency: Efficiency, totals: Totals, gpus: Array<GpuSummary>, kernels: Array<KernelSummary>, transfers: Array<TransferSummary>, calls: Array<NamedTime>, ranges: Array<NamedTime>, idle_gaps: Array<IdleGap>, idle: Idle | null, python: Python | null, job: Job | null, operators: Array<OperatorSummary>, steps: Array<StepSummary>, by: GroupBy | null, groups: Array<GroupedWork> | null, processes: Array<ProcessSummary>, findings: Array<Finding>, step: SteadyStep | null, critical_path: CriticalPath | null, advice: Array<StepAdvice>, advice_withheld: string | null, with_all_advice: Saving | null, what_if: WhatIf | null, };
+type Table = { id: string, title: string, };
+type TotalChange = { runs: [number, number], old_ns: number, new_ns: number, change: number | null, spread: number | null, verdict: Verdict, };
+type Totals = { dispatches: number, kernel_ns: number | null, launches: number | null, graph_launches: number | null, transfers: number, unfinished: number, instruction_traces: number, recorded_ns: number | null, paused_ns: number, power_w: number | null, work_span_ns: number | null, };
+type TraceMethod = "thread_trace" | "pc_sampling";
+type TrackSummary = { quantity: Quantity, process: string | null, min: number, mean: number, max: number, duration_ns: number, };
+type TransferKind = "host_to_device" | "device_to_host" | "device_to_device" | "peer_to_peer" | "host_to_host" | "copy" | "fill";
+type TransferSummary = { kind: TransferKind, count: number, bytes: number | null, without_size: number, bytes_per_second: number | null, total_ns: number | null, mean_ns: number | null, min_ns: number | null, max_ns: number | null, untimed: number, };
+type TypicalStep = { step: number, offset_ns: number, duration_ns: number, };
+type Vendor = "amd" | "nvidia";
+type Verdict = "slower" | "faster" | "more_often" | "less_often" | "added" | "removed" | "same" | "not_timed";
+type WaveLane = { compute_unit: number, simd: number, slot: number, stays: Array<[number, number]>, starts: Array<number>, lengths: Array<number>, idle: Array<number>, counts: Array<number>, positions: Array<number | null>, };
+type WaveLanes = { lanes: Array<WaveLane>, is_stored: boolean, };
+type WhatIf = { suppositions: Array<string>, unmatched: Array<string>, saving_ns: number, saving_per_step_ns: number, saving_share: number, new_step_ns: number, };

@@ -53,7 +53,7 @@ export function bounded(column, sign) {
 
 /**
  * A column of counts, which sets apart the events that are not in the times of their row.
- * @template {Durations} Row
+ * @template {Durations & {nested?: number}} Row
  * @param {string} title
  * @param {(row: Row) => number} value
  * @returns {Column<Row>}

@@ -1,13 +1,17 @@
 //! The answers for the views of the roofline and the metrics: their routes, and what a file stores.
 
 use std::io;
+use std::mem::take;
 use std::sync::OnceLock;
 
-use serde::Deserialize;
-use wavetap_analysis::metrics::{Metrics, Normalization, Readings, Request};
-use wavetap_analysis::roofline::Roofline;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, to_value};
+use wavetap_analysis::diagnosis::KernelAdvice;
+use wavetap_analysis::metrics::{KernelMetrics, Metrics, Normalization, Readings, Request};
+use wavetap_analysis::roofline::{Kernel, Roofline};
 use wavetap_profile::units::counted;
 
+use crate::choice::Choice;
 use crate::file::Answers;
 use crate::routes::{Refusal, json, parse};
 use crate::{Viewer, once};
@@ -17,17 +21,26 @@ const MOST_KERNELS: usize = 64;
 /// The same with counts per kernel only: about 4 MB.
 const MOST_KERNELS_IN_ONE_FORM: usize = 512;
 
-/// What has been worked out so far.
+/// What has been worked out so far. Metrics are in the order of [`Normalization::ALL`].
 #[derive(Default)]
 pub struct Counted {
-    roofline: OnceLock<Roofline>,
-    /// In the order of [`Normalization::ALL`].
+    roofline: OnceLock<Split<Kernel>>,
     metrics: [OnceLock<SplitMetrics>; 4],
+    baseline: [OnceLock<Metrics>; 4],
+}
+
+/// A result with its long lists taken out, so that an answer can have only the chosen kernels.
+struct Split<K> {
+    rest: Value,
+    /// Of each GPU.
+    kernels: Vec<Vec<K>>,
+    advice: Vec<KernelAdvice>,
 }
 
 /// The page shows one kernel at a time, so it gets their readings one by one.
 struct SplitMetrics {
-    contents: Metrics,
+    contents: Split<KernelMetrics>,
+    gpus: Vec<String>,
     /// By GPU and kernel, in the order of `contents`.
     readings: Vec<Vec<Readings>>,
 }
@@ -40,47 +53,76 @@ struct MetricsQuestion {
 #[derive(Deserialize)]
 struct KernelQuestion {
     gpu: usize,
+    /// Its index among all kernels of the GPU.
     kernel: usize,
+    /// Takes the place of `kernel`, for a page that has only some of them.
+    name: Option<String>,
+}
+
+impl<K: Serialize> Split<K> {
+    /// The result with the chosen kernels, and in `more` the number of those that were left out.
+    fn chosen(&self, choice: &Choice, name_of: fn(&K) -> &str) -> io::Result<Value> {
+        let (mut result, mut more) = (self.rest.clone(), 0);
+        for (gpu, kernels) in self.kernels.iter().enumerate() {
+            let (kernels, left_out) = choice.among(kernels, name_of);
+            result["gpus"][gpu]["kernels"] = to_value(kernels)?;
+            more += left_out;
+        }
+        let (advice, _) = choice.among(&self.advice, |it| it.kernel.as_deref().unwrap_or_default());
+        result["advice"] = to_value(advice)?;
+        if more > 0 {
+            result["more"] = more.into();
+        }
+        Ok(result)
+    }
 }
 
 impl Viewer {
     pub(crate) fn answer_from_counters(&self, route: &str, query: &str) -> Result<String, Refusal> {
         if route == "roofline" {
-            return json(self.roofline()?);
+            return json(self.roofline()?.chosen(&parse(query)?, |it| &it.name)?);
         }
         let MetricsQuestion { per } = parse(query)?;
-        let place = (Normalization::ALL.iter().position(|it| it.word() == per))
+        let form = (Normalization::ALL.iter().position(|it| it.word() == per))
             .ok_or(Refusal::BadQuestion("per is kernel, wave, cycle or second".to_owned()))?;
-        let SplitMetrics { contents, readings } =
-            once(&self.counted.metrics[place], || self.metrics(Normalization::ALL[place]))?;
+        let metrics = once(&self.counted.metrics[form], || self.metrics(form))?;
         if route == "metrics" {
-            return json(contents);
+            return json(metrics.contents.chosen(&parse(query)?, |it| &it.name)?);
         }
-        let KernelQuestion { gpu, kernel } = parse(query)?;
-        json(readings.get(gpu).and_then(|kernels| kernels.get(kernel)).ok_or(Refusal::NotFound)?)
+        let KernelQuestion { gpu, kernel, name } = parse(query)?;
+        let kernels = metrics.contents.kernels.get(gpu).ok_or(Refusal::NotFound)?;
+        let kernel =
+            name.map_or(Some(kernel), |name| kernels.iter().position(|it| it.name == name));
+        let kernel = kernel.filter(|index| *index < kernels.len()).ok_or(Refusal::NotFound)?;
+        match route {
+            "metrics/kernel" => json(&metrics.readings[gpu][kernel]),
+            _ => json(self.in_baseline(form, &metrics.gpus[gpu], &kernels[kernel].name)?),
+        }
     }
 
     pub(crate) fn store_from_counters(&self, file: &mut Answers) -> io::Result<()> {
-        file.add("roofline", self.roofline()?)?;
-        for normalization in Normalization::ALL {
+        let all = Choice::default();
+        file.add("roofline", &self.roofline()?.chosen(&all, |it| &it.name)?)?;
+        for (form, normalization) in Normalization::ALL.iter().enumerate() {
             let per = normalization.word();
-            let SplitMetrics { contents, readings } = &self.metrics(normalization)?;
-            file.add(&format!("metrics/{per}"), contents)?;
-            let is_usual = normalization == Normalization::ALL[0];
-            let most = if is_usual { MOST_KERNELS_IN_ONE_FORM } else { MOST_KERNELS };
+            let SplitMetrics { contents, gpus, readings } = &self.metrics(form)?;
+            file.add(&format!("metrics/{per}"), &contents.chosen(&all, |it| &it.name)?)?;
+            let (most, lack) = match form {
+                0 => (MOST_KERNELS_IN_ONE_FORM, "a verdict and no metrics"),
+                _ => (MOST_KERNELS, "no counts per wave, cycle or second"),
+            };
             let most = most.div_ceil(readings.len().max(1));
             for (gpu, kernels) in readings.iter().enumerate() {
                 for (kernel, readings) in kernels.iter().take(most).enumerate() {
                     file.add(&format!("metrics/kernel/{per}/{gpu}/{kernel}"), readings)?;
+                    let name = &contents.kernels[gpu][kernel].name;
+                    if let Some(old) = self.in_baseline(form, &gpus[gpu], name)? {
+                        file.add(&format!("metrics/baseline/{per}/{gpu}/{kernel}"), old)?;
+                    }
                 }
             }
             let left_out: usize = readings.iter().map(|it| it.len().saturating_sub(most)).sum();
             let kernels = counted(left_out as u64, "kernel has", "kernels have");
-            let lack = if is_usual {
-                "a verdict and no metrics"
-            } else {
-                "no counts per wave, cycle or second"
-            };
             let sentence = format!("{kernels} {lack}: those with the least time.");
             if left_out > 0 && !file.left_out.contains(&sentence) {
                 file.left_out.push(sentence);
@@ -89,16 +131,45 @@ impl Viewer {
         Ok(())
     }
 
-    fn roofline(&self) -> io::Result<&Roofline> {
-        once(&self.counted.roofline, || Ok(Roofline::read(&self.unaligned())?))
+    fn roofline(&self) -> io::Result<&Split<Kernel>> {
+        once(&self.counted.roofline, || {
+            let mut roofline = Roofline::read(&self.unaligned())?;
+            let kernels = roofline.gpus.iter_mut().map(|gpu| take(&mut gpu.kernels)).collect();
+            Ok(Split { kernels, advice: take(&mut roofline.advice), rest: to_value(roofline)? })
+        })
     }
 
-    fn metrics(&self, normalization: Normalization) -> io::Result<SplitMetrics> {
-        let mut contents =
-            Metrics::read(&self.unaligned(), Request { normalization, ..Request::default() })?;
-        let readings = (contents.gpus.iter_mut())
-            .map(|gpu| gpu.kernels.iter_mut().map(|it| std::mem::take(&mut it.metrics)).collect())
+    fn metrics(&self, form: usize) -> io::Result<SplitMetrics> {
+        let mut metrics = Metrics::read(&self.unaligned(), request(form))?;
+        let gpus = metrics.gpus.iter().map(|gpu| gpu.gpu.clone()).collect();
+        let mut kernels = Vec::from_iter(metrics.gpus.iter_mut().map(|gpu| take(&mut gpu.kernels)));
+        let readings = (kernels.iter_mut())
+            .map(|kernels| kernels.iter_mut().map(|it| take(&mut it.metrics)).collect())
             .collect();
-        Ok(SplitMetrics { contents, readings })
+        let contents =
+            Split { kernels, advice: take(&mut metrics.advice), rest: to_value(metrics)? };
+        Ok(SplitMetrics { contents, gpus, readings })
     }
+
+    /// The same kernel in the baseline, on the same GPU if it ran there.
+    fn in_baseline(
+        &self,
+        form: usize,
+        gpu: &str,
+        kernel: &str,
+    ) -> io::Result<Option<&KernelMetrics>> {
+        let Some(baseline) = &self.baseline else { return Ok(None) };
+        let old = once(&self.counted.baseline[form], || {
+            Ok(Metrics::read(&baseline.query, request(form))?)
+        })?;
+        let name = baseline.name_of(kernel);
+        let alike = old.gpus.iter().filter_map(|old| {
+            Some((old.gpu != gpu, old.kernels.iter().find(|it| it.name == name)?))
+        });
+        Ok(alike.min_by_key(|(is_elsewhere, _)| *is_elsewhere).map(|(_, kernel)| kernel))
+    }
+}
+
+fn request(form: usize) -> Request {
+    Request { normalization: Normalization::ALL[form], ..Request::default() }
 }

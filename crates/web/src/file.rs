@@ -8,12 +8,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde::Serialize;
+use wavetap_analysis::isa::Excerpt;
 use wavetap_analysis::redaction::Redactor;
-use wavetap_profile::units::{counted, duration, grouped};
+use wavetap_profile::units::{duration, grouped};
 use wavetap_timeline::index::{Frame, Index, Window};
 
 use crate::Viewer;
-use crate::kernels::{Choice, MOST_KERNELS};
 use crate::page::Page;
 
 /// About 2 MB, which still draws without a lag.
@@ -37,24 +37,20 @@ pub fn write_file(
     mut out: impl Write,
 ) -> io::Result<Contents> {
     let mut file = Answers { redactor, with_source, ..Answers::default() };
-    let kernels =
-        Choice { most: Some(MOST_KERNELS), ..Choice::default() }.of(&viewer.survey.kernels);
-    file.left_out.extend(kernels.more.map(|more| {
-        let more = counted(more as u64, "kernel", "kernels");
-        format!("The table of kernels lacks {more}: those with the least time.")
-    }));
-    file.add("kernels", &kernels)?;
-    file.add("diff", &viewer.diff)?;
+    viewer.store_kernels(&mut file)?;
+    viewer.store_diff(&mut file)?;
     file.add_timeline(&viewer.survey.timeline)?;
-    if viewer.survey.has_stacks {
+    if viewer.survey.has.stacks {
         file.add("flames", viewer.whole_flames()?)?;
     }
-    if viewer.survey.has_counters {
+    if viewer.survey.has.counters {
         viewer.store_from_counters(&mut file)?;
     }
     viewer.instructions()?.store(&mut file)?;
     let left_out = std::mem::take(&mut file.left_out);
-    file.add("profile", &viewer.profile(&left_out))?;
+    let profile = viewer.profile(&left_out, with_source);
+    file.note_sources(&profile.sources);
+    file.add("profile", &profile)?;
     out.write_all(Page::new().html(&file.markup).as_bytes())?;
     Ok(Contents { left_out, source_lines: file.source_lines })
 }
@@ -64,7 +60,7 @@ pub struct Answers {
     markup: String,
     redactor: Redactor,
     pub with_source: bool,
-    pub source_lines: BTreeMap<String, BTreeSet<u32>>,
+    source_lines: BTreeMap<String, BTreeSet<u32>>,
     pub left_out: Vec<String>,
 }
 
@@ -81,13 +77,22 @@ impl Answers {
         Ok(())
     }
 
+    /// Notes which source code the file has, for the user to be told.
+    pub fn note_sources(&mut self, sources: &[Excerpt<'_>]) {
+        for Excerpt { file, lines } in sources {
+            for line in lines.iter().filter(|line| line.text.is_some()) {
+                self.source_lines.entry((*file).to_owned()).or_default().insert(line.line);
+            }
+        }
+    }
+
     fn add_timeline(&mut self, timeline: &Index) -> io::Result<()> {
         let (frame, resolution_ns) = finest_frame(timeline)?;
         let slices = timeline.layout().slices;
         if frame.pieces() as u64 != slices {
             self.left_out.push(format!(
                 "The timeline has its {} slices as {} pieces: neighbours shorter than {} are \
-                 merged, and a search does not find those.",
+                 merged. Searches and totals do not count those.",
                 grouped(slices),
                 grouped(frame.pieces() as u64),
                 duration(resolution_ns),
@@ -95,9 +100,6 @@ impl Answers {
         }
         if frame.arrows.is_none() {
             self.left_out.push("The timeline has no arrows from launches to their work.".into());
-        }
-        if timeline.layout().slices > 0 {
-            self.left_out.push("A selected stretch of the timeline has no totals.".into());
         }
         let used: BTreeSet<_> = frame.rows.iter().flat_map(|row| &row.labels).collect();
         let labels = used.into_iter().map(|id| (id, &timeline.labels()[*id as usize]));

@@ -4,9 +4,10 @@ use std::io;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use wavetap_analysis::baseline::{ComparedKernel, Comparison};
 use wavetap_analysis::findings::FindingSummary;
 use wavetap_analysis::isa::lanes::{Engine, Lane};
-use wavetap_analysis::isa::{DispatchCost, Excerpt, Isa, Options, Part};
+use wavetap_analysis::isa::{DispatchCost, Excerpt, Grouping, Isa, Options, Part};
 use wavetap_profile::InstructionTrace;
 use wavetap_profile::units::{counted, grouped};
 
@@ -26,26 +27,32 @@ const MOST_WAVE_TIMELINES: usize = 12;
 pub struct Instructions {
     isa: Isa,
     traces: Vec<InstructionTrace>,
+    compared: Vec<ComparedKernel>,
 }
 
 #[derive(Serialize)]
-struct Contents<'a> {
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "IsaContents"))]
+pub struct Contents<'a> {
     dispatches: &'a [DispatchCost],
     findings: &'a [FindingSummary],
 }
 
 #[derive(Serialize)]
-struct Listing<'a> {
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "IsaListing"))]
+pub struct Listing<'a> {
     #[serde(flatten)]
     part: Part<'a>,
     sources: Vec<Excerpt<'a>>,
     /// Whether source files were looked for.
     with_source: bool,
     engines: Vec<Engine>,
+    /// All traced dispatches of its kernel, beside those of the baseline.
+    baseline: Option<&'a ComparedKernel>,
 }
 
 #[derive(Serialize)]
-struct Waves {
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "WaveLanes"))]
+pub struct Waves {
     lanes: Vec<Lane>,
     /// Whether there is no more to ask for.
     is_stored: bool,
@@ -69,11 +76,18 @@ impl Viewer {
     /// They are read when they are first asked for.
     pub(crate) fn instructions(&self) -> io::Result<&Instructions> {
         once(&self.instructions, || {
-            if !self.survey.has_instructions {
+            if !self.survey.has.instructions {
                 return Ok(Instructions::default());
             }
             let (isa, catalog) = Isa::read(&self.unaligned(), &Options::default())?;
-            Ok(Instructions { isa, traces: catalog.traces })
+            let mut compared = Vec::new();
+            if let Some(baseline) = &self.baseline {
+                let by_kernel = Options { grouping: Grouping::Kernel, read_sources: false };
+                let sheets = |query| Isa::read(query, &by_kernel).map(|(isa, _)| isa.sheets());
+                compared =
+                    Comparison::of(&sheets(&baseline.query)?, &sheets(&self.unaligned())?).kernels;
+            }
+            Ok(Instructions { isa, traces: catalog.traces, compared })
         })
     }
 }
@@ -109,11 +123,7 @@ impl Instructions {
                 break;
             }
             file.add(&format!("isa/listing/{}", dispatch.trace), &listing)?;
-            for Excerpt { file: path, lines } in &listing.sources {
-                for line in lines.iter().filter(|line| line.text.is_some()) {
-                    file.source_lines.entry((*path).to_owned()).or_default().insert(line.line);
-                }
-            }
+            file.note_sources(&listing.sources);
             timelines.extend((0..).zip(listing.engines).map(|(turn, it)| (turn, dispatch, it)));
             stored += 1;
         }
@@ -157,7 +167,12 @@ impl Instructions {
     fn listing(&self, dispatch: &DispatchCost, with_source: bool) -> Listing<'_> {
         let part = self.isa.part(dispatch.trace);
         let engines = Engine::all(&self.traces[dispatch.origin]);
-        Listing { part, sources: Excerpt::of(part.lines, with_source), with_source, engines }
+        let sources = Excerpt::of(part.lines.iter().map(|it| (&*it.file, it.line)), with_source);
+        let is_own = |it: &&ComparedKernel| {
+            it.new.gpu == dispatch.gpu
+                && dispatch.kernel.as_ref().is_none_or(|name| *name == it.new.kernel)
+        };
+        Listing { part, sources, with_source, engines, baseline: self.compared.iter().find(is_own) }
     }
 
     fn lanes(

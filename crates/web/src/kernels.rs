@@ -1,50 +1,162 @@
-//! The part of the table of kernels that the page holds. A program that compiles its kernels as it
-//! goes can have hundreds of thousands.
+//! The answers for the view of kernels: the table, and the diagnosis of one of them.
 
-use std::collections::BTreeMap;
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, HashSet};
+use std::io;
 
 use serde::{Deserialize, Serialize};
-use wavetap_analysis::kernels::{KernelRow, KernelTable};
+use wavetap_analysis::diagnosis::KernelAdvice;
+use wavetap_analysis::diff::KernelChange;
+use wavetap_analysis::kernels::KernelRow;
+use wavetap_analysis::resources::{KernelList, ListedKernel, Request};
+use wavetap_profile::units::counted;
 
-/// As many as the page asks for, in `main.js`.
-pub const MOST_KERNELS: usize = 10_000;
+use crate::choice::Choice;
+use crate::file::Answers;
+use crate::routes::{Refusal, json, parse};
+use crate::{Viewer, once};
 
-/// Which kernels are wanted. By default all are.
+/// In a file, about 2 MB.
+const MOST_IN_A_FILE: usize = 10_000;
+/// Of all kernels together, for the overview.
+const TOP_ADVICE: usize = 5;
+
 #[derive(Default, Deserialize)]
-pub struct Choice {
-    /// Of each list, by falling time.
-    pub most: Option<usize>,
-    /// What their names hold, in any letter case. A kernel whose whole name this is always comes.
+struct TableQuestion {
+    /// The only key of `by_gpu` that is wanted.
+    gpu: Option<String>,
+    sort: Option<Column>,
+    /// By default the greatest come first.
     #[serde(default)]
-    pub text: String,
+    rising: bool,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Column {
+    Kernel,
+    Runs,
+    #[serde(alias = "share")]
+    Total,
+    Mean,
+    Min,
+    Max,
 }
 
 #[derive(Serialize)]
-pub struct Chosen<'a> {
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
+pub struct KernelTable<'a> {
     all: Vec<&'a KernelRow>,
     by_gpu: BTreeMap<&'a str, Vec<&'a KernelRow>>,
     /// How many kernels are not in `all`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub more: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    more: Option<usize>,
+    /// How many kernels that fit the text are left out of the list that was asked for.
+    more_that_fit: usize,
 }
 
-/// A name, or what is looked for in names, as `searchable` in `format.js` has it.
-pub fn searchable(text: &str) -> String {
-    text.trim().replace("(anonymous namespace)::", "").to_lowercase()
+#[derive(Deserialize)]
+struct DiagnosisQuestion {
+    /// Without one, the answer has only the advice that saves most.
+    kernel: Option<String>,
 }
 
-impl Choice {
-    pub fn of<'a>(&self, table: &'a KernelTable) -> Chosen<'a> {
-        let (text, most) = (searchable(&self.text), self.most.unwrap_or(usize::MAX));
-        let choose = |rows: &'a [KernelRow]| -> Vec<_> {
-            let fitting =
-                rows.iter().filter(|row| text.is_empty() || searchable(&row.name).contains(&text));
-            let chosen =
-                fitting.enumerate().filter(|(at, row)| *at < most || row.name == self.text);
-            chosen.map(|(_, row)| row).collect()
+#[derive(Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
+pub struct Diagnoses<'a> {
+    /// One for each architecture that a kernel ran on.
+    kernels: Vec<&'a ListedKernel>,
+    /// By falling saving.
+    advice: Vec<&'a KernelAdvice>,
+    /// Against the baseline.
+    changes: Vec<&'a KernelChange>,
+}
+
+impl Column {
+    /// What was not measured comes last in either direction.
+    fn compare(self, a: &KernelRow, b: &KernelRow, is_rising: bool) -> Ordering {
+        let figure = |row: &KernelRow| match self {
+            Self::Kernel => Some(0),
+            Self::Runs => Some(row.dispatches),
+            Self::Total => row.time.total_ns,
+            Self::Mean => row.time.mean_ns,
+            Self::Min => row.time.min_ns,
+            Self::Max => row.time.max_ns,
         };
-        let by_gpu = table.by_gpu.iter().map(|(gpu, rows)| (gpu.as_str(), choose(rows))).collect();
-        let all = choose(&table.all);
-        Chosen { more: Some(table.all.len() - all.len()).filter(|more| *more > 0), all, by_gpu }
+        let order = match self {
+            Self::Kernel => a.name.cmp(&b.name),
+            _ => figure(a).cmp(&figure(b)),
+        };
+        (figure(a).is_none().cmp(&figure(b).is_none())).then(if is_rising {
+            order
+        } else {
+            order.reverse()
+        })
+    }
+}
+
+impl Viewer {
+    pub(crate) fn answer_about_kernels(&self, route: &str, query: &str) -> Result<String, Refusal> {
+        if route == "kernels" {
+            return json(self.table(&parse(query)?, &parse(query)?));
+        }
+        let DiagnosisQuestion { kernel } = parse(query)?;
+        let mut diagnoses = self.diagnoses(|name| kernel.as_deref() == Some(name))?;
+        if kernel.is_none() {
+            diagnoses.advice = self.kernel_list()?.advice.iter().take(TOP_ADVICE).collect();
+        }
+        json(diagnoses)
+    }
+
+    pub(crate) fn store_kernels(&self, file: &mut Answers) -> io::Result<()> {
+        let table = self.table(&Choice::first(MOST_IN_A_FILE), &TableQuestion::default());
+        file.left_out.extend(table.more.map(|more| {
+            let more = counted(more as u64, "kernel", "kernels");
+            format!("The table of kernels lacks {more}: those with the least time.")
+        }));
+        let rows = table.by_gpu.values().chain([&table.all]).flatten();
+        let names: HashSet<_> = rows.map(|row| &*row.name).collect();
+        file.add("kernels", &table)?;
+        file.add("kernels/diagnosis", &self.diagnoses(|name| names.contains(name))?)
+    }
+
+    fn table(&self, choice: &Choice, question: &TableQuestion) -> KernelTable<'_> {
+        let table = &self.survey.kernels;
+        let choose = |rows| {
+            let mut rows: Vec<&KernelRow> = Vec::from_iter(rows);
+            if let Some(column) = question.sort {
+                rows.sort_by(|a, b| column.compare(a, b, question.rising));
+            }
+            choice.among(rows, |row| &row.name)
+        };
+        let ((all, mut more_that_fit), mut by_gpu) = (choose(&table.all), BTreeMap::new());
+        for (gpu, rows) in &table.by_gpu {
+            if question.gpu.as_ref().is_none_or(|wanted| wanted == gpu) {
+                let (rows, more) = choose(rows);
+                more_that_fit = if question.gpu.is_some() { more } else { more_that_fit };
+                by_gpu.insert(gpu.as_str(), rows);
+            }
+        }
+        let more = Some(table.all.len() - all.len()).filter(|more| *more > 0);
+        KernelTable { all, by_gpu, more, more_that_fit }
+    }
+
+    pub(crate) fn kernel_list(&self) -> io::Result<&KernelList> {
+        once(&self.kernel_list, || {
+            Ok(KernelList::of_profile(&self.unaligned(), &Request::default())?)
+        })
+    }
+
+    fn diagnoses(&self, is_wanted: impl Fn(&str) -> bool) -> io::Result<Diagnoses<'_>> {
+        let KernelList { kernels, advice, .. } = self.kernel_list()?;
+        let changes = self.baseline.iter().flat_map(|baseline| &baseline.diff.kernels);
+        Ok(Diagnoses {
+            kernels: kernels.iter().filter(|it| is_wanted(&it.name)).collect(),
+            advice: advice
+                .iter()
+                .filter(|it| it.kernel.as_deref().is_some_and(&is_wanted))
+                .collect(),
+            changes: changes.filter(|it| is_wanted(&it.name)).collect(),
+        })
     }
 }

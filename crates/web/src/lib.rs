@@ -5,6 +5,8 @@
 //!
 //! This crate is internal to wavetap: its API may change in any release.
 
+mod baseline;
+mod choice;
 mod counters;
 mod file;
 mod flames;
@@ -14,15 +16,19 @@ mod page;
 mod routes;
 mod server;
 mod survey;
+mod tracks;
+#[cfg(all(test, feature = "ts"))]
+mod typescript;
 
 use std::io;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use wavetap_analysis::diff::Diff;
+use wavetap_analysis::resources::KernelList;
 use wavetap_analysis::summary::{Flames, GroupBy};
 use wavetap_query::Query;
 
+use baseline::Baseline;
 pub use file::{Contents, write_file};
 pub use server::Server;
 use survey::Survey;
@@ -34,8 +40,8 @@ pub struct Viewer {
     survey: Survey,
     /// For the views that `survey` does not cover, when they are first opened.
     query: Query,
-    diff: Option<Diff>,
-    baseline: Option<String>,
+    baseline: Option<Baseline>,
+    kernel_list: OnceLock<KernelList>,
     flames: OnceLock<Flames>,
     counted: counters::Counted,
     instructions: OnceLock<isa::Instructions>,
@@ -47,8 +53,8 @@ impl Viewer {
         let (title, survey) = (title_of(&query.paths), Survey::of(query, by, note)?);
         let mut query = query.clone();
         query.progress = Default::default;
-        let (diff, baseline, flames, counted, instructions) = Default::default();
-        Ok(Self { title, survey, query, diff, baseline, flames, counted, instructions })
+        let (baseline, kernel_list, flames, counted, instructions) = Default::default();
+        Ok(Self { title, survey, query, baseline, kernel_list, flames, counted, instructions })
     }
 
     /// For counters and instructions, which need no common clock.
@@ -58,11 +64,7 @@ impl Viewer {
 
     /// The same, with what changed between the runs of `old` and those of `new`, if there are any.
     pub fn with_diff(self, old: &[Query], new: &[Query]) -> io::Result<Self> {
-        if old.is_empty() {
-            return Ok(self);
-        }
-        let baseline = Some(title_of(old.iter().flat_map(|run| &run.paths)));
-        Ok(Self { diff: Some(Diff::of(old, new)?), baseline, ..self })
+        Ok(Self { baseline: Baseline::read(old, new)?, ..self })
     }
 }
 

@@ -19,16 +19,23 @@ const MODULES: &[(&str, &str)] = &sources![
     "parts.js",
     "timeline/pieces.js",
     "source/server.js",
+    "source/walks.js",
     "source/stored.js",
+    "answer.js",
+    "diff.js",
     "kernels.js",
     "job.js",
-    "answer.js",
     "overview.js",
     "flames.js",
-    "diff.js",
     "timeline/lanes.js",
     "timeline/paint.js",
-    "timeline/track.js",
+    "timeline/tracks/recorded.js",
+    "timeline/tracks/critical_path.js",
+    "timeline/tracks/sensor.js",
+    "timeline/tracks/stack.js",
+    "timeline/tracks/steps.js",
+    "timeline/tracks/kinds.js",
+    "timeline/chart.js",
     "timeline/details.js",
     "timeline/controls.js",
     "timeline/view.js",
@@ -96,17 +103,28 @@ fn bundle(modules: &[(&str, &str)]) -> String {
         pattern(r"(?m)^export ((?:async function|function|class|const) ([\w&&[:ascii:]]+))");
     let mut script = "const modules = {};\n".to_owned();
     for (name, text) in modules {
-        let folder = name.rfind('/').map_or("", |slash| &name[..=slash]);
         let text = import.replace_all(text, |found: &Captures| {
-            let (inside, above) = (found[2].strip_prefix("./"), found[2].trim_start_matches("../"));
-            let path = inside.map_or(above.to_owned(), |file| format!("{folder}{file}"));
-            format!("const {} = modules[{path:?}];", &found[1])
+            format!("const {} = modules[{:?}];", &found[1], resolve(name, &found[2]))
         });
         let names: Vec<_> = export.captures_iter(&text).map(|found| found[2].to_owned()).collect();
         let (body, names) = (export.replace_all(&text, "$1"), names.join(", "));
         _ = writeln!(script, "modules[{name:?}] = (() => {{\n{body}return {{ {names} }};\n}})();");
     }
     script
+}
+
+/// The name of the module that `importer` calls `relative`.
+fn resolve(importer: &str, relative: &str) -> String {
+    let mut path = Vec::from_iter(importer.split('/'));
+    path.pop();
+    for part in relative.split('/') {
+        match part {
+            "." => {}
+            ".." => _ = path.pop(),
+            name => path.push(name),
+        }
+    }
+    path.join("/")
 }
 
 #[cfg(test)]

@@ -4,12 +4,14 @@ use std::io;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use wavetap_analysis::isa::Excerpt;
 use wavetap_analysis::summary::Summary;
 use wavetap_query::Selection;
 use wavetap_timeline::index::{Direction, Label, Layout, Spot, Window};
 
-use crate::kernels::{Choice, searchable};
-use crate::{Survey, Viewer};
+use crate::Viewer;
+use crate::choice::searchable;
+use crate::survey::Has;
 
 /// More pixels than any screen has across, with the margins that the page asks for.
 pub const MOST_STEPS: u64 = 32 << 10;
@@ -33,18 +35,20 @@ impl From<io::Error> for Refusal {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Profile<'a> {
     title: &'a str,
     summary: &'a Summary,
     timeline: &'a Layout,
-    has_counters: bool,
-    has_instructions: bool,
-    has_stacks: bool,
+    #[serde(flatten)]
+    has: Has,
     has_diff: bool,
     /// The name of what it is compared with.
     baseline: Option<&'a str>,
     /// The options that left a part of the profile out.
     filters: Vec<String>,
+    /// Around the lines that the advice names.
+    pub sources: Vec<Excerpt<'a>>,
     /// What an HTML file lacks, in whole sentences.
     left_out: &'a [String],
 }
@@ -108,18 +112,18 @@ struct TotalsQuestion {
 }
 
 impl Viewer {
-    pub(crate) fn profile<'a>(&'a self, left_out: &'a [String]) -> Profile<'a> {
+    pub(crate) fn profile<'a>(&'a self, left_out: &'a [String], with_source: bool) -> Profile<'a> {
         let (summary, timeline) = (&self.survey.summary, self.survey.timeline.layout());
-        let Survey { has_counters, has_instructions, has_stacks, .. } = self.survey;
+        let places = summary.explanation.advice.iter().filter_map(|advice| advice.source.as_ref());
+        let lines = places.filter_map(|place| place.file.as_deref().zip(place.line));
         Profile {
+            sources: Excerpt::of(lines, with_source),
             title: &self.title,
             summary,
             timeline,
-            has_counters,
-            has_instructions,
-            has_stacks,
-            has_diff: self.diff.is_some(),
-            baseline: self.baseline.as_deref(),
+            has: self.survey.has,
+            has_diff: self.baseline.is_some(),
+            baseline: self.baseline.as_ref().map(|baseline| &*baseline.title),
             filters: self.filters(),
             left_out,
         }
@@ -139,9 +143,9 @@ impl Viewer {
     pub(crate) fn answer(&self, route: &str, query: &str) -> Result<String, Refusal> {
         let timeline = &self.survey.timeline;
         match route {
-            "profile" => json(self.profile(&[])),
-            "kernels" => json(parse::<Choice>(query)?.of(&self.survey.kernels)),
-            "diff" => json(&self.diff),
+            "profile" => json(self.profile(&[], true)),
+            "kernels" | "kernels/diagnosis" => self.answer_about_kernels(route, query),
+            "diff" => self.answer_with_diff(query),
             "flames" => self.answer_with_flames(query),
             "timeline/frame" => {
                 let FrameQuestion { rows, from, to, resolution } = parse(query)?;
@@ -176,7 +180,9 @@ impl Viewer {
                 let TotalsQuestion { rows, from, to } = parse(query)?;
                 json(timeline.totals(&rows.below(timeline.row_count()), from..to, MOST_TOTALS)?)
             }
-            "roofline" | "metrics" | "metrics/kernel" => self.answer_from_counters(route, query),
+            "roofline" | "metrics" | "metrics/kernel" | "metrics/baseline" => {
+                self.answer_from_counters(route, query)
+            }
             "isa" | "isa/listing" | "isa/waves" => self.instructions()?.answer(route, query),
             _ => Err(Refusal::NotFound),
         }

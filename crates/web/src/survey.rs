@@ -1,8 +1,8 @@
 //! All that the viewer opens with, from one scan of a profile or from its cache.
 
-use std::collections::HashMap;
 use std::io;
 
+use serde::{Deserialize, Serialize};
 use wavetap_analysis::kernels::{KernelTable, Tabulator};
 use wavetap_analysis::summary::{GroupBy, Summarizer, Summary};
 use wavetap_profile::store::{Seal, Store};
@@ -11,8 +11,10 @@ use wavetap_query::{Filter, Query};
 use wavetap_timeline::index::Index;
 use wavetap_timeline::{Events, OnDemand};
 
+use crate::tracks;
+
 /// Another release may work out other figures. Between releases, the last number counts such changes.
-const CACHE: &str = concat!("survey-", env!("CARGO_PKG_VERSION"), "-5");
+const CACHE: &str = concat!("survey-", env!("CARGO_PKG_VERSION"), "-6");
 
 /// How many kernels, calls, ranges and gaps the summary keeps.
 const TOP: usize = 10;
@@ -26,10 +28,20 @@ pub struct Survey {
     pub summary: Summary,
     pub kernels: KernelTable,
     pub timeline: Index,
-    pub has_counters: bool,
-    /// Whether the profile has thread traces or PC samples.
-    pub has_instructions: bool,
-    pub has_stacks: bool,
+    pub has: Has,
+}
+
+/// Which views have something to show.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
+pub struct Has {
+    #[serde(rename = "has_counters")]
+    pub counters: bool,
+    /// Thread traces or PC samples.
+    #[serde(rename = "has_instructions")]
+    pub instructions: bool,
+    #[serde(rename = "has_stacks")]
+    pub stacks: bool,
 }
 
 type Surveyor = (Summarizer, ((Tabulator, HasCounters), Events));
@@ -103,36 +115,23 @@ impl Survey {
 
     fn new(
         mut summary: Summary,
-        ((kernels, HasCounters(has_counters)), events): ((Tabulator, HasCounters), Events),
+        ((kernels, HasCounters(counters)), events): ((Tabulator, HasCounters), Events),
         catalog: &Catalog,
         filter: &Filter,
     ) -> io::Result<Self> {
-        let (groups, mut gaps) = (summary.groups.take(), std::mem::take(&mut summary.idle_gaps));
-        summary.keep_top(TOP);
-        let mut counts = HashMap::<_, usize>::new();
-        gaps.retain(|gap| {
-            let count = counts.entry(gap.gpu.clone()).or_default();
-            *count += 1;
-            *count <= TOP
-        });
-        summary.idle_gaps = gaps;
+        let groups = summary.groups.take();
+        summary.keep_top_of_each_gpu(TOP);
         summary.groups = groups.map(|all| all.into_iter().take(TOP_GROUPS).collect());
-        let (kernels, timeline) = (kernels.finish(catalog, filter), events.index(catalog)?);
-        let has_instructions = filter.traces(catalog).next().is_some();
-        let has_stacks = !catalog.stacks.is_empty();
-        Ok(Self { summary, kernels, timeline, has_counters, has_instructions, has_stacks })
+        let timeline = events.index(catalog, tracks::all(&summary))?;
+        summary.explanation.schedule = Default::default();
+        let instructions = filter.traces(catalog).next().is_some();
+        let has = Has { counters, instructions, stacks: !catalog.stacks.is_empty() };
+        Ok(Self { summary, kernels: kernels.finish(catalog, filter), timeline, has })
     }
 
     /// One line of JSON, and then the timeline.
     fn keep_in(&self, store: &Store, seal: Seal) -> io::Result<()> {
-        let figures = (
-            &self.summary,
-            &self.kernels,
-            self.has_counters,
-            self.has_instructions,
-            self.has_stacks,
-        );
-        let mut bytes = serde_json::to_vec(&figures)?;
+        let mut bytes = serde_json::to_vec(&(&self.summary, &self.kernels, self.has))?;
         bytes.push(b'\n');
         store.write_cache(CACHE, &self.timeline.keep(bytes)?, seal)
     }
@@ -140,8 +139,7 @@ impl Survey {
     fn kept_in(store: &Store, query: &Query) -> Option<Self> {
         let bytes = store.read_cache(CACHE)?;
         let (figures, timeline) = bytes.split_at(bytes.iter().position(|it| *it == b'\n')? + 1);
-        let (summary, kernels, has_counters, has_instructions, has_stacks) =
-            serde_json::from_slice(figures).ok()?;
+        let (summary, kernels, has) = serde_json::from_slice(figures).ok()?;
         // Opened for the same columns, it has the pieces that the timeline was made from.
         let (query, profile) = (query.clone(), OnDemand::default());
         let reread = move |piece: usize, sink: &mut dyn Sink| {
@@ -149,6 +147,6 @@ impl Survey {
             profile.pieces().get(piece).map_or(Ok(()), |piece| profile.read(piece, sink))
         };
         let timeline = Index::kept(timeline, Box::new(reread))?;
-        Some(Self { summary, kernels, timeline, has_counters, has_instructions, has_stacks })
+        Some(Self { summary, kernels, timeline, has })
     }
 }

@@ -12,6 +12,7 @@ use crate::host::{Source, Threads};
 
 /// A stretch in which a GPU ran neither a kernel nor a transfer.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct IdleGap {
     /// The GPU's key.
     pub gpu: String,
@@ -33,6 +34,7 @@ pub struct IdleGap {
 
 /// What a host thread did during a gap.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct HostActivity {
     /// The function or range.
     pub name: String,

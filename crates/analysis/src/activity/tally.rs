@@ -5,6 +5,7 @@ use wavetap_profile::{Span, Total};
 
 /// The durations of those events of a group that have times.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Durations {
     /// Their sum.
     pub total_ns: Option<u64>,

@@ -23,6 +23,7 @@ pub struct Comparison {
 
 /// One kernel on both sides.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct ComparedKernel {
     /// What the baseline says of it.
     pub old: Standing,
@@ -34,6 +35,7 @@ pub struct ComparedKernel {
 
 /// A kernel on one side.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Standing {
     /// Its name.
     pub kernel: String,
@@ -47,6 +49,7 @@ pub struct Standing {
 
 /// One figure on both sides.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct ComparedFigure {
     /// Which one.
     #[serde(flatten)]
@@ -61,6 +64,7 @@ pub struct ComparedFigure {
 
 /// What a figure is of.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "FigureLabel"))]
 pub struct Label {
     /// The heading that it stands under.
     pub table: String,

@@ -26,6 +26,7 @@ const ROUNDING: f64 = 3.0;
 
 /// What keeps a kernel from running faster.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Limit {
     /// In a word.
     pub kind: LimitKind,
@@ -41,6 +42,7 @@ pub struct Limit {
 
 /// The kinds of [`Limit`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 pub enum LimitKind {
     /// An arithmetic pipeline is near its peak.

@@ -25,6 +25,7 @@ use crate::kernels::TypicalLaunch;
 
 /// What is known of one kernel on one GPU.
 #[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Diagnosis {
     /// What limits it, if it has counters.
     pub limit: Option<Limit>,
@@ -37,6 +38,7 @@ pub struct Diagnosis {
 
 /// A change to a kernel that is worth trying.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct KernelAdvice {
     /// Its kind.
     pub code: &'static str,

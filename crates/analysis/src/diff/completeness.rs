@@ -15,6 +15,7 @@ const LARGEST_SPEEDUP: f64 = 10.0;
 
 /// A reason not to trust the figures of the new side.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Flaw {
     /// The code of the finding that reports it.
     pub code: String,

@@ -45,6 +45,7 @@ pub struct Diff {
 
 /// A mean step of both sides.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct StepChange {
     /// Whether the program has steps. If not, the figures are of all its work, and fail no check.
     pub repeats: bool,
@@ -61,6 +62,7 @@ pub struct StepChange {
 
 /// A mean step of one side.
 #[derive(Clone, Copy, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct StepFigures {
     /// How many it is the mean of.
     pub steps: u64,
@@ -74,6 +76,7 @@ pub struct StepFigures {
 
 /// One cause's time on the critical path of a step.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct CauseChange {
     /// The part of the path that it belongs to.
     pub kind: PartKind,
@@ -89,6 +92,7 @@ pub struct CauseChange {
 
 /// The time of all kernels, in a mean run.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "TotalChange"))]
 pub struct Total {
     /// How many runs each side has.
     pub runs: [usize; 2],
@@ -103,6 +107,7 @@ pub struct Total {
 
 /// A change in time, against the spread that is to be expected.
 #[derive(Clone, Copy, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Change {
     /// The new time over the old, less 1.
     pub change: Option<f64>,
@@ -114,6 +119,7 @@ pub struct Change {
 
 /// What became of a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     /// Each dispatch takes longer, on all GPUs or on one.
@@ -136,6 +142,7 @@ pub enum Verdict {
 
 /// One kernel in both profiles.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct KernelChange {
     /// Its name in the new profile, or else in the old.
     pub name: String,
@@ -158,6 +165,7 @@ pub struct KernelChange {
 
 /// A kernel in a mean run.
 #[derive(Clone, Copy, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "KernelFigures"))]
 pub struct Figures {
     /// How often it ran.
     pub dispatches: u64,
@@ -171,6 +179,7 @@ pub struct Figures {
 
 /// A kernel on one rank or GPU.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Outlier {
     /// The rank.
     pub rank: Option<u32>,
@@ -183,6 +192,7 @@ pub struct Outlier {
 
 /// A metric of a kernel, whose values in the two profiles do not overlap.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct MetricChange {
     /// The kernel.
     pub kernel: String,

@@ -7,6 +7,7 @@ use crate::activity::{Kind, WorkSite};
 
 /// A class of kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "KernelClass"))]
 #[serde(rename_all = "snake_case")]
 pub enum Class {
     /// Products of matrices.

@@ -21,6 +21,7 @@ use crate::summary::CallKey;
 
 /// Kernel time by what the kernels do.
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Efficiency {
     /// By falling time.
     pub classes: Vec<ClassSummary>,
@@ -32,6 +33,7 @@ pub struct Efficiency {
 
 /// The kernels of one class.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct ClassSummary {
     /// What they do.
     pub class: Class,
@@ -46,6 +48,7 @@ pub struct ClassSummary {
 
 /// The calls of an operator with one set of shapes and types.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct OperatorRate {
     /// The operator.
     pub name: String,
@@ -62,6 +65,7 @@ pub struct OperatorRate {
 
 /// Work against the time that it took.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Rate {
     /// That time.
     pub rated_ns: u64,

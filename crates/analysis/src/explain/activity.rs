@@ -13,6 +13,8 @@ pub const STAGED_BYTES: u64 = 1 << 16;
 
 pub struct Activity<'a> {
     pub process: ProcessId,
+    /// Known for calls, and for the time between them.
+    pub thread: Option<u32>,
     pub what: What<'a>,
 }
 

@@ -11,6 +11,7 @@ mod host_tasks;
 mod path;
 mod result;
 mod role;
+mod schedule;
 mod steady;
 mod steps;
 #[cfg(test)]
@@ -23,6 +24,7 @@ use wavetap_query::clocks::{Matched, Messages};
 use self::excerpt::Excerpt;
 use self::graph::Graph;
 pub use self::result::*;
+pub use self::schedule::{Schedule, StepKind};
 use self::steady::Steady;
 pub use self::what_if::Supposition;
 use crate::activity::GpuActivity;
@@ -62,8 +64,10 @@ pub(crate) fn explain(evidence: &Evidence<'_>, what_if: &[Supposition]) -> Expla
             .to_owned()
     });
     let withheld = undermining_finding(&excerpt, evidence.catalog).or(lacks_launches);
+    let step = steady.step();
     let mut explanation = Explanation {
-        step: Some(steady.step()),
+        schedule: steady.schedule(&step),
+        step: Some(step),
         critical_path: Some(critical_path),
         ..Explanation::default()
     };

@@ -8,13 +8,17 @@ use wavetap_profile::units::counted;
 use super::activity::{Topic, What};
 use super::graph::Assumptions;
 use super::steady::Steady;
-use super::{CriticalPath, Part, PartKind, SlowStep, short_name};
+use super::{CriticalPath, Part, PartKind, SlowStep, TypicalStep, short_name};
 
 /// How many causes and slow steps are listed.
 const CAUSES: usize = 20;
 const SLOW_STEPS: usize = 5;
 /// A slow step takes half as long again as the median, and at least this much longer.
 const LEAST_DELAY_NS: u64 = 200_000;
+
+pub fn is_slow(step_ns: u64, median_ns: u64) -> bool {
+    step_ns > median_ns + LEAST_DELAY_NS.max(median_ns / 2)
+}
 
 impl Steady<'_, '_> {
     /// The time of each topic on the path through the steps that are `is_chosen`.
@@ -108,10 +112,20 @@ impl Steady<'_, '_> {
         )
     }
 
+    pub fn typical_step(&self, median_ns: u64) -> TypicalStep {
+        let steps = self.durations.iter().enumerate();
+        let nearest = steps.min_by_key(|(_, duration)| duration.abs_diff(median_ns));
+        let typical = nearest.map(|(step, &duration_ns)| TypicalStep {
+            step: (self.warm_up + step) as u64,
+            offset_ns: self.offset_of(step),
+            duration_ns,
+        });
+        typical.unwrap_or_default()
+    }
+
     /// How many there are, and the slowest.
     pub fn slow_steps(&self, median_ns: u64) -> (u64, Vec<SlowStep>) {
-        let is_slow =
-            |step: usize| self.durations[step] > median_ns + LEAST_DELAY_NS.max(median_ns / 2);
+        let is_slow = |step: usize| is_slow(self.durations[step], median_ns);
         let mut slow = Vec::from_iter((0..self.durations.len()).filter(|step| is_slow(*step)));
         slow.sort_by_key(|step| Reverse(self.durations[*step]));
         let usual = if slow.is_empty() {

@@ -3,10 +3,12 @@
 use serde::{Deserialize, Serialize};
 use wavetap_profile::short_function_name;
 
+use super::Schedule;
 use crate::host::Source;
 
 /// It is empty for a profile without timed work, and with `--kernel`.
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Explanation {
     /// The program's repeating unit, or all its work if it has none.
     pub step: Option<Step>,
@@ -20,10 +22,14 @@ pub struct Explanation {
     pub with_all_advice: Option<Saving>,
     /// The answer to `--what-if`.
     pub what_if: Option<WhatIf>,
+    /// When the steps and the parts of the critical path took place. It is not kept in a cache.
+    #[serde(skip)]
+    pub schedule: Schedule,
 }
 
 /// The steady steps. Times are those of a mean step, unless they say otherwise.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "SteadyStep"))]
 pub struct Step {
     /// Whether the program repeats itself. If not, all its work is one step.
     pub repeats: bool,
@@ -55,14 +61,29 @@ pub struct Step {
     pub recording_cost_ns: u64,
     /// The time that the known FLOP take at the GPU's peak, over the step's.
     pub flop_utilisation: Option<f64>,
+    /// The step whose duration is nearest to the median.
+    pub typical: TypicalStep,
     /// How many steps took half as long again as the median.
     pub slow_count: u64,
     /// The slowest of those.
     pub slow: Vec<SlowStep>,
 }
 
+/// One steady step.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
+pub struct TypicalStep {
+    /// Its number, from 0 for the first of the warm-up.
+    pub step: u64,
+    /// When it begins, counted from the start of the profile.
+    pub offset_ns: u64,
+    /// How long it took.
+    pub duration_ns: u64,
+}
+
 /// A step that took much longer than the others.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct SlowStep {
     /// Its number, from 0 for the first of the warm-up.
     pub step: u64,
@@ -76,6 +97,7 @@ pub struct SlowStep {
 
 /// The chain of work and waits that decides how long the steady steps take.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct CriticalPath {
     /// Their time together.
     pub total_ns: u64,
@@ -110,6 +132,7 @@ impl CriticalPath {
 
 /// All time of one kind on the critical path.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "PathPart"))]
 pub struct Part {
     /// The kind.
     pub kind: PartKind,
@@ -119,6 +142,7 @@ pub struct Part {
 
 /// What the critical path runs through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 pub enum PartKind {
     /// Kernels that compute.
@@ -157,6 +181,7 @@ impl PartKind {
 
 /// One kernel, call or piece of host code on the critical path.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Cause {
     /// The part that it belongs to.
     pub kind: PartKind,
@@ -184,6 +209,7 @@ pub fn short_name(name: &str) -> String {
 
 /// A change to the program that is worth trying.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "StepAdvice"))]
 pub struct Advice {
     /// Its kind.
     pub code: String,
@@ -204,6 +230,7 @@ pub struct Advice {
 
 /// What a change gains in a replay of the steady steps. A change for the worse gains less than 0.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Saving {
     /// In all of them.
     pub saving_ns: i64,
@@ -217,6 +244,7 @@ pub struct Saving {
 
 /// The answer to the user's suppositions, all at once.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct WhatIf {
     /// As they were given.
     pub suppositions: Vec<String>,

@@ -26,7 +26,7 @@ pub struct Steady<'e, 'a> {
     pub graph: &'e Graph<'a>,
     pub warm_up: usize,
     /// The milestones from the end of the warm-up on, and the times between them.
-    milestones: Vec<i64>,
+    pub milestones: Vec<i64>,
     pub durations: Vec<u64>,
     pub total_ns: u64,
     pub replayed_ns: u64,
@@ -256,6 +256,7 @@ impl<'e, 'a> Steady<'e, 'a> {
             recording_cost_ns: self.replayed_ns.saturating_sub(self.baseline_ns) / count,
             flop_utilisation: at_peak_ns
                 .map(|ns: f64| ns / self.total_ns as f64 / gpus.max(1) as f64),
+            typical: self.typical_step(median_ns),
             slow_count,
             slow,
         }

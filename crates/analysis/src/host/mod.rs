@@ -23,6 +23,7 @@ pub(crate) use threads::{Place, Process, Purpose, Threads};
 
 /// A place in the program.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "HostSource"))]
 pub struct Source {
     /// The source file.
     pub file: Option<String>,
@@ -65,6 +66,7 @@ impl std::fmt::Display for Source {
 
 /// The time in which GPUs waited between two pieces of work.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Idle {
     /// Its sum over the GPUs.
     pub total_ns: u64,
@@ -78,6 +80,7 @@ pub struct Idle {
 
 /// Some idle time, and what the thread that ended it was doing meanwhile.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct IdleCause {
     /// What it was doing.
     pub kind: IdleKind,
@@ -101,6 +104,7 @@ pub struct IdleCause {
 
 /// Why a GPU was idle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 pub enum IdleKind {
     /// The host ran code of the program.
@@ -161,6 +165,7 @@ impl IdleCause {
 
 /// What the samples say of Python.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Python {
     /// The threads that ran Python, by the falling time for which they held its global lock.
     pub threads: Vec<PythonThread>,
@@ -174,6 +179,7 @@ pub struct Python {
 
 /// A thread and Python's global interpreter lock.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct PythonThread {
     /// The key of its process.
     pub process: String,

@@ -7,6 +7,7 @@ use super::meaning::{Counter, Kind, Meaning};
 
 /// What waves spend time on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "CostCause"))]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     /// Waiting for loads from device memory.

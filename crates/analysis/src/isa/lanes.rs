@@ -12,6 +12,7 @@ use wavetap_waves::{Step, Streams};
 
 /// A shader engine with waves whose instructions were traced. Each has a clock of its own.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Engine {
     /// Its number.
     pub shader_engine: u32,
@@ -34,6 +35,7 @@ pub struct Engine {
 /// A piece is one executed instruction, or several that together are within the resolution. The
 /// lists from `starts` on have an entry for each, in the order of time.
 #[derive(Debug, Default, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "WaveLane"))]
 pub struct Lane {
     /// Its compute unit.
     pub compute_unit: u32,

@@ -35,6 +35,7 @@ pub struct Isa {
 
 /// What belongs to one dispatch, by falling cost.
 #[derive(Clone, Copy, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "TracePart"))]
 pub struct Part<'a> {
     /// Its instructions.
     pub instructions: &'a [InstructionCost],
@@ -73,6 +74,7 @@ impl TracedGpu {
 
 /// One dispatch, or several of one kernel added up.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct DispatchCost {
     /// Its place in the list, by which the other lists refer to it.
     pub trace: usize,
@@ -138,6 +140,7 @@ pub struct DispatchCost {
 
 /// The part of a dispatch's cost that has one cause.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct CauseCost {
     /// The cause.
     pub cause: Cause,
@@ -151,6 +154,7 @@ pub struct CauseCost {
 
 /// The samples that have one stall reason.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct ReasonSamples {
     /// The reason.
     pub reason: Arc<str>,
@@ -162,6 +166,7 @@ pub struct ReasonSamples {
 
 /// One instruction.
 #[derive(Debug, Default, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct InstructionCost {
     /// Its place in [`Isa::dispatches`].
     pub trace: usize,
@@ -250,6 +255,7 @@ impl InstructionCost {
 
 /// One source line.
 #[derive(Debug, Default, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct LineCost {
     /// Its place in [`Isa::dispatches`].
     pub trace: usize,
@@ -273,6 +279,7 @@ pub struct LineCost {
 
 /// All instructions with one opcode.
 #[derive(Debug, Default, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct OpcodeCost {
     /// Its place in [`Isa::dispatches`].
     pub trace: usize,
@@ -292,6 +299,7 @@ pub struct OpcodeCost {
 
 /// One loop, with those inside it.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct LoopCost {
     /// Its place in [`Isa::dispatches`].
     pub trace: usize,

@@ -14,8 +14,9 @@ const LONGEST_LINE: usize = 400;
 /// How many lines an excerpt has before and after each that costs anything.
 const CONTEXT: u32 = 6;
 
-/// The parts of a source file that cost anything.
+/// Some lines of a source file, with those around them.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Excerpt<'a> {
     /// The file, as the compiler saw it.
     pub file: &'a str,
@@ -25,6 +26,7 @@ pub struct Excerpt<'a> {
 
 /// A line of an [`Excerpt`].
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct ExcerptLine {
     /// Its number.
     pub line: u32,
@@ -34,10 +36,10 @@ pub struct ExcerptLine {
 
 impl<'a> Excerpt<'a> {
     /// One for each file of `lines`, in their order. Unless `with_text`, no file is read.
-    pub fn of(lines: &'a [LineCost], with_text: bool) -> Vec<Self> {
+    pub fn of(lines: impl Iterator<Item = (&'a str, u32)>, with_text: bool) -> Vec<Self> {
         let mut files = BTreeMap::<&str, (usize, Vec<u32>)>::new();
-        for (place, line) in lines.iter().enumerate() {
-            files.entry(&line.file).or_insert((place, Vec::new())).1.push(line.line);
+        for (place, (file, line)) in lines.enumerate() {
+            files.entry(file).or_insert((place, Vec::new())).1.push(line);
         }
         let mut files: Vec<_> = files.into_iter().collect();
         files.sort_by_key(|(_, (place, _))| *place);

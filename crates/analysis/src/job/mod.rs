@@ -23,6 +23,7 @@ use crate::host::IdleCause;
 
 /// A job in figures.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Job {
     /// One for each process and GPU, by rank.
     pub ranks: Vec<RankSummary>,
@@ -38,6 +39,7 @@ pub struct Job {
 
 /// A process on a GPU.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Seat {
     /// Its rank, if a launcher or a file gave it one.
     pub rank: Option<u32>,
@@ -55,6 +57,7 @@ pub struct Seat {
 /// The time of one rank on one GPU. Each figure is the time in which at least one piece of such
 /// work ran.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct RankSummary {
     /// Which.
     #[serde(flatten)]
@@ -87,6 +90,7 @@ pub struct RankSummary {
 
 /// The rank that the others waited for.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Straggler {
     /// Which.
     #[serde(flatten)]
@@ -113,6 +117,7 @@ pub struct Straggler {
 
 /// A kernel of the straggler.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct SlowKernel {
     /// The kernel, demangled.
     pub name: String,
@@ -124,6 +129,7 @@ pub struct SlowKernel {
 
 /// What carries out a collective.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase")]
 pub enum Library {
     /// A kernel, such as those of NCCL and RCCL.
@@ -134,6 +140,7 @@ pub enum Library {
 
 /// All collectives of one kind among one number of ranks. MPI's messages are of the kind `send_recv`.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct OperationSummary {
     /// What carries them out.
     pub library: Library,
@@ -152,6 +159,7 @@ pub struct OperationSummary {
 
 /// One collective, across its ranks.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct CollectiveSummary {
     /// What carries it out.
     pub library: Library,
@@ -178,6 +186,7 @@ pub struct CollectiveSummary {
 
 /// What collectives took.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Cost {
     /// The larger buffer of one rank.
     pub bytes: Option<u64>,
@@ -193,6 +202,7 @@ pub struct Cost {
 
 /// How the times of some ranks were put on the common timeline.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct ClockSummary {
     /// Its key.
     pub clock: String,

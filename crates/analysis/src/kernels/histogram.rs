@@ -10,6 +10,7 @@ const MOST_LISTED: usize = 4096;
 
 /// Durations in bins that grow by about the same factor.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Histogram {
     /// Where each bin begins, and where the last one ends.
     pub edges_ns: Vec<u64>,

@@ -17,6 +17,7 @@ const MOST_WAYS: usize = 1 << 20;
 
 /// The fields of a [`Dispatch`] that say how it was launched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Configuration {
     /// In work-items.
     pub grid: [Option<u64>; 3],
@@ -48,6 +49,7 @@ pub struct Ways {
 
 /// How a kernel was launched for most of its time, and the occupancy that this allows.
 #[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct TypicalLaunch {
     /// What it needs of a compute unit.
     #[serde(flatten)]

@@ -28,6 +28,7 @@ pub struct KernelTable {
 
 /// The executions of one kernel.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct KernelRow {
     /// The kernel, demangled.
     pub name: String,
@@ -50,6 +51,7 @@ pub struct KernelRow {
 
 /// The executions of a kernel that were launched alike.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Launches {
     /// How.
     #[serde(flatten)]

@@ -62,6 +62,7 @@ pub struct Request {
 
 /// The metrics of a profile.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Metrics {
     /// What counts are divided by.
     pub normalization: Normalization,
@@ -102,6 +103,7 @@ impl Metrics {
 
 /// The counted dispatches of one GPU.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct GpuMetrics {
     /// Its key.
     pub gpu: String,
@@ -129,6 +131,7 @@ pub struct GpuMetrics {
 
 /// The counted dispatches of one kernel on one GPU.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct KernelMetrics {
     /// The kernel, demangled.
     pub name: String,
@@ -146,11 +149,13 @@ pub struct KernelMetrics {
     #[serde(flatten)]
     pub launch: TypicalLaunch,
     /// One for each of [`GpuMetrics::metrics`], which have the names, units and peaks.
+    #[cfg_attr(feature = "ts", ts(as = "Vec<Reading>"))]
     pub metrics: Readings,
 }
 
 /// A metric, and what it comes to on one GPU.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Metric {
     /// Its id and value.
     #[serde(flatten)]
@@ -173,24 +178,25 @@ pub struct Metric {
     /// rocprof-compute's table and name for it.
     pub peer_name: Option<&'static str>,
     /// Why it has no value.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub missing: Option<String>,
     /// Whether that is because counters were not collected.
     #[serde(skip)]
     pub uncollected: bool,
     /// What its reader should know, such as where its peak is from or why it has none.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
     /// How it varies between dispatches, for some metrics.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spread: Option<Spread>,
     /// For a metric of single L2 channels, each of them. Its own figures are over them all.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub channels: Option<Vec<Channel>>,
 }
 
 /// What a metric comes to over some dispatches.
 #[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Reading {
     /// The metric's id.
     pub id: Arc<str>,
@@ -207,7 +213,7 @@ pub struct Reading {
     /// `value` against the peak.
     pub percent_of_peak: Option<f64>,
     /// Why it cannot be true.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub impossible: Option<String>,
     /// Whether that is because it rests on a count of cycles that does not fit the duration.
     #[serde(skip)]
@@ -216,6 +222,7 @@ pub struct Reading {
 
 /// A metric on one L2 channel.
 #[derive(Clone, Copy, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Channel {
     /// The mean over the dispatches that have a value.
     pub value: Option<f64>,
@@ -226,12 +233,13 @@ pub struct Channel {
     /// How many dispatches have a value.
     pub samples: u64,
     /// How it varies between them, for some metrics.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spread: Option<Spread>,
 }
 
 /// How a value varies between dispatches.
 #[derive(Clone, Copy, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Spread {
     /// The first quartile, interpolated linearly.
     pub q1: f64,

@@ -11,7 +11,7 @@ use serde::Serialize;
 use wavetap_codeobj::{CompiledKernel, Disassembler};
 
 pub use self::files::{Error, code_files};
-use crate::diagnosis::KernelAdvice;
+use crate::diagnosis::{KernelAdvice, Limit};
 use crate::findings::FindingSummary;
 use crate::kernels::TypicalLaunch;
 
@@ -39,6 +39,7 @@ pub struct KernelList {
 
 /// One kernel, compiled for one processor.
 #[derive(Debug, Default, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct ListedKernel {
     /// Its name, demangled.
     pub name: String,
@@ -47,6 +48,8 @@ pub struct ListedKernel {
     /// Its resources and occupancy.
     #[serde(flatten)]
     pub launch: TypicalLaunch,
+    /// What limits it, if the profile has its counters.
+    pub limit: Option<Limit>,
     /// Whether it spills vector registers.
     pub spills: Option<bool>,
     /// The file that its code is in.
@@ -56,12 +59,13 @@ pub struct ListedKernel {
     /// For how long.
     pub total_ns: Option<u64>,
     /// Its instructions, if they were asked for.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub disassembly: Option<Disassembly>,
 }
 
 /// The instructions of a kernel.
 #[derive(Debug, Default, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Disassembly {
     /// In the order of the code.
     pub instructions: Vec<DisassembledInstruction>,
@@ -71,6 +75,7 @@ pub struct Disassembly {
 
 /// One instruction.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct DisassembledInstruction {
     /// Its ELF address, or on NVIDIA its offset.
     pub address: u64,

@@ -79,6 +79,7 @@ impl KernelList {
             list.kernels.push(ListedKernel {
                 name: kernel.to_owned(),
                 arch: arch.map(str::to_owned),
+                limit: measured.diagnoses.get(gpu, name).and_then(|it| it.limit.clone()),
                 spills: launch.spills(),
                 launch,
                 file: None,

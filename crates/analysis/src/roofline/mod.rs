@@ -29,6 +29,7 @@ pub use packing::Packing;
 
 /// The rooflines of a profile.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Roofline {
     /// The GPUs that ran kernels.
     pub gpus: Vec<GpuRoofline>,
@@ -40,6 +41,7 @@ pub struct Roofline {
 
 /// The roofs and kernels of one GPU.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct GpuRoofline {
     /// Its key.
     pub gpu: String,
@@ -70,6 +72,7 @@ pub struct GpuRoofline {
 
 /// Where some ceilings come from.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "RoofSource"))]
 pub struct Source {
     /// Whether they are the GPU's own.
     pub basis: Basis,
@@ -83,6 +86,7 @@ pub struct Source {
 
 /// The ends of a chart's two logarithmic axes, which are powers of ten.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Axes {
     /// Operations a byte.
     pub intensity: [f64; 2],
@@ -92,6 +96,7 @@ pub struct Axes {
 
 /// A roof, as it is drawn.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "RoofLine"))]
 pub struct Line {
     /// Which one.
     pub roof: Roof,
@@ -113,6 +118,7 @@ pub struct Line {
 
 /// A place in the chart.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Point {
     /// Operations a byte.
     pub intensity: f64,
@@ -122,6 +128,7 @@ pub struct Point {
 
 /// Where bytes are counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     /// LDS, or shared memory.
@@ -141,6 +148,7 @@ pub type ByLevel = BTreeMap<Level, Option<f64>>;
 
 /// One kernel on one GPU.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "RoofKernel"))]
 pub struct Kernel {
     /// Its name, demangled.
     pub name: String,
@@ -185,6 +193,7 @@ pub struct Kernel {
 
 /// A kernel at one level.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct KernelPoint {
     /// L1, L2 or HBM. The last holds for the last-level cache too.
     pub level: Level,

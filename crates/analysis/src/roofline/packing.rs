@@ -10,6 +10,7 @@ use crate::isa::{DispatchCost, InstructionCost, Part};
 
 /// How the work under a roof counts packed instructions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 pub enum Packing {
     /// As one operation for each lane. The roof is that of unpacked instructions.

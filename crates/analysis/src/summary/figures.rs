@@ -295,13 +295,9 @@ impl<'a> Figures<'a> {
                 explained.call.as_ref().is_some_and(|it| it.overlap_ns > gap.duration() / 2);
             IdleGap { source: source.filter(|_| !is_in_call), ..explained }
         };
-        let mut counts = FxHashMap::<GpuId, usize>::default();
-        let kept = gaps.into_iter().enumerate().filter(|(place, (_, gpu))| {
-            let count = counts.entry(*gpu).or_default();
-            *count += 1;
-            *place < self.most_gaps || *count <= self.sums.gaps_of_each_gpu
-        });
-        kept.map(|(_, gap)| explain(gap)).collect()
+        let kept =
+            super::longest_gaps(gaps, |(_, gpu)| *gpu, self.most_gaps, self.sums.gaps_of_each_gpu);
+        kept.map(explain).collect()
     }
 
     fn processes(&self, filter: &Filter, origin: i64) -> Vec<ProcessSummary> {

@@ -14,6 +14,7 @@ const MOST_DEPTH: usize = 256;
 
 /// The three graphs of a profile. In each, a frame comes before those that it calls.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Flames {
     gpu: Vec<Flame>,
     idle: Vec<Flame>,
@@ -21,6 +22,7 @@ pub struct Flames {
 }
 
 #[derive(Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 struct Flame {
     name: String,
     depth: usize,

@@ -17,6 +17,7 @@ use crate::host::{IdleTime, Source};
 
 /// What work is added up by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase")]
 pub enum GroupBy {
     /// Kernels and transfers count for every range that they were launched in.
@@ -43,6 +44,7 @@ impl GroupBy {
 
 /// Some GPU work.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "GroupedWork"))]
 pub struct Group {
     /// The range, operator, kernel, line, function or module. `None` for the work that is in no other group.
     pub name: Option<String>,

@@ -11,7 +11,7 @@ use super::{GroupBy, Summarizer, Summary};
 use crate::explain::Supposition;
 
 /// Another release may work out other figures. Between releases, the last number counts such changes.
-const NAME: &str = concat!("summary-", env!("CARGO_PKG_VERSION"), "-6");
+const NAME: &str = concat!("summary-", env!("CARGO_PKG_VERSION"), "-7");
 /// How many idle gaps a kept summary has.
 const KEPT_GAPS: usize = 100;
 /// Reading a row of a summary takes about as long as scanning this many dispatches. Those of the

@@ -21,6 +21,9 @@ mod tests;
 mod tracks;
 mod transfers;
 
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use wavetap_profile::{FarEnd, Identity, LinkKind, TransferKind};
 use wavetap_topology::{CudaOrdinal, Gpu, HipOrdinal, HsaAgent};
@@ -42,6 +45,7 @@ pub use tracks::TrackSummary;
 
 /// A profile in figures.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Summary {
     /// The runs of the program.
     pub runs: Vec<RunSummary>,
@@ -86,6 +90,7 @@ pub struct Summary {
 
 /// One start of the program.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct RunSummary {
     /// The tool that recorded it.
     pub tool: String,
@@ -99,6 +104,7 @@ pub struct RunSummary {
 
 /// Sums over all GPUs.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Totals {
     /// Kernels that ran to their end.
     pub dispatches: u64,
@@ -127,6 +133,7 @@ pub struct Totals {
 
 /// One GPU and its work.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct GpuSummary {
     /// Its key, by which the other lists and the store refer to it.
     pub gpu: String,
@@ -172,6 +179,7 @@ pub struct GpuSummary {
 
 /// All links of one kind from a GPU to one far end.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct LinkSummary {
     /// What they are made of.
     pub kind: LinkKind,
@@ -185,6 +193,7 @@ pub struct LinkSummary {
 
 /// What one process called a GPU.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct AliasSummary {
     /// The process's key.
     pub process: String,
@@ -202,6 +211,7 @@ pub struct AliasSummary {
 
 /// All executions of one kernel.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct KernelSummary {
     /// The kernel, demangled.
     pub name: String,
@@ -218,6 +228,7 @@ pub struct KernelSummary {
 
 /// The executions of one kernel on one GPU.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct KernelOnGpu {
     /// The GPU's key.
     pub gpu: String,
@@ -229,6 +240,7 @@ pub struct KernelOnGpu {
 
 /// All transfers of one kind.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct TransferSummary {
     /// The kind.
     pub kind: TransferKind,
@@ -247,6 +259,7 @@ pub struct TransferSummary {
 
 /// All calls of one function, or all ranges of one name.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct NamedTime {
     /// The name.
     pub name: String,
@@ -261,6 +274,7 @@ pub struct NamedTime {
 
 /// The calls in which one operator asked for kernels or transfers itself, and not through another.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct OperatorSummary {
     /// The operator.
     pub name: String,
@@ -275,6 +289,7 @@ pub struct OperatorSummary {
 
 /// The GPU work that all ranks asked for in one step.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct StepSummary {
     /// Its number.
     pub step: u32,
@@ -292,6 +307,7 @@ pub struct StepSummary {
 
 /// One recorded process.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct ProcessSummary {
     /// Its key.
     pub process: String,
@@ -328,4 +344,26 @@ impl Summary {
         self.groups.iter_mut().for_each(|groups| groups.truncate(count));
         self.job.iter_mut().for_each(|job| job.collectives.truncate(count));
     }
+
+    /// The same, but each GPU keeps `count` idle gaps of its own.
+    pub fn keep_top_of_each_gpu(&mut self, count: usize) {
+        let gaps = std::mem::take(&mut self.idle_gaps);
+        self.keep_top(count);
+        self.idle_gaps = longest_gaps(gaps, |gap| gap.gpu.clone(), count, count).collect();
+    }
+}
+
+/// Of gaps that are sorted by falling length: the first `of_all`, and the first `of_each` of each GPU.
+fn longest_gaps<Gap, Gpu: Eq + Hash>(
+    gaps: Vec<Gap>,
+    gpu_of: impl Fn(&Gap) -> Gpu,
+    of_all: usize,
+    of_each: usize,
+) -> impl Iterator<Item = Gap> {
+    let mut counts = FxHashMap::<_, usize>::default();
+    gaps.into_iter().enumerate().filter_map(move |(index, gap)| {
+        let count = counts.entry(gpu_of(&gap)).or_default();
+        *count += 1;
+        (index < of_all || *count <= of_each).then_some(gap)
+    })
 }

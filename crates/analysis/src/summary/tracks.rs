@@ -8,6 +8,7 @@ use wavetap_profile::{Catalog, Finding, GpuId, NameId, ProcessId, Quantity, Samp
 
 /// One track of a GPU.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct TrackSummary {
     /// What it shows, with the unit.
     pub quantity: Quantity,

@@ -22,6 +22,7 @@ pub struct CompiledKernel {
 
 /// What a kernel needs of a compute unit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Resources {
     /// Vector registers of a work-item, without accumulation registers.
     pub vgprs: Option<u32>,

@@ -31,6 +31,7 @@ pub struct Occupancy {
 
 /// A resource that limits occupancy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 pub enum Limiter {
     /// The size of a workgroup: only so many fit, or they do not divide the slots.

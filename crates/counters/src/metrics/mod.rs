@@ -113,6 +113,7 @@ impl Unit {
 
 /// The metrics of one hardware block, or an overview.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Panel {
     /// Such as `l2`.
     pub id: &'static str,
@@ -124,6 +125,7 @@ pub struct Panel {
 
 /// A part of a panel.
 #[derive(Clone, Copy, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Table {
     /// Such as `l2.traffic`.
     pub id: &'static str,
@@ -133,6 +135,7 @@ pub struct Table {
 
 /// What counts are divided by.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 pub enum Normalization {
     /// Nothing: the count of one dispatch.

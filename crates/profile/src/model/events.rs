@@ -195,6 +195,15 @@ pub struct Call {
     pub stack: Option<u32>,
 }
 
+/// What runs calls or GPU work one after another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Executor {
+    /// With the thread's id.
+    Thread(ProcessId, u32),
+    /// With the stream's number, or failing that the queue's.
+    Stream(GpuId, ProcessId, Option<u32>),
+}
+
 words! {
     /// What a [`Call`] does.
     CallKind {

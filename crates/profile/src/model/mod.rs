@@ -6,6 +6,7 @@ macro_rules! words {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
         pub enum $name {
             $($(#[$doc])* #[serde(rename = $word)] $variant,)*
         }
@@ -51,7 +52,8 @@ pub use ceiling::{Basis, Ceiling, Roof};
 pub use collective::{Collective, Operation};
 pub use counters::{CountedDispatch, CounterColumn, Counters, Property};
 pub use events::{
-    Call, CallKind, Caller, Dispatch, Event, Lane, Range, Transfer, TransferKind, Unfinished,
+    Call, CallKind, Caller, Dispatch, Event, Executor, Lane, Range, Transfer, TransferKind,
+    Unfinished,
 };
 pub use finding::{Finding, Severity};
 pub use gpu::{Aliases, GpuEntry, Identity, place};

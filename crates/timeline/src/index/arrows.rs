@@ -12,10 +12,12 @@ use crate::lanes::Side;
 
 /// A slice: its row, its ordinal in the row, and its start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Spot(pub usize, pub u64, pub u64);
 
 /// A call, and a piece of work that it caused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Arrow(pub Spot, pub Spot);
 
 /// A graph launch may cause more work than this, whose own arrows still lead back to it.

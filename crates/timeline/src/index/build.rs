@@ -1,5 +1,6 @@
 //! From events to an [`Index`], each lane by itself.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::ops::RangeInclusive;
 
@@ -11,7 +12,9 @@ use crate::events::Closed;
 use crate::lanes::{GroupKey, Naming, users};
 use crate::rows::Rows;
 use crate::spool::{Occurrence, Spool};
-use crate::{Description, Events};
+use crate::subject::Subject;
+use crate::track::lanes_of;
+use crate::{Description, Events, Track};
 
 /// The largest integer up to which a JavaScript number holds them all: 104 days.
 const EXACT_NS: u64 = 1 << 53;
@@ -22,10 +25,11 @@ const KEPT_ONE_IN: usize = 8;
 
 impl Events {
     /// Works the coarse levels out. A slice's label is its subject's number.
-    pub fn index(self, catalog: &Catalog) -> io::Result<Index> {
+    pub fn index(self, catalog: &Catalog, tracks: Vec<Track>) -> io::Result<Index> {
         let mut catalog = catalog.clone();
         let earlier_findings = catalog.findings.len();
-        let Closed { subjects, mut lanes, spool, extent } = self.close(&mut catalog, u64::MAX)?;
+        let Closed { subjects, mut lanes, spool, extent } =
+            self.close(&mut catalog, u64::MAX, tracks)?;
         let own_findings = catalog.findings.drain(earlier_findings..);
         let mut caveats: Vec<_> = own_findings.map(|finding| finding.message).collect();
         caveats.extend((extent.duration() > EXACT_NS).then(|| {
@@ -40,13 +44,13 @@ impl Events {
         let mean = lanes.values().map(|lane| lane.slices()).sum::<usize>() / lanes.len().max(1);
         let grown = on_all_cores(Vec::from_iter(lanes), |(place, slices)| {
             let most_kept = (slices.slices() + mean) / KEPT_ONE_IN;
-            let (side, is_track) = (place.side(), place.is_track());
-            let mut lane = IndexedLane { slices, side, is_track, extent, sections: Vec::new() };
+            let (side, is_sensor) = (place.side(), place.is_sensor());
+            let mut lane = IndexedLane { slices, side, is_sensor, extent, sections: Vec::new() };
             lane.grow(&spool, place.rows(), most_kept).map(|trees| (place, lane, trees))
         })?;
 
         let (mut groups, mut lanes, mut rows) = (Vec::new(), Vec::new(), Vec::new());
-        let mut last_group = None;
+        let (mut last_group, mut lane_of) = (None, BTreeMap::new());
         for (place, lane, trees) in grown.into_iter().filter(|(.., trees)| !trees.is_empty()) {
             if last_group.replace(place.group) != Some(place.group) {
                 groups.push(group(place.group, &catalog, &names));
@@ -55,14 +59,17 @@ impl Events {
                 (groups.len() - 1, names.lane(place.lane, users[&place.group].len() > 1));
             let totals = trees
                 .iter()
-                .filter(|_| lane.is_track)
+                .filter(|_| lane.is_sensor)
                 .flat_map(|it| &it.1.stretches)
                 .flat_map(|it| it.totals());
             let peak = totals.filter_map(|(label, ..)| subjects[label].value()).max();
+            lane_of.insert(place, (group, groups[group].lanes.len()));
             groups[group].lanes.push(Lane {
                 name,
+                kind: place.kind().into(),
                 rows: (rows.len()..).take(trees.len()).collect(),
                 peak,
+                about: BTreeSet::new(),
             });
             rows.extend(trees.into_iter().map(|(slot, tree)| Row {
                 tree,
@@ -75,11 +82,24 @@ impl Events {
         let origin = catalog.recorded().map_or(extent.start, |recorded| recorded.start);
         let (length_ns, origin_ns) = (extent.duration(), origin.abs_diff(extent.start));
         let slices = rows.iter().map(|row| row.tree.slices).sum();
-        let layout = Layout { length_ns, origin_ns, slices, groups, caveats };
+        let rows_about = |subject: &Subject| match subject {
+            Subject::Note(.., Some(executor)) => (lanes_of(*executor)
+                .filter_map(|it| lane_of.get(&it)))
+            .flat_map(|&(group, lane)| groups[group].lanes[lane].rows.clone())
+            .collect(),
+            _ => Vec::new(),
+        };
         let labels = on_all_cores(Vec::from_iter(&subjects), |subject| {
             let Description { category, name, args } = subject.describe(&catalog);
-            Ok(Label { category: category.into(), name, args: serde_json::to_string(&args)? })
+            let args = serde_json::to_string(&args)?;
+            Ok(Label { category: category.into(), name, args, about: rows_about(subject) })
         })?;
+        for (subject, label) in subjects.iter().zip(&labels).filter(|it| !it.1.about.is_empty()) {
+            if let Some(&(group, lane)) = lane_of.get(&subject.place()) {
+                groups[group].lanes[lane].about.extend(&label.about);
+            }
+        }
+        let layout = Layout { length_ns, origin_ns, slices, groups, caveats };
         Ok(Index { layout, labels, rows, lanes, spool })
     }
 }
@@ -131,8 +151,8 @@ impl IndexedLane {
         by_slot.iter_mut().for_each(Vec::clear);
         for slice in all {
             let span =
-                if self.is_track { slice.span.intersection(self.extent) } else { slice.span };
-            if self.is_track && span.duration() == 0 {
+                if self.is_sensor { slice.span.intersection(self.extent) } else { slice.span };
+            if self.is_sensor && span.duration() == 0 {
                 continue;
             }
             let spill = rows.place(span, false);
@@ -154,6 +174,7 @@ fn group(key: GroupKey, catalog: &Catalog, names: &Naming) -> Group {
         GroupKey::Gpu(id) => {
             (names.gpu(id), catalog[id].gpu.host.clone(), Some(catalog[id].key.clone()))
         }
+        GroupKey::Tracks => ("Analysis".to_owned(), None, None),
         GroupKey::Findings => Default::default(),
     };
     let process = match key {

@@ -21,6 +21,7 @@ pub struct Window {
 
 /// The pieces of some rows in a stretch of time.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Frame {
     /// The rows that were asked for.
     pub rows: Vec<RowFrame>,
@@ -30,6 +31,7 @@ pub struct Frame {
 
 /// The pieces of a row, as columns. A piece is a slice, or a run of slices too short to tell apart.
 #[derive(Debug, Default, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct RowFrame {
     /// The row.
     pub row: usize,

@@ -15,6 +15,7 @@ mod totals;
 mod tree;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::RangeInclusive;
 
@@ -57,7 +58,7 @@ struct IndexedLane {
     slices: spool::Lane,
     /// Which end of an arrow they can be.
     side: Option<Side>,
-    is_track: bool,
+    is_sensor: bool,
     /// That of the timeline.
     extent: Span,
     sections: Vec<Section>,
@@ -76,6 +77,7 @@ struct Section {
 
 /// The groups, lanes and rows of a timeline, from the top.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Layout {
     /// How long the timeline is.
     pub length_ns: u64,
@@ -91,6 +93,7 @@ pub struct Layout {
 
 /// A process or a GPU.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Group {
     /// Its heading.
     pub name: String,
@@ -106,17 +109,24 @@ pub struct Group {
 
 /// A thread, a stream or a queue.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Lane {
     /// Its heading.
     pub name: String,
+    /// `thread`, `stack`, `stream`, `sensor`, `notes`, or the kind of a [`Track`](crate::Track).
+    #[cfg_attr(feature = "ts", ts(type = "string"))]
+    pub kind: Cow<'static, str>,
     /// Its rows: one for each depth of nesting, then those for overlaps.
     pub rows: Vec<usize>,
-    /// If it is a track, its greatest value. Each of its slices has an argument `value`.
+    /// If it is a sensor, its greatest value. Each of its slices has an argument `value`.
     pub peak: Option<u64>,
+    /// If it is a [`Track`](crate::Track), all the rows that its slices are about.
+    pub about: BTreeSet<usize>,
 }
 
 /// What a slice says, apart from its time.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Label {
     /// What kind of event it is, such as `kernel`.
     pub category: Cow<'static, str>,
@@ -124,7 +134,10 @@ pub struct Label {
     pub name: String,
     /// What else is known of it: pairs of a name and a value, in JSON, which takes the least room.
     #[serde(serialize_with = "as_json")]
+    #[cfg_attr(feature = "ts", ts(type = "[string, string | number][]"))]
     args: String,
+    /// For a slice of a [`Track`](crate::Track), the rows of the thread or stream that it is about.
+    pub about: Vec<usize>,
 }
 
 fn as_json<S: Serializer>(json: &str, to: S) -> Result<S::Ok, S::Error> {
@@ -136,6 +149,7 @@ fn as_json<S: Serializer>(json: &str, to: S) -> Result<S::Ok, S::Error> {
 
 /// One slice, with the arrows that start or end at it.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Slice {
     /// When it began.
     pub start_ns: u64,

@@ -19,6 +19,7 @@ pub enum Direction {
 
 /// The result of a search.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Found {
     /// How many slices match.
     pub matches: u64,

@@ -13,6 +13,7 @@ use crate::subject::TRACK;
 
 /// The slices that reach into a stretch of time, by name.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct RangeTotals {
     /// GPU work before host work, then by falling time.
     pub names: Vec<NameTotal>,
@@ -22,6 +23,7 @@ pub struct RangeTotals {
 
 /// The slices of one name in one group.
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct NameTotal {
     /// The group, by its place in the layout.
     pub group: usize,

@@ -44,9 +44,9 @@ export class Listing {
     const headings = html(
       "div",
       "row headings",
-      html("span", "heat", `Share of ${code.dispatch.unit}`),
+      html("span", "heat", "Share"),
       html("span", "count", code.isTimed ? "Hits" : "Samples"),
-      code.isTimed && html("span", { class: "each", title: "Cycles for each hit" }, "Each"),
+      code.isTimed && html("span", "each", "Cycles/hit"),
       html("span", "address", hasPlaces && "Address"),
       html("span", "text", code.dispatch.is_listing ? "Instruction" : "Instruction, by cost"),
     );

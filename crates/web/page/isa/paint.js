@@ -6,9 +6,26 @@ import { nameOf } from "./code.js";
 
 /** @import { Code } from "./code.js" */
 
-const NAMES_WIDTH = 58;
+export const NAMES_WIDTH = 96;
 const RULER = 18;
-const TALLEST_LANE = 18;
+const LANE = 12;
+const ENLARGED_LANE = 28;
+/** In which a wave executes nothing. These are drawn as a thin line, and the others fill the lane. */
+const STALLS = new Set([
+  "memory",
+  "stores",
+  "scalar_memory",
+  "lds",
+  "lds_or_scalar_memory",
+  "memory_issue",
+  "lds_issue",
+  "barrier",
+  "dependency",
+  "fetch",
+  "arbitration",
+  "pause",
+  "idle",
+]);
 const SIMD_GAP = 4;
 const NARROWEST_TEXT = 36;
 
@@ -18,22 +35,28 @@ export class Chart {
    * @param {WaveLane[]} lanes
    * @param {Stretch} time
    * @param {number} width
-   * @param {boolean} isTall Whether the lanes are readable however many there are.
+   * @param {{fits: boolean, enlarged: Set<number>}} sizes With `fits`, all lanes share the room.
    */
-  constructor(lanes, time, width, isTall) {
+  constructor(lanes, time, width, { fits, enlarged }) {
     this.lanes = lanes;
     this.time = time;
     this.width = width;
     this.steps = Math.max(1, width - NAMES_WIDTH);
     this.scale = this.steps / (time[1] - time[0]);
-    const room = isTall ? TALLEST_LANE : Math.floor((innerHeight * 0.2) / lanes.length);
-    this.laneHeight = Math.max(3, Math.min(TALLEST_LANE, room));
+    const room = Math.floor((innerHeight * 0.17) / lanes.length);
+    const usual = Math.max(fits ? 3 : LANE, Math.min(18, room));
+    this.heights = lanes.map((_, index) => (enlarged.has(index) ? ENLARGED_LANE : usual));
     let bottom = RULER;
-    this.tops = lanes.map((_, index) => {
-      bottom += this.laneHeight + (this.startsSimd(index) ? SIMD_GAP : 0);
-      return bottom - this.laneHeight;
+    this.tops = this.heights.map((height, index) => {
+      bottom += height + (this.startsSimd(index) ? SIMD_GAP : 0);
+      return bottom - height;
     });
     this.height = bottom;
+  }
+
+  /** @param {number} y */
+  laneAt(y) {
+    return this.tops.findIndex((top, index) => y >= top && y < top + this.heights[index]);
   }
 
   /** @param {number} index */
@@ -59,7 +82,7 @@ export class Chart {
    * @param {number} y
    */
   pieceAt(x, y) {
-    const lane = this.lanes[this.tops.findIndex((top) => y >= top && y < top + this.laneHeight)];
+    const lane = this.lanes[this.laneAt(y)];
     const index = lane?.starts.findLastIndex((start) => start <= this.cycleAt(x + 0.5)) ?? -1;
     if (index < 0 || x < NAMES_WIDTH) return null;
     return lane.starts[index] + lane.lengths[index] >= this.cycleAt(x - 1) ? { lane, index } : null;
@@ -70,29 +93,26 @@ export class Chart {
  * @param {HTMLCanvasElement} canvas
  * @param {Chart} chart
  * @param {Code} code
- * @param {{origin: number, singlesOut: boolean}} scene
+ * @param {{origin: number, singlesOut: boolean, scrolled: number}} scene
  */
-export function paintWaves(canvas, chart, code, { origin, singlesOut }) {
+export function paintWaves(canvas, chart, code, { origin, singlesOut, scrolled }) {
   const pen = begin(canvas, chart.width, chart.height);
   const [from, to] = chart.time;
   const [dim, stay, other] = ["dim", "line", "cause-other"].map(themed);
-  for (const cycle of ticks([from - origin, to - origin], chart.steps / 110).values) {
-    pen.fillStyle = dim;
-    pen.fillText(count(cycle), chart.x(cycle + origin) + 4, RULER / 2);
-    pen.fillStyle = stay;
-    pen.fillRect(chart.x(cycle + origin), 2, 1, chart.height);
-  }
+  const marks = ticks([from - origin, to - origin], chart.steps / 110).values;
+  pen.fillStyle = stay;
+  for (const cycle of marks) pen.fillRect(chart.x(cycle + origin), 2, 1, chart.height);
   const colours = new Map(
     code.dispatch.causes.map((it) => [it.cause, themed(`cause-${it.cause}`)]),
   );
-  const height = chart.laneHeight - 1;
   chart.lanes.forEach((lane, place) => {
-    const top = chart.tops[place];
+    const [top, height] = [chart.tops[place], chart.heights[place] - 1];
     pen.globalAlpha = 1;
     pen.fillStyle = dim;
     if (chart.startsSimd(place))
       pen.fillText(`SIMD ${lane.simd}`, 0, top + Math.max(5, height / 2));
-    else if (height >= 12) pen.fillText(`slot ${lane.slot}`, 8, top + height / 2);
+    if (height >= LANE - 1) pen.fillText(`slot ${lane.slot}`, 50, top + height / 2);
+    pen.globalAlpha = 0.5;
     pen.fillStyle = stay;
     for (const [start, end] of lane.stays) {
       if (end <= from || start >= to) continue;
@@ -109,14 +129,28 @@ export function paintWaves(canvas, chart, code, { origin, singlesOut }) {
       if (width === 0 && (isFaded || !singlesOut)) return;
       const busy = 1 - lane.idle[index] / Math.max(1, length);
       pen.globalAlpha = isFaded ? 0.22 : 0.4 + 0.6 * busy;
-      pen.fillStyle = colours.get(row?.cause ?? "") || other;
+      pen.fillStyle = colours.get(row?.cause ?? "other") || other;
       const gap = width > 5 && height > 8 ? 1 : 0;
-      pen.fillRect(left, top, Math.max(1, width - gap), height);
-      if (row && width >= NARROWEST_TEXT && height >= 12 && lane.counts[index] === 1) {
+      const isStall = STALLS.has(row?.cause ?? "");
+      const filled = isStall ? Math.max(1, Math.round(height / 4)) : height;
+      pen.fillRect(left, top + height - filled, Math.max(1, width - gap), filled);
+      if (row && width >= NARROWEST_TEXT && height >= 16 && lane.counts[index] === 1) {
         pen.globalAlpha = 1;
-        pen.fillStyle = isFaded ? dim : "#10151c";
-        pen.fillText(fitted(pen, nameOf(row), width - 8), left + 4, top + height / 2 + 0.5);
+        pen.fillStyle = isFaded || isStall ? dim : "#10151c";
+        pen.fillText(
+          fitted(pen, nameOf(row), width - 8),
+          left + 4,
+          top + height / 2 - (isStall ? 2 : 0),
+        );
       }
     });
   });
+  // The ruler stays in sight while the lanes scroll.
+  Object.assign(pen, { globalAlpha: 1, fillStyle: themed("card") });
+  pen.fillRect(0, scrolled, chart.width, RULER);
+  pen.fillStyle = dim;
+  for (const cycle of marks) {
+    pen.fillRect(chart.x(cycle + origin), scrolled + 4, 1, RULER - 4);
+    pen.fillText(count(cycle), chart.x(cycle + origin) + 4, scrolled + RULER / 2);
+  }
 }

@@ -1,7 +1,7 @@
 // The picked instruction in detail, and the costliest instructions and loops.
 
 import { html, show } from "../dom.js";
-import { count, counted, percent } from "../format.js";
+import { compact, count, counted, percent } from "../format.js";
 import { facts, prose } from "../parts.js";
 import { addressOf, assembly, colourOf, heat, mean, nameOf, withoutFolder } from "./code.js";
 
@@ -11,11 +11,15 @@ import { addressOf, assembly, colourOf, heat, mean, nameOf, withoutFolder } from
 const MOST_HOT = 6;
 const MOST_LINES = 5;
 const MOST_LOOPS = 4;
+const MOST_CHANGES = 4;
 const MOST_TIED = 3;
 const NO_LINES = "For source lines, compile with `-g` on AMD, or `-lineinfo` on NVIDIA.";
 
-/** @param {Code} code */
-export function sidePane(code) {
+/**
+ * @param {Code} code
+ * @param {Profile} profile
+ */
+export function sidePane(code, profile) {
   const { ranked, listing, rows, dispatch } = code;
   const hot = ranked.slice(0, MOST_HOT).map((row) => {
     const bar = heat(row.share, ranked[0].share, colourOf(row.cause));
@@ -48,6 +52,7 @@ export function sidePane(code) {
     "aside",
     "card",
     details,
+    listing.baseline && comparison(listing.baseline, profile),
     section("Costliest", hot),
     section(
       "Source lines",
@@ -56,6 +61,29 @@ export function sidePane(code) {
     section("Loops", loops),
     noLines,
   );
+}
+
+/**
+ * The causes and the source lines whose cost has changed most.
+ * @param {ComparedKernel} compared
+ * @param {Profile} profile
+ */
+function comparison({ figures }, { baseline }) {
+  const size = (/** @type {ComparedFigure} */ it) => Math.abs((it.new ?? 0) - (it.old ?? 0));
+  const rows = ["Spent on", "Source line"].flatMap((heading) =>
+    figures
+      .filter((it) => it.table === heading)
+      .sort((a, b) => Number(b.id === "all") - Number(a.id === "all") || size(b) - size(a))
+      .slice(0, MOST_CHANGES),
+  );
+  const row = (/** @type {ComparedFigure} */ it) =>
+    html(
+      "div",
+      { class: "row", title: it.id },
+      html("span", "text", it.id),
+      `${compact(it.old)} → ${compact(it.new)}`,
+    );
+  return section(`Against ${baseline}, in ${rows[0]?.unit}`, rows.map(row));
 }
 
 /** @param {Code} code */
@@ -109,7 +137,10 @@ function tied(code, title, rows) {
   const links = rows
     .slice(0, MOST_TIED)
     .map((row) => link(code, row, html("span", "text", assembly(row))));
-  return section(rows.length > MOST_TIED ? `${title} ${count(rows.length)}, first` : title, links);
+  return section(
+    rows.length > MOST_TIED ? `${title} (${MOST_TIED} of ${count(rows.length)})` : title,
+    links,
+  );
 }
 
 /**

@@ -57,7 +57,10 @@ export async function isa(context) {
   }
 
   const [trace, position] = numbers("at", 2) ?? [];
-  const code = new Code(dispatch, listing, trace === dispatch.trace ? position : undefined);
+  const ofLine = listing.instructions.find((it) => it.program_source === setting("line"));
+  const first =
+    trace === dispatch.trace ? position : setting("line") ? ofLine?.position : undefined;
+  const code = new Code(dispatch, listing, first);
   code.follow(() => remember({ at: `${dispatch.trace}_${code.picked.position}` }));
   const rows = new Listing(code, signal);
   const waves = listing.engines.length > 0 ? await new Waves(code, context).load() : null;
@@ -65,7 +68,7 @@ export async function isa(context) {
   rows.element.querySelector(".headings")?.append(field);
   document.addEventListener("keydown", keys(code, rows, waves, field), { signal });
   const beside = listing.lines.length > 0 && sourcePane(code);
-  const panes = html("div", "panes", beside, rows.element, sidePane(code));
+  const panes = html("div", "panes", beside, rows.element, sidePane(code, context.profile));
   return html("div", "page isa", top, panes, waves?.element);
 }
 
@@ -115,7 +118,7 @@ function heading(dispatch, all, { profile, kernels }) {
       html("span", "hint", about.filter(Boolean).join(" · ")),
       kernel !== null && kernels.all.some((it) => it.name === kernel) && kernelLinks(kernel, gpu),
     ),
-    diagnosis(dispatch.diagnosis),
+    diagnosis(dispatch.diagnosis, profile),
     html("p", "verdict", prose(verdict)),
     causes.length > 0 && [html("div", "causes", causes.map(part)), html("div", "legend", legend)],
   );

@@ -5,7 +5,7 @@ import { count, counted } from "../format.js";
 import { chooser, problem, prose } from "../parts.js";
 import { numbers, remember, setting } from "../state.js";
 import { addressOf, nameOf } from "./code.js";
-import { Chart, paintWaves } from "./paint.js";
+import { Chart, NAMES_WIDTH, paintWaves } from "./paint.js";
 
 /** @import { Code } from "./code.js" */
 
@@ -27,11 +27,13 @@ export class Waves {
   #frame = html("div", "chart", this.#canvas);
   #tooltip = html("div", { class: "tooltip", hidden: true });
   #toggle = html("button", { class: "button", "aria-pressed": "false" }, "Only the picked");
-  #tall = html(
+  #fit = html(
     "button",
-    { class: "button", "aria-pressed": String(setting("lanes") === "tall") },
-    "Tall lanes",
+    { class: "button", "aria-pressed": `${setting("lanes") === "fit"}` },
+    "Fit all",
   );
+  /** The indices of the lanes that were enlarged. @type {Set<number>} */
+  #enlarged = new Set();
 
   /**
    * @param {Code} code
@@ -57,20 +59,24 @@ export class Waves {
       "toolbar",
       html("h2", {}, `${counted(waves, "wave")} over ${count(end_cycle - begin_cycle)} cycles`),
       engines.length > 1 && chooser("Shader engine", "engine", options, shader_engine),
-      html("span", "hint", has_stream ? "Drag to pan, wheel to zoom, click to pick" : prose(raw)),
+      html(
+        "span",
+        "hint",
+        has_stream ? "A thin line is a stall. Click a slot's name to enlarge it" : prose(raw),
+      ),
       has_stream && this.#toggle,
-      waves > 1 && this.#tall,
+      waves > 1 && this.#fit,
       html("button", { class: "button", onclick: () => this.showAll() }, "Zoom out"),
     );
     this.element = html("section", "card waves", heading, this.#frame, this.#tooltip);
     this.#toggle.addEventListener("click", () => this.singleOut());
-    this.#tall.addEventListener("click", () => {
-      const isTall = setting("lanes") !== "tall";
-      remember({ lanes: isTall ? "tall" : null });
-      this.#tall.ariaPressed = String(isTall);
-      this.#canvas.style.height = `${this.#chart().height}px`;
+    this.#fit.addEventListener("click", () => {
+      const fits = setting("lanes") !== "fit";
+      remember({ lanes: fits ? "fit" : null });
+      this.#fit.ariaPressed = String(fits);
       this.#paint();
     });
+    this.#frame.addEventListener("scroll", () => this.#paint());
     code.follow(() => this.#singlesOut && this.#paint());
     this.#listen();
   }
@@ -162,11 +168,16 @@ export class Waves {
   }
 
   #chart() {
-    return new Chart(this.#lanes, this.time, this.#frame.clientWidth, setting("lanes") === "tall");
+    const sizes = { fits: setting("lanes") === "fit", enlarged: this.#enlarged };
+    return new Chart(this.#lanes, this.time, this.#frame.clientWidth, sizes);
   }
 
   #paint() {
-    const scene = { origin: this.whole[0], singlesOut: this.#singlesOut };
+    const scene = {
+      origin: this.whole[0],
+      singlesOut: this.#singlesOut,
+      scrolled: this.#frame.scrollTop,
+    };
     paintWaves(this.#canvas, this.#chart(), this.code, scene);
   }
 
@@ -175,6 +186,8 @@ export class Waves {
     /** @type {Maybe<{x: number, time: Stretch, hasMoved: boolean}>} */
     let drag = null;
     const onWheel = (/** @type {WheelEvent} */ event) => {
+      // Over the names, the wheel scrolls the lanes.
+      if (event.offsetX < NAMES_WIDTH) return;
       event.preventDefault();
       const steps = (/** @type {number} */ delta) => Math.max(-1, Math.min(1, delta / 100));
       if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) this.pan(steps(event.deltaX));
@@ -195,6 +208,11 @@ export class Waves {
     canvas.addEventListener("pointerup", ({ offsetX, offsetY }) => {
       const found = drag && !drag.hasMoved && this.#chart().pieceAt(offsetX, offsetY);
       if (found) this.code.pick(found.lane.positions[found.index]);
+      if (drag && !drag.hasMoved && offsetX < NAMES_WIDTH) {
+        const lane = this.#chart().laneAt(offsetY);
+        if (!this.#enlarged.delete(lane)) this.#enlarged.add(lane);
+        this.#paint();
+      }
       drag = null;
     });
     canvas.addEventListener("pointerleave", () => {

@@ -14,7 +14,7 @@ const NEAR = [
 
 /**
  * Gives nothing if none of its metrics was measured.
- * @param {Metric[]} metrics Those of the panel `chart`.
+ * @param {Omit<Metric, "samples">[]} metrics Those of the panel `chart`.
  * @param {boolean} isNvidia
  */
 export function memoryChart(metrics, isNvidia) {
@@ -52,7 +52,7 @@ export function memoryChart(metrics, isNvidia) {
 
 /**
  * @param {string} title
- * @param {Metric[]} metrics
+ * @param {Omit<Metric, "samples">[]} metrics
  * @param {Record<string, string>} style
  */
 function block(title, metrics, style) {
@@ -61,7 +61,7 @@ function block(title, metrics, style) {
 
 /**
  * A link that nothing used is faint, so that the path of the data shows.
- * @param {Metric[]} metrics
+ * @param {Omit<Metric, "samples">[]} metrics
  * @param {Record<string, string>} style
  */
 function link(metrics, style) {
@@ -76,7 +76,7 @@ function link(metrics, style) {
   );
 }
 
-/** @param {Metric} metric */
+/** @param {Omit<Metric, "samples">} metric */
 function line({ id, name, unit, value, percent_of_peak, impossible, missing }) {
   const suffix = value === null ? "" : { "%": "%", "GB/s": " GB/s", cycles: " cyc" }[unit];
   const title = [`${name}, in ${unit}`, id, impossible, value === null && missing];

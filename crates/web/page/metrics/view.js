@@ -1,5 +1,6 @@
 // What limits a kernel, its speed of light, the memory chart, and then every panel.
 
+import { signed } from "../diff.js";
 import { html, show, svg } from "../dom.js";
 import { count, counted, duration, figure, shortName } from "../format.js";
 import {
@@ -9,11 +10,14 @@ import {
   diagnosis,
   gpuTitle,
   insteadOfPick,
+  kernelChoice,
   kernelLinks,
+  moreKernels,
   noCounters,
   ownFindings,
   prose,
   shareCell,
+  toggle,
 } from "../parts.js";
 import { remember, setting } from "../state.js";
 import { figures, table } from "../table.js";
@@ -21,6 +25,10 @@ import { memoryChart } from "./memory.js";
 
 /** @import { Column } from "../table.js" */
 
+/** A metric with what the page adds to it. @typedef {Omit<Metric, "samples"> & {samples?: number, before?: Maybe<number>}} MetricRow */
+
+/** Of each GPU, in the list to choose from. */
+const MOST_KERNELS = 500;
 const PER = ["kernel", "wave", "cycle", "second"];
 /** As the setting `pick`. No kernel has this name. */
 const ALL = "*";
@@ -30,7 +38,11 @@ export async function metrics(context) {
   const { profile, source, filter } = context;
   if (!profile.has_counters) return noCounters(context, "full");
   const per = PER.find((word) => word === setting("per")) ?? PER[0];
-  const { gpus, panels, findings } = await source.get("metrics", { per });
+  const { gpus, panels, findings, more } = await source.get(
+    "metrics",
+    { per },
+    kernelChoice(MOST_KERNELS),
+  );
   const { gpu, chooser: gpuChooser } = chosenGpu(gpus, context);
   if (!gpu) return noCounters(context, "full");
 
@@ -63,24 +75,37 @@ export async function metrics(context) {
       per,
     ),
     field,
+    toggle("Meanings", "meanings", setting("meanings") === "on"),
+    moreKernels(more),
   );
   const own = findings.filter((finding) => (finding.gpu ?? gpu.gpu) === gpu.gpu);
+  /** @type {Maybe<[Record<string, string | number>, Record<string, string>]>} */
+  const which = kernel && [
+    { per, gpu: gpus.indexOf(gpu), kernel: gpu.kernels.indexOf(kernel) },
+    { name: kernel.name },
+  ];
+  const old = which && profile.has_diff ? await source.get("metrics/baseline", ...which) : null;
   const top = [
     ownFindings(own, context),
     toolbar,
     kernel && insteadOfPick(kernel.name, context),
-    verdict(kernel, gpu, profile),
+    verdict(kernel, old, gpu, profile),
   ];
 
+  /** @type {MetricRow[]} */
   let rows = gpu.metrics;
-  if (kernel && gpu.kernels.length > 1) {
-    const question = { per, gpu: gpus.indexOf(gpu), kernel: gpu.kernels.indexOf(kernel) };
-    const readings = await source.get("metrics/kernel", question);
+  if (which && (gpu.kernels.length > 1 || !source.isStored)) {
+    const readings = await source.get("metrics/kernel", ...which);
     const absent = `This file has left its metrics per ${per} out. \`wavetap view\` shows them.`;
     if (!readings) return html("div", "page", top, html("p", "hint", prose(absent)));
     // Channels are of all kernels together.
-    const notOwn = { impossible: undefined, channels: undefined };
+    const isAlone = gpu.kernels.length === 1 && gpu.dispatches === gpu.kernels[0].dispatches;
+    const notOwn = isAlone ? {} : { impossible: undefined, channels: undefined };
     rows = rows.map((metric, index) => ({ ...metric, ...notOwn, ...readings[index] }));
+  }
+  if (old) {
+    const before = new Map(old.metrics.map((it) => [it.id, it.impossible ? null : it.value]));
+    rows = rows.map((metric) => ({ ...metric, before: before.get(metric.id) ?? null }));
   }
   // Only where passes took turns does that differ from the number of runs.
   if (!own.some(({ code }) => code === "rotated")) {
@@ -90,6 +115,7 @@ export async function metrics(context) {
   const body = html("div", "stack");
   const fill = () => {
     const text = field.value.trim().toLowerCase();
+    body.classList.toggle("with-meanings", text !== "" || setting("meanings") === "on");
     show(body, text ? found(rows, panels, text) : everything(rows, panels, gpu, kernel));
   };
   field.addEventListener("input", () => {
@@ -102,11 +128,12 @@ export async function metrics(context) {
 }
 
 /**
- * @param {Maybe<MetricsKernel>} kernel
+ * @param {Maybe<KernelMetrics>} kernel
+ * @param {Maybe<KernelMetrics>} old The same kernel in the baseline.
  * @param {GpuMetrics} gpu
  * @param {Profile} profile
  */
-function verdict(kernel, gpu, profile) {
+function verdict(kernel, old, gpu, profile) {
   const work = [
     gpuTitle(profile, gpu.gpu),
     counted((kernel ?? gpu).dispatches, "counted run"),
@@ -123,22 +150,50 @@ function verdict(kernel, gpu, profile) {
       kernelLinks(kernel.name, gpu.gpu),
     ),
     about,
-    diagnosis(kernel),
+    diagnosis(kernel, profile),
+    old &&
+      html(
+        "p",
+        "baseline",
+        html("b", {}, `In ${profile.baseline}: `),
+        `${meanTime(old)} a run, against ${meanTime(kernel)} now. `,
+        prose(old.limit.sentence),
+      ),
   );
 }
 
+/** @param {KernelMetrics} kernel */
+function meanTime({ total_ns, dispatches }) {
+  return duration(total_ns === null ? null : total_ns / dispatches);
+}
+
 /**
- * @param {Metric[]} rows
+ * @param {MetricRow[]} rows
+ * @returns {(Column<MetricRow> | false)[]}
+ */
+function baselineColumns(rows) {
+  const change = (/** @type {MetricRow} */ { value, before }) =>
+    value === before ? 0 : value !== null && before ? value / before - 1 : null;
+  const isShown = rows.some(({ before }) => before !== undefined);
+  return [
+    isShown && figures("Before", (row) => row.before ?? null, figure),
+    isShown && figures("Change", change, (share) => share !== 0 && signed(share)),
+  ];
+}
+
+/**
+ * @param {MetricRow[]} rows
  * @param {Panel[]} panels
  * @param {GpuMetrics} gpu
- * @param {Maybe<MetricsKernel>} kernel
+ * @param {Maybe<KernelMetrics>} kernel
  */
 function everything(rows, panels, gpu, kernel) {
   const of = (/** @type {string} */ id) => rows.filter(({ panel }) => panel === id);
   const chart = memoryChart(of("chart"), gpu.vendor === "nvidia");
   const light = of("sol").filter(isMeasured);
-  const third = Math.ceil(light.length / 3);
-  const thirds = [0, 1, 2].map((index) => light.slice(index * third, (index + 1) * third));
+  const parts = rows.some(({ before }) => before !== undefined) ? [0, 1] : [0, 1, 2];
+  const size = Math.ceil(light.length / parts.length);
+  const columns = parts.map((index) => light.slice(index * size, (index + 1) * size));
   const rest = panels.filter(({ id }) => id !== "sol" && id !== "chart");
   const absent = rows.filter((row) => !isMeasured(row)).length;
   const hint = `${counted(absent, "metric")} without a value: find one by name to see why.`;
@@ -149,7 +204,7 @@ function everything(rows, panels, gpu, kernel) {
         html(
           "div",
           "light",
-          thirds.map((part) => part.length > 0 && speedOfLight(part, kernel)),
+          columns.map((part) => part.length > 0 && speedOfLight(part, kernel)),
         ),
       ),
     chart && card("Memory chart", chart),
@@ -160,7 +215,7 @@ function everything(rows, panels, gpu, kernel) {
 
 /**
  * The metrics with `text` in their name, their id or rocprof-compute's name, measured or not.
- * @param {Metric[]} rows
+ * @param {MetricRow[]} rows
  * @param {Panel[]} panels
  * @param {string} text
  */
@@ -173,17 +228,17 @@ function found(rows, panels, text) {
     : html("p", "hint", "No metric has that name.");
 }
 
-/** @param {Metric} metric */
+/** @param {MetricRow} metric */
 function isMeasured({ value }) {
   return value !== null;
 }
 
 /**
- * @param {Metric[]} rows
- * @param {Maybe<MetricsKernel>} kernel
+ * @param {MetricRow[]} rows
+ * @param {Maybe<KernelMetrics>} kernel
  */
 function speedOfLight(rows, kernel) {
-  const isLimit = (/** @type {Metric} */ { id }) => id === kernel?.limit.metric;
+  const isLimit = (/** @type {MetricRow} */ { id }) => id === kernel?.limit.metric;
   return table(rows, [
     {
       title: "Metric",
@@ -200,12 +255,13 @@ function speedOfLight(rows, kernel) {
       kind: "number",
       cell: ({ percent_of_peak }) => percent_of_peak !== null && shareCell(percent_of_peak / 100),
     },
+    ...baselineColumns(rows),
     samples(rows),
   ]);
 }
 
 /**
- * @param {Metric[]} rows
+ * @param {MetricRow[]} rows
  * @param {Panel[]} panels
  */
 function tables(rows, panels) {
@@ -220,15 +276,16 @@ function tables(rows, panels) {
 }
 
 /**
- * @param {Metric[]} rows
- * @returns {(Column<Metric> | false)[]}
+ * @param {MetricRow[]} rows
+ * @returns {(Column<MetricRow> | false)[]}
  */
 function columns(rows) {
-  const varies = rows.some(({ min, max }) => min !== max);
+  const varies = rows.some(({ min, max, before }) => min !== max && before === undefined);
   return [
     { title: "Metric", kind: "name", cell: named },
     rows.some(({ channels }) => channels) && { title: "Channels", cell: channelBars },
     { title: "Mean", kind: "number", cell: marked },
+    ...baselineColumns(rows),
     varies && figures("Min", (row) => row.min, figure),
     varies && figures("Max", (row) => row.max, figure),
     {
@@ -240,15 +297,15 @@ function columns(rows) {
 }
 
 /**
- * @param {Metric[]} rows
- * @returns {Column<Metric> | false}
+ * @param {MetricRow[]} rows
+ * @returns {Column<MetricRow> | false}
  */
 function samples(rows) {
   const isShown = rows.some((row) => row.samples !== undefined);
   return isShown && figures("Samples", (row) => row.samples ?? null, count);
 }
 
-/** @param {Metric} metric */
+/** @param {MetricRow} metric */
 function named({ name, description, id, unit, peak, peer_name, note }) {
   const lines = [
     `${name} (${id})`,
@@ -257,12 +314,13 @@ function named({ name, description, id, unit, peak, peer_name, note }) {
     peer_name && `rocprof-compute: ${peer_name}`,
     note,
   ];
-  return html("span", { title: lines.filter(Boolean).join("\n") }, name);
+  const meaning = html("small", "meaning", description);
+  return html("span", { title: lines.filter(Boolean).join("\n") }, html("span", {}, name), meaning);
 }
 
 /**
  * A value that cannot be true stands out.
- * @param {Metric} metric
+ * @param {MetricRow} metric
  */
 function marked({ value, impossible }) {
   return impossible
@@ -270,8 +328,9 @@ function marked({ value, impossible }) {
     : figure(value);
 }
 
-/** @param {Metric} metric */
-function channelBars({ channels = [] }) {
+/** @param {MetricRow} metric */
+function channelBars(metric) {
+  const channels = metric.channels ?? [];
   const most = Math.max(0, ...channels.map(({ value }) => value ?? 0));
   const bars = channels.map(({ value }, index) => {
     const height = most > 0 ? (100 * Math.max(0, value ?? 0)) / most : 0;

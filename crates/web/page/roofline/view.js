@@ -9,8 +9,10 @@ import {
   facts,
   findingList,
   insteadOfPick,
+  kernelChoice,
   kernelLinks,
   kernelName,
+  moreKernels,
   noCounters,
   ownFindings,
   prose,
@@ -23,11 +25,14 @@ import { around } from "./zoom.js";
 
 /** @import { Column } from "../table.js" */
 
+/** Of each GPU. More would only cover each other in the chart. */
+const MOST_KERNELS = 500;
+
 /** @type {View} */
 export async function roofline(context) {
   const { profile, source, filter } = context;
   if (!profile.has_counters) return noCounters(context, "roofline");
-  const { gpus, findings } = await source.get("roofline");
+  const { gpus, findings, more } = await source.get("roofline", {}, kernelChoice(MOST_KERNELS));
   const { gpu, chooser } = chosenGpu(gpus, context);
   if (!gpu) return noCounters(context, "roofline");
 
@@ -42,7 +47,7 @@ export async function roofline(context) {
   const [about, list] = [html("div"), html("div")];
   const pick = (/** @type {RoofKernel} */ kernel) => {
     drawn?.highlight(kernel);
-    show(about, insteadOfPick(kernel.name, context), details(kernel, gpu));
+    show(about, insteadOfPick(kernel.name, context), details(kernel, gpu, profile));
   };
   const onPick = (/** @type {RoofKernel} */ kernel) => {
     (isZoomed ? go : remember)({ pick: kernel.name, on: gpus.length > 1 ? gpu.gpu : null });
@@ -69,7 +74,7 @@ export async function roofline(context) {
     isZoomed ? "Show all" : "Zoom to the kernel",
   );
   const heading = html("div", "toolbar spread", html("h2", {}, gpu.label), chooser, drawn && zoom);
-  const listed = card(counted(kernels.length, "kernel"), list);
+  const listed = card(counted(kernels.length, "kernel"), list, moreKernels(more));
   listed.classList.add("listed");
   return html(
     "div",
@@ -129,7 +134,7 @@ function columns(gpu) {
     intensity("l1"),
     intensity("l2"),
     intensity("hbm"),
-    figures("HBM GB/s", (row) => row.gbps.hbm, figure),
+    figures("HBM GB/s", (row) => row.gbps.hbm ?? null, figure),
     { title: "Nearest roof", cell: (row) => roofName(gpu, row.nearest_roof) },
     figures("Reached", nearness, shareCell),
   ];
@@ -138,15 +143,16 @@ function columns(gpu) {
 /**
  * @param {RoofKernel} kernel
  * @param {GpuRoofline} gpu
+ * @param {Profile} profile
  */
-function details(kernel, gpu) {
+function details(kernel, gpu, profile) {
   const { name, impossible, note, nearest_roof, compute_roof, points } = kernel;
   const rate = isInteger(kernel) ? kernel.giops : kernel.gflops;
   return card(
     null,
     html("p", "full-name", name),
     kernelLinks(name, gpu.gpu),
-    diagnosis(kernel),
+    diagnosis(kernel, profile),
     facts([
       [
         "Nearest roof",
@@ -164,9 +170,9 @@ function details(kernel, gpu) {
           cell: ({ level }) => [levelMark(level), levelName(level, gpu)],
         },
         figures("Ops/B", (point) => point.intensity, figure),
-        figures("GB/s", (point) => kernel.gbps[point.level], figure),
+        figures("GB/s", (point) => kernel.gbps[point.level] ?? null, figure),
       ]),
-    impossible && findingList([{ severity: "error", code: "", message: impossible, gpu: null }]),
+    impossible && findingList([{ severity: "error", message: impossible }]),
     note && html("p", "hint", prose(note)),
   );
 }

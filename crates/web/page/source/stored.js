@@ -1,7 +1,7 @@
 // The data source of an HTML file: it looks up what the server would have been asked for.
 
-import { searchable } from "../format.js";
 import { hold } from "../timeline/pieces.js";
+import { searchPieces, totalsOfPieces } from "./walks.js";
 
 export function hasStoredAnswers() {
   return document.getElementById("profile") !== null;
@@ -24,11 +24,26 @@ export function storedSource() {
     return whole;
   }
 
+  /** @param {number[]} rows */
+  async function piecesOf(rows) {
+    const held = await frame();
+    return rows.flatMap((row) => held.rows.get(row) ?? []);
+  }
+
+  /** @type {Map<string, ReturnType<typeof unpack>>} */
+  const answers = new Map();
+  /** @param {string} id */
+  function answer(id) {
+    const known = answers.get(id) ?? unpack(id);
+    answers.set(id, known);
+    return known;
+  }
+
   return {
     isStored: true,
     labels,
     frame,
-    get: (route, question = {}) => unpack([route, ...Object.values(question)].join("/")),
+    get: (route, question = {}) => answer([route, ...Object.values(question)].join("/")),
     async slice(row, ordinal) {
       const { rows, arrows } = await frame();
       const pieces = rows.get(row);
@@ -42,36 +57,12 @@ export function storedSource() {
         arrows: arrows?.filter((ends) => ends.some(isOwn)) ?? [],
       };
     },
-    async search(rows, text, filter, from, direction) {
-      const held = await frame();
-      const part = searchable(text);
-      const fitting = [...labels].filter(
-        ([, { category, name }]) =>
-          searchable(name).includes(part) &&
-          (category === "kernel" ? filter.keepsKernel(name) : part || filter.kernel === null),
-      );
-      const ids = new Set(fitting.map(([id]) => id));
-      /** @type {Spot[]} */
-      const spots = [];
-      for (const pieces of rows.flatMap((row) => held.rows.get(row) ?? [])) {
-        pieces.labels.forEach((label, index) => {
-          if (pieces.counts[index] === 1 && ids.has(label)) spots.push(pieces.spot(index));
-        });
-      }
-      const order = (/** @type {Spot} */ a, /** @type {Spot} */ b) =>
-        (a[2] - b[2] || a[0] - b[0] || a[1] - b[1]) * (direction === "next" ? 1 : -1);
-      const nearest = Math.max(
-        0,
-        spots.sort(order).findIndex((spot) => order(spot, from) > 0),
-      );
-      return {
-        matches: spots.length,
-        before: direction === "next" ? nearest : spots.length - 1 - nearest,
-        slice: spots.at(nearest) ?? null,
-        is_partial: rows.some((row) => held.rows.get(row)?.counts.some((count) => count > 1)),
-      };
+    search: async (rows, ...question) => searchPieces(await piecesOf(rows), labels, ...question),
+    async totals(rows, time) {
+      /** @type {Profile} */
+      const { timeline } = await answer("profile");
+      return totalsOfPieces(await piecesOf(rows), labels, timeline, time);
     },
-    totals: async () => null,
   };
 }
 

@@ -1,9 +1,10 @@
 // Mouse and keys on the timeline. The keys are Perfetto's.
 
 import { html, isShortcut, show } from "../dom.js";
-import { counted, duration, shortName } from "../format.js";
+import { counted, duration } from "../format.js";
+import { captionOf } from "./paint.js";
 
-/** @import { Track } from "./track.js" */
+/** @import { TimeChart } from "./chart.js" */
 /** @import { Timeline } from "./view.js" */
 
 const ZOOM_STEP = 1.5;
@@ -16,8 +17,8 @@ const DRAG_FROM = 4;
  * @param {Timeline} timeline
  */
 export function attachControls(timeline) {
-  const { track } = timeline;
-  const { canvas, scroller, context } = track;
+  const { chart } = timeline;
+  const { canvas, scroller, context } = chart;
   const tooltip = html("div", { class: "tooltip", hidden: true });
   /** Where the pointer is, if it is over the rows. @type {number | null} */
   let pointer = null;
@@ -25,13 +26,13 @@ export function attachControls(timeline) {
   let drag = null;
 
   const zoom = (/** @type {number} */ factor) => {
-    const [from, to] = track.time;
-    const start = track.selected?.slice.start_ns ?? -1;
+    const [from, to] = chart.time;
+    const start = chart.selected?.slice.start_ns ?? -1;
     const centre = start >= from && start <= to ? start : (from + to) / 2;
-    const at = pointer === null ? centre : track.timeAt(pointer);
+    const at = pointer === null ? centre : chart.timeAt(pointer);
     timeline.show(at - (at - from) * factor, at + (to - at) * factor);
   };
-  const pan = (/** @type {number} */ share, [from, to] = track.time) =>
+  const pan = (/** @type {number} */ share, [from, to] = chart.time) =>
     timeline.show(from + share * (to - from), to + share * (to - from));
 
   /** @type {Record<string, () => unknown>} */
@@ -42,7 +43,7 @@ export function attachControls(timeline) {
     d: () => pan(PAN_STEP),
     arrowleft: () => pan(-PAN_STEP),
     arrowright: () => pan(PAN_STEP),
-    0: () => timeline.show(0, track.layout.length_ns),
+    0: () => timeline.show(0, chart.layout.length_ns),
     f: () => timeline.fitSelection(),
     m: () => timeline.selectRange(timeline.selection()),
     ",": () => timeline.step(-1),
@@ -66,7 +67,7 @@ export function attachControls(timeline) {
     if (event.ctrlKey || event.metaKey)
       zoom(Math.exp(Math.max(-0.4, Math.min(0.4, event.deltaY / 100))));
     else if (event.shiftKey || Math.abs(sideways) > Math.abs(event.deltaY))
-      pan(sideways / track.width);
+      pan(sideways / chart.width);
     else return;
     event.preventDefault();
   };
@@ -76,25 +77,25 @@ export function attachControls(timeline) {
     if (event.button > 1) return;
     canvas.setPointerCapture(event.pointerId);
     const pans = event.shiftKey || event.button === 1;
-    drag = { x: event.offsetX, time: track.time, pans, hasMoved: false };
+    drag = { x: event.offsetX, time: chart.time, pans, hasMoved: false };
   });
   canvas.addEventListener("pointermove", (event) => {
     pointer = event.offsetX;
-    if (!drag) return describe(track, tooltip, event);
+    if (!drag) return describe(chart, tooltip, event);
     tooltip.hidden = true;
     drag.hasMoved ||= Math.abs(pointer - drag.x) >= DRAG_FROM;
-    if (drag.hasMoved && drag.pans) pan((drag.x - pointer) / track.width, drag.time);
+    if (drag.hasMoved && drag.pans) pan((drag.x - pointer) / chart.width, drag.time);
     else if (drag.hasMoved) {
       const [a, b] = [drag.x, pointer].map((x) =>
-        Math.round(track.timeAt(Math.max(0, Math.min(track.width, x)))),
+        Math.round(chart.timeAt(Math.max(0, Math.min(chart.width, x)))),
       );
-      track.range = [Math.min(a, b), Math.max(a, b)];
-      track.update();
+      chart.range = [Math.min(a, b), Math.max(a, b)];
+      chart.update();
     }
   });
   canvas.addEventListener("pointerup", (event) => {
     if (drag && !drag.hasMoved) click(timeline, event);
-    else if (drag && !drag.pans) timeline.selectRange(track.range);
+    else if (drag && !drag.pans) timeline.selectRange(chart.range);
     drag = null;
   });
   canvas.addEventListener("dblclick", () => timeline.fitSelection());
@@ -110,7 +111,7 @@ export function attachControls(timeline) {
  * @param {PointerEvent} event
  */
 function click(timeline, { offsetX, offsetY }) {
-  const found = timeline.track.pieceAt(offsetX, offsetY);
+  const found = timeline.chart.pieceAt(offsetX, offsetY);
   if (!found) return timeline.selectRange(null);
   const { pieces, index } = found;
   if (pieces.counts[index] === 1) return timeline.select(pieces.spot(index));
@@ -118,18 +119,18 @@ function click(timeline, { offsetX, offsetY }) {
 }
 
 /**
- * @param {Track} track
+ * @param {TimeChart} chart
  * @param {HTMLElement} tooltip
  * @param {PointerEvent} event
  */
-function describe(track, tooltip, { offsetX, offsetY, clientX, clientY }) {
-  const found = track.pieceAt(offsetX, offsetY);
-  const label = found && track.context.source.labels.get(found.pieces.labels[found.index]);
+function describe(chart, tooltip, { offsetX, offsetY, clientX, clientY }) {
+  const found = chart.pieceAt(offsetX, offsetY);
+  const label = found && chart.context.source.labels.get(found.pieces.labels[found.index]);
   tooltip.hidden = !label;
   if (!found || !label) return;
   const [slices, length] = [found.pieces.counts[found.index], found.pieces.lengths[found.index]];
-  const name = label.category === "kernel" ? shortName(label.name) : label.name;
-  const advice = track.hasFinerFrames ? "Click to zoom in." : "This file has them merged.";
+  const name = captionOf(label);
+  const advice = chart.hasFinerFrames ? "Click to zoom in." : "This file has them merged.";
   show(
     tooltip,
     slices === 1

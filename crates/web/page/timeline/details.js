@@ -6,10 +6,10 @@ import { facts, gpuTitle, kernelLinks, kernelName, prose, shareCell } from "../p
 import { href } from "../state.js";
 import { figures, table } from "../table.js";
 
-/** @import { Track } from "./track.js" */
+/** @import { TimeChart } from "./chart.js" */
 
 /**
- * @param {Track} track
+ * @param {TimeChart} chart
  * @param {{spot: Spot, slice: Slice}} selected
  * @param {(step: 0 | 1) => void} follow Goes to the call, or to the work.
  */
@@ -49,14 +49,16 @@ export function sliceDetails({ context, lanes, layout }, { spot, slice }, follow
  */
 function argument([name, value]) {
   const text =
-    typeof value === "string" ? value : name.endsWith("bytes") ? bytes(value) : count(value);
+    typeof value === "string" || name === "line"
+      ? `${value}`
+      : (name.endsWith("bytes") ? bytes : count)(value);
   return [name.replace(/_bytes$/, "").replaceAll("_", " "), text];
 }
 
 /**
- * @param {Track} track
+ * @param {TimeChart} chart
  * @param {Stretch} range
- * @param {RangeTotals | null} totals
+ * @param {RangeTotals & Partly} totals
  */
 export function rangeDetails({ context: { profile, filter }, layout }, range, totals) {
   const [from, to] = range.map((time) => time - layout.origin_ns);
@@ -67,14 +69,8 @@ export function rangeDetails({ context: { profile, filter }, layout }, range, to
     html("b", {}, duration(to - from)),
     html("span", "hint", `from ${moment(from)} to ${moment(to)}`),
     profile.has_stacks &&
-      totals &&
       html("a", { href: href("flames", { stretch: `${Math.max(0, from)}_${to}` }) }, "Flames →"),
   );
-  if (!totals) {
-    const command = `wavetap report --from ${Math.max(0, from)}ns --to ${to}ns`;
-    const advice = `This file has no totals for a selection. \`wavetap view\` has, and so has \`${command}\`.`;
-    return [heading, html("p", "hint", prose(advice))];
-  }
   const place = (/** @type {NameTotal} */ total) => {
     const { gpu, name } = layout.groups[total.group];
     return gpu ? gpuTitle(profile, gpu) : name;
@@ -88,13 +84,17 @@ export function rangeDetails({ context: { profile, filter }, layout }, range, to
   };
   const kept = kernelsIn(rows);
   const hidden = kernelsIn(totals.names).runs - kept.runs;
-  const least = totals.more > 0 ? "at least " : "";
+  const least = totals.more > 0 || totals.is_partial ? "at least " : "";
   const sums = html(
     "p",
     "hint sum",
     kept.runs > 0 && `In all, ${least}${counted(kept.runs, "kernel")} and ${duration(kept.time)}. `,
     hidden > 0 && `The filter hides ${least}${counted(hidden, "kernel")}.`,
-    totals.names.length === 0 && "Nothing ran in it.",
+    totals.is_partial
+      ? prose(
+          " This file has merged slices here, which are not counted. `wavetap view` counts all.",
+        )
+      : totals.names.length === 0 && "Nothing ran in it.",
   );
   return [
     heading,

@@ -17,10 +17,22 @@ export class Lanes {
 
   /**
    * @param {Context} context
+   * @param {(lane: Lane | undefined) => TrackKind} kindOf
    * @param {() => void} onChange
    */
-  constructor({ profile, filter }, onChange) {
-    this.groups = arranged(profile, filter);
+  constructor(context, kindOf, onChange) {
+    const all = arranged(context.profile, context.filter);
+    const lanes = all.flatMap((group) => group.lanes);
+    const hiding = lanes.filter((lane) => kindOf(lane).hides);
+    const isShown = (/** @type {Lane} */ lane) =>
+      !hiding.some((own) => kindOf(own).hides?.(lane, own, context));
+    this.groups = all
+      .map((group) => ({ ...group, lanes: group.lanes.filter(isShown) }))
+      .filter((group) => group.lanes.length > 0);
+    /** Also those whose lanes are hidden. */
+    this.kinds = new Set(lanes.map(kindOf));
+    this.overlaying = lanes.filter((lane) => kindOf(lane).overlay).map((lane) => lane.rows[0]);
+    this.kindOf = (/** @type {number} */ row) => kindOf(this.owners.get(row)?.[1]);
     this.onChange = onChange;
     for (const group of this.groups) {
       for (const lane of group.lanes) {
@@ -28,6 +40,11 @@ export class Lanes {
       }
     }
     this.#arrange();
+  }
+
+  /** Those that a search and totals go through. */
+  recordedRows() {
+    return [...this.owners.keys()].filter((row) => this.kindOf(row).isRecorded);
   }
 
   /**
@@ -58,7 +75,7 @@ export class Lanes {
       top += height;
     };
     this.groups.forEach((group, index) => {
-      if (hasHosts && group.host !== this.groups[index - 1]?.host) {
+      if (hasHosts && !isAnalysis(group) && group.host !== this.groups[index - 1]?.host) {
         add(html("div", "host", group.host ?? "unknown host"), HEADING_HEIGHT);
       }
       add(this.#heading(group, index), HEADING_HEIGHT);
@@ -94,6 +111,11 @@ export class Lanes {
   }
 }
 
+/** @param {Group} group */
+function isAnalysis({ gpu, process }) {
+  return gpu === null && process === null;
+}
+
 /**
  * The groups that the filter keeps, by host. GPUs come first, since the stacks of one Python thread
  * can fill a screen, but the threads of a rank follow its GPU.
@@ -108,6 +130,7 @@ function arranged({ timeline: { groups }, summary }, filter) {
   );
   const places = new Map(groups.map(({ gpu }, index) => [gpu, index]));
   const place = (/** @type {Group} */ { gpu, process }) => {
+    if (gpu === null && process === null) return -1;
     const own = gpu ?? lastGpus.get(process ?? "");
     return (own ? (places.get(own) ?? groups.length) : groups.length) + (gpu ? 0 : 0.5);
   };

@@ -1,15 +1,12 @@
 // Draws pieces, arrows and the ruler on canvases.
 
-import { isDark } from "../dom.js";
 import { counted, moment, shortName } from "../format.js";
 import { ROW_HEIGHT } from "./lanes.js";
 
 /** @import { Pieces } from "./pieces.js" */
-/** @typedef {{fill: string, ink: string, text: string, isDim: boolean, value: number}} Look */
+/** @typedef {{fill: string, ink: string, text: string, isDim: boolean, level?: number}} Look */
 
 const NARROWEST_TEXT = 28;
-/** Hues that are easy to tell apart, without the red of unfinished work or the amber of copies. */
-const HUES = [255, 165, 300, 205, 135, 335, 230, 280, 185, 110];
 
 /**
  * Clears a canvas and sizes it for the screen, so that it is drawn on in CSS pixels.
@@ -38,32 +35,25 @@ export function themed(name) {
 
 /**
  * @param {Label} label
+ * @param {Lane} lane
+ * @param {TrackKind} kind
  * @param {boolean} isDim
  * @returns {Look}
  */
-export function lookOf({ category, name, args }, isDim) {
-  let hash = 0;
-  for (let index = 0; index < name.length; index++)
-    hash = (hash * 31 + name.charCodeAt(index)) >>> 0;
-  const hue = HUES[hash % HUES.length];
-  const [strong, soft] = isDark() ? [0.72, 0.42] : [0.74, 0.86];
-  const [lightness, chroma, shade] = {
-    kernel: [strong, 0.13, hue],
-    gpu_memcpy: [0.8, 0.14, 75],
-    gpu_memset: [0.8, 0.1, 55],
-    unfinished: [0.68, 0.19, 25],
-    call: [isDark() ? 0.62 : 0.76, 0.055, hue],
-    range: [soft, 0.055, hue],
-    mark: [0.6, 0.15, hue],
-    track: [soft, 0.09, args[0]?.[1] === "throttled_percent" ? 25 : 230],
-  }[category] ?? [soft, 0, 0];
+export function lookOf(label, lane, kind, isDim) {
+  const [fill, isDeep] = kind.colour(label);
   return {
-    fill: asHex(`oklch(${lightness} ${chroma} ${shade})`),
-    ink: lightness > 0.55 ? "#10151c" : "#e9edf3",
-    text: (category === "kernel" ? shortName(name) : name).slice(0, 200),
+    fill: asHex(fill),
+    ink: isDeep ? "#f4f6fa" : "#10151c",
+    text: captionOf(label).slice(0, 200),
     isDim,
-    value: Number(args.find(([key]) => key === "value")?.[1]),
+    level: kind.level?.(label, lane),
   };
+}
+
+/** @param {Label} label */
+export function captionOf({ category, name }) {
+  return category === "kernel" || category === "critical_path" ? shortName(name) : name;
 }
 
 /** @type {Map<string, string>} */
@@ -86,13 +76,12 @@ function asHex(colour) {
 }
 
 /**
- * Pieces that share a pixel take the colour of the longest, paler the less of it they fill. Those
- * of a track, which has a peak, are as high as their value.
+ * Pieces that share a pixel take the colour of the longest, paler the less of it they fill.
  * @param {CanvasRenderingContext2D} pen
  * @param {Pieces} pieces
- * @param {{time: Stretch, width: number, top: number, peak: Maybe<number>, look: (label: number) => Look}} scene
+ * @param {{time: Stretch, width: number, top: number, look: (label: number) => Look}} scene
  */
-export function paintRow(pen, pieces, { time: [from, to], width, top, peak, look }) {
+export function paintRow(pen, pieces, { time: [from, to], width, top, look }) {
   const { starts, lengths, idle, counts, labels, size } = pieces;
   const scale = width / (to - from);
   const pixel = (/** @type {number} */ time) => Math.round((time - from) * scale);
@@ -112,18 +101,18 @@ export function paintRow(pen, pieces, { time: [from, to], width, top, peak, look
       pixel(starts[index]) <= left &&
       pixel(pieces.end(index)) <= right
     );
-    const { fill, ink, text, isDim, value } = look(labels[longest]);
+    const { fill, ink, text, isDim, level } = look(labels[longest]);
     const filled = slices === 1 ? 1 : Math.min(1, (busy * scale) / (right - left));
     pen.globalAlpha = (isDim ? 0.16 : 1) * (0.35 + 0.65 * filled);
     pen.fillStyle = fill;
-    const level = peak === null ? 1 : value / Math.max(1, peak);
-    const height = Math.max(1, Math.round(level * (ROW_HEIGHT - 1)));
-    const seam = peak === null && right - left > 4 ? 1 : 0;
+    const isValue = level !== undefined;
+    const height = Math.max(1, Math.round((level ?? 1) * (ROW_HEIGHT - 1)));
+    const seam = !isValue && right - left > 4 ? 1 : 0;
     pen.fillRect(left, top + ROW_HEIGHT - 1 - height, right - left - seam, height);
     if (right - left >= NARROWEST_TEXT) {
       pen.globalAlpha = isDim ? 0.45 : 1;
-      pen.fillStyle = isDim || peak !== null ? themed("text") : ink;
-      const caption = slices === 1 || peak !== null ? text : counted(slices, "slice");
+      pen.fillStyle = isDim || isValue ? themed("text") : ink;
+      const caption = slices === 1 || isValue ? text : counted(slices, "slice");
       pen.fillText(
         fitted(pen, caption, right - left - 8),
         Math.max(0, left) + 4,

@@ -4,10 +4,10 @@ import { html, show } from "../dom.js";
 import { count, counted, duration } from "../format.js";
 import { findingList, noData, problem } from "../parts.js";
 import { numbers, rememberSoon, setting } from "../state.js";
+import { TimeChart } from "./chart.js";
 import { attachControls } from "./controls.js";
 import { rangeDetails, sliceDetails } from "./details.js";
 import { ROW_HEIGHT } from "./lanes.js";
-import { Track } from "./track.js";
 
 /** @type {View} */
 export async function timeline(context) {
@@ -45,14 +45,9 @@ export class Timeline {
   /** @param {Context} context */
   constructor(context) {
     this.source = context.source;
-    this.track = new Track(context, (error) => this.#display(problem(error)));
-    const { layout, ruler, scroller } = this.track;
-    const caveat = (/** @type {string} */ message) => ({
-      severity: "warning",
-      code: "",
-      message,
-      gpu: null,
-    });
+    this.chart = new TimeChart(context, (error) => this.#display(problem(error)));
+    const { layout, ruler, scroller } = this.chart;
+    const caveat = (/** @type {string} */ message) => ({ severity: "warning", message });
     this.element = html(
       "div",
       "timeline",
@@ -74,7 +69,7 @@ export class Timeline {
       /** @type {() => unknown} */ onclick,
     ) => html("button", { class: "button", title, "aria-label": title, onclick }, text);
     this.field.addEventListener("input", () => {
-      this.track.highlight(this.field.value);
+      this.chart.highlight(this.field.value);
       show(this.#matches);
       this.#noteSoon();
     });
@@ -83,7 +78,7 @@ export class Timeline {
       if (event.key !== "Escape") return;
       // It would empty the field, and leave the slices dimmed.
       event.preventDefault();
-      this.track.scroller.focus();
+      this.chart.scroller.focus();
     });
     const key = (/** @type {string} */ text) => html("kbd", {}, text);
     return html(
@@ -93,6 +88,7 @@ export class Timeline {
       button("‹", "Previous match", () => this.#find("previous")),
       button("›", "Next match", () => this.#find("next")),
       this.#matches,
+      [...this.chart.lanes.kinds].map((kind) => kind.control?.(this.chart.context)),
       html(
         "span",
         "hint keys",
@@ -102,31 +98,30 @@ export class Timeline {
         key("A"),
         key("D"),
         " pan ",
-        key("F"),
-        " fit · drag for totals",
+        "· drag for totals",
       ),
-      button("Show all", "Show all", () => this.show(0, this.track.layout.length_ns)),
+      button("Show all", "Show all", () => this.show(0, this.chart.layout.length_ns)),
     );
   }
 
   #restore() {
     const [time, range, spot] = [numbers("time", 2), numbers("range", 2), numbers("slice", 2)];
-    const [from, to] = time ?? [0, this.track.layout.length_ns];
+    const [from, to] = time ?? [0, this.chart.layout.length_ns];
     this.field.value = setting("find") ?? "";
-    this.track.highlight(this.field.value);
+    this.chart.highlight(this.field.value);
     const [top] = numbers("top", 1) ?? [0];
     this.show(from, to);
     // Nothing scrolls before it has a size.
-    this.track.onFirstShown = () => {
-      this.track.scroller.scrollTop = top;
+    this.chart.onFirstShown = () => {
+      this.chart.scroller.scrollTop = top;
       if (range) this.selectRange([Math.round(range[0]), Math.round(range[1])]);
       else if (spot) this.select([spot[0], spot[1], 0]);
-      else if (!time && (this.field.value || this.track.context.filter.isWhole)) this.#find("next");
+      else if (!time && (this.field.value || this.chart.context.filter.isWhole)) this.#find("next");
     };
   }
 
   #noteSoon() {
-    const { time, span, range, selected, layout, scroller, context } = this.track;
+    const { time, span, range, selected, layout, scroller, context } = this.chart;
     if (context.signal.aborted) return;
     rememberSoon({
       time: span < layout.length_ns ? time.map(Math.round).join("_") : null,
@@ -145,8 +140,8 @@ export class Timeline {
    * @param {number} to
    */
   show(from, to) {
-    this.track.show(from, to);
-    show(this.#extent, `${duration(Math.round(this.track.span))} in view`);
+    this.chart.show(from, to);
+    show(this.#extent, `${duration(Math.round(this.chart.span))} in view`);
     this.#noteSoon();
   }
 
@@ -157,8 +152,8 @@ export class Timeline {
 
   /** @returns {Stretch | null} */
   selection() {
-    const slice = this.track.selected?.slice;
-    return slice ? [slice.start_ns, slice.start_ns + slice.length_ns] : this.track.range;
+    const slice = this.chart.selected?.slice;
+    return slice ? [slice.start_ns, slice.start_ns + slice.length_ns] : this.chart.range;
   }
 
   fitSelection() {
@@ -170,7 +165,7 @@ export class Timeline {
   #display(content) {
     this.#panel.hidden = !content;
     show(this.#panel, content);
-    this.track.update();
+    this.chart.update();
     this.#noteSoon();
   }
 
@@ -185,7 +180,7 @@ export class Timeline {
     this.#panel.ariaBusy = String(++this.#awaited > 0);
     try {
       const answer = await asked;
-      if (turn === this.#turn && !this.track.context.signal.aborted) await take(answer);
+      if (turn === this.#turn && !this.chart.context.signal.aborted) await take(answer);
     } catch (error) {
       this.#display(problem(error));
     }
@@ -195,23 +190,23 @@ export class Timeline {
 
   /** @param {Stretch | null} range */
   selectRange(range) {
-    const { track } = this;
-    Object.assign(track, { range, selected: null });
+    const { chart } = this;
+    Object.assign(chart, { range, selected: null });
     this.#turn++;
     this.#display(range && html("p", "hint", "Adding up…"));
     if (!range) return;
-    const totals = this.source.totals([...track.lanes.owners.keys()], range);
-    this.#when(totals, (answer) => this.#display(rangeDetails(track, range, answer)));
+    const totals = this.source.totals(chart.lanes.recordedRows(), range);
+    this.#when(totals, (answer) => this.#display(rangeDetails(chart, range, answer)));
   }
 
   /** @param {Spot} spot */
   select([row, ordinal], reveals = false) {
-    const { track } = this;
+    const { chart } = this;
     return this.#when(this.source.slice(row, ordinal), (slice) => {
-      if (!slice || !track.lanes.owners.has(row)) return;
-      track.selected = { spot: [row, ordinal, slice.start_ns], slice };
-      track.range = null;
-      this.#display(sliceDetails(track, track.selected, (end) => this.follow(end)));
+      if (!slice || !chart.lanes.owners.has(row)) return;
+      chart.selected = { spot: [row, ordinal, slice.start_ns], slice };
+      chart.range = null;
+      this.#display(sliceDetails(chart, chart.selected, (end) => this.follow(end)));
       if (reveals) this.#reveal(slice);
       this.#scrollTo(row);
     });
@@ -222,7 +217,7 @@ export class Timeline {
    * @param {Slice} slice
    */
   #reveal({ start_ns, length_ns }) {
-    const { time, span, width } = this.track;
+    const { time, span, width } = this.chart;
     const wanted = (length_ns / span) * width < 4 ? Math.min(span, length_ns * 30 || span) : span;
     if (wanted < span || start_ns < time[0] || start_ns > time[1] - span / 20) {
       const middle = start_ns + Math.min(length_ns, wanted / 2) / 2;
@@ -232,7 +227,7 @@ export class Timeline {
 
   /** @param {number} row */
   #scrollTo(row) {
-    const { lanes, scroller } = this.track;
+    const { lanes, scroller } = this.chart;
     lanes.unfold(row);
     const top = lanes.tops.get(row) ?? 0;
     if (top < scroller.scrollTop || top + ROW_HEIGHT > scroller.scrollTop + scroller.clientHeight) {
@@ -242,13 +237,13 @@ export class Timeline {
 
   /** @param {-1 | 1} step To the neighbour in the row. */
   step(step) {
-    const spot = this.track.selected?.spot;
+    const spot = this.chart.selected?.spot;
     if (spot && spot[1] + step >= 0) this.select([spot[0], spot[1] + step, 0], true);
   }
 
   /** @param {0 | 1} end To the call, or to the work. */
   follow(end) {
-    const arrow = this.track.selected?.slice.arrows.at(0);
+    const arrow = this.chart.selected?.slice.arrows.at(0);
     if (arrow) this.select(arrow[end], true);
   }
 
@@ -259,11 +254,11 @@ export class Timeline {
 
   /** @param {"next" | "previous"} direction */
   async #findNow(direction) {
-    const { selected, lanes, time, layout, context } = this.track;
+    const { selected, lanes, time, layout, context } = this.chart;
     if (!this.field.value && context.filter.kernel === null) return;
     // Past the last match, the search goes round to the first.
     const start = time[0] === 0 ? layout.length_ns + 1 : Math.floor(time[0]);
-    const [rows, from] = [[...lanes.owners.keys()], selected?.spot ?? [0, 0, start]];
+    const [rows, from] = [lanes.recordedRows(), selected?.spot ?? [0, 0, start]];
     const found = this.source.search(
       rows,
       this.field.value,

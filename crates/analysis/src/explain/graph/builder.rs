@@ -155,7 +155,15 @@ impl<'e, 'a> Builder<'e, 'a> {
                     What::Work { gpu, site, stack: place.and_then(stack_of) }
                 }
             };
-            Activity { process: part.process, what }
+            let thread = match key {
+                Key::Host { place, .. }
+                | Key::Call(CallKey { place, .. })
+                | Key::Wait(CallKey { place, .. }) => {
+                    part.host.zip(part.place(place)).map(|(host, it)| host.threads[it.thread].id)
+                }
+                _ => None,
+            };
+            Activity { process: part.process, thread, what }
         };
         let mut activities = Vec::from_iter(self.keys.iter().zip(0..).map(activity));
         let stretches = activities.iter_mut().zip(0..).filter_map(|(activity, index)| {

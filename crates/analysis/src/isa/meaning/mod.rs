@@ -12,6 +12,7 @@ pub use operation::Operation;
 
 /// What an instruction does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "InstructionKind"))]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     /// It reads device memory, or changes it atomically.

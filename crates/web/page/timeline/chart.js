@@ -4,6 +4,7 @@ import { html } from "../dom.js";
 import { searchable } from "../format.js";
 import { Lanes, ROW_HEIGHT } from "./lanes.js";
 import { begin, lookOf, paintArrow, paintRow, paintTicks, themed } from "./paint.js";
+import { kindOf } from "./tracks/kinds.js";
 
 /** @import { Look } from "./paint.js" */
 
@@ -15,7 +16,7 @@ const MARGIN = 0.25;
 const MOST_ARROWS = 150;
 const RULER_HEIGHT = 24;
 
-export class Track {
+export class TimeChart {
   canvas = html("canvas", { role: "img", "aria-label": "Slices over time", "aria-busy": "true" });
   ruler = html("canvas", "ruler");
   /** @type {{spot: Spot, slice: Slice} | null} */
@@ -42,7 +43,7 @@ export class Track {
     this.context = context;
     this.onError = onError;
     this.layout = context.profile.timeline;
-    this.lanes = new Lanes(context, () => this.update());
+    this.lanes = new Lanes(context, kindOf, () => this.update());
     this.scroller = html(
       "div",
       { class: "scroller", tabindex: 0, "aria-label": "Timeline", onscroll: () => this.update() },
@@ -135,6 +136,11 @@ export class Track {
     return this.lanes.between(scrollTop - margin, scrollTop + clientHeight + margin);
   }
 
+  /** Those in sight, and those that draw over them. */
+  #neededRows(margin = 0) {
+    return [...new Set([...this.lanes.overlaying, ...this.#rows(margin)])];
+  }
+
   /** About a pixel, and the same over a range of zooms. */
   #resolution() {
     return Math.floor(2 ** Math.round(Math.log2(this.span / this.width)));
@@ -147,7 +153,7 @@ export class Track {
       (held.resolution ?? this.#resolution()) === this.#resolution() &&
       held.time[0] <= this.time[0] &&
       held.time[1] >= this.time[1] &&
-      this.#rows().every((row) => held.rows.has(row))
+      this.#neededRows().every((row) => held.rows.has(row))
     );
   }
 
@@ -159,7 +165,11 @@ export class Track {
     ];
     this.#isAsking = true;
     try {
-      this.#held = await this.context.source.frame(this.#rows(100), [from, to], this.#resolution());
+      this.#held = await this.context.source.frame(
+        this.#neededRows(100),
+        [from, to],
+        this.#resolution(),
+      );
     } catch (error) {
       return this.onError(error);
     } finally {
@@ -168,14 +178,18 @@ export class Track {
     this.update();
   }
 
-  /** @param {number} id */
-  #look(id) {
+  /**
+   * @param {number} id
+   * @param {Lane} lane
+   */
+  #look(id, lane) {
     let look = this.#looks.get(id);
     if (!look) {
       const { source, filter } = this.context;
-      const label = source.labels.get(id) ?? { category: "", name: "", args: [] };
+      const label = source.labels.get(id) ?? { category: "", name: "", args: [], about: [] };
       const isKept = label.category !== "kernel" || filter.keepsKernel(label.name);
-      look = lookOf(label, !isKept || !searchable(label.name).includes(this.#search));
+      const isDim = !isKept || !searchable(label.name).includes(this.#search);
+      look = lookOf(label, lane, kindOf(lane), isDim);
       this.#looks.set(id, look);
     }
     return look;
@@ -195,11 +209,19 @@ export class Track {
       return [left, Math.max(1, right - left)];
     };
     paintTicks(ruler, pen, { time, origin: this.layout.origin_ns, width, height });
-    for (const row of this.#rows()) {
-      const pieces = this.#held?.rows.get(row);
-      const peak = this.lanes.owners.get(row)?.[1].peak ?? null;
-      const look = (/** @type {number} */ id) => this.#look(id);
-      if (pieces) paintRow(pen, pieces, { time, width, top: y(row), peak, look });
+    const tops = new Map(this.#rows().map((row) => [row, y(row)]));
+    for (const [row, top] of tops) {
+      const [pieces, lane] = [this.#held?.rows.get(row), this.lanes.owners.get(row)?.[1]];
+      if (!pieces || !lane) continue;
+      paintRow(pen, pieces, { time, width, top, look: (id) => this.#look(id, lane) });
+    }
+    for (const row of this.lanes.overlaying) {
+      const [pieces, { labels }, { lanes }] = [
+        this.#held?.rows.get(row),
+        this.context.source,
+        this,
+      ];
+      if (pieces) lanes.kindOf(row).overlay?.(pen, { pieces, labels, time, width, tops, lanes });
     }
 
     const arrows = (
