@@ -35,8 +35,9 @@ inBoth("a typical step shows its critical path", planted, "#overview", async (pa
   await clickLane(page, lane("critical path"), 0.4);
   assert.match(await text(page, ".panel"), /load_batch.*host code.*train\.py\s+line\s+12/s);
 
-  // The host loads a batch on the path. While the last kernel runs, it is off the path.
-  const seen = () => Promise.all([0.41, 0.96].map((x) => opacity(page, "thread 1", x)));
+  // The host loads a batch on the path. The last kernel ends before the host does, so it is off it.
+  const seen = () =>
+    Promise.all([opacity(page, "thread 1", 0.41), opacity(page, "stream 7", 0.96)]);
   const [on, off] = await seen();
   assert(on === 255 && off > 0 && off < 100, `${on} ${off}`);
   await page.getByLabel("Critical path").selectOption("alone");
