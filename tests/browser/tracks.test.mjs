@@ -42,7 +42,8 @@ inBoth("a typical step shows its critical path", planted, "#overview", async (pa
   assert(on === 255 && off > 0 && off < 100, `${on} ${off}`);
   await page.getByLabel("Critical path").selectOption("alone");
   await drawn(page);
-  assert.deepEqual(await seen(), [255, 0]);
+  assert(!(await laneNames(page)).includes("stream 7"));
+  assert.equal(await opacity(page, "thread 1", 0.41), 255);
   await page.getByLabel("Critical path").selectOption("lane");
   await drawn(page);
   assert.deepEqual(await seen(), [255, 255]);
