@@ -10,6 +10,7 @@ pub mod efficiency;
 pub mod explain;
 pub mod findings;
 #[cfg(test)]
+#[path = "../tests/support/fixture.rs"]
 mod fixture;
 pub mod host;
 pub mod isa;

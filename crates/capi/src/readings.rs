@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
 
-use wavetap_counters::{self as counters, Catalogue, Event, NameError, NotMeasured, Place};
+use wavetap_counters::{self as counters, BlockInstance, Catalogue, Event, NameError, NotMeasured};
 use wavetap_topology::Vendor;
 
 use crate::counters::no_counter;
@@ -42,7 +42,7 @@ impl Readings {
     }
 
     /// Where the values of `name` are, the last dimension running fastest.
-    fn places(&self, name: &str) -> Outcome<impl ExactSizeIterator<Item = Place> + use<>> {
+    fn places(&self, name: &str) -> Outcome<impl ExactSizeIterator<Item = BlockInstance> + use<>> {
         self.catalogue.events(name).map_err(|error| self.failure(name, error.into()))?;
         let layout = self.catalogue.extents(name).and_then(|extents| {
             let sizes = extents.iter().map(|extent| Some((extent.name, extent.size?)));
@@ -53,7 +53,7 @@ impl Readings {
         });
         let unknown = || Failure::new(WAVETAP_UNKNOWN, format!("{name} has unknown dimensions"));
         let (sizes, count) = layout.ok_or_else(unknown)?;
-        Ok((0..count).map(move |index| Place::in_array(&sizes, index)))
+        Ok((0..count).map(move |index| BlockInstance::in_array(&sizes, index)))
     }
 
     fn failure(&self, name: &str, error: NotMeasured) -> Failure {

@@ -9,6 +9,7 @@ mod leftovers;
 mod output;
 mod progress;
 #[cfg(test)]
+#[path = "../tests/support/reference.rs"]
 mod reference;
 mod tables;
 mod values;

@@ -56,8 +56,7 @@ pub struct Extent {
 
 /// Where in a GPU a value was counted. It is 0 along a dimension that the block does not have.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[allow(missing_docs, reason = "there is a field for each `Dimension`")]
-pub struct Place {
+pub struct BlockInstance {
     pub die: u32,
     pub engine: u32,
     pub array: u32,
@@ -112,7 +111,7 @@ impl Dimension {
     }
 }
 
-impl Place {
+impl BlockInstance {
     /// Its index along one dimension.
     pub fn along(&mut self, dimension: Dimension) -> &mut u32 {
         match dimension {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use crate::counter::EventKey;
 use crate::expr::Operator;
 use crate::term::{Fold, Kind, Term};
-use crate::{Catalogue, Event, NameError, Place};
+use crate::{BlockInstance, Catalogue, Event, NameError};
 
 /// What the events of one pass counted, for one dispatch or one interval.
 #[derive(Clone, Debug, Default)]
@@ -13,13 +13,13 @@ pub struct Readings(HashMap<EventKey, Reading>);
 
 #[derive(Clone, Debug)]
 enum Reading {
-    Each(Vec<(Place, f64)>),
+    Each(Vec<(BlockInstance, f64)>),
     Total(f64),
 }
 
 impl Readings {
     /// Adds the count of one instance. Counts at one place are summed.
-    pub fn add(&mut self, event: &Event, place: Place, value: f64) {
+    pub fn add(&mut self, event: &Event, place: BlockInstance, value: f64) {
         match self.0.entry(event.key()).or_insert(Reading::Each(Vec::new())) {
             Reading::Each(values) => values.push((place, value)),
             Reading::Total(total) => *total += value,
@@ -33,18 +33,22 @@ impl Readings {
         // Formulas fold engines, arrays and processors together, so one number does for them.
         let engines = (counts.len() as u32 / dies / indices).max(1);
         for (count, position) in counts.iter().zip(0..) {
-            let place = Place {
+            let place = BlockInstance {
                 die: position / engines / indices,
                 instance: position / engines % indices,
                 engine: position % engines,
-                ..Place::default()
+                ..BlockInstance::default()
             };
             self.add(event, place, *count as f64);
         }
     }
 
     /// Gives the count of each instance of an event, in place of what it had.
-    pub fn set_each(&mut self, event: &Event, values: impl IntoIterator<Item = (Place, f64)>) {
+    pub fn set_each(
+        &mut self,
+        event: &Event,
+        values: impl IntoIterator<Item = (BlockInstance, f64)>,
+    ) {
         self.0.insert(event.key(), Reading::Each(values.into_iter().collect()));
     }
 
@@ -76,7 +80,7 @@ pub enum NotMeasured {
 
 /// The value of a term. Each instance may fail by itself.
 enum Values {
-    Each(BTreeMap<Place, Value>),
+    Each(BTreeMap<BlockInstance, Value>),
     /// The sum over instances whose own values are unknown.
     Total(f64),
 }
@@ -97,7 +101,7 @@ impl Catalogue {
         &self,
         name: &str,
         readings: &Readings,
-    ) -> Result<BTreeMap<Place, Result<f64, NotMeasured>>, NotMeasured> {
+    ) -> Result<BTreeMap<BlockInstance, Result<f64, NotMeasured>>, NotMeasured> {
         self.values(&self.resolve(name)?, readings)?.each()
     }
 
@@ -156,10 +160,10 @@ impl Catalogue {
 
 impl Values {
     fn single(value: f64) -> Self {
-        Self::Each([(Place::default(), Ok(value))].into())
+        Self::Each([(BlockInstance::default(), Ok(value))].into())
     }
 
-    fn each(self) -> Result<BTreeMap<Place, Value>, NotMeasured> {
+    fn each(self) -> Result<BTreeMap<BlockInstance, Value>, NotMeasured> {
         match self {
             Self::Each(values) => Ok(values),
             Self::Total(_) => Err(NotMeasured::OnlyTotal),
@@ -168,8 +172,12 @@ impl Values {
 }
 
 /// Folds the values that share a place along the dimensions of `term`.
-fn gather(values: impl IntoIterator<Item = (Place, Value)>, term: &Term, fold: Fold) -> Values {
-    let mut groups: BTreeMap<Place, Vec<Value>> = BTreeMap::new();
+fn gather(
+    values: impl IntoIterator<Item = (BlockInstance, Value)>,
+    term: &Term,
+    fold: Fold,
+) -> Values {
+    let mut groups: BTreeMap<BlockInstance, Vec<Value>> = BTreeMap::new();
     for (place, value) in values {
         groups.entry(place.keeping(&term.dimensions)).or_default().push(value);
     }
@@ -191,7 +199,7 @@ fn combine(
     sides: [Values; 2],
 ) -> Result<Values, NotMeasured> {
     let apply = |left, right| operator.apply(left, right).ok_or(NotMeasured::DivisionByZero);
-    let at = |side: usize, values: &BTreeMap<Place, Value>, place: Place| {
+    let at = |side: usize, values: &BTreeMap<BlockInstance, Value>, place: BlockInstance| {
         let missing = || NotMeasured::Missing(format!("an instance of {}", terms[side].to_expr()));
         values.get(&place.keeping(&terms[side].dimensions)).ok_or_else(missing)?.clone()
     };
@@ -213,12 +221,12 @@ fn combine(
             apply(left, right)
         }
         [Values::Total(left), Values::Each(right)] if !is_sum && is_scalar(1) => {
-            apply(left, at(1, &right, Place::default())?)
+            apply(left, at(1, &right, BlockInstance::default())?)
         }
         [Values::Each(left), Values::Total(right)]
             if operator == Operator::Multiply && is_scalar(0) =>
         {
-            apply(at(0, &left, Place::default())?, right)
+            apply(at(0, &left, BlockInstance::default())?, right)
         }
         _ => Err(NotMeasured::OnlyTotal),
     };

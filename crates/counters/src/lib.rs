@@ -23,7 +23,7 @@ mod resolve;
 mod sources;
 mod term;
 
-pub use block::{Block, Dimension, Extent, Place};
+pub use block::{Block, BlockInstance, Dimension, Extent};
 pub use builtin::architectures;
 pub use catalogue::{Catalogue, UnknownArch};
 pub use counter::{Counter, Definition, Event};

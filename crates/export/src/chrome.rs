@@ -5,7 +5,7 @@
 use std::io::{self, Write};
 use std::mem;
 
-use wavetap_timeline::{Canvas, Curve, Description, Group, Row, Slice, Value};
+use wavetap_timeline::{Canvas, Curve, Description, Group, LaneRow, Slice, Value};
 
 pub struct Trace<W> {
     out: W,
@@ -47,7 +47,7 @@ impl<W: Write> Canvas for Trace<W> {
         self.metadata("process", &format!(r#""pid":{}"#, group.pid), &group.name, group.rank)
     }
 
-    fn row(&mut self, row: &Row) -> io::Result<()> {
+    fn row(&mut self, row: &LaneRow) -> io::Result<()> {
         let ids = format!(r#""pid":{},"tid":{}"#, row.pid, row.tid);
         self.metadata("thread", &ids, &row.name(), row.lane_rank)
     }

@@ -3,7 +3,7 @@
 use std::io;
 
 use wavetap_analysis::redaction::{Redactor, Text};
-use wavetap_timeline::{Canvas, Curve, Description, Group, Row, Slice, Value};
+use wavetap_timeline::{Canvas, Curve, Description, Group, LaneRow, Slice, Value};
 
 /// Draws on a canvas what a [`Redactor`] leaves. Headings name no file, and pass as they are.
 pub struct Redacted<C>(pub C, pub Redactor);
@@ -17,7 +17,7 @@ impl<C: Canvas> Canvas for Redacted<C> {
         self.0.group(group)
     }
 
-    fn row(&mut self, row: &Row) -> io::Result<()> {
+    fn row(&mut self, row: &LaneRow) -> io::Result<()> {
         self.0.row(row)
     }
 

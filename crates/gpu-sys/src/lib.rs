@@ -5,8 +5,6 @@
 //!
 //! This crate is internal to wavetap: its API may change in any release.
 
-#![allow(missing_docs, reason = "most names are the vendors' own")]
-
 pub mod aqlprofile;
 pub mod c;
 pub mod cuda;

@@ -54,7 +54,6 @@ pub const OPEN_MPI_NO_COMMUNICATOR: c_int = 2;
 
 /// What an `MPI_Status` says of a message that was received.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct Status {
     pub source: c_int,
     pub tag: c_int,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use wavetap_topology::{Gpu, HipOrdinal, Vendor};
 
 use crate::benchmark::{FILL_FACTOR, Kernel, THREADS};
-use crate::runtime::{Compiler, Device, Launch, Runtime};
+use crate::runtime::{BenchmarkLaunch, Compiler, Device, Runtime};
 use crate::{Error, amd, nvidia};
 
 /// The kernel's name.
@@ -47,7 +47,7 @@ pub fn run(
     let mut words = vec![0; (BLOCKS * THREADS) as usize];
     let data = device.allocate(size_of_val(&words[..]) as u64)?;
     let arguments = [FILL_FACTOR.into(), 0];
-    let launch = Launch { blocks: BLOCKS, buffers: [&data, &data], rounds: 1, arguments };
+    let launch = BenchmarkLaunch { blocks: BLOCKS, buffers: [&data, &data], rounds: 1, arguments };
     device.load(&kernel)?.launch(launch)?;
     data.read(&mut words)?;
     let is_wrong = |(index, word): &(u32, u32)| *word != index.wrapping_mul(FILL_FACTOR);

@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry;
 use wavetap_profile::Roof;
 
 use crate::benchmark::{Benchmark, FILL_FACTOR, Suite, THREADS};
-use crate::runtime::{Buffer, Device, Launch};
+use crate::runtime::{BenchmarkLaunch, Buffer, Device};
 use crate::{Error, Measurement};
 
 /// Launches follow each other for this long in one sample, which hides the cost of starting.
@@ -20,7 +20,7 @@ pub fn run(device: &Device, suite: Suite) -> Result<Measurement, Error> {
         |size: fn(&Benchmark) -> u64| suite.benchmarks.iter().map(size).max().unwrap_or(0);
     let data = device.allocate(largest(Benchmark::data_bytes))?;
     let results = device.allocate(largest(|it| u64::from(it.blocks * THREADS) * 4))?;
-    device.load(&suite.fill)?.launch(Launch {
+    device.load(&suite.fill)?.launch(BenchmarkLaunch {
         blocks: (data.bytes() / 4 / u64::from(THREADS)) as u32,
         buffers: [&data, &results],
         rounds: 1,
@@ -63,7 +63,7 @@ fn rate(
 ) -> Result<f64, Error> {
     let function = device.load(&benchmark.kernel)?;
     let launch = || {
-        function.launch(Launch {
+        function.launch(BenchmarkLaunch {
             blocks: benchmark.blocks,
             buffers: [data, results],
             rounds: benchmark.rounds,

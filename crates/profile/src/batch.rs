@@ -34,7 +34,6 @@ pub enum Batch<'a> {
 
 /// The tables that grow with the length of a run: one for each kind of [`Batch`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum EventTable {
     Dispatches,
     Transfers,

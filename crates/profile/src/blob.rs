@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 /// A raw stream or a code object. Cloning one copies no content.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Blob(Place);
+pub struct Blob(Storage);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Place {
+enum Storage {
     Memory(Arc<[u8]>),
     File { path: PathBuf, offset: u64, size: u64, crc32: Option<u32> },
 }
@@ -24,24 +24,24 @@ impl Default for Blob {
 impl Blob {
     /// Bytes that no plain file holds.
     pub fn in_memory(bytes: impl Into<Arc<[u8]>>) -> Self {
-        Self(Place::Memory(bytes.into()))
+        Self(Storage::Memory(bytes.into()))
     }
 
     /// A stretch of a file, which must stay until the profile has been stored or shown.
     pub fn in_file(path: &Path, offset: u64, size: u64) -> Self {
-        Self(Place::File { path: path.to_owned(), offset, size, crc32: None })
+        Self(Storage::File { path: path.to_owned(), offset, size, crc32: None })
     }
 
     /// A file of a store.
     pub(crate) fn stored(path: PathBuf, size: u64, crc32: u32) -> Self {
-        Self(Place::File { path, offset: 0, size, crc32: Some(crc32) })
+        Self(Storage::File { path, offset: 0, size, crc32: Some(crc32) })
     }
 
     /// Its size in bytes.
     pub fn size(&self) -> u64 {
         match &self.0 {
-            Place::Memory(bytes) => bytes.len() as u64,
-            Place::File { size, .. } => *size,
+            Storage::Memory(bytes) => bytes.len() as u64,
+            Storage::File { size, .. } => *size,
         }
     }
 
@@ -55,8 +55,8 @@ impl Blob {
     /// The same, piece by piece. That the file is shorter or changed shows at its end.
     pub fn open(&self) -> io::Result<Box<dyn Read + Send + '_>> {
         let (path, offset, left, crc32) = match &self.0 {
-            Place::Memory(bytes) => return Ok(Box::new(&**bytes)),
-            Place::File { path, offset, size, crc32 } => (path, *offset, *size, *crc32),
+            Storage::Memory(bytes) => return Ok(Box::new(&**bytes)),
+            Storage::File { path, offset, size, crc32 } => (path, *offset, *size, *crc32),
         };
         let mut file = File::open(path).map_err(|error| unreadable(path, error))?;
         file.seek(SeekFrom::Start(offset)).map_err(|error| unreadable(path, error))?;

@@ -2,14 +2,14 @@
 
 use std::io;
 
-use crate::{Family, Place, bits};
+use crate::{Family, WaveSlot, bits};
 
 /// What was traced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {
     /// The format of the stream.
     pub family: Family,
-    /// The one whose instructions were traced, numbered as [`Place::compute_unit`] is.
+    /// The one whose instructions were traced, numbered as [`WaveSlot::compute_unit`] is.
     pub compute_unit: u8,
     /// A bit for each of its SIMDs that was traced.
     pub simds: u8,
@@ -54,7 +54,7 @@ impl Header {
         let fp64_rate = bits(word, 28, if family == Family::Gfx10 { 31 } else { 30 });
         Ok(Self {
             family,
-            compute_unit: Place::new(bits(word, 19, 19), bits(word, 15, 17), 0, 0).compute_unit,
+            compute_unit: WaveSlot::new(bits(word, 19, 19), bits(word, 15, 17), 0, 0).compute_unit,
             simds: 1 << bits(word, 13, 14),
             fp64_cycles: 1 << fp64_rate.saturating_sub(1),
             skips_barrier_waits: family == Family::Gfx12 && bits(word, 59, 59) == 1,

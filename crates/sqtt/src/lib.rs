@@ -29,7 +29,7 @@ pub use attribution::{Code, Section};
 pub use decoded::{Decoded, Entry, Load, Losses, Totals};
 pub use family::Family;
 pub use header::{Header, NotDecodable};
-pub use record::{Category, Location, Observer, Place, Record, Wave};
+pub use record::{Category, Location, Observer, Record, Wave, WaveSlot};
 pub use rgp_markers::{Announcement, with_rgp_markers};
 use session::Session;
 use window::Window;

@@ -25,7 +25,7 @@ impl Observer for () {}
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Wave {
     /// Its slot.
-    pub place: Place,
+    pub place: WaveSlot,
     /// How many waves began on the traced compute unit before it, if it ran there.
     pub number: Option<u32>,
     /// When it began, if the stream shows that.
@@ -40,7 +40,7 @@ pub struct Wave {
 
 /// A slot in a shader engine.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Place {
+pub struct WaveSlot {
     /// The compute unit, or on RDNA the work-group processor, plus 128 in the second shader array.
     pub compute_unit: u8,
     /// The SIMD.
@@ -49,7 +49,7 @@ pub struct Place {
     pub slot: u8,
 }
 
-impl Place {
+impl WaveSlot {
     pub(crate) fn new(array: u64, unit: u64, simd: u64, slot: u64) -> Self {
         Self { compute_unit: (128 * array + unit) as u8, simd: simd as u8, slot: slot as u8 }
     }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::attribution::{Code, Follower, Graph, NodeId};
 use crate::registers::{Pipe, Registers};
-use crate::{Decoded, Entry, Header, Losses, Observer, Place, Wave};
+use crate::{Decoded, Entry, Header, Losses, Observer, Wave, WaveSlot};
 
 /// How many different addresses are remembered as entries, and as unknown.
 const MAX_ENTRIES: usize = 1 << 12;
@@ -20,7 +20,7 @@ pub(crate) struct Session<'a> {
     pub observer: &'a mut dyn Observer,
     pub losses: Losses,
     /// The waves that are running outside the traced compute unit.
-    elsewhere: FxHashMap<Place, Wave>,
+    elsewhere: FxHashMap<WaveSlot, Wave>,
     entries: BTreeMap<u64, Entry>,
     waves_by_unit: [u64; 256],
     traced_waves: u32,
@@ -44,32 +44,32 @@ impl<'a> Session<'a> {
     }
 
     /// A wave begins outside the traced compute unit. One that is restored has no `pipe`.
-    pub fn begin_elsewhere(&mut self, place: Place, time: u64, pipe: Option<Pipe>) {
+    pub fn begin_elsewhere(&mut self, place: WaveSlot, time: u64, pipe: Option<Pipe>) {
         let wave = self.begin(place, time, pipe);
         if let Some(unfinished) = self.elsewhere.insert(place, wave) {
             self.report(&unfinished);
         }
     }
 
-    pub fn is_running_elsewhere(&self, place: Place) -> bool {
+    pub fn is_running_elsewhere(&self, place: WaveSlot) -> bool {
         self.elsewhere.contains_key(&place)
     }
 
     /// A wave ends that is not being followed.
-    pub fn end_elsewhere(&mut self, place: Place, time: u64) {
+    pub fn end_elsewhere(&mut self, place: WaveSlot, time: u64) {
         let wave = self.elsewhere.remove(&place).unwrap_or(Wave { place, ..Wave::default() });
         self.report(&Wave { end: Some(time), ..wave });
     }
 
     /// A wave begins on the traced compute unit.
-    pub fn follow(&mut self, place: Place, time: u64, pipe: Option<Pipe>) -> Follower {
+    pub fn follow(&mut self, place: WaveSlot, time: u64, pipe: Option<Pipe>) -> Follower {
         let wave = Wave { number: Some(self.traced_waves), ..self.begin(place, time, pipe) };
         self.traced_waves = self.traced_waves.wrapping_add(1);
         let first = wave.entry.map_or(NodeId::NOWHERE, |address| self.node_at(address));
         Follower::new(wave, first, self.observer.wants_records(&wave))
     }
 
-    fn begin(&mut self, place: Place, time: u64, pipe: Option<Pipe>) -> Wave {
+    fn begin(&mut self, place: WaveSlot, time: u64, pipe: Option<Pipe>) -> Wave {
         let entry = pipe.and_then(|pipe| self.registers.entry(pipe));
         if let Some(address) = entry {
             if let Some(known) = self.entries.get_mut(&address) {

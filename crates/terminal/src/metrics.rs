@@ -31,7 +31,7 @@ pub struct MetricsText<'a> {
     pub width: usize,
 }
 
-type Row<'a> = (&'a Metric, &'a Reading);
+type MetricReading<'a> = (&'a Metric, &'a Reading);
 
 const SPEED_OF_LIGHT: &str = "sol";
 /// Up to this many metrics were collected on purpose, and are all shown.
@@ -153,11 +153,12 @@ impl MetricsText<'_> {
         &self,
         f: &mut Formatter<'_>,
         scope: &str,
-        rows: &[Row<'_>],
+        rows: &[MetricReading<'_>],
         is_brief: bool,
     ) -> fmt::Result {
-        let those =
-            |is_kept: fn(&Row<'_>) -> bool| Vec::from_iter(rows.iter().copied().filter(is_kept));
+        let those = |is_kept: fn(&MetricReading<'_>) -> bool| {
+            Vec::from_iter(rows.iter().copied().filter(is_kept))
+        };
         if is_brief {
             let key = those(|(metric, reading)| {
                 metric.is_key && reading.value.is_some_and(|it| it != 0.0)
@@ -173,7 +174,12 @@ impl MetricsText<'_> {
         self.panels(f, rows)
     }
 
-    fn speed_of_light(&self, f: &mut Formatter<'_>, title: &str, rows: &[Row<'_>]) -> fmt::Result {
+    fn speed_of_light(
+        &self,
+        f: &mut Formatter<'_>,
+        title: &str,
+        rows: &[MetricReading<'_>],
+    ) -> fmt::Result {
         let headings = [
             Left(title),
             Right("Value"),
@@ -194,7 +200,7 @@ impl MetricsText<'_> {
         })
     }
 
-    fn panels(&self, f: &mut Formatter<'_>, rows: &[Row<'_>]) -> fmt::Result {
+    fn panels(&self, f: &mut Formatter<'_>, rows: &[MetricReading<'_>]) -> fmt::Result {
         for panel in self.metrics.panels.iter().filter(|panel| panel.id != SPEED_OF_LIGHT) {
             for table in &panel.tables {
                 let title = self.metrics.title_of(table.id);
@@ -215,8 +221,8 @@ impl MetricsText<'_> {
         &self,
         f: &mut Formatter<'_>,
         headings: &[Heading<'_>],
-        rows: &[Row<'_>],
-        middle: impl Fn(Row<'_>) -> Vec<String>,
+        rows: &[MetricReading<'_>],
+        middle: impl Fn(MetricReading<'_>) -> Vec<String>,
     ) -> fmt::Result {
         if rows.iter().all(|(metric, _)| metric.uncollected) && !self.is_selected || rows.is_empty()
         {

@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 use wavetap_profile::ProcessId;
 
 use crate::canvas::ArrowEnd;
-use crate::lanes::{Place, Side};
+use crate::lanes::{LaneAddress, Side};
 use crate::spool::{Lane, Spool};
 
 pub struct Arrows {
@@ -33,8 +33,8 @@ struct Work {
 }
 
 impl Arrows {
-    pub fn new(lanes: &BTreeMap<Place, Lane>, spool: &Spool) -> io::Result<Self> {
-        let calling = |place: &Place| match place.side()? {
+    pub fn new(lanes: &BTreeMap<LaneAddress, Lane>, spool: &Spool) -> io::Result<Self> {
+        let calling = |place: &LaneAddress| match place.side()? {
             Side::Call(process) => Some(process),
             Side::Work(_) => None,
         };

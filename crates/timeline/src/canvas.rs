@@ -15,7 +15,7 @@ pub trait Canvas {
     /// Starts a group.
     fn group(&mut self, group: &Group) -> io::Result<()>;
     /// Starts a row.
-    fn row(&mut self, row: &Row) -> io::Result<()>;
+    fn row(&mut self, row: &LaneRow) -> io::Result<()>;
     /// Translates a description.
     fn label(&mut self, description: Description) -> Self::Label;
     /// Draws a slice.
@@ -37,7 +37,7 @@ pub struct Group {
 }
 
 /// One row of a lane.
-pub struct Row<'a> {
+pub struct LaneRow<'a> {
     /// Its group.
     pub pid: u32,
     /// Unique among all groups and never 0. It is the real one where that can be.
@@ -52,7 +52,7 @@ pub struct Row<'a> {
     pub is_activity: bool,
 }
 
-impl Row<'_> {
+impl LaneRow<'_> {
     /// For a row that is shown apart from the others of its lane.
     pub fn name(&self) -> String {
         match self.spill {
@@ -122,7 +122,7 @@ pub struct Slice<'a> {
 pub struct Curve {
     /// Its group.
     pub pid: u32,
-    /// As that of a [`Row`].
+    /// As that of a [`LaneRow`].
     pub tid: u32,
     /// Its heading.
     pub name: String,

@@ -12,7 +12,7 @@ use wavetap_profile::{
 };
 
 use crate::frames::OpenFrames;
-use crate::lanes::{GroupKey, LaneKey, Place};
+use crate::lanes::{GroupKey, LaneAddress, LaneKey};
 use crate::notes::{self, Untimed};
 use crate::pages::{OnDemand, Page, Scratch};
 use crate::spool::{BLOCK, Block, Lane, Occurrence, Source, Spool};
@@ -28,7 +28,7 @@ pub struct Events {
     /// Each with its place in `lanes`.
     subjects: IndexMap<Subject, usize, FxBuildHasher>,
     /// Each with the slices that are in no block yet.
-    lanes: IndexMap<Place, (Lane, Vec<Occurrence>), FxBuildHasher>,
+    lanes: IndexMap<LaneAddress, (Lane, Vec<Occurrence>), FxBuildHasher>,
     held: usize,
     scratch: Arc<Scratch>,
     /// Those that it wrote itself.
@@ -56,7 +56,7 @@ struct Numbered {
 /// All that there is to draw.
 pub struct Closed {
     pub subjects: Vec<Subject>,
-    pub lanes: BTreeMap<Place, Lane>,
+    pub lanes: BTreeMap<LaneAddress, Lane>,
     pub spool: Spool,
     pub extent: Span,
 }
@@ -290,8 +290,10 @@ impl Events {
     }
 
     fn add_track(&mut self, index: usize, track: Track, extent: Span) {
-        let place =
-            Place { group: GroupKey::Tracks, lane: LaneKey::Track(index, track.name, track.kind) };
+        let place = LaneAddress {
+            group: GroupKey::Tracks,
+            lane: LaneKey::Track(index, track.name, track.kind),
+        };
         let number = |(description, on)| self.number(Subject::Note(place, description, on));
         let numbered = Vec::from_iter(track.labels.into_iter().map(number));
         for (span, label) in track.slices {
@@ -308,8 +310,8 @@ impl Events {
     fn add_unfinished(&mut self, extent: Span) {
         let mut rows = mem::take(&mut self.unfinished);
         let start = |row: &Unfinished| row.submitted_ns.unwrap_or(extent.end);
-        rows.sort_by_key(|row| (Place::from(row.lane), start(row)));
-        for lane in rows.chunk_by(|a, b| Place::from(a.lane) == Place::from(b.lane)) {
+        rows.sort_by_key(|row| (LaneAddress::from(row.lane), start(row)));
+        for lane in rows.chunk_by(|a, b| LaneAddress::from(a.lane) == LaneAddress::from(b.lane)) {
             let ends = lane[1..].iter().map(start).chain([extent.end]);
             for (row, end) in lane.iter().zip(ends) {
                 self.add_late(row.into(), Span { start: start(row), end }, row.correlation);

@@ -10,7 +10,7 @@ use super::rows::Rows;
 
 /// A lane.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Place {
+pub struct LaneAddress {
     pub group: GroupKey,
     pub lane: LaneKey,
 }
@@ -52,7 +52,7 @@ pub enum Side {
     Work(ProcessId),
 }
 
-impl Place {
+impl LaneAddress {
     /// Which end of an arrow its slices can be.
     pub fn side(self) -> Option<Side> {
         match (self.group, self.lane) {
@@ -90,7 +90,7 @@ impl Place {
     }
 }
 
-impl From<wavetap_profile::Lane> for Place {
+impl From<wavetap_profile::Lane> for LaneAddress {
     fn from(lane: wavetap_profile::Lane) -> Self {
         let key = match lane.stream {
             Some(stream) => LaneKey::Stream(lane.process, stream),
@@ -102,7 +102,7 @@ impl From<wavetap_profile::Lane> for Place {
 
 /// The processes with work in each group that has lanes. Only a GPU has any.
 pub fn users<'a>(
-    places: impl Iterator<Item = &'a Place>,
+    places: impl Iterator<Item = &'a LaneAddress>,
 ) -> BTreeMap<GroupKey, BTreeSet<ProcessId>> {
     let mut users = BTreeMap::<_, BTreeSet<_>>::new();
     for place in places.filter(|place| !place.is_sensor()) {

@@ -30,7 +30,7 @@ use rustc_hash::FxHashMap;
 use wavetap_profile::{Catalog, Finding, Span};
 
 use self::arrows::Arrows;
-pub use self::canvas::{ArrowEnd, Canvas, Curve, Description, Group, Row, Slice, Value};
+pub use self::canvas::{ArrowEnd, Canvas, Curve, Description, Group, LaneRow, Slice, Value};
 use self::events::Closed;
 pub use self::events::Events;
 use self::lanes::{GroupKey, LaneKey, Naming, Numbers, users};
@@ -83,7 +83,7 @@ impl Events {
                         (LaneKey::Thread(thread), 0) => numbers.claim_thread(pid, thread),
                         _ => numbers.claim(None),
                     };
-                    canvas.row(&Row { pid, tid, lane_name, lane_rank, spill, is_activity })?;
+                    canvas.row(&LaneRow { pid, tid, lane_name, lane_rank, spill, is_activity })?;
                     tids.push(tid);
                 }
                 if labels.len() == LABELS_KEPT {

@@ -6,7 +6,7 @@ use wavetap_profile::units::counted;
 use wavetap_profile::{Catalog, Finding, GpuId, Severity, Span};
 
 use super::Description;
-use super::lanes::{GroupKey, LaneKey, Place, users};
+use super::lanes::{GroupKey, LaneAddress, LaneKey, users};
 
 /// The work of one GPU that cannot be drawn.
 #[derive(Default)]
@@ -18,12 +18,12 @@ pub struct Untimed {
 /// The notes of every group. `places` are the lanes that have events.
 pub fn all<'a>(
     catalog: &Catalog,
-    places: impl Iterator<Item = &'a Place>,
+    places: impl Iterator<Item = &'a LaneAddress>,
     extent: Span,
-) -> Vec<(Place, Description, Span)> {
+) -> Vec<(LaneAddress, Description, Span)> {
     let mut notes = Vec::new();
     let mut note = |group, lane, description, span| {
-        notes.push((Place { group, lane }, description, span));
+        notes.push((LaneAddress { group, lane }, description, span));
     };
     let not_recorded = || Description::new("not_recorded", "not recorded");
 

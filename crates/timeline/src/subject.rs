@@ -8,7 +8,7 @@ use wavetap_profile::{
 };
 
 use super::Description;
-use super::lanes::{GroupKey, LaneKey, Place};
+use super::lanes::{GroupKey, LaneAddress, LaneKey};
 
 /// The category of a track's slices.
 pub const TRACK: &str = "track";
@@ -26,7 +26,7 @@ pub enum Subject {
     Range(OnThread, Option<u32>),
     Mark(OnThread),
     /// What wavetap adds itself, with the thread or stream that it is about.
-    Note(Place, Description, Option<Executor>),
+    Note(LaneAddress, Description, Option<Executor>),
     Level(Level),
 }
 
@@ -124,8 +124,8 @@ impl Hash for Subject {
 }
 
 impl Subject {
-    pub fn place(&self) -> Place {
-        let host = |process, lane| Place { group: GroupKey::Process(process), lane };
+    pub fn place(&self) -> LaneAddress {
+        let host = |process, lane| LaneAddress { group: GroupKey::Process(process), lane };
         match *self {
             Self::Kernel(Dispatch { lane, .. })
             | Self::Transfer(Transfer { lane, .. })
@@ -137,7 +137,7 @@ impl Subject {
             Self::Frame(process, thread, ..) => host(process, LaneKey::Stack(thread)),
             Self::Note(place, ..) => place,
             Self::Level(Level { gpu, process, quantity, .. }) => {
-                Place { group: GroupKey::Gpu(gpu), lane: LaneKey::Sensor(quantity, process) }
+                LaneAddress { group: GroupKey::Gpu(gpu), lane: LaneKey::Sensor(quantity, process) }
             }
         }
     }

@@ -3,7 +3,7 @@
 use wavetap_profile::{Executor, Span};
 
 use crate::Description;
-use crate::lanes::{GroupKey, LaneKey, Place};
+use crate::lanes::{GroupKey, LaneAddress, LaneKey};
 
 /// A lane of slices that were worked out. It is zoomed, searched and cached like any other.
 pub struct Track {
@@ -18,7 +18,7 @@ pub struct Track {
 }
 
 /// The lanes that can hold the events of `executor`.
-pub fn lanes_of(executor: Executor) -> impl Iterator<Item = Place> {
+pub fn lanes_of(executor: Executor) -> impl Iterator<Item = LaneAddress> {
     let (group, lanes) = match executor {
         Executor::Thread(process, thread) => (
             GroupKey::Process(process),
@@ -29,5 +29,5 @@ pub fn lanes_of(executor: Executor) -> impl Iterator<Item = Place> {
             (GroupKey::Gpu(gpu), [stream, Some(LaneKey::Queue(process, number))])
         }
     };
-    lanes.into_iter().flatten().map(move |lane| Place { group, lane })
+    lanes.into_iter().flatten().map(move |lane| LaneAddress { group, lane })
 }

@@ -13,7 +13,7 @@ use wavetap_profile::units::{counted, grouped};
 use wavetap_profile::{Catalog, Finding, InstructionTrace, Severity, Span, Wave};
 
 use super::lanes::Numbers;
-use super::{Canvas, Curve, Description, Group, LABELS_KEPT, Row, Slice};
+use super::{Canvas, Curve, Description, Group, LABELS_KEPT, LaneRow, Slice};
 use wavetap_waves::{Category, Occupancy, Step, Streams};
 
 /// Perfetto's web page takes about this many slices with ease.
@@ -133,7 +133,8 @@ pub fn draw<C: Canvas>(
         let key @ [engine, unit, simd, slot] = slot_of(&trace.waves[waves[0]]);
         let (tid, name) =
             (numbers.claim(None), format!("SE {engine} CU {unit} SIMD {simd} slot {slot}"));
-        let row = Row { pid, tid, lane_name: &name, lane_rank: tid, spill: 0, is_activity: true };
+        let row =
+            LaneRow { pid, tid, lane_name: &name, lane_rank: tid, spill: 0, is_activity: true };
         painter.canvas.row(&row)?;
         slots.insert(key, Slot { tid, waves: waves.iter().copied().collect(), ..Slot::default() });
     }

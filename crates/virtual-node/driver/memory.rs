@@ -19,11 +19,11 @@ struct Buffers {
 pub struct Buffer {
     pub gpu_address: u64,
     pub bytes: u64,
-    pub place: Place,
+    pub place: MemoryLocation,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Place {
+pub enum MemoryLocation {
     Vram {
         gpu_id: u32,
     },
@@ -58,7 +58,7 @@ impl Memory {
     pub fn map_to_gpu(&self, handle: u64) -> Result<(), Errno> {
         const READ_AND_WRITE: i32 = 3;
         let buffer = *self.0.lock().unwrap().by_handle.get(&handle).ok_or(Errno::INVALID)?;
-        if matches!(buffer.place, Place::Vram { .. }) {
+        if matches!(buffer.place, MemoryLocation::Vram { .. }) {
             // SAFETY: the runtime reserved this range for the buffer, and access is only widened.
             unsafe { mprotect(buffer.gpu_address as _, buffer.bytes as usize, READ_AND_WRITE) };
         }
@@ -67,21 +67,25 @@ impl Memory {
 
     pub fn vram_in_use(&self, gpu_id: u32) -> u64 {
         let buffers = self.0.lock().unwrap();
-        let on_gpu = buffers.by_handle.values().filter(|it| it.place == Place::Vram { gpu_id });
+        let on_gpu =
+            buffers.by_handle.values().filter(|it| it.place == MemoryLocation::Vram { gpu_id });
         on_gpu.map(|buffer| buffer.bytes).sum()
     }
 
     /// The buffer around an address, if that is in VRAM.
     pub fn vram_at(&self, gpu_address: u64) -> Option<Buffer> {
-        self.buffer_at(gpu_address).filter(|buffer| matches!(buffer.place, Place::Vram { .. }))
+        self.buffer_at(gpu_address)
+            .filter(|buffer| matches!(buffer.place, MemoryLocation::Vram { .. }))
     }
 
     /// Where the CPU finds what a GPU finds at an address.
     pub fn host_pointer<T>(&self, gpu_address: u64) -> *mut T {
         match self.buffer_at(gpu_address) {
-            Some(Buffer { gpu_address: start, place: Place::Pinned { cpu_address }, .. }) => {
-                (cpu_address + (gpu_address - start)) as _
-            }
+            Some(Buffer {
+                gpu_address: start,
+                place: MemoryLocation::Pinned { cpu_address },
+                ..
+            }) => (cpu_address + (gpu_address - start)) as _,
             _ => gpu_address as _,
         }
     }

@@ -18,6 +18,7 @@ mod server;
 mod survey;
 mod tracks;
 #[cfg(all(test, feature = "ts"))]
+#[path = "../tests/support/typescript.rs"]
 mod typescript;
 
 use std::io;

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::names::Pair;
-use super::run::{Kernel, Kernels, Launch, OnGpu, Place};
+use super::run::{Kernel, Kernels, OnGpu, RankGpu, TimedLaunch};
 
 /// With fewer degrees of freedom than this, runs may look alike by chance.
 const LEAST_FREEDOM: usize = 7;
@@ -26,7 +26,7 @@ pub fn discount(pairs: &[Pair<'_>], [old_runs, new_runs]: &mut [Vec<Kernels>; 2]
 
 fn discount_side(runs: &mut [&mut Kernel], others: &[&mut Kernel]) {
     for (run, other) in runs.iter_mut().zip(others.iter().cycle()) {
-        let (mut freedom, mut scatter, mut left) = (0, 0.0, BTreeMap::<Place, f64>::new());
+        let (mut freedom, mut scatter, mut left) = (0, 0.0, BTreeMap::<RankGpu, f64>::new());
         for own in &run.places {
             if let Some(squares) = other.at(own.place).and_then(|it| unexplained(own, it)) {
                 freedom += own.launches.len() - 1;
@@ -52,7 +52,7 @@ fn discount_side(runs: &mut [&mut Kernel], others: &[&mut Kernel]) {
 fn unexplained(own: &OnGpu, other: &OnGpu) -> Option<f64> {
     let is_whole = |run: &OnGpu| run.launches.len() as u64 == run.durations.timed;
     (is_whole(own) && is_whole(other) && own.durations.freedom > 0).then_some(())?;
-    let duration = |launch: &Launch| launch.duration.max(1) as f64;
+    let duration = |launch: &TimedLaunch| launch.duration.max(1) as f64;
     let pairs = || own.launches.iter().map(duration).zip(other.launches.iter().map(duration));
     let mut ratios: Vec<_> = pairs().map(|(own, other)| own / other).collect();
     let middle = ratios.len().checked_sub(1)? / 2;

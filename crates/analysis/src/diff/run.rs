@@ -39,22 +39,22 @@ pub(super) struct Kernel {
 /// The dispatches of a kernel in one place.
 #[derive(Clone, Default)]
 pub(super) struct OnGpu {
-    pub place: Place,
+    pub place: RankGpu,
     /// The GPU's key.
     pub gpu: Arc<str>,
     pub durations: Durations,
     /// In order. Past [`MOST_LAUNCHES`] in a run, some are missing.
-    pub launches: Vec<Launch>,
+    pub launches: Vec<TimedLaunch>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Launch {
+pub(super) struct TimedLaunch {
     start: i64,
     pub duration: u64,
 }
 
 /// What stays the same from run to run: a rank, and which of its GPUs.
-pub(super) type Place = (Option<u32>, usize);
+pub(super) type RankGpu = (Option<u32>, usize);
 
 /// The durations of some dispatches.
 #[derive(Clone, Copy, Default)]
@@ -106,7 +106,7 @@ impl Durations {
 
 impl Kernel {
     /// Places must come in order.
-    fn add(&mut self, place: Place, gpu: &Arc<str>, total: KernelTotal<Launches>) {
+    fn add(&mut self, place: RankGpu, gpu: &Arc<str>, total: KernelTotal<Launches>) {
         let launches = total.detail;
         self.communicates |= total.communicates;
         let new = || OnGpu { place, gpu: gpu.clone(), ..OnGpu::default() };
@@ -121,7 +121,7 @@ impl Kernel {
         self.places.iter().fold(Durations::default(), |sum, own| sum.beside(own.durations))
     }
 
-    pub fn at(&self, place: Place) -> Option<&OnGpu> {
+    pub fn at(&self, place: RankGpu) -> Option<&OnGpu> {
         Some(&self.places[self.places.binary_search_by_key(&place, |own| own.place).ok()?])
     }
 }
@@ -139,7 +139,7 @@ pub struct RunFold {
 struct Launches {
     /// By the work-items of the grid.
     by_size: Vec<(u64, Durations)>,
-    each: Vec<Launch>,
+    each: Vec<TimedLaunch>,
 }
 
 /// They take 16 bytes each.
@@ -187,7 +187,7 @@ impl Sink for RunFold {
         for (row, span) in timed.take(MOST_LAUNCHES - self.launches_kept) {
             let own =
                 self.kernels.of(row.lane.gpu, row.lane.process).entry(row.kernel).or_default();
-            own.detail.each.push(Launch { start: span.start, duration: span.duration() });
+            own.detail.each.push(TimedLaunch { start: span.start, duration: span.duration() });
             self.launches_kept += 1;
         }
         self.kernels.accept(catalog, batch)
@@ -235,7 +235,7 @@ impl RunFold {
             gpus.entry(catalog[*process].rank).or_default().insert(&catalog[*gpu].key);
             hardware.extend(&catalog[*gpu].gpu.arch);
         }
-        let mut places = FxHashMap::<_, (Place, Arc<str>)>::default();
+        let mut places = FxHashMap::<_, (RankGpu, Arc<str>)>::default();
         for (rank, keys) in gpus {
             places
                 .extend((0..).zip(keys).map(|(nth, key)| ((rank, key), ((rank, nth), key.into()))));

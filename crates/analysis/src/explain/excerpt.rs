@@ -9,7 +9,7 @@ use wavetap_profile::{Catalog, GpuId, ProcessId, Span, Stretches};
 use super::Evidence;
 use super::role::Role;
 use crate::activity::{Correlation, Coverage, Share, WorkSite, by_start};
-use crate::host::{Place, Process, SHORT_CALL_NS};
+use crate::host::{CallOrigin, Process, SHORT_CALL_NS};
 
 /// An excerpt has this many events. So that it holds whole steps of a large job, it may have this many
 /// for each process, as long as that is no more than one in so many of all.
@@ -170,7 +170,7 @@ impl<'a> Part<'a> {
         Self { process, host, calls, work, sites }
     }
 
-    pub fn place(&self, index: u32) -> Option<&'a Place> {
+    pub fn place(&self, index: u32) -> Option<&'a CallOrigin> {
         self.host?.places.get(index as usize)
     }
 

@@ -10,7 +10,7 @@ use wavetap_profile::{Catalog, ProcessId, Span, Stretches};
 
 use super::IdleKind;
 use super::pool::{Blame, Pool};
-use super::threads::{Place, Process, Purpose, Threads};
+use super::threads::{CallOrigin, Process, Purpose, Threads};
 use crate::activity::{ByStart, Correlation, is_known_idle};
 
 /// A shorter call is part of the stretch around it.
@@ -35,7 +35,7 @@ struct Sums {
     queued_ns: u64,
     unknown_ns: u64,
     /// By the index of a place.
-    places: Vec<(Place, AtPlace)>,
+    places: Vec<(CallOrigin, AtPlace)>,
 }
 
 #[derive(Clone, Default)]

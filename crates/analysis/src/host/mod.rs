@@ -19,7 +19,7 @@ pub(crate) use causes::Causes;
 pub(crate) use compilers::compiles;
 pub(crate) use pool::{Blame, Pool};
 pub(crate) use python::summarize as summarize_python;
-pub(crate) use threads::{Place, Process, Purpose, Threads};
+pub(crate) use threads::{CallOrigin, Process, Purpose, Threads};
 
 /// A place in the program.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -24,7 +24,7 @@ pub struct Process {
     sites: IndexSet<Site, FxBuildHasher>,
     samples: BTreeMap<u32, Vec<ThreadSample>>,
     /// These are known once it is settled. The first is by the index of a site.
-    pub places: Vec<Place>,
+    pub places: Vec<CallOrigin>,
     pub threads: Vec<Thread>,
     /// The index of its first thread, if that has samples.
     pub main: Option<usize>,
@@ -42,7 +42,7 @@ struct Site {
 
 /// A site, with what the catalog says of it.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct CallOrigin {
     /// An index into [`Process::threads`].
     pub thread: usize,
     pub name: NameId,
@@ -151,7 +151,7 @@ impl Process {
         let index_of = |id| self.threads.binary_search_by_key(&id, |thread| thread.id).ok();
         self.main =
             catalog[id].pid.and_then(index_of).filter(|it| !self.threads[*it].samples.is_empty());
-        let place = |&Site { thread, name, kind, stream, stack }: &Site| Place {
+        let place = |&Site { thread, name, kind, stream, stack }: &Site| CallOrigin {
             thread: index_of(thread).unwrap_or(0),
             name,
             kind,
@@ -166,7 +166,7 @@ impl Process {
     /// The thread whose samples tell what led up to a call. A framework's worker launches what the main
     /// thread has asked for.
     #[inline]
-    pub fn witness(&self, place: &Place) -> usize {
+    pub fn witness(&self, place: &CallOrigin) -> usize {
         let is_worker = !place.has_source || self.threads[place.thread].samples.is_empty();
         self.main.filter(|_| is_worker).unwrap_or(place.thread)
     }

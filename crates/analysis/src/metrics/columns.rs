@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rustc_hash::FxHashMap;
-use wavetap_counters::metrics::{Input, Launch, Pairing, Part, Program};
+use wavetap_counters::metrics::{Input, LaunchFact, Pairing, Part, Program};
 use wavetap_profile::{Catalog, Counters, Dispatch, Event, GpuId, NameId};
 
 use super::properties::property;
@@ -96,7 +96,7 @@ impl Sources {
 pub(crate) enum Source {
     /// The sum of these. With none, it was not measured.
     Columns(Vec<Column>),
-    Launch(Launch),
+    Launch(LaunchFact),
 }
 
 /// The measured columns, by counter.
@@ -226,17 +226,17 @@ impl Source {
     }
 }
 
-fn launch_figure(dispatch: &Dispatch, field: Launch) -> Option<f64> {
+fn launch_figure(dispatch: &Dispatch, field: LaunchFact) -> Option<f64> {
     // Some files give only the product, as the first dimension.
     let volume = |[x, y, z]: [Option<f64>; 3]| Some(x? * y.unwrap_or(1.0) * z.unwrap_or(1.0));
     match field {
-        Launch::Duration => dispatch.span().map(|span| span.duration() as f64),
-        Launch::GridSize => volume(dispatch.grid.map(|size| size.map(|size| size as f64))),
-        Launch::WorkgroupSize => volume(dispatch.workgroup.map(|size| size.map(f64::from))),
-        Launch::Vgprs => dispatch.vgprs.map(f64::from),
-        Launch::Agprs => dispatch.agprs.map(f64::from),
-        Launch::Sgprs => dispatch.sgprs.map(f64::from),
-        Launch::LdsBytes => dispatch.lds_bytes.map(f64::from),
-        Launch::ScratchBytes => dispatch.scratch_bytes.map(f64::from),
+        LaunchFact::Duration => dispatch.span().map(|span| span.duration() as f64),
+        LaunchFact::GridSize => volume(dispatch.grid.map(|size| size.map(|size| size as f64))),
+        LaunchFact::WorkgroupSize => volume(dispatch.workgroup.map(|size| size.map(f64::from))),
+        LaunchFact::Vgprs => dispatch.vgprs.map(f64::from),
+        LaunchFact::Agprs => dispatch.agprs.map(f64::from),
+        LaunchFact::Sgprs => dispatch.sgprs.map(f64::from),
+        LaunchFact::LdsBytes => dispatch.lds_bytes.map(f64::from),
+        LaunchFact::ScratchBytes => dispatch.scratch_bytes.map(f64::from),
     }
 }

@@ -9,7 +9,9 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 use wavetap_counters::Catalogue;
-use wavetap_counters::metrics::{self, Description, Input, Launch, Normalization, Output, Value};
+use wavetap_counters::metrics::{
+    self, Description, Input, LaunchFact, Normalization, Output, Value,
+};
 use wavetap_profile::units::{figure, listed};
 use wavetap_profile::{Catalog, Finding, GpuId};
 
@@ -267,7 +269,7 @@ impl Reader {
     /// What the metric divides by that is 0 throughout, though no kernel runs in no time.
     fn zero_divisor(&self, output: &Output) -> Option<&'static str> {
         self.inputs_with(output, Seen::Zeros).find_map(|input| match input {
-            Input::Launch(Launch::Duration) => Some("every duration is 0"),
+            Input::Launch(LaunchFact::Duration) => Some("every duration is 0"),
             Input::Counter { name, .. } if name == CYCLES => Some("no cycle was counted"),
             Input::Counter { name, .. } if name == "SQ_WAVES" => Some("no wave was counted"),
             _ => None,
@@ -378,7 +380,7 @@ impl Describer<'_> {
         } else if !counters.is_empty() {
             let each = if let Value::Channels(_) = output.value { " for each channel" } else { "" };
             return (format!("not collected{each}: {}", listed(&counters, 4)), true);
-        } else if absent.contains(&&Input::Launch(Launch::Duration)) {
+        } else if absent.contains(&&Input::Launch(LaunchFact::Duration)) {
             "the dispatches have no durations".to_owned()
         } else if !absent.is_empty() {
             "the profile does not give it".to_owned()

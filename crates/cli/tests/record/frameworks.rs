@@ -122,7 +122,7 @@ fn an_openmp_program_has_kernels_copies_and_the_hsa_calls_that_caused_them() {
     assert!(recording.kernels()[0].0.contains("omp_offloading"));
 
     let calls = recording.table("calls");
-    let caller = |work: &Row| {
+    let caller = |work: &CsvRecord| {
         &calls.iter().find(|it| it["correlation"] == work["correlation"]).unwrap()["name"]
     };
     assert!(

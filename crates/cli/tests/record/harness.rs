@@ -11,7 +11,7 @@ use wavetap_virtual_node::{Arch, Build, Node, Rocm};
 
 pub const WAVETAP: &str = env!("CARGO_BIN_EXE_wavetap");
 
-pub type Row = HashMap<String, String>;
+pub type CsvRecord = HashMap<String, String>;
 
 pub fn source(name: &str, rocm: Rocm) -> Build {
     Build::new(Path::new("tests/record/programs").join(name), rocm)
@@ -106,7 +106,7 @@ impl Recording {
             .unwrap()
     }
 
-    pub fn table(&self, name: &str) -> Vec<Row> {
+    pub fn table(&self, name: &str) -> Vec<CsvRecord> {
         let text =
             self.wavetap(&["export", "profile", "--format", "csv", "--table", name, "-o", "-"]);
         csv::Reader::from_reader(text.as_bytes()).deserialize().map(Result::unwrap).collect()
@@ -196,6 +196,6 @@ impl Recording {
     }
 }
 
-pub fn number(row: &Row, column: &str) -> i64 {
+pub fn number(row: &CsvRecord, column: &str) -> i64 {
     row[column].parse().unwrap_or_else(|_| panic!("{column} is no number in {row:?}"))
 }

@@ -47,7 +47,7 @@ fn tritons_kernels_are_recorded_on_three_architectures() {
 
     let rows = recording.table("dispatches");
     assert!(rows.len() == 24 && rows.iter().all(|row| row["kernel"].starts_with("matmul")));
-    let arch_of = |row: &Row| {
+    let arch_of = |row: &CsvRecord| {
         let gpu = node.gpus().iter().find(|gpu| i64::from(gpu.kfd_node) == number(row, "kfd_node"));
         gpu.unwrap().arch.name()
     };

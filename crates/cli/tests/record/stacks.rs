@@ -39,7 +39,7 @@ fn idle_at(causes: &[Value], kind: &str, program: &str, comments: &[&str]) -> u6
 fn lines_of_calls(recording: &Recording) -> HashMap<String, u64> {
     let stacks = recording.table("stacks");
     let stacks: HashMap<_, _> = stacks.iter().map(|row| (&row["stack"], row)).collect();
-    let line = |call: &Row| {
+    let line = |call: &CsvRecord| {
         let mut frames =
             std::iter::successors(stacks.get(&call["stack"]), |it| stacks.get(&it["parent"]));
         Some((

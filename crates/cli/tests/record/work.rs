@@ -20,7 +20,7 @@ fn a_kernel_has_its_stream_grid_resources_and_call() {
         recording.assert_matches(&node);
 
         let (dispatches, calls) = (recording.table("dispatches"), recording.table("calls"));
-        let call_of = |row: &Row| {
+        let call_of = |row: &CsvRecord| {
             calls.iter().find(|call| call["correlation"] == row["correlation"]).unwrap()
         };
         let tied: Vec<_> = dispatches

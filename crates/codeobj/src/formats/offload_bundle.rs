@@ -35,12 +35,12 @@ fn read(region: Region) -> Result<(Bundle, u64)> {
 
 /// The list of entries at the start of a bundle.
 pub struct Table {
-    pub rows: Vec<Row>,
+    pub rows: Vec<BundleEntry>,
     /// The bytes that the table takes.
     pub size: u64,
 }
 
-pub struct Row {
+pub struct BundleEntry {
     pub id: String,
     /// From the start of the bundle.
     pub offset: u64,
@@ -78,7 +78,7 @@ impl Table {
             let mut id = vec![0; id_length as usize];
             fill(&mut id)?;
             let id = String::from_utf8_lossy(&id).into_owned();
-            table.rows.push(Row { id, offset: row.u64(0), size: row.u64(8) });
+            table.rows.push(BundleEntry { id, offset: row.u64(0), size: row.u64(8) });
             table.size += 24 + id_length;
         }
         Ok(table)

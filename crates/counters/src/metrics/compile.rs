@@ -4,23 +4,23 @@ use std::collections::HashMap;
 
 use super::program::{Function, Stage, Step};
 use super::{
-    Input, Launch, Metric, MetricSet, Normalization, Output, PRECOMPUTED, Pairing, Part, Program,
-    Value,
+    Input, LaunchFact, Metric, MetricSet, Normalization, Output, PRECOMPUTED, Pairing, Part,
+    Program, Value,
 };
 use crate::expr::{Argument, Expr, Operator};
 
 /// Eight times what any GPU has. A damaged property must not decide how much memory is used.
 const MOST_CHANNELS: f64 = 1024.0;
 
-const LAUNCH_NAMES: [(&str, Launch); 8] = [
-    ("duration_ns", Launch::Duration),
-    ("grid_size", Launch::GridSize),
-    ("workgroup_size", Launch::WorkgroupSize),
-    ("vgprs", Launch::Vgprs),
-    ("agprs", Launch::Agprs),
-    ("sgprs", Launch::Sgprs),
-    ("lds_bytes", Launch::LdsBytes),
-    ("scratch_bytes", Launch::ScratchBytes),
+const LAUNCH_NAMES: [(&str, LaunchFact); 8] = [
+    ("duration_ns", LaunchFact::Duration),
+    ("grid_size", LaunchFact::GridSize),
+    ("workgroup_size", LaunchFact::WorkgroupSize),
+    ("vgprs", LaunchFact::Vgprs),
+    ("agprs", LaunchFact::Agprs),
+    ("sgprs", LaunchFact::Sgprs),
+    ("lds_bytes", LaunchFact::LdsBytes),
+    ("scratch_bytes", LaunchFact::ScratchBytes),
 ];
 
 impl MetricSet {

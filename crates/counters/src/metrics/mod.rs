@@ -23,7 +23,7 @@ use crate::expr::Expr;
 pub use descriptions::Description;
 pub use explanation::Formula;
 pub use needs::{Need, needs};
-pub use program::{Input, Launch, Output, Pairing, Part, Program, Value, Workspace};
+pub use program::{Input, LaunchFact, Output, Pairing, Part, Program, Value, Workspace};
 
 /// The property of a GPU whose counters may be named after metrics and terms, and then hold their values.
 pub const PRECOMPUTED: &str = "metrics_precomputed";

@@ -28,7 +28,7 @@ pub enum Input {
         beside: Vec<String>,
     },
     /// A figure of the dispatch itself.
-    Launch(Launch),
+    Launch(LaunchFact),
 }
 
 impl Input {
@@ -65,7 +65,7 @@ pub enum Part {
 
 /// What is known of a dispatch without counters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Launch {
+pub enum LaunchFact {
     /// In nanoseconds.
     Duration,
     /// In work-items.

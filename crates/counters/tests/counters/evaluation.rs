@@ -1,7 +1,7 @@
 //! From readings to values.
 
 use proptest::prelude::*;
-use wavetap_counters::{Catalogue, NotMeasured, Place, Readings};
+use wavetap_counters::{BlockInstance, Catalogue, NotMeasured, Readings};
 
 use crate::{FAMILIES, mi210, mi300x, of, seeded, shape};
 
@@ -16,7 +16,8 @@ pub fn count(
     let extents = catalogue.extents(name).unwrap_or_default();
     let sizes: Vec<_> = extents.iter().map(|extent| (extent.name, extent.size.unwrap())).collect();
     let indices = 0..sizes.iter().map(|(_, size)| size).product();
-    let values = indices.clone().map(|index| (Place::in_array(&sizes, index), value(index)));
+    let values =
+        indices.clone().map(|index| (BlockInstance::in_array(&sizes, index), value(index)));
     readings.set_each(&catalogue.event(name).unwrap().unwrap(), values);
     indices.map(value).sum()
 }
@@ -37,7 +38,7 @@ fn instances_are_folded_and_numbered_from_die_to_die() {
     let values = names.map(|name| gpu.total(name, &readings).unwrap());
     assert_eq!(values, [8256.0, 8256.0, 64.5, 1.0, 128.0]);
     assert_eq!(gpu.total("TCC_HIT[17]", &readings), Ok(18.0));
-    let place = Place { die: 1, instance: 1, ..Place::default() };
+    let place = BlockInstance { die: 1, instance: 1, ..BlockInstance::default() };
     assert_eq!(gpu.evaluate("TCC_HIT", &readings).unwrap()[&place], Ok(18.0));
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 
 use tempfile::TempDir;
-use wavetap_counters::{Catalogue, Definition, Place, Readings, Sources};
+use wavetap_counters::{BlockInstance, Catalogue, Definition, Readings, Sources};
 
 use crate::evaluation::count;
 use crate::shape;
@@ -98,7 +98,11 @@ fn every_form_gives_the_same_counters() {
 
             let (plan, mut readings) = (gpu.plan(&["HALF_WAVES"]).unwrap(), Readings::default());
             for engine in 0..3 {
-                readings.add(&plan.passes[0].events[0], Place { engine, ..Place::default() }, 3.0);
+                readings.add(
+                    &plan.passes[0].events[0],
+                    BlockInstance { engine, ..BlockInstance::default() },
+                    3.0,
+                );
             }
             assert_eq!(gpu.total("HALF_WAVES", &readings), Ok(4.5));
             assert_eq!(gpu.get("TCC_HIT").is_some(), arch == "gfx90a");

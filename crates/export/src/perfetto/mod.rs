@@ -10,7 +10,7 @@ use std::mem;
 
 use prost::Message;
 use rustc_hash::FxHashMap;
-use wavetap_timeline::{Canvas, Curve, Description, Group, Row, Slice, Value};
+use wavetap_timeline::{Canvas, Curve, Description, Group, LaneRow, Slice, Value};
 
 use self::messages::*;
 
@@ -113,7 +113,7 @@ impl<W: Write> Canvas for Trace<W> {
         })
     }
 
-    fn row(&mut self, row: &Row) -> io::Result<()> {
+    fn row(&mut self, row: &LaneRow) -> io::Result<()> {
         let mut track = TrackDescriptor { uuid: row_uuid(row.tid), ..TrackDescriptor::default() };
         if row.is_activity {
             let (pid, tid) = (row.pid, row.tid);

@@ -39,7 +39,7 @@ pub fn write(query: &Query, with_source: bool, out: &mut impl Write) -> io::Resu
              profile of `wavetap record --instructions` on an AMD GPU",
         )
     })?;
-    let mut launch = Launch { trace, workgroups: None };
+    let mut launch = DispatchSizeFinder { trace, workgroups: None };
     if trace.correlation.is_some() {
         profile.scan(&mut launch)?;
     }
@@ -160,12 +160,12 @@ fn others_left_out(traces: &[&InstructionTrace]) -> Option<Finding> {
 }
 
 /// Looks for the size of the dispatch that was traced.
-struct Launch<'a> {
+struct DispatchSizeFinder<'a> {
     trace: &'a InstructionTrace,
     workgroups: Option<[u32; 3]>,
 }
 
-impl Sink for Launch<'_> {
+impl Sink for DispatchSizeFinder<'_> {
     fn accept(&mut self, _: &Catalog, batch: Batch<'_>) -> io::Result<()> {
         let Batch::Dispatches(rows) = batch else { return Ok(()) };
         let InstructionTrace { process, correlation, kernel, .. } = *self.trace;

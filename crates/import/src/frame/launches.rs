@@ -17,11 +17,11 @@ pub enum Request {
 #[derive(Default)]
 pub struct Launches {
     /// By process and correlation id. The launch of a single kernel leaves when its kernel comes.
-    calls: FxHashMap<(ProcessId, u64), Launch>,
+    calls: FxHashMap<(ProcessId, u64), LaunchCall>,
     processes: FxHashMap<ProcessId, Ties>,
 }
 
-struct Launch {
+struct LaunchCall {
     start_ns: i64,
     request: Request,
     has_work: bool,
@@ -74,7 +74,7 @@ impl Launches {
         let at = Span { start: call.start_ns, end: call.start_ns };
         ties.called = Some(ties.called.map_or(at, |called| called.hull(at)));
         // A runtime function and the driver function under it share their id.
-        let launch = Launch { start_ns: call.start_ns, request, has_work: false };
+        let launch = LaunchCall { start_ns: call.start_ns, request, has_work: false };
         let known = self.calls.entry((call.process, id)).or_insert(launch);
         known.start_ns = known.start_ns.min(call.start_ns);
     }

@@ -12,11 +12,11 @@ use crate::frame::Import;
 /// A listing as it is read.
 #[derive(Default)]
 pub struct Listing {
-    rows: Vec<Row>,
+    rows: Vec<ListingLine>,
     sources: Sources,
 }
 
-struct Row {
+struct ListingLine {
     /// Orders rows that have no address.
     line: Option<u64>,
     /// If not, the row names a function.
@@ -41,7 +41,7 @@ impl Listing {
         if let Some(line) = line.filter(|_| row.source_file.is_none()) {
             self.sources.place(&format!("(assembly):{line}"), &mut row);
         }
-        self.rows.push(Row { line, is_instruction: comment.is_none(), instruction: row });
+        self.rows.push(ListingLine { line, is_instruction: comment.is_none(), instruction: row });
     }
 
     pub fn is_empty(&self) -> bool {
@@ -59,7 +59,7 @@ impl Listing {
             (row.instruction.code_object, row.instruction.address, row.line, row.is_instruction)
         });
         let (mut function, mut instructions) = ((None, None), Vec::new());
-        for Row { is_instruction, instruction: mut row, .. } in self.rows {
+        for ListingLine { is_instruction, instruction: mut row, .. } in self.rows {
             if !is_instruction {
                 function = (row.code_object, row.symbol);
             } else {

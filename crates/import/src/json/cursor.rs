@@ -27,12 +27,12 @@ pub enum Fault {
 /// Where some text lies in the bytes of a [`Cursor`]. Unlike a slice it can leave a thread together
 /// with them.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Place {
+pub struct TextRange {
     start: u32,
     end: u32,
 }
 
-impl Place {
+impl TextRange {
     pub fn of(self, bytes: &[u8]) -> &[u8] {
         &bytes[self.start as usize..self.end as usize]
     }
@@ -58,18 +58,18 @@ impl<'a> Cursor<'a> {
 
     /// The place of `text`, which came from this cursor or is empty.
     #[inline]
-    pub fn place(&self, text: &'a [u8]) -> Place {
+    pub fn place(&self, text: &'a [u8]) -> TextRange {
         if text.is_empty() {
-            return Place::default();
+            return TextRange::default();
         }
         let start = text.as_ptr().addr() - self.bytes.as_ptr().addr();
-        Place { start: start as u32, end: (start + text.len()) as u32 }
+        TextRange { start: start as u32, end: (start + text.len()) as u32 }
     }
 
     /// The place of all that it has passed since `start`.
     #[inline]
-    pub fn place_since(&self, start: usize) -> Place {
-        Place { start: start as u32, end: self.at as u32 }
+    pub fn place_since(&self, start: usize) -> TextRange {
+        TextRange { start: start as u32, end: self.at as u32 }
     }
 
     /// Passes white space, and gives the byte after it.

@@ -20,7 +20,7 @@ mod value;
 #[cfg(test)]
 mod tests;
 
-pub use cursor::{Cursor, Fault, Place};
+pub use cursor::{Cursor, Fault, TextRange};
 pub use names::NameCache;
 pub use scan::{Dialect, Opening, Parsed, Role};
 pub use stream::{Consumer, read, trailing_members};

@@ -4,7 +4,7 @@
 //! reported, and a record is known by its own keys. So it gives the same items whether it starts at
 //! the top of a document or at any record, which is what both parallel reading and recovery need.
 
-use super::{Cursor, Fault, Place};
+use super::{Cursor, Fault, TextRange};
 
 /// What the documents of one format look like.
 pub trait Dialect {
@@ -56,8 +56,8 @@ pub enum Role {
 pub enum Item<R> {
     Record(R),
     Member {
-        key: Place,
-        value: Place,
+        key: TextRange,
+        value: TextRange,
     },
     /// Something about the document's shape, and its offset in the stretch.
     Mark(Mark, usize),

@@ -41,7 +41,7 @@ pub trait Consumer {
     /// A member whose role is [`Keep`](super::Role::Keep).
     fn member(&mut self, key: &[u8], value: Value<'_>);
 
-    /// A record, and the bytes that its [`Place`](super::Place)s are in.
+    /// A record, and the bytes that its [`TextRange`](super::Place)s are in.
     fn record(&mut self, record: <Self::Dialect as Dialect>::Record, bytes: &[u8]);
 }
 

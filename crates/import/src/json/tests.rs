@@ -9,10 +9,10 @@ use crate::frame::{Stop, limits};
 struct Collected(Vec<(u32, String)>);
 
 impl Dialect for Collected {
-    type Record = (u32, Place);
+    type Record = (u32, TextRange);
 
     fn parse(cursor: &mut Cursor<'_>) -> Result<Parsed<Self::Record>, Fault> {
-        let (mut id, mut name, mut next) = (None, Place::default(), cursor.first_key()?);
+        let (mut id, mut name, mut next) = (None, TextRange::default(), cursor.first_key()?);
         while let Some(key) = next {
             if key == b"records" {
                 return Ok(Parsed::Container);
@@ -38,7 +38,7 @@ impl Consumer for Collected {
 
     fn member(&mut self, _: &[u8], _: Value<'_>) {}
 
-    fn record(&mut self, (id, name): (u32, Place), bytes: &[u8]) {
+    fn record(&mut self, (id, name): (u32, TextRange), bytes: &[u8]) {
         self.0.push((id, decode(name.of(bytes)).into_owned()));
     }
 }

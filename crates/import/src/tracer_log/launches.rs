@@ -12,7 +12,7 @@ use super::Recording;
 #[derive(Default)]
 pub struct Ledger {
     /// Launches that no work has answered yet, by correlation id.
-    unanswered: FxHashMap<u64, Launch>,
+    unanswered: FxHashMap<u64, LoggedLaunch>,
     /// Work whose call has not been logged yet, by correlation id, with the GPU of a lone kernel.
     uncalled: FxHashMap<u64, Option<GpuId>>,
     /// Kernels that were submitted outside any call.
@@ -25,7 +25,7 @@ pub struct Ledger {
     pub has_runtime_calls: bool,
 }
 
-struct Launch {
+struct LoggedLaunch {
     kind: CallKind,
     gpu: Option<GpuId>,
     time: i64,
@@ -57,7 +57,7 @@ impl Ledger {
             None => {
                 _ = self
                     .unanswered
-                    .insert(correlation, Launch { kind: call.kind, gpu, time: call.start_ns })
+                    .insert(correlation, LoggedLaunch { kind: call.kind, gpu, time: call.start_ns })
             }
         }
     }
@@ -117,7 +117,7 @@ impl Recording<'_, '_> {
         &mut self,
         has_stalled: impl Fn(GpuId, i64) -> bool,
     ) -> Vec<Unfinished> {
-        let is_stalled = |launch: &Launch| {
+        let is_stalled = |launch: &LoggedLaunch| {
             launch.kind != CallKind::Capture
                 && launch.gpu.is_some_and(|gpu| has_stalled(gpu, launch.time))
         };

@@ -27,7 +27,7 @@ impl InFlight {
     }
 
     pub fn withdraw(&mut self, id: u64) {
-        let Some(Submitted { row: Row::Piece(key), .. }) = self.submitted.remove(&id) else {
+        let Some(Submitted { row: LoggedWork::Piece(key), .. }) = self.submitted.remove(&id) else {
             return;
         };
         let Some(copy) = self.copies.get_mut(&key) else { return };
@@ -39,11 +39,11 @@ impl InFlight {
 }
 
 struct Submitted {
-    row: Row,
+    row: LoggedWork,
     time: Option<i64>,
 }
 
-enum Row {
+enum LoggedWork {
     Dispatch(Dispatch, Option<GraphNode>),
     Transfer(Transfer),
     Piece((u64, GpuId)),
@@ -87,7 +87,7 @@ impl Recording<'_, '_> {
         let row = if let Some(kernel) = &work.kernel {
             let dispatch = dispatch_of(&work, kernel, lane, self.name(kernel.name)?);
             let code_object = self.optional_name(work.code_object)?;
-            Row::Dispatch(Dispatch { caller, code_object, ..dispatch }, work.node)
+            LoggedWork::Dispatch(Dispatch { caller, code_object, ..dispatch }, work.node)
         } else {
             let logged = work.transfer?;
             let transfer = Transfer {
@@ -106,9 +106,9 @@ impl Recording<'_, '_> {
                         .entry(key)
                         .or_insert(JoinedCopy { transfer, pieces_in_flight: 0 })
                         .pieces_in_flight += 1;
-                    Row::Piece(key)
+                    LoggedWork::Piece(key)
                 }
-                None => Row::Transfer(transfer),
+                None => LoggedWork::Transfer(transfer),
             }
         };
         let launched = self.launches.add_work(&work, lane.gpu);
@@ -143,15 +143,15 @@ impl Recording<'_, '_> {
         let span = span_of(finished);
         let (start_ns, end_ns) = (span.map(|span| span.start), span.map(|span| span.end));
         let gpu = match row {
-            Row::Dispatch(dispatch, node) => {
+            LoggedWork::Dispatch(dispatch, node) => {
                 self.add_dispatch(Dispatch { start_ns, end_ns, ..dispatch }, node);
                 dispatch.lane.gpu
             }
-            Row::Transfer(transfer) => {
+            LoggedWork::Transfer(transfer) => {
                 self.builder.add_transfer(Transfer { start_ns, end_ns, ..transfer });
                 transfer.lane.gpu
             }
-            Row::Piece(key) => {
+            LoggedWork::Piece(key) => {
                 self.work.copies.entry(key).and_modify(
                     |JoinedCopy { transfer, pieces_in_flight }| {
                         let whole = transfer.span().into_iter().chain(span).reduce(Span::hull);
@@ -193,14 +193,14 @@ impl Recording<'_, '_> {
         let names = &mut self.builder.catalog.names;
         let unfinished = |(_, Submitted { row, time: submitted_ns })| {
             let transfer = match row {
-                Row::Dispatch(Dispatch { lane, kernel, correlation, .. }, _) => {
+                LoggedWork::Dispatch(Dispatch { lane, kernel, correlation, .. }, _) => {
                     return Some((
                         Unfinished { lane, name: Some(kernel), submitted_ns, correlation },
                         true,
                     ));
                 }
-                Row::Transfer(transfer) => transfer,
-                Row::Piece(key) => self.work.copies.remove(&key)?.transfer,
+                LoggedWork::Transfer(transfer) => transfer,
+                LoggedWork::Piece(key) => self.work.copies.remove(&key)?.transfer,
             };
             let Transfer { lane, kind, correlation, .. } = transfer;
             Some((

@@ -4,8 +4,7 @@
 mod arithmetic;
 mod instructions;
 #[cfg(test)]
-mod interpreter;
-#[cfg(test)]
+#[path = "../../tests/ptx/mod.rs"]
 mod tests;
 
 use wavetap_profile::Roof;

@@ -144,7 +144,7 @@ pub struct Loaded<'d> {
 }
 
 /// The size and the parameters of a launch.
-pub struct Launch<'b> {
+pub struct BenchmarkLaunch<'b> {
     pub blocks: u32,
     pub buffers: [&'b Buffer<'b>; 2],
     pub rounds: u32,
@@ -152,8 +152,9 @@ pub struct Launch<'b> {
 }
 
 impl Loaded<'_> {
-    pub fn launch(&self, launch: Launch) -> Result<(), Error> {
-        let Launch { blocks, buffers, mut rounds, arguments: [mut first, mut second] } = launch;
+    pub fn launch(&self, launch: BenchmarkLaunch) -> Result<(), Error> {
+        let BenchmarkLaunch { blocks, buffers, mut rounds, arguments: [mut first, mut second] } =
+            launch;
         let [mut data, mut results] = buffers.map(|buffer| buffer.address);
         let mut parameters: [*mut c_void; 5] = [
             (&raw mut data).cast(),

@@ -12,7 +12,7 @@ use wavetap_gpu_sys::module_api::{Address, Functions, Handle, Status};
 use wavetap_topology::{Vendor, rocm_library_folders};
 
 use crate::Error;
-pub use device::{Buffer, Device, Launch};
+pub use device::{BenchmarkLaunch, Buffer, Device};
 pub use hiprtc::Compiler;
 
 /// Calls a function of a [`Runtime`], and makes an error of any status but success.

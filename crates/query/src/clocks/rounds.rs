@@ -26,7 +26,6 @@ pub struct Rounds {
 /// One member's part in a collective, or in a group of them that one kernel carries out.
 /// Its fields are those of a [`Collective`].
 #[derive(Clone, Copy)]
-#[allow(missing_docs)]
 pub struct Round {
     pub span: Option<Span>,
     pub operation: Operation,
@@ -182,10 +181,10 @@ fn joined(calls: &[Round]) -> Round {
 }
 
 /// Members that cannot be in one collective, because they are one rank of two runs.
-struct Rivals(Vec<Option<Place>>);
+struct Rivals(Vec<Option<Participant>>);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Place {
+enum Participant {
     /// With which of the process's GPUs it is.
     Rank(u32, u32),
     Gpu(Option<GpuId>),
@@ -198,8 +197,9 @@ impl Rivals {
         let place = |(process, gpu): &Member| {
             let count = gpus.entry(*process).or_default();
             *count += 1;
-            let place =
-                catalog[*process].rank.map_or(Place::Gpu(*gpu), |it| Place::Rank(it, *count));
+            let place = catalog[*process]
+                .rank
+                .map_or(Participant::Gpu(*gpu), |it| Participant::Rank(it, *count));
             *takers.entry(place).or_default() += 1;
             place
         };
@@ -209,8 +209,8 @@ impl Rivals {
 
     fn are_among(&self, parts: &[Part]) -> bool {
         // Processes without ranks may share a GPU, if their communicator says so.
-        let counts = |place: &Place| {
-            matches!(place, Place::Rank(..)) || parts[0].round.communicator.is_none()
+        let counts = |place: &Participant| {
+            matches!(place, Participant::Rank(..)) || parts[0].round.communicator.is_none()
         };
         let mut seen = BTreeSet::new();
         parts

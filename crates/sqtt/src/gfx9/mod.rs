@@ -9,7 +9,7 @@ use wave::TracedWave;
 use crate::registers::Pipe;
 use crate::session::Session;
 use crate::window::Window;
-use crate::{Place, bits};
+use crate::{WaveSlot, bits};
 
 /// How far past a reset of the clock its timestamp is looked for, at least.
 const LOOKAHEAD_BYTES: usize = 32 << 10;
@@ -133,12 +133,16 @@ impl ComputeUnit {
         }
     }
 
-    fn slot(&mut self, at: Place, session: &Session<'_>) -> Option<&mut Option<Box<TracedWave>>> {
+    fn slot(
+        &mut self,
+        at: WaveSlot,
+        session: &Session<'_>,
+    ) -> Option<&mut Option<Box<TracedWave>>> {
         let slot = &mut self.slots[usize::from(16 * at.simd + at.slot)];
         (at.compute_unit == session.header.compute_unit).then_some(slot)
     }
 }
 
-fn place(word: u64) -> Place {
-    Place::new(bits(word, 5, 5), bits(word, 6, 9), bits(word, 14, 15), bits(word, 10, 13))
+fn place(word: u64) -> WaveSlot {
+    WaveSlot::new(bits(word, 5, 5), bits(word, 6, 9), bits(word, 14, 15), bits(word, 10, 13))
 }

@@ -11,7 +11,7 @@ use wave::TracedWave;
 use crate::registers::{Pipe, Write};
 use crate::session::Session;
 use crate::window::Window;
-use crate::{Category, Family, Place, bits};
+use crate::{Category, Family, WaveSlot, bits};
 
 pub(crate) fn decode(window: &mut Window<'_>, session: &mut Session<'_>) {
     let mut tokens = Tokens::new(session.header.family);
@@ -135,7 +135,7 @@ impl Simd {
             Family::Gfx12 => (bits(word, 10, 13), bits(word, 15, 19), bits(word, 20, 22)),
             _ => (bits(word, 10, 12), bits(word, 13, 17), bits(word, 21, 23)),
         };
-        let place = Place::new(bits(word, 7, 7), unit, bits(word, 8, 9), slot);
+        let place = WaveSlot::new(bits(word, 7, 7), unit, bits(word, 8, 9), slot);
         let wave = is_traced(place, session).then(|| &mut self.slots[slot as usize]);
         // Counts that no work-group has stand for the steps of a context switch.
         let pipe = match bits(word, 25, 31) {
@@ -164,7 +164,7 @@ impl Simd {
 
     fn end(&mut self, word: u64, time: u64, session: &mut Session<'_>) {
         let unit = bits(word, 11, if self.family == Family::Gfx12 { 14 } else { 13 });
-        let place = Place::new(bits(word, 8, 8), unit, bits(word, 9, 10), bits(word, 15, 19));
+        let place = WaveSlot::new(bits(word, 8, 8), unit, bits(word, 9, 10), bits(word, 15, 19));
         let slot = &mut self.slots[usize::from(place.slot)];
         match slot {
             Some(wave) if is_traced(place, session) && !wave.has_ended() => {
@@ -183,7 +183,7 @@ pub(crate) fn register_write(word: u64) -> (Write, bool) {
     (write, bits(word, 15, 15) == 1)
 }
 
-fn is_traced(place: Place, session: &Session<'_>) -> bool {
+fn is_traced(place: WaveSlot, session: &Session<'_>) -> bool {
     place.compute_unit == session.header.compute_unit && session.header.simds == 1 << place.simd
 }
 

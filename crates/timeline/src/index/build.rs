@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use wavetap_profile::{Catalog, Span};
 
 use super::tree::{Grower, Tree};
-use super::{Group, Index, IndexedLane, Label, Lane, Layout, Row, Section, on_all_cores};
+use super::{Group, Index, IndexedLane, IndexedRow, Label, Lane, Layout, Section, on_all_cores};
 use crate::events::Closed;
 use crate::lanes::{GroupKey, Naming, users};
 use crate::rows::Rows;
@@ -71,7 +71,7 @@ impl Events {
                 peak,
                 about: BTreeSet::new(),
             });
-            rows.extend(trees.into_iter().map(|(slot, tree)| Row {
+            rows.extend(trees.into_iter().map(|(slot, tree)| IndexedRow {
                 tree,
                 group,
                 lane: lanes.len(),

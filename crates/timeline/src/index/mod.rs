@@ -38,13 +38,13 @@ use crate::spool::{self, Reread, Spool};
 pub struct Index {
     layout: Layout,
     labels: Vec<Label>,
-    rows: Vec<Row>,
+    rows: Vec<IndexedRow>,
     lanes: Vec<IndexedLane>,
     spool: Spool,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Row {
+struct IndexedRow {
     tree: Tree,
     /// Its place in [`Layout::groups`].
     group: usize,

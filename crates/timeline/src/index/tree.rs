@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::build::Arranged;
-use super::{Index, Row};
+use super::{Index, IndexedRow};
 use crate::pages::{pack, unpack};
 use crate::spool::Occurrence;
 
@@ -195,7 +195,7 @@ impl Grower {
 pub struct Reader<'a> {
     index: &'a Index,
     pub number: usize,
-    pub row: &'a Row,
+    pub row: &'a IndexedRow,
     /// The page of each level that was read last.
     nodes: Vec<(Option<usize>, Vec<Node>)>,
     /// The slices that were read last, with the ordinal of the first.

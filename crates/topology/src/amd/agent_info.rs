@@ -44,7 +44,7 @@ impl Machine {
     }
 }
 
-struct Row {
+struct AgentRow {
     line: usize,
     /// By column name in lower case.
     cells: HashMap<String, String>,
@@ -52,7 +52,7 @@ struct Row {
 
 /// The rows under the header, in node order. A spreadsheet may have changed the separator, or put
 /// a title above.
-fn rows(text: &str) -> Result<Vec<Row>, FormatError> {
+fn rows(text: &str) -> Result<Vec<AgentRow>, FormatError> {
     let is_header = |line: &str| {
         let line = line.to_ascii_lowercase().replace(' ', "_");
         line.contains("node_id") && line.contains("agent_type")
@@ -92,7 +92,7 @@ fn rows(text: &str) -> Result<Vec<Row>, FormatError> {
             );
         }
         let cells = columns.iter().cloned().zip(record.iter().map(str::to_owned)).collect();
-        rows.push(Row { line, cells });
+        rows.push(AgentRow { line, cells });
     }
     if rows.is_empty() {
         return damaged(header_line, "there are no agents under the header".to_owned());
@@ -101,7 +101,7 @@ fn rows(text: &str) -> Result<Vec<Row>, FormatError> {
     Ok(rows)
 }
 
-impl Row {
+impl AgentRow {
     fn to_node(&self) -> Result<Node, FormatError> {
         let exact = |name: &str| {
             let Some(cell) = self.cells.get(name) else { return Ok(None) };

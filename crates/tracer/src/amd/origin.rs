@@ -39,14 +39,14 @@ pub struct Current {
 }
 
 #[derive(Clone, Copy)]
-enum Place {
+enum CallState {
     OutsideCalls,
     InUnrecordedCall,
     In(*const Current),
 }
 
 thread_local! {
-    static PLACE: Cell<Place> = const { Cell::new(Place::OutsideCalls) };
+    static PLACE: Cell<CallState> = const { Cell::new(CallState::OutsideCalls) };
 }
 
 /// An id for a call, of HIP or of HSA.
@@ -64,20 +64,20 @@ pub fn is_all_unrecorded(session: &Session) -> bool {
 /// HIP calls its own functions, which are not the program's calls.
 #[inline]
 pub fn is_in_call() -> bool {
-    !matches!(PLACE.get(), Place::OutsideCalls)
+    !matches!(PLACE.get(), CallState::OutsideCalls)
 }
 
 /// Runs `body` as a call. Without `current`, the work that it submits is not recorded.
 #[inline]
 pub fn within<T>(current: Option<&Current>, body: impl FnOnce() -> T) -> T {
-    struct Restore<'a>(&'a Cell<Place>, Place);
+    struct Restore<'a>(&'a Cell<CallState>, CallState);
     impl Drop for Restore<'_> {
         fn drop(&mut self) {
             self.0.set(self.1);
         }
     }
     PLACE.with(|place| {
-        let inner = current.map_or(Place::InUnrecordedCall, |it| Place::In(it));
+        let inner = current.map_or(CallState::InUnrecordedCall, |it| CallState::In(it));
         let _restore = Restore(place, place.replace(inner));
         body()
     })
@@ -91,14 +91,14 @@ impl Origin {
             return None;
         }
         match PLACE.get() {
-            Place::InUnrecordedCall => None,
-            Place::In(current) => {
+            CallState::InUnrecordedCall => None,
+            CallState::In(current) => {
                 // SAFETY: `within` is further up this thread's stack, and has lent it.
                 let Current { origin, submitted_to } = unsafe { &*current };
                 submitted_to.set(Some(device));
                 origin.is_recorded.then(|| origin.clone())
             }
-            Place::OutsideCalls => {
+            CallState::OutsideCalls => {
                 let time = quick_now();
                 let is_recorded = session.records_at(time) && !bypass::is_in_bypassed_call(time);
                 is_recorded.then(|| Self { is_recorded, time, ..Self::default() })

@@ -1,6 +1,6 @@
 //! The symbols of the shared library. They do not keep their names in unit tests.
 
-#![allow(non_snake_case, missing_docs, clippy::missing_safety_doc, reason = "others' interfaces")]
+#![allow(non_snake_case, clippy::missing_safety_doc, reason = "others' interfaces")]
 
 pub(crate) mod libraries;
 

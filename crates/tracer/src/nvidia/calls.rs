@@ -11,7 +11,7 @@ use wavetap_gpu_sys::cuda::{Context, NOT_READY, SUCCESS, THREADS_STREAM};
 use wavetap_gpu_sys::cupti::{self, CallbackData, DRIVER, RESOURCE, RUNTIME};
 
 use super::apis::{Api, Apis};
-use super::launch::Launch;
+use super::launch::CudaLaunch;
 use super::launched::Details;
 use super::storm::Storm;
 use super::windows::Windows;
@@ -279,7 +279,7 @@ impl Cuda {
         unsafe {
             match api.role {
                 Role::LaunchKernel if api.domain == DRIVER && !data.kernel.is_null() => {
-                    let handle = Launch::of(api.id, data.parameters)?.function;
+                    let handle = CudaLaunch::of(api.id, data.parameters)?.function;
                     let function = self.function(handle, data.kernel)?;
                     function.is_namesake.then_some(Details::Namesake(function))
                 }
@@ -320,7 +320,7 @@ impl Cuda {
             };
             // A kernel's own record has its stream, but comes too late to find a collective by.
             let is_wanted = api.domain == DRIVER && self.session.collectives.are_being_launched();
-            let of_launch = || Some(Launch::of(api.id, data.parameters)?.configuration.stream);
+            let of_launch = || Some(CudaLaunch::of(api.id, data.parameters)?.configuration.stream);
             let stream = api.stream.and_then(handle).or_else(|| is_wanted.then(of_launch)?);
             let stream =
                 stream.and_then(|it| self.stream_number(data.context, it, api.is_per_thread));

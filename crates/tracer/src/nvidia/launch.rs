@@ -8,13 +8,13 @@ use wavetap_gpu_sys::cupti::{LAUNCH_COOPERATIVE, LAUNCH_EXTENDED, LAUNCH_KERNEL}
 use crate::system::field;
 
 #[derive(Clone, Copy, Default)]
-pub struct Launch {
+pub struct CudaLaunch {
     /// A `CUfunction` or a `CUkernel`.
     pub function: usize,
     pub configuration: Configuration,
 }
 
-impl Launch {
+impl CudaLaunch {
     /// `None` for the deprecated functions, and for a launch on several devices at once.
     ///
     /// # Safety

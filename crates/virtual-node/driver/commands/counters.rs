@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::Place;
+use super::RegisterInstance;
 use crate::contract::{GpuSettings, planted_count};
 
 /// Each block has a page of 64 registers here for its values, and one in `SELECTS` for its events.
@@ -29,7 +29,7 @@ struct Block {
     value_registers: Vec<u32>,
 }
 
-fn key(offset: u32, place: Place) -> (u32, u32) {
+fn key(offset: u32, place: RegisterInstance) -> (u32, u32) {
     (offset / 64, place.index.unwrap_or(0))
 }
 
@@ -38,7 +38,7 @@ impl Counters {
         self.is_new_buffer = true;
     }
 
-    pub fn write(&mut self, register: u32, value: u32, place: Place) {
+    pub fn write(&mut self, register: u32, value: u32, place: RegisterInstance) {
         const RESET: u32 = 0;
         const START: u32 = 1;
         if register == CP_PERFMON_CNTL {
@@ -60,7 +60,13 @@ impl Counters {
     }
 
     /// The register of a value's upper half follows that of its lower half.
-    pub fn read(&mut self, register: u32, is_upper: bool, place: Place, gpu: &GpuSettings) -> u32 {
+    pub fn read(
+        &mut self,
+        register: u32,
+        is_upper: bool,
+        place: RegisterInstance,
+        gpu: &GpuSettings,
+    ) -> u32 {
         let lower = register.wrapping_sub(is_upper.into());
         let block = VALUES.contains(&lower).then(|| key(lower - VALUES.start, place));
         let Some(Block { events, value_registers }) = block.and_then(|it| self.blocks.get_mut(&it))

@@ -22,14 +22,14 @@ const IMMEDIATE: u32 = 5;
 
 #[derive(Default)]
 pub struct CommandProcessor {
-    place: Place,
+    place: RegisterInstance,
     counters: counters::Counters,
     thread_trace: thread_trace::ThreadTrace,
 }
 
 /// Which copy of a register is meant. `None` for all.
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct RegisterInstance {
     die: u32,
     engine: Option<u32>,
     index: Option<u32>,

@@ -7,7 +7,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::Place;
+use super::RegisterInstance;
 use super::gfx9_stream::{Stream, USERDATA};
 use crate::contract::{GpuSettings, stream_file};
 use crate::files::node_folder;
@@ -41,12 +41,12 @@ struct Buffer {
     size: u32,
 }
 
-fn engine(place: Place) -> Option<u32> {
+fn engine(place: RegisterInstance) -> Option<u32> {
     Some(place.die * ENGINES_PER_DIE + place.engine?)
 }
 
 impl ThreadTrace {
-    pub fn write(&mut self, register: u32, value: u32, place: Place) {
+    pub fn write(&mut self, register: u32, value: u32, place: RegisterInstance) {
         match (register, engine(place)) {
             (GFX9_MASK, _) => (self.compute_unit, self.stream) = (value & 0x1f, Stream::default()),
             (USERDATA, _) => self.stream.user_data(value),
@@ -78,7 +78,7 @@ impl ThreadTrace {
     pub fn read(
         &mut self,
         register: u32,
-        place: Place,
+        place: RegisterInstance,
         gpu: &GpuSettings,
         memory: &Memory,
     ) -> Option<u32> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use self::arguments::*;
 use crate::clock;
 use crate::files::devices::is_device_descriptor;
-use crate::memory::{Buffer, Place};
+use crate::memory::{Buffer, MemoryLocation};
 use crate::process::Process;
 use crate::queues::{AqlQueue, Queue, Ring, SdmaQueue};
 use crate::system::{Errno, hidden_function};
@@ -176,11 +176,11 @@ fn allocate_memory(process: &Process, request: &mut Allocate) -> Outcome {
         if request.bytes > free_vram(process, request.gpu_id)? {
             return Err(Errno::NO_MEMORY);
         }
-        Place::Vram { gpu_id: request.gpu_id }
+        MemoryLocation::Vram { gpu_id: request.gpu_id }
     } else if request.flags & USER_POINTER != 0 {
-        Place::Pinned { cpu_address: request.mmap_offset }
+        MemoryLocation::Pinned { cpu_address: request.mmap_offset }
     } else {
-        Place::Host
+        MemoryLocation::Host
     };
     let buffer = Buffer { gpu_address: request.gpu_address, bytes: request.bytes, place };
     request.handle = process.memory.allocate(buffer);

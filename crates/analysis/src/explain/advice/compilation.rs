@@ -1,6 +1,6 @@
 //! Code is compiled, tuned or loaded after the warm-up.
 
-use super::{Place, Proposal, heaviest, host_work};
+use super::{Culprit, Proposal, heaviest, host_work};
 use crate::explain::activity::What;
 use crate::explain::graph::Effect;
 use crate::explain::role::Role;
@@ -15,7 +15,7 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
     let task = heaviest(host_work::on_path(steady).filter(|(task, _)| task.compiles)).next();
     let place = task.map_or_else(
         || steady.place_of(&loads, |_, usage| usage.total_ns),
-        |task| Place { line: task.line, range: task.range, kernel: None },
+        |task| Culprit { line: task.line, range: task.range, kernel: None },
     );
     let time =
         steady.time_in_step(host_ns.saturating_add(steady.usage_of(&loads, |_| true).total_ns));

@@ -1,6 +1,6 @@
 //! The GPU waits while the host does something else.
 
-use super::{Place, Proposal, heaviest};
+use super::{Culprit, Proposal, heaviest};
 use crate::explain::activity::What;
 use crate::explain::graph::Effect;
 use crate::explain::host_tasks::HostTask;
@@ -35,7 +35,7 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
                 "Do that on the GPU, or ahead of time on another thread or process",
             ),
         };
-        let place = Place { line: task.line, range: task.range, kernel: None };
+        let place = Culprit { line: task.line, range: task.range, kernel: None };
         Proposal { is_within_steps: false, ..Proposal::new(change, place, message, fix) }
     };
     heaviest(on_path(steady).filter(|(task, _)| !task.compiles)).map(propose).collect()

@@ -2,7 +2,7 @@
 
 use wavetap_profile::units::{duration, grouped};
 
-use super::{Place, Proposal};
+use super::{Culprit, Proposal};
 use crate::activity::Kind;
 use crate::explain::activity::{Activity, What};
 use crate::explain::graph::Effect;
@@ -43,8 +43,10 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
         ..=1 => format!("Kernels of {mean} each wait for their launches"),
         _ => format!("{} kernels of {mean} each wait for their launches", grouped(each)),
     };
-    let place =
-        Place { line: steady.place_of(&launched, |_, usage| usage.count).line, ..Place::default() };
+    let place = Culprit {
+        line: steady.place_of(&launched, |_, usage| usage.count).line,
+        ..Culprit::default()
+    };
     let is_on_nvidia = steady.is_on_nvidia();
     let change = steady.change(|activity, _| {
         let part = match activity.what {

@@ -58,7 +58,7 @@ pub struct Proposal {
     most_ns: Option<u64>,
     message: String,
     fix: &'static str,
-    place: Place,
+    place: Culprit,
     /// Whether it is about one kernel alone, and so holds however little it saves and whatever the
     /// profile lacks.
     is_always_told: bool,
@@ -69,7 +69,7 @@ pub struct Proposal {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
+struct Culprit {
     line: Option<Frame>,
     range: Option<NameId>,
     kernel: Option<NameId>,
@@ -129,7 +129,7 @@ pub fn give(steady: &Steady<'_, '_>, has_gaps: bool) -> (Vec<Advice>, Option<Sav
 }
 
 impl Proposal {
-    fn new(change: Change, place: Place, message: String, fix: &'static str) -> Self {
+    fn new(change: Change, place: Culprit, message: String, fix: &'static str) -> Self {
         Self {
             change,
             most_ns: None,
@@ -164,7 +164,7 @@ impl Proposal {
 
 impl Steady<'_, '_> {
     /// The line and the operator with the most `weight`, among the activities of a change.
-    fn place_of(&self, change: &Change, weight: impl Fn(&Activity<'_>, Usage) -> u64) -> Place {
+    fn place_of(&self, change: &Change, weight: impl Fn(&Activity<'_>, Usage) -> u64) -> Culprit {
         let weighed =
             self.changed(change).map(|(activity, usage, _)| (activity, weight(activity, usage)));
         let weighed = Vec::from_iter(
@@ -182,7 +182,7 @@ impl Steady<'_, '_> {
             What::Work { site, .. } => Some((site.kernel()?, *weight)),
             _ => None,
         });
-        Place { line, range, kernel: heaviest(kernels).next() }
+        Culprit { line, range, kernel: heaviest(kernels).next() }
     }
 
     /// The count and the time of the activities of a change that are `is_counted`, in the process that

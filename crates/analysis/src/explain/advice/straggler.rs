@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use wavetap_query::clocks::median;
 
-use super::{Place, Proposal};
+use super::{Culprit, Proposal};
 use crate::explain::activity::{Topic, What};
 use crate::explain::graph::Effect;
 use crate::explain::short_name;
@@ -44,7 +44,7 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
         parts.reduce(|a, b| a + b).map(Effect::Shorten)
     });
     let place = match topic {
-        Topic::Host(task) => Place { line: task.line, range: task.range, kernel: None },
+        Topic::Host(task) => Culprit { line: task.line, range: task.range, kernel: None },
         _ => steady.place_of(&change, |it, usage| {
             if it.topics(catalog)[..] == [(topic, 1.0)] { usage.total_ns } else { 0 }
         }),

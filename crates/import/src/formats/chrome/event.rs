@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use rustc_hash::FxBuildHasher;
 use wavetap_profile::Span;
 
-use crate::json::{Cursor, Dialect, Fault, Opening, Parsed, Place, Role, Value};
+use crate::json::{Cursor, Dialect, Fault, Opening, Parsed, Role, TextRange, Value};
 
 /// What one writer means by its events.
 pub trait Writer {
@@ -39,7 +39,7 @@ pub struct Event<'a> {
     pub start: Value<'a>,
     pub duration: Value<'a>,
     /// All of `args`, for the few events of which more is wanted.
-    pub arguments: Place,
+    pub arguments: TextRange,
 }
 
 impl Event<'_> {

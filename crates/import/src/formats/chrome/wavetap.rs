@@ -10,7 +10,7 @@ use super::event::{Event, Trace, Writer};
 use super::threads::Threads;
 use crate::formats::common::exported;
 use crate::frame::{Claim, Format, Import, Input, Richness, Stop, call_kind};
-use crate::json::{self, Consumer, Cursor, NameCache, Parsed, Place, Value, members};
+use crate::json::{self, Consumer, Cursor, NameCache, Parsed, TextRange, Value, members};
 
 pub const FORMAT: Format = Format { recognise, read };
 
@@ -35,7 +35,7 @@ struct Slice {
     content: Content,
     pid: u32,
     thread: u32,
-    name: Place,
+    name: TextRange,
     span: Span,
     correlation: Option<u64>,
 }
@@ -45,12 +45,12 @@ enum Content {
     Transfer(Device, Option<u64>),
     Call,
     Range,
-    Finding(Place),
+    Finding(TextRange),
 }
 
 struct Device {
-    key: Place,
-    uuid: Place,
+    key: TextRange,
+    uuid: TextRange,
     stream: Option<u32>,
     queue: Option<u32>,
 }

@@ -7,7 +7,7 @@ use wavetap_profile::{Finding, Process, Severity, Span};
 use super::event::{Event, Trace, Writer};
 use crate::formats::xla::{self, Events, Plane};
 use crate::frame::{Claim, Format, Import, Input, Richness, Stop};
-use crate::json::{self, Consumer, Cursor, Parsed, Place, Value, members};
+use crate::json::{self, Consumer, Cursor, Parsed, TextRange, Value, members};
 
 pub const FORMAT: Format = Format { recognise, read };
 
@@ -45,8 +45,8 @@ fn read(input: &Input, import: &mut Import<'_, '_>) -> Result<(), Stop> {
 struct Xla;
 
 enum Record {
-    PlaneName(u32, Place),
-    LineName((u32, u32), Place),
+    PlaneName(u32, TextRange),
+    LineName((u32, u32), TextRange),
     Event(Box<Slice>),
 }
 
@@ -57,7 +57,7 @@ struct Slice {
     is_in_graph: bool,
     step: Option<u32>,
     /// Its name, its three kinds of details, and its three scopes.
-    texts: [Place; 7],
+    texts: [TextRange; 7],
 }
 
 members! {
@@ -127,7 +127,7 @@ impl Consumer for Reader<'_, '_, '_> {
     fn member(&mut self, _: &[u8], _: Value<'_>) {}
 
     fn record(&mut self, record: Record, bytes: &[u8]) {
-        let text = |place: Place| json::decode(place.of(bytes));
+        let text = |place: TextRange| json::decode(place.of(bytes));
         let plane = |pid| self.planes.get(&pid).copied().unwrap_or(Plane::Host);
         match record {
             Record::PlaneName(pid, name) => _ = self.planes.insert(pid, Plane::named(&text(name))),

@@ -6,7 +6,7 @@ use std::mem;
 use wavetap_profile::{CountedDispatch, CounterColumn, Counters, NameId};
 
 use super::dispatches::{Columns, Kernels};
-use super::table::{Header, Meanings, Row, Table};
+use super::table::{CsvRow, Header, Meanings, Table};
 use crate::frame::{Import, Readings, Stop};
 
 /// The hardware blocks, with which the names of their counters begin (`counter_defs.yaml`).
@@ -98,8 +98,8 @@ pub fn read_wide(
     let names: Vec<_> = written.iter().map(|name| import.name(name)).collect();
     let mut batch = Batch::first(&names);
     let mut dies = Dies::of(table, columns, &written);
-    let values = |row: &mut Row<'_, '_>| row.values(&places);
-    let set_of = |row: &mut Row<'_, '_>| {
+    let values = |row: &mut CsvRow<'_, '_>| row.values(&places);
+    let set_of = |row: &mut CsvRow<'_, '_>| {
         Some(BTreeSet::from_iter(measured(&names, values(row)).map(|(name, _)| name)))
     };
     let mut rotated =

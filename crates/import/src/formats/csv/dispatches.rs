@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use wavetap_profile::{CountedDispatch, Dispatch, GpuId, Lane, NameId, Process, ProcessId};
 use wavetap_topology::{Gpu, KfdGpuId, RuntimeNode, Vendor};
 
-use super::table::{Column, Header, Meanings, Row, Shape, Table, TextId, Texts, plain_number};
+use super::table::{Column, CsvRow, Header, Meanings, Shape, Table, TextId, Texts, plain_number};
 use super::{ceilings, counters, rocprofv3, workload};
 use crate::frame::{DeviceId, Import, Stop};
 
@@ -51,14 +51,14 @@ pub struct Entry {
     submitted_ns: Option<i64>,
     dispatch_id: Option<u64>,
     name: TextId,
-    place: Place,
+    place: RowOwner,
     /// The number of its dispatch, where several rows may have that.
     repeat: Option<u64>,
 }
 
 /// What a row says of its process and its GPU.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Place {
+pub struct RowOwner {
     pub pid: Option<u32>,
     pub guid: Option<TextId>,
     pub id: DeviceId,
@@ -76,7 +76,8 @@ pub fn read(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> 
             (columns.pid, columns.guid) = (None, None);
         }
     }
-    let is_zero = |row: &mut Row<'_, '_>| (row.integer(columns.gpu) == Some(0_u32)).then_some(());
+    let is_zero =
+        |row: &mut CsvRow<'_, '_>| (row.integer(columns.gpu) == Some(0_u32)).then_some(());
     if matches!(columns.numbering, Numbering::Node)
         && !table.first_rows(Shape::default(), is_zero).is_empty()
     {
@@ -107,7 +108,7 @@ pub fn read(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> 
 pub struct Kernels {
     places: Places,
     names: Meanings<NameId>,
-    seen: FxHashSet<(Place, u64, TextId)>,
+    seen: FxHashSet<(RowOwner, u64, TextId)>,
     rows: u64,
 }
 
@@ -200,11 +201,11 @@ impl Columns {
         Shape { name: self.name, fewest_cells: None }
     }
 
-    pub fn number(&self, row: &mut Row<'_, '_>) -> Option<u64> {
+    pub fn number(&self, row: &mut CsvRow<'_, '_>) -> Option<u64> {
         plain_number(row.bytes(self.number)).or_else(|| row.measurement(self.number, 0))
     }
 
-    pub fn read(&self, row: &mut Row<'_, '_>) -> Option<Entry> {
+    pub fn read(&self, row: &mut CsvRow<'_, '_>) -> Option<Entry> {
         let id = match self.numbering {
             Numbering::Agent => rocprofv3::agent(row, self.gpu)?,
             numbering => row.integer(self.gpu).map_or(DeviceId::Unstated, |it| numbering.id(it)),
@@ -241,7 +242,7 @@ impl Columns {
             submitted_ns: self.submitted.and_then(|_| row.str(self.submitted).parse().ok()),
             dispatch_id: plain_number(row.bytes(self.dispatch_id)),
             name: row.text(self.name),
-            place: Place { pid: row.integer(self.pid), guid: row.optional_text(self.guid), id },
+            place: RowOwner { pid: row.integer(self.pid), guid: row.optional_text(self.guid), id },
             repeat: row.integer(self.repeated_for),
         })
     }
@@ -262,7 +263,7 @@ impl Numbering {
     }
 }
 
-/// The process and the GPU of each [`Place`].
+/// The process and the GPU of each [`RowOwner`].
 pub struct Places {
     /// What is known of every process and every GPU of the table.
     pub process: Process,
@@ -270,8 +271,8 @@ pub struct Places {
     pub properties: Vec<(&'static str, f64)>,
     /// What the table writes before an agent's number.
     prefix: &'static str,
-    known: FxHashMap<Place, (ProcessId, GpuId)>,
-    latest: Option<(Place, (ProcessId, GpuId))>,
+    known: FxHashMap<RowOwner, (ProcessId, GpuId)>,
+    latest: Option<(RowOwner, (ProcessId, GpuId))>,
 }
 
 impl Places {
@@ -297,7 +298,7 @@ impl Places {
         &mut self,
         import: &mut Import<'_, '_>,
         texts: &Texts,
-        place: Place,
+        place: RowOwner,
     ) -> (ProcessId, GpuId) {
         self.find_or_add(import, place, || place.guid.map(|guid| texts.get(guid)))
     }
@@ -309,14 +310,14 @@ impl Places {
         id: DeviceId,
         name: Option<&str>,
     ) -> (ProcessId, GpuId) {
-        self.find_or_add(import, Place { pid: None, guid: None, id }, || name.map(str::to_owned))
+        self.find_or_add(import, RowOwner { pid: None, guid: None, id }, || name.map(str::to_owned))
     }
 
     #[inline]
     fn find_or_add(
         &mut self,
         import: &mut Import<'_, '_>,
-        place: Place,
+        place: RowOwner,
         name: impl FnOnce() -> Option<String>,
     ) -> (ProcessId, GpuId) {
         if let Some((latest, found)) = self.latest

@@ -170,7 +170,7 @@ fn read_dispatches(
     let [grid, workgroup, lds, scratch] =
         ["gridsize", "workgroupsize", "ldsperworkgroup", "scratchperworkitem"].map(column);
     let lost = Dispatch { kernel: import.name(NAME_LOST), ..Dispatch::default() };
-    let read = |row: &mut super::table::Row<'_, '_>| {
+    let read = |row: &mut super::table::CsvRow<'_, '_>| {
         let (start_ns, end_ns) = row.times(start, end);
         let dispatch = Dispatch {
             start_ns,

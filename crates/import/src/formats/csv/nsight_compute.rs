@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::nsight_metrics::{Metrics, Name, Names, power_of_ten};
-use super::table::{Column, Row, Shape, Table, TextId, simplified};
+use super::table::{Column, CsvRow, Shape, Table, TextId, simplified};
 use crate::formats::nsight_compute::{Launches, METRICS, Metric, ProfiledLaunch};
 use crate::frame::{Import, Stop};
 
@@ -107,7 +107,7 @@ fn counts_whole(unit: &str) -> bool {
 }
 
 /// From `(256, 1, 1)`.
-fn dimensions(row: &Row<'_, '_>, column: Column) -> Option<[u64; 3]> {
+fn dimensions(row: &CsvRow<'_, '_>, column: Column) -> Option<[u64; 3]> {
     let cell = row.str(column);
     let sizes = cell.trim_matches(['(', ')']).split(',').map(|size| size.trim().parse().ok());
     sizes.collect::<Option<Vec<_>>>()?.try_into().ok()

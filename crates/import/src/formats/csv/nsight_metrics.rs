@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use wavetap_profile::NameId;
 
-use super::table::{Column, Row, Shape, Table, TextId, Texts};
+use super::table::{Column, CsvRow, Shape, Table, TextId, Texts};
 use crate::frame::Import;
 
 /// The details page's labels, and the metrics that its sections show under them.
@@ -75,7 +75,7 @@ impl Metrics {
     }
 
     /// Those of a row that are numbers.
-    pub fn read(&self, row: &mut Row<'_, '_>) -> Vec<(Name, f64)> {
+    pub fn read(&self, row: &mut CsvRow<'_, '_>) -> Vec<(Name, f64)> {
         let [name, unit, value] = self.details;
         let unit = row.str(unit);
         let label = row.optional_text(name).map(|label| match unit.contains("byte/s") {

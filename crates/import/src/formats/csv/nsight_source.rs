@@ -6,7 +6,7 @@ use std::sync::Arc;
 use wavetap_profile::{Instruction, InstructionTrace, Process, StallReason, TraceMethod};
 use wavetap_topology::{Gpu, Vendor};
 
-use super::table::{Header, Row, Shape, Table, simplified};
+use super::table::{CsvRow, Header, Shape, Table, simplified};
 use super::thread_trace::address;
 use crate::frame::{DeviceId, Import, Stop};
 
@@ -168,7 +168,7 @@ fn read_section(
 
     let transactions = TRANSACTIONS.map(|pair| pair.map(|name| header.column(&[name])));
 
-    let read = |row: &mut Row<'_, '_>| {
+    let read = |row: &mut CsvRow<'_, '_>| {
         if !row.bytes(place).iter().any(u8::is_ascii_digit) {
             return Some((row.integer(line), None));
         }

@@ -5,7 +5,7 @@ use std::io::Read;
 use wavetap_profile::{Call, Dispatch, Lane, Process, Total, TotalOf, Transfer, TransferKind};
 use wavetap_topology::{Gpu, Vendor};
 
-use super::table::{Column, Header, Meanings, Row, Shape, Table};
+use super::table::{Column, CsvRow, Header, Meanings, Shape, Table};
 use crate::formats::common::copies::{self, transfer_kind};
 use crate::frame::{DeviceId, Import, Stop, call_kind};
 
@@ -107,7 +107,7 @@ impl Measure {
         self.power_of_ten == 0 && self.factor == 1.0
     }
 
-    fn of(self, row: &Row<'_, '_>) -> Option<u64> {
+    fn of(self, row: &CsvRow<'_, '_>) -> Option<u64> {
         match self.factor == 1.0 {
             true => row.measurement(self.column, self.power_of_ten),
             false => Some((row.real(self.column, 0)? * self.factor).round() as u64),
@@ -123,7 +123,7 @@ impl Times {
         Self([Measure::find(header, &["start"]), Measure::find(header, &["duration"])])
     }
 
-    fn of(&self, row: &mut Row<'_, '_>) -> Option<(i64, i64)> {
+    fn of(&self, row: &mut CsvRow<'_, '_>) -> Option<(i64, i64)> {
         let [start, duration] = self.0.map(|it| it.of(row).and_then(|ns| i64::try_from(ns).ok()));
         let start = start.or_else(|| row.refuse(self.0[0].column, "a time"))?;
         Some((
@@ -134,7 +134,7 @@ impl Times {
 }
 
 /// A whole number. Some releases write `None` in a cell that has no value.
-fn number<T: TryFrom<u64>>(row: &Row<'_, '_>, column: Column) -> Option<T> {
+fn number<T: TryFrom<u64>>(row: &CsvRow<'_, '_>, column: Column) -> Option<T> {
     row.measurement(column, 0)?.try_into().ok()
 }
 
@@ -157,7 +157,7 @@ fn read_work(
     let [bytes, fixed, dynamic] =
         ["bytes", "stcsmem", "dymsmem"].map(|it| Measure::find(header, &[it]));
     let (times, memories) = (Times::find(header), ["srcmemkd", "dstmemkd"].map(column));
-    let read = |row: &mut Row<'_, '_>| {
+    let read = |row: &mut CsvRow<'_, '_>| {
         let (start, end) = times.of(row)?;
         let workgroup = block.map(|column| number::<u32>(row, column));
         // In megabytes with three decimals, a size is too rough for the occupancy.
@@ -241,7 +241,7 @@ fn read_calls(
     let [name, correlation, pid, thread] =
         ["name", "corrid", "pid", "tid"].map(|it| table.header.column(&[it]));
     let times = Times::find(&table.header);
-    let read = |row: &mut Row<'_, '_>| {
+    let read = |row: &mut CsvRow<'_, '_>| {
         let ((start_ns, end_ns), thread) = (times.of(row)?, number(row, thread).unwrap_or(0));
         let call = Call {
             thread,
@@ -273,7 +273,7 @@ fn read_summary(
     let count = header.column(&["instances", "numcalls", "count", "operations"]);
     let [total, shortest, longest] = [&["totaltime"][..], &["min", "minimum"], &["max", "maximum"]]
         .map(|it| Measure::find(header, it));
-    let read = |row: &mut Row<'_, '_>| {
+    let read = |row: &mut CsvRow<'_, '_>| {
         let count = number(row, count)
             .filter(|count| *count < 1 << 40)
             .or_else(|| row.refuse(count, "a count"))?;

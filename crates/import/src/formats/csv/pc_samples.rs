@@ -129,7 +129,7 @@ fn word(reason: &str) -> String {
 }
 
 /// What the kernel trace of the run says of a dispatch.
-struct Launch {
+struct SampledDispatch {
     kernel: String,
     agent: DeviceId,
     label: String,
@@ -137,7 +137,7 @@ struct Launch {
 }
 
 /// The samples name neither kernel nor GPU. The kernel trace beside them does, by dispatch.
-fn launches(samples: &Table<'_>, import: &mut Import<'_, '_>) -> HashMap<u64, Launch> {
+fn launches(samples: &Table<'_>, import: &mut Import<'_, '_>) -> HashMap<u64, SampledDispatch> {
     let mut launches = HashMap::new();
     let name = match names::split("rocprofv3", samples.input.stem()) {
         Some(("", _)) | None => "kernel_trace.csv".to_owned(),
@@ -159,7 +159,7 @@ fn launches(samples: &Table<'_>, import: &mut Import<'_, '_>) -> HashMap<u64, La
         },
         |_, texts, (dispatch, kernel, (agent, label), start_ns)| {
             let (kernel, label) = (texts.get(kernel), texts.get(label));
-            launches.insert(dispatch, Launch { kernel, agent, label, start_ns });
+            launches.insert(dispatch, SampledDispatch { kernel, agent, label, start_ns });
         },
     );
     import.catalog().findings.truncate(findings);

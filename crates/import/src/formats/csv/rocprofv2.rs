@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use wavetap_profile::{Dispatch, Finding, Lane, Process, Range, Severity, Transfer};
 
-use super::dispatches::{Place, Places};
+use super::dispatches::{Places, RowOwner};
 
 use super::table::{Meanings, Shape, Table};
 use crate::formats::common::copies::transfer_kind;
@@ -44,7 +44,7 @@ pub fn read_operations(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result
                 let (process, gpu) = places.find(
                     import,
                     texts,
-                    Place { pid: None, guid: None, id: DeviceId::Unstated },
+                    RowOwner { pid: None, guid: None, id: DeviceId::Unstated },
                 );
                 Lane { gpu, process, stream: None, queue: None }
             };

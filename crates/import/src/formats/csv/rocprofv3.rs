@@ -4,14 +4,14 @@ use wavetap_profile::units::counted;
 use wavetap_profile::{Lane, Transfer, TransferKind};
 use wavetap_topology::LogicalNode;
 
-use super::dispatches::{Place, Places};
-use super::table::{Column, Meanings, Row, Shape, Table, plain_number};
+use super::dispatches::{Places, RowOwner};
+use super::table::{Column, CsvRow, Meanings, Shape, Table, plain_number};
 use crate::formats::common::copies::transfer_kind;
 use crate::frame::{DeviceId, Import, Stop};
 
 /// An agent: `4` before ROCm 7.0, then `Agent 4`, or with `--agent-index type-relative` `GPU 0`.
 /// `CPU 0` is none.
-pub fn agent(row: &mut Row<'_, '_>, column: Column) -> Option<DeviceId> {
+pub fn agent(row: &mut CsvRow<'_, '_>, column: Column) -> Option<DeviceId> {
     let cell = row.bytes(column).trim_ascii();
     let (word, digits) =
         cell.split_at(cell.iter().take_while(|byte| !byte.is_ascii_digit()).count());
@@ -70,7 +70,7 @@ pub fn read_copies(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(),
             let mut kind =
                 kinds.of(direction, texts, |name| transfer_kind(name).unwrap_or_default());
             let mut find = |id, is_gpu: bool| {
-                is_gpu.then(|| places.find(import, texts, Place { pid: None, guid, id }))
+                is_gpu.then(|| places.find(import, texts, RowOwner { pid: None, guid, id }))
             };
             let within_gpus =
                 matches!(kind, TransferKind::DeviceToDevice | TransferKind::PeerToPeer);

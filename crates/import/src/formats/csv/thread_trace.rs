@@ -2,7 +2,7 @@
 
 use wavetap_profile::Instruction;
 
-use super::table::{Column, Row, Shape, Table};
+use super::table::{Column, CsvRow, Shape, Table};
 use crate::frame::{Import, Stop};
 use crate::instructions::{decoded, listing::Listing};
 
@@ -46,7 +46,7 @@ pub fn read(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> 
 }
 
 /// An address, in hexadecimal if it starts with `0x`.
-pub fn address(row: &mut Row<'_, '_>, column: Column) -> Option<u64> {
+pub fn address(row: &mut CsvRow<'_, '_>, column: Column) -> Option<u64> {
     match row.str(column).to_ascii_lowercase().strip_prefix("0x") {
         Some(digits) => {
             u64::from_str_radix(digits, 16).ok().or_else(|| row.refuse(column, "an address"))

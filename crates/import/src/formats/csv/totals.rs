@@ -2,7 +2,7 @@
 
 use wavetap_profile::{Process, Total, TotalOf};
 
-use super::dispatches::{Place, Places};
+use super::dispatches::{Places, RowOwner};
 use super::names;
 
 use super::table::{Shape, Table};
@@ -72,7 +72,7 @@ pub fn read(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> 
                 of,
                 ..total
             };
-            let place = Place { pid: None, guid: None, id: DeviceId::Unstated };
+            let place = RowOwner { pid: None, guid: None, id: DeviceId::Unstated };
             let is_gpu_work = matches!(of, TotalOf::Kernel | TotalOf::Transfer);
             is_used |= import.add_total(total, |import| {
                 is_gpu_work.then(|| places.find(import, texts, place).1)

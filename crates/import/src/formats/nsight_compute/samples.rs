@@ -28,11 +28,11 @@ impl Module {
 }
 
 /// An instruction, and its value of each of [`TRANSACTIONS`].
-type Row = (Instruction, [Option<u64>; 4]);
+type SampledInstruction = (Instruction, [Option<u64>; 4]);
 
 #[derive(Default)]
 pub struct Samples {
-    rows: BTreeMap<u64, Row>,
+    rows: BTreeMap<u64, SampledInstruction>,
     period_cycles: Option<u64>,
 }
 
@@ -49,7 +49,7 @@ impl Samples {
             let element = ListElement::decode(encoded.clone()).ok()?;
             Some((element.correlation_id?.whole()?, element.element_value?.whole()?))
         });
-        let mut set = |set: &dyn Fn(&mut Row, u64)| {
+        let mut set = |set: &dyn Fn(&mut SampledInstruction, u64)| {
             values
                 .clone()
                 .for_each(|(address, value)| set(self.rows.entry(address).or_default(), value));

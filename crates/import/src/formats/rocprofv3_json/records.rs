@@ -3,24 +3,24 @@
 
 use wavetap_profile::{Dispatch, Span};
 
-use crate::json::{Cursor, Dialect, Fault, Opening, Parsed, Place, Role, Value, members};
+use crate::json::{Cursor, Dialect, Fault, Opening, Parsed, Role, TextRange, Value, members};
 
 pub struct Results;
 
 pub enum Record {
     Symbol {
         id: u64,
-        name: Place,
+        name: TextRange,
         registers: Registers,
     },
     Counter {
         id: u64,
-        name: Place,
+        name: TextRange,
     },
     /// The text of a marker.
     Message {
         correlation: u64,
-        text: Place,
+        text: TextRange,
     },
     Event(Event),
 }

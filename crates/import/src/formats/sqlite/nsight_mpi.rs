@@ -15,7 +15,7 @@ const COLLECTIVES: &str = "MPI_COLLECTIVES_EVENTS";
 const OTHERS: &str = "MPI_OTHER_EVENTS";
 const TABLES: [&str; 4] = [POINT_TO_POINT, COLLECTIVES, "MPI_START_WAIT_EVENTS", OTHERS];
 
-struct Row {
+struct MpiCall {
     table: &'static str,
     call: Call,
     handle: Option<i64>,
@@ -66,7 +66,7 @@ pub fn read(
                 }
                 let ((process, thread), name) =
                     (thread_of(import, thread, start), names.name(name.id(), import));
-                rows.push(Row {
+                rows.push(MpiCall {
                     table,
                     call: Call { process, thread, name, start_ns, end_ns, ..Call::default() },
                     handle: handle.id(),
@@ -120,7 +120,7 @@ impl Communicators {
     }
 
     /// The operation of a row, without its number.
-    fn describe(&self, row: &Row, operation: Operation, rank: Option<u32>) -> Message {
+    fn describe(&self, row: &MpiCall, operation: Operation, rank: Option<u32>) -> Message {
         let Call { process, thread, start_ns, end_ns, .. } = row.call;
         let made = rank.zip(row.handle).and_then(|(rank, handle)| {
             self.made.range((rank, handle, i64::MIN)..=(rank, handle, start_ns)).next_back()
@@ -158,7 +158,7 @@ impl Communicators {
     }
 }
 
-fn add_process(rows: &[Row], communicators: &Communicators, import: &mut Import<'_, '_>) {
+fn add_process(rows: &[MpiCall], communicators: &Communicators, import: &mut Import<'_, '_>) {
     let rank = import.catalog()[rows[0].call.process].rank;
     let (mut persistent, mut active) =
         (FxHashMap::default(), FxHashMap::<_, VecDeque<Message>>::default());

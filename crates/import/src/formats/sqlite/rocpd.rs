@@ -69,7 +69,7 @@ struct TableSet<'a, 'import, 'sink> {
 
 /// The ids that say where an event happened.
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct EventIds {
     process: Option<i64>,
     thread: Option<i64>,
     agent: Option<i64>,
@@ -79,7 +79,7 @@ struct Place {
 
 const PLACE_COLUMNS: [&str; 5] = ["pid", "tid", "agent_id", "queue_id", "stream_id"];
 
-impl From<[Cell<'_>; 5]> for Place {
+impl From<[Cell<'_>; 5]> for EventIds {
     fn from([process, thread, agent, queue, stream]: [Cell<'_>; 5]) -> Self {
         let (queue, stream) = (queue.number(), stream.number());
         Self { process: process.id(), thread: thread.id(), agent: agent.id(), queue, stream }
@@ -398,7 +398,7 @@ impl<'a, 'import, 'sink> TableSet<'a, 'import, 'sink> {
 
     fn add_host_event(
         &mut self,
-        place: Place,
+        place: EventIds,
         name: Option<i64>,
         event: Cell<'_>,
         span: (i64, i64),
@@ -437,7 +437,7 @@ impl<'a, 'import, 'sink> TableSet<'a, 'import, 'sink> {
         }
     }
 
-    fn place(&mut self, track: Cell<'_>, own: [Cell<'_>; 5]) -> Place {
+    fn place(&mut self, track: Cell<'_>, own: [Cell<'_>; 5]) -> EventIds {
         self.tracks.get(track.id(), |cells| Some(cells.into())).unwrap_or_else(|| own.into())
     }
 
@@ -451,7 +451,7 @@ impl<'a, 'import, 'sink> TableSet<'a, 'import, 'sink> {
     }
 
     /// The lane at `place`, still without its GPU.
-    fn lane(&mut self, place: Place) -> Lane {
+    fn lane(&mut self, place: EventIds) -> Lane {
         // Both tools make the pid the id, which is all there is to go by if the row is lost.
         let pid = place.process.and_then(|id| id.try_into().ok());
         let add = || self.import.process(Process { pid, ..Process::default() });

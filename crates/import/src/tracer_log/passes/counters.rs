@@ -12,20 +12,20 @@ use wavetap_profile::{
 use wavetap_wire::assignment::Task;
 use wavetap_wire::log::Reading;
 
-use super::first_run::{FirstRun, Place};
+use super::first_run::{FirstRun, PciLocation};
 use super::{Definitions, Pass};
 
 /// One join for each GPU, since each has passes of its own.
 pub struct Joins<'a> {
     first_run: &'a FirstRun,
-    by_gpu: BTreeMap<Place, PassJoin>,
+    by_gpu: BTreeMap<PciLocation, PassJoin>,
 }
 
 /// The pass that is being read.
 pub struct Open<'a> {
     first_run: &'a FirstRun,
     pass: &'a Pass,
-    by_gpu: BTreeMap<Place, Table<'a>>,
+    by_gpu: BTreeMap<PciLocation, Table<'a>>,
 }
 
 /// One GPU's rows in that pass, on their way to its join.
@@ -63,7 +63,7 @@ impl<'a> Joins<'a> {
                 self.by_gpu.insert(*place, join);
             }
         }
-        let table = |(place, join): (&Place, &'b mut PassJoin)| {
+        let table = |(place, join): (&PciLocation, &'b mut PassJoin)| {
             let formulas = Formulas::new(tasks.get(place)?.0, &mut catalog.names);
             let id = join.add_pass(format!("pass {}", pass.run));
             Some((*place, Table { join, id, formulas, rows: Rows::default() }))

@@ -12,9 +12,9 @@ use crate::tracer_log::{Recording, work};
 
 /// A GPU as every run knows it: its PCI domain and location.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Place(u32, u32);
+pub struct PciLocation(u32, u32);
 
-impl Place {
+impl PciLocation {
     pub fn of(device: &Device) -> Self {
         Self(device.domain, device.location)
     }
@@ -22,34 +22,37 @@ impl Place {
 
 #[derive(Default)]
 pub struct FirstRun {
-    pub launches: Vec<Launch>,
+    pub launches: Vec<FirstRunDispatch>,
     /// For each GPU and symbol, each occurrence's place in `launches`.
-    occurrences: FxHashMap<(Place, String), Vec<Option<usize>>>,
+    occurrences: FxHashMap<(PciLocation, String), Vec<Option<usize>>>,
 }
 
-pub struct Launch {
+pub struct FirstRunDispatch {
     pub row: CountedDispatch,
-    pub place: Place,
+    pub place: PciLocation,
     /// Whether some pass was to count it.
     pub is_counted: bool,
     /// The runs that were to measure it.
     runs: Vec<u32>,
 }
 
-impl Launch {
+impl FirstRunDispatch {
     pub fn is_due_in(&self, pass: &Pass) -> bool {
         self.runs.contains(&pass.run)
     }
 }
 
 impl Pass {
-    pub fn task(&self, place: Place) -> Option<&Task> {
+    pub fn task(&self, place: PciLocation) -> Option<&Task> {
         self.tasks(place).next()
     }
 
     /// Several, if passes rotate.
-    pub fn tasks(&self, place: Place) -> impl Iterator<Item = &Task> {
-        self.assignment.tasks.iter().filter(move |task| Place(task.domain, task.location) == place)
+    pub fn tasks(&self, place: PciLocation) -> impl Iterator<Item = &Task> {
+        self.assignment
+            .tasks
+            .iter()
+            .filter(move |task| PciLocation(task.domain, task.location) == place)
     }
 }
 
@@ -86,7 +89,7 @@ impl FirstRun {
                     let dispatch = work::dispatch_of(&logged, kernel, lane, name);
                     in_flight.insert(logged.id, all.launches.len());
                     let row = CountedDispatch { number: sequence, dispatch };
-                    all.launches.push(Launch { row, place, is_counted, runs });
+                    all.launches.push(FirstRunDispatch { row, place, is_counted, runs });
                 }
                 Record::Finished(finished) => {
                     let dispatch = &mut all.launches[in_flight.remove(&finished.id)?].row.dispatch;

@@ -22,7 +22,7 @@ use wavetap_wire::assignment::Assignment;
 use wavetap_wire::log::{self, Record};
 
 use super::{Log, Recording, finding_of};
-use first_run::{FirstRun, Place};
+use first_run::{FirstRun, PciLocation};
 pub use rotation::NVIDIA_DURATION;
 pub use survey::Survey;
 
@@ -43,7 +43,7 @@ struct Pass {
 #[derive(Default)]
 pub struct Definitions {
     names: FxHashMap<u32, String>,
-    places: FxHashMap<u32, Place>,
+    places: FxHashMap<u32, PciLocation>,
 }
 
 impl Definitions {
@@ -51,7 +51,7 @@ impl Definitions {
     fn take(&mut self, record: Record) -> Option<Record> {
         match record {
             Record::Name(log::Name { id, text }) => _ = self.names.insert(id, text),
-            Record::Device(device) => _ = self.places.insert(device.id, Place::of(&device)),
+            Record::Device(device) => _ = self.places.insert(device.id, PciLocation::of(&device)),
             other => return Some(other),
         }
         None

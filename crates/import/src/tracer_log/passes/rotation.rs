@@ -11,7 +11,7 @@ use wavetap_profile::{CountedDispatch, Dispatch, Finding, GpuId, Lane, NameId, S
 use wavetap_wire::log::{Counted, Likeness, Measured, Record, Work};
 
 use super::counters::{Formulas, Rows, values_of};
-use super::first_run::Place;
+use super::first_run::PciLocation;
 use super::{Definitions, Pass, read_log};
 use crate::tracer_log::{Recording, time, work};
 
@@ -23,7 +23,7 @@ struct Rotation<'a, 'builder, 'sink> {
     recording: &'a mut Recording<'builder, 'sink>,
     defined: Definitions,
     /// For each pass of each GPU.
-    formulas: FxHashMap<Place, Vec<Option<Formulas<'a>>>>,
+    formulas: FxHashMap<PciLocation, Vec<Option<Formulas<'a>>>>,
     /// The dispatches so far, and the rows of those that have not been chosen or ended yet.
     sequence: u64,
     submitted: FxHashMap<u64, CountedDispatch>,
@@ -148,7 +148,7 @@ impl<'a> Rotation<'a, '_, '_> {
         Some(*dispatch)
     }
 
-    fn prepare(&mut self, place: Place, gpu: GpuId) {
+    fn prepare(&mut self, place: PciLocation, gpu: GpuId) {
         let (pass, catalog) = (self.pass, &mut self.recording.builder.catalog);
         self.formulas.entry(place).or_insert_with(|| {
             let properties = pass.task(place).into_iter().flat_map(|task| &task.properties);

@@ -7,7 +7,7 @@ use wavetap_profile::units::{bytes, counted};
 use wavetap_profile::{Blob, CodeObject, Finding, InstructionTrace, RawStream, Severity};
 use wavetap_wire::log::{self, Record};
 
-use super::first_run::{FirstRun, Launch};
+use super::first_run::{FirstRun, FirstRunDispatch};
 use super::{Definitions, Pass, samples};
 use crate::tracer_log::Recording;
 
@@ -93,7 +93,7 @@ impl<'a> Traces<'a> {
             }
         }
 
-        let mut report = |code, count: usize, first: &Launch, what: &str| {
+        let mut report = |code, count: usize, first: &FirstRunDispatch, what: &str| {
             let message = format!(
                 "{} {what} The first is dispatch {} of {}.",
                 counted(count as u64, "dispatch", "dispatches"),
@@ -120,7 +120,7 @@ impl<'a> Traces<'a> {
 
     fn undecoded(
         &self,
-        launch: &Launch,
+        launch: &FirstRunDispatch,
         Collected { streams, samples }: &Collected,
     ) -> InstructionTrace {
         let of_streams = streams.iter().map(|stream| stream.code_object);

@@ -12,12 +12,12 @@ use crate::system::field;
 pub struct Arguments {
     pub stream: Option<usize>,
     pub event: Option<usize>,
-    pub launch: Option<Launch>,
+    pub launch: Option<HipLaunch>,
     pub transfer: Option<AskedTransfer>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Launch {
+pub struct HipLaunch {
     pub kernel: Kernel,
     /// In work-items.
     pub grid: [u64; 3],
@@ -46,7 +46,7 @@ pub struct AskedTransfer {
 pub struct Layout {
     stream: Stream,
     event: Option<usize>,
-    launch: Option<fn(&Invocation) -> Option<Launch>>,
+    launch: Option<fn(&Invocation) -> Option<HipLaunch>>,
     transfer: Option<TransferLayout>,
     /// The `_spt` variant of a function takes the null stream for the thread's own.
     is_per_thread: bool,
@@ -192,28 +192,28 @@ fn launch(
     address: usize,
     blocks: [u32; 3],
     workgroup: [u32; 3],
-) -> Option<Launch> {
+) -> Option<HipLaunch> {
     let grid = [0, 1, 2].map(|axis| u64::from(blocks[axis]) * u64::from(workgroup[axis]));
-    (address != 0).then(|| Launch { kernel: kernel(address), grid, workgroup })
+    (address != 0).then(|| HipLaunch { kernel: kernel(address), grid, workgroup })
 }
 
 /// A `dim3` takes two positions.
-fn of_host_function(call: &Invocation) -> Option<Launch> {
+fn of_host_function(call: &Invocation) -> Option<HipLaunch> {
     let dim3 = |at| [call.word(at), call.word(at) >> 32, call.word(at + 1)].map(|it| it as u32);
     launch(Kernel::Host, call.word(0), dim3(1), dim3(3))
 }
 
-fn of_module<const GRID_IS_IN_WORK_ITEMS: bool>(call: &Invocation) -> Option<Launch> {
+fn of_module<const GRID_IS_IN_WORK_ITEMS: bool>(call: &Invocation) -> Option<HipLaunch> {
     let sizes = |first: usize| [0, 1, 2].map(|axis| call.word(first + axis) as u32);
     let launch = launch(Kernel::Module, call.word(0), sizes(1), sizes(4))?;
     Some(if GRID_IS_IN_WORK_ITEMS {
-        Launch { grid: sizes(1).map(u64::from), ..launch }
+        HipLaunch { grid: sizes(1).map(u64::from), ..launch }
     } else {
         launch
     })
 }
 
-fn of_config(call: &Invocation, kernel: fn(usize) -> Kernel) -> Option<Launch> {
+fn of_config(call: &Invocation, kernel: fn(usize) -> Kernel) -> Option<HipLaunch> {
     // SAFETY: both structures start with the grid and the workgroup.
     let [blocks, workgroup] = unsafe { (call.word(0) as *const [[u32; 3]; 2]).as_ref() }?;
     launch(kernel, call.word(1), *blocks, *workgroup)

@@ -20,7 +20,7 @@ use wavetap_gpu_sys::cupti::CallbackData;
 
 use super::Cuda;
 
-use super::launch::Launch;
+use super::launch::CudaLaunch;
 use crate::assignment::{Assignment, Task};
 use crate::call::{Captures, Role};
 use crate::library::Library;
@@ -138,7 +138,7 @@ impl Measuring {
             if depth == 0 {
                 // SAFETY: the caller's promise.
                 let launch = (role == Role::LaunchKernel)
-                    .then(|| unsafe { Launch::of(id, data.parameters) });
+                    .then(|| unsafe { CudaLaunch::of(id, data.parameters) });
                 CALL.set(ManuallyDrop::new(Some(self.entered(cuda, role, launch, data))));
             }
         } else {
@@ -161,7 +161,7 @@ impl Measuring {
         &'static self,
         cuda: &'static Cuda,
         role: Role,
-        launch: Option<Option<Launch>>,
+        launch: Option<Option<CudaLaunch>>,
         data: &CallbackData,
     ) -> Call {
         if role == Role::LaunchGraph {
@@ -198,7 +198,12 @@ impl Measuring {
     }
 
     /// Counts a launch, unless it is only being captured into a graph.
-    fn place(&self, cuda: &Cuda, launch: Option<Launch>, data: &CallbackData) -> Option<Dispatch> {
+    fn place(
+        &self,
+        cuda: &Cuda,
+        launch: Option<CudaLaunch>,
+        data: &CallbackData,
+    ) -> Option<Dispatch> {
         let (session, launch) = (cuda.session, launch.unwrap_or_default());
         let device = cuda.device_of_current(data.context, data.context_id)?;
         // `CU_STREAM_CAPTURE_STATUS_NONE` is 0.

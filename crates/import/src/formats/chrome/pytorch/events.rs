@@ -9,7 +9,7 @@ use super::header;
 use super::merged::{Origin, RankLabel};
 use crate::formats::common::copies::transfer_kind;
 use crate::formats::common::launches::{Gradient, Request, Wait};
-use crate::json::{Cursor, Parsed, Place, Value, members};
+use crate::json::{Cursor, Parsed, TextRange, Value, members};
 
 pub struct Kineto;
 
@@ -17,9 +17,9 @@ pub enum Record {
     Range {
         host: HostEvent,
         kind: RangeKind,
-        arguments: Place,
+        arguments: TextRange,
         /// The sizes, the types and the values of its inputs.
-        inputs: [Place; 3],
+        inputs: [TextRange; 3],
         gradient: Option<Gradient>,
     },
     /// A Python function or a module.
@@ -33,7 +33,7 @@ pub enum Record {
     Wait(Option<RankLabel>, Box<Wait>),
     ProcessName {
         pid: u32,
-        name: Place,
+        name: TextRange,
     },
     /// Something that the model has no place for.
     NotTaken(&'static str),
@@ -52,14 +52,14 @@ pub enum RangeKind {
 pub struct HostEvent {
     pub origin: Origin,
     pub thread: u32,
-    pub name: Place,
+    pub name: TextRange,
     pub span: Span,
 }
 
 /// A kernel, a copy or a fill.
 pub struct Work {
     pub label: Option<RankLabel>,
-    pub name: Place,
+    pub name: TextRange,
     /// `None` for a kernel.
     pub transfer: Option<TransferKind>,
     pub span: Option<Span>,
@@ -77,7 +77,7 @@ pub struct Work {
     pub registers: Option<u32>,
     pub shared_memory: Option<u32>,
     /// Its `args`, if they describe a collective.
-    pub collective: Option<Place>,
+    pub collective: Option<TextRange>,
 }
 
 members! {
@@ -137,7 +137,7 @@ impl Writer for Kineto {
         let host = |span| HostEvent { origin, thread: event.thread(), name, span };
         let range = |span, kind| {
             let inputs = [arguments.shapes, arguments.types, arguments.values]
-                .map(|it| if it.is_present() { cursor.place(it.0) } else { Place::default() });
+                .map(|it| if it.is_present() { cursor.place(it.0) } else { TextRange::default() });
             let gradient = arguments.sequence.number().map(|number| Gradient {
                 number,
                 is_backward: arguments.forward_thread.number::<u64>().is_some_and(|it| it > 0),
@@ -215,7 +215,7 @@ impl Arguments<'_> {
         let amd = self.kind.is_present().then_some(Vendor::Amd);
         Some(Work {
             label: origin.label,
-            name: Place::default(),
+            name: TextRange::default(),
             transfer: None,
             span: event.span(),
             device: self.device.number().or(origin.pid)?,

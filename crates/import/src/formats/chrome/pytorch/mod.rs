@@ -27,7 +27,7 @@ use super::event::Trace;
 use super::threads::Threads;
 use crate::formats::common::launches::{Function, GridUnit, Launches, Waiting};
 use crate::frame::{Claim, DeviceId, Format, Import, Input, Richness, Stop};
-use crate::json::{self, Consumer, NameCache, Place, Value, has_key};
+use crate::json::{self, Consumer, NameCache, TextRange, Value, has_key};
 
 pub const FORMAT: Format = Format { recognise, read };
 
@@ -191,7 +191,7 @@ impl Reader<'_, '_, '_> {
         &mut self,
         host: &HostEvent,
         kind: RangeKind,
-        places: (Place, [Place; 3]),
+        places: (TextRange, [TextRange; 3]),
         bytes: &[u8],
     ) {
         let (arguments, [shapes, types, values]) = places;

@@ -5,13 +5,13 @@ use wavetap_topology::RuntimeNode;
 
 use super::super::event::{Event, Writer};
 use crate::frame::DeviceId;
-use crate::json::{Cursor, Parsed, Place, Value, members};
+use crate::json::{Cursor, Parsed, TextRange, Value, members};
 
 pub struct Rocprof;
 
-pub struct Row {
+pub struct TableEvent {
     pub table: Table,
-    pub name: Place,
+    pub name: TextRange,
     pub pid: Option<u32>,
     pub thread: u32,
     pub span: Option<Span>,
@@ -65,7 +65,7 @@ members! {
 impl Writer for Rocprof {
     type Arguments<'a> = Arguments<'a>;
     /// `None` for the label of a lane, which is declared whether or not there is such a GPU.
-    type Record = Option<Row>;
+    type Record = Option<TableEvent>;
 
     const HEADER: &[&str] = &["otherData"];
 
@@ -78,7 +78,7 @@ impl Writer for Rocprof {
         event: &Event<'a>,
         arguments: &Arguments<'a>,
         cursor: &Cursor<'a>,
-    ) -> Option<Parsed<Option<Row>>> {
+    ) -> Option<Parsed<Option<TableEvent>>> {
         match event.phase.unquoted() {
             b"X" => {}
             b"M" => return Some(Parsed::Record(None)),
@@ -104,7 +104,7 @@ impl Writer for Rocprof {
         }
         // Older tables have the lane in `pid`.
         let pid = arguments.proc_id.or(arguments.pid).number();
-        Some(Parsed::Record(Some(Row {
+        Some(Parsed::Record(Some(TableEvent {
             name: cursor.place(arguments.kernel_name.or(arguments.name).or(event.name).unquoted()),
             pid: pid.filter(|pid| {
                 *pid != lane || arguments.kernel_name.or(arguments.stream).is_present()

@@ -13,7 +13,7 @@ use wavetap_profile::{
 };
 use wavetap_topology::{Gpu, Vendor};
 
-use self::events::{Rocprof, Row, Table};
+use self::events::{Rocprof, Table, TableEvent};
 use super::event::Trace;
 use crate::formats::common::copies::{self, Unplaced, transfer_kind};
 use crate::formats::common::nesting::Nesting;
@@ -75,7 +75,7 @@ impl Consumer for Reader<'_, '_, '_> {
 
     fn member(&mut self, _: &[u8], _: Value<'_>) {}
 
-    fn record(&mut self, row: Option<Row>, bytes: &[u8]) {
+    fn record(&mut self, row: Option<TableEvent>, bytes: &[u8]) {
         let Some(row) = row else { return };
         let Self { import, state } = self;
         let process = *(state.processes.entry(row.pid))
@@ -115,7 +115,7 @@ impl Consumer for Reader<'_, '_, '_> {
 const START_STOP_RANGES: u32 = 0;
 
 impl Reader<'_, '_, '_> {
-    fn add_kernel(&mut self, row: &Row, process: ProcessId, name: &[u8], sizes: Dispatch) {
+    fn add_kernel(&mut self, row: &TableEvent, process: ProcessId, name: &[u8], sizes: Dispatch) {
         let lane = self.lane(row, process);
         let kernel = self.state.kernels.get(name, |name| self.import.kernel_name(name));
         let (start_ns, end_ns) = times(row);
@@ -123,7 +123,7 @@ impl Reader<'_, '_, '_> {
         self.import.add_numbered_dispatch(dispatch, None, row.submitted_ns);
     }
 
-    fn add_transfer(&mut self, row: &Row, process: ProcessId, name: &[u8]) {
+    fn add_transfer(&mut self, row: &TableEvent, process: ProcessId, name: &[u8]) {
         let kind = self.state.transfers.get(name, |name| transfer_kind(name).unwrap_or_default());
         let ((start_ns, end_ns), lane) = (times(row), self.lane(row, process));
         let transfer = Transfer { lane, kind, start_ns, end_ns, ..Transfer::default() };
@@ -134,7 +134,7 @@ impl Reader<'_, '_, '_> {
     }
 
     /// Only the copies of an HSA trace have no device, and their lane's GPU means nothing yet.
-    fn lane(&mut self, row: &Row, process: ProcessId) -> Lane {
+    fn lane(&mut self, row: &TableEvent, process: ProcessId) -> Lane {
         let mut lane = Lane { process, stream: row.stream, queue: row.queue, ..Lane::default() };
         let Some(number) = row.device else { return lane };
         lane.gpu = *self.state.gpus.entry((process, number)).or_insert_with(|| {
@@ -147,7 +147,7 @@ impl Reader<'_, '_, '_> {
 }
 
 /// Every row should have times, so one without gets those that the frame reports as lost.
-fn times(row: &Row) -> (Option<i64>, Option<i64>) {
+fn times(row: &TableEvent) -> (Option<i64>, Option<i64>) {
     let Span { start, end } = row.span.unwrap_or(Span { start: 0, end: 0 });
     (Some(start), Some(end))
 }

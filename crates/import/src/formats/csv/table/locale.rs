@@ -3,7 +3,7 @@
 use wavetap_profile::{Finding, Severity};
 
 use super::number::{self, Decimal};
-use super::{Row, Shape, Table};
+use super::{CsvRow, Shape, Table};
 use crate::frame::Import;
 
 /// What the numbers of a table show.
@@ -25,13 +25,13 @@ impl Table<'_> {
         &self,
         shape: Shape,
         import: &mut Import<'_, '_>,
-        counts_whole: impl Fn(&Row<'_, '_>, usize) -> bool + Sync,
+        counts_whole: impl Fn(&CsvRow<'_, '_>, usize) -> bool + Sync,
     ) -> Self {
         // An address and a version only look like numbers.
         let texts = ["hostname", "cc"].map(|name| self.header.column(&[name]));
         let columns =
             (0..self.header.names().len()).filter(|column| !texts.contains(&Some(*column)));
-        let of_row = |row: &mut Row<'_, '_>| {
+        let of_row = |row: &mut CsvRow<'_, '_>| {
             let mut evidence = Evidence::default();
             for column in columns.clone() {
                 evidence.add_cell(&row.str(Some(column)), column, || counts_whole(row, column));

@@ -1,6 +1,6 @@
 //! A table of text, as a tool wrote it or a spreadsheet saved it again.
 //!
-//! A layout turns each [`Row`] into a value, on any thread, and then gets the values in order.
+//! A layout turns each [`CsvRow`] into a value, on any thread, and then gets the values in order.
 //! Rows that cannot be read are left out and reported; reading goes on after them.
 
 mod cells;
@@ -20,7 +20,7 @@ use wavetap_profile::{Finding, Severity};
 
 pub use header::{Column, Header, simplified};
 pub use number::plain as plain_number;
-pub use row::Row;
+pub use row::CsvRow;
 pub use texts::{Meanings, TextId, Texts};
 
 use crate::frame::{Import, Input, Stop, limits};
@@ -50,7 +50,7 @@ impl Table<'_> {
         &self,
         import: &mut Import<'a, 'sink>,
         shape: Shape,
-        read: impl Fn(&mut Row<'_, '_>) -> Option<T> + Sync,
+        read: impl Fn(&mut CsvRow<'_, '_>) -> Option<T> + Sync,
         add: impl FnMut(&mut Import<'a, 'sink>, &Texts, T),
     ) -> Result<(), Stop> {
         self.read_part((self.input.open_text()?, 0), import, shape, read, add)
@@ -62,7 +62,7 @@ impl Table<'_> {
         (mut content, lines_before): (impl Read + Send, u64),
         import: &mut Import<'a, 'sink>,
         shape: Shape,
-        read: impl Fn(&mut Row<'_, '_>) -> Option<T> + Sync,
+        read: impl Fn(&mut CsvRow<'_, '_>) -> Option<T> + Sync,
         mut add: impl FnMut(&mut Import<'a, 'sink>, &Texts, T),
     ) -> Result<(), Stop> {
         let (header_bytes, mut lines) = (self.header.length.0, self.header.length.1 + lines_before);
@@ -116,7 +116,7 @@ impl Table<'_> {
     pub fn first_rows<T>(
         &self,
         shape: Shape,
-        read: impl Fn(&mut Row<'_, '_>) -> Option<T>,
+        read: impl Fn(&mut CsvRow<'_, '_>) -> Option<T>,
     ) -> Vec<T> {
         let (head, texts) = (self.input.text_head(), Texts::default());
         let rows = self

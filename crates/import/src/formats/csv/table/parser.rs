@@ -1,7 +1,7 @@
 //! From a chunk of lines to rows, and to what is wrong with the lines that are none.
 
 use super::cells::{self, Cell, Lines};
-use super::row::{Digits, Row};
+use super::row::{CsvRow, Digits};
 use super::texts::Interner;
 use super::{Header, Shape, number, scan};
 
@@ -35,7 +35,7 @@ impl<'a> Parser<'a> {
     pub fn parse<T>(
         &mut self,
         text: &[u8],
-        read: &impl Fn(&mut Row<'_, '_>) -> Option<T>,
+        read: &impl Fn(&mut CsvRow<'_, '_>) -> Option<T>,
     ) -> Parsed<T> {
         let (lines, bad_rows, first_bad, digits) = Default::default();
         let mut parsed =
@@ -50,7 +50,7 @@ impl<'a> Parser<'a> {
             let (end, is_whole) = self.split(text, at, &mut parsed.lines);
             let (cells, header) = (&self.cells[..], self.header);
             let (interner, digits) = (&mut self.interner, &mut parsed.digits);
-            let mut row = Row { text, cells, header, interner, digits, fault: None };
+            let mut row = CsvRow { text, cells, header, interner, digits, fault: None };
             let is_cut_in_quotes = !is_whole && end == text.len() && text[at] == b'"';
             let has_content = !is_blank(cells, text) || is_cut_in_quotes;
             let value = if is_whole && has_content { read(&mut row) } else { None };

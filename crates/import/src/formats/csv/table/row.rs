@@ -8,7 +8,7 @@ use super::texts::{Interner, TextId};
 use super::{Column, Header};
 
 /// A row as a layout reads it. A cell that is not what its column says spoils the whole row.
-pub struct Row<'a, 'texts> {
+pub struct CsvRow<'a, 'texts> {
     pub(super) text: &'a [u8],
     pub(super) cells: &'a [Cell],
     pub(super) header: &'a Header,
@@ -44,7 +44,7 @@ impl Digits {
     }
 }
 
-impl<'a> Row<'a, '_> {
+impl<'a> CsvRow<'a, '_> {
     /// The cell as it is written. It is empty if the table or the row lacks the column.
     #[inline(always)]
     pub fn bytes(&self, column: Column) -> &'a [u8] {

@@ -1,11 +1,13 @@
 //! The PTX is assembled by `ptxas`, and run a thread at a time by a small interpreter.
 
+mod interpreter;
+
 use std::fs;
 use std::process::Command;
 
 use wavetap_virtual_node::test_tool;
 
-use super::interpreter::Thread;
+use self::interpreter::Thread;
 use super::*;
 use crate::benchmark::{FILL_FACTOR, THREADS, Work};
 
