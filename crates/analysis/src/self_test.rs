@@ -1,4 +1,4 @@
-//! Whether a recording of `wavetap doctor`'s one known kernel shows what it must.
+//! Checks a recording of `wavetap doctor`'s test kernel against the known results.
 
 use std::io;
 
@@ -6,7 +6,7 @@ use wavetap_profile::units::{counted, duration, grouped};
 use wavetap_profile::{Batch, Catalog, Columns, Dispatch, Event, NameId, Severity, Sink};
 use wavetap_topology::Gpu;
 
-/// What a recording has of the kernel with this name.
+/// The dispatches and counts that a recording has for the test kernel.
 pub struct Evidence {
     kernel: &'static str,
     dispatches: Vec<Dispatch>,
@@ -17,12 +17,11 @@ pub struct Evidence {
 type Verdict = Result<String, String>;
 
 impl Evidence {
-    /// With nothing read yet.
     pub fn new(kernel: &'static str) -> Self {
         Self { kernel, dispatches: Vec::new(), counts: Vec::new() }
     }
 
-    /// The kernel must be there once, with a time and its launch, on `gpu`.
+    /// The kernel must appear exactly once, on `gpu`, with a duration and a correlated launch call.
     pub fn timeline(&self, catalog: &Catalog, gpu: &Gpu) -> Verdict {
         without_problems(catalog)?;
         let [dispatch] = self.dispatches[..] else {
@@ -32,8 +31,8 @@ impl Evidence {
         if gpu.key().is_none_or(|key| key.0 != own.key) {
             return Err(format!("The kernel was recorded on another GPU: {}.", own.label()));
         }
-        let span = dispatch.span().ok_or("The kernel has no time.")?;
-        dispatch.correlation.ok_or("The kernel is not tied to its launch.")?;
+        let span = dispatch.span().ok_or("The kernel has no duration.")?;
+        dispatch.correlation.ok_or("The kernel is not linked to its launch call.")?;
         let runtimes = catalog[dispatch.process()].runtimes.as_deref();
         let runtimes = runtimes.map(|it| format!(", under {it}")).unwrap_or_default();
         Ok(format!("{} on this GPU{runtimes}", duration(span.duration())))

@@ -1,5 +1,5 @@
-//! Old beside new: the result of `--baseline` for `metrics`, `roofline` and `isa`. Its fields are the
-//! keys of the JSON.
+//! Compares a result with a baseline: the result of `--baseline` for `metrics`, `roofline` and
+//! `isa`. Its fields are the keys of the JSON.
 
 mod sheets;
 
@@ -15,64 +15,57 @@ use crate::diff::pair_names;
 pub struct Comparison {
     /// In the order of the new result.
     pub kernels: Vec<ComparedKernel>,
-    /// The names of those that only the baseline has.
+    /// The names of the kernels that only the baseline has.
     pub removed: Vec<String>,
-    /// The names of those that only the new result has.
+    /// The names of the kernels that only the new result has.
     pub added: Vec<String>,
 }
 
-/// One kernel on both sides.
+/// A kernel that is in both the baseline and the new result.
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct ComparedKernel {
-    /// What the baseline says of it.
     pub old: Standing,
-    /// What the new result says.
     pub new: Standing,
-    /// In the order of the new result, and then those that only the baseline has.
+    /// In the order of the new result, followed by the figures that only the baseline has.
     pub figures: Vec<ComparedFigure>,
 }
 
-/// A kernel on one side.
+/// The verdict and advice for a kernel in one of the two results.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Standing {
-    /// Its name.
     pub kernel: String,
     /// The key of its GPU.
     pub gpu: String,
-    /// What limits it.
+    /// What limits the kernel, in a sentence.
     pub verdict: Option<String>,
     /// The codes of its advice.
     pub advice: Vec<&'static str>,
 }
 
-/// One figure on both sides.
+/// One figure, with its value in the baseline and in the new result.
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct ComparedFigure {
-    /// Which one.
     #[serde(flatten)]
     pub label: Label,
-    /// In the baseline.
     pub old: Option<f64>,
-    /// In the new result.
     pub new: Option<f64>,
-    /// The difference as a part of the old value.
+    /// The relative change: `new / old - 1`.
     pub change: Option<f64>,
 }
 
-/// What a figure is of.
+/// Identifies a figure.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "FigureLabel"))]
 pub struct Label {
-    /// The heading that it stands under.
+    /// The heading of the figure's table.
     pub table: String,
     /// A metric's id, a source line or a loop.
     pub id: String,
-    /// What people call it, if that is something else.
+    /// The display name, if it differs from `id`.
     pub name: Option<String>,
-    /// Its unit.
     pub unit: String,
 }
 
@@ -83,8 +76,8 @@ pub struct Sheet {
 }
 
 impl Comparison {
-    /// Kernels are paired by name, as `diff` pairs them. If that leaves one on each side, it is taken to
-    /// have been renamed.
+    /// Kernels are paired by name, as `diff` pairs them. If exactly one kernel is left over on each
+    /// side, it is assumed to have been renamed.
     pub fn of(old: &[Sheet], new: &[Sheet]) -> Self {
         fn names(sheets: &[Sheet]) -> BTreeSet<&str> {
             sheets.iter().map(|sheet| &*sheet.standing.kernel).collect()

@@ -20,7 +20,7 @@ impl Sheet {
         Self { standing, figures: IndexMap::new() }
     }
 
-    /// Figures with one label add up.
+    /// Values with the same label are summed.
     fn add(&mut self, table: &str, id: &str, name: Option<&str>, unit: &str, value: Option<f64>) {
         let [table, id, unit] = [table, id, unit].map(str::to_owned);
         let label = Label { table, id, name: name.map(str::to_owned), unit };
@@ -31,7 +31,7 @@ impl Sheet {
 
     fn add_time(&mut self, table: &str, total_ns: Option<u64>, dispatches: u64) {
         let mean = total_ns.map(|ns| ns as f64 / dispatches as f64);
-        self.add(table, "mean_ns", Some("Time of a dispatch"), "ns", mean);
+        self.add(table, "mean_ns", Some("Time per dispatch"), "ns", mean);
     }
 }
 
@@ -59,7 +59,7 @@ impl Metrics {
 }
 
 impl Roofline {
-    /// Of the kernels that were counted.
+    /// One sheet for each kernel that has counters.
     pub fn sheets(&self) -> Vec<Sheet> {
         const TABLE: &str = "Roofline";
         let sheet = |gpu: &str, kernel: &Kernel| {
@@ -89,7 +89,7 @@ impl Roofline {
             sheet.add(
                 TABLE,
                 "percent_of_roof",
-                Some("Of its nearest roof"),
+                Some("Share of nearest roof"),
                 "%",
                 kernel.percent_of_roof,
             );
@@ -114,7 +114,7 @@ impl Isa {
             sheet.standing.verdict.get_or_insert_with(|| verdict.clone());
             let (unit, scale) = comparable_unit(dispatch);
             let mut add = |table, id: &str, cost: u64| {
-                // A file is known by its name, since each side may have been built in its own folder.
+                // Files are matched by name, since each side may have been built in its own folder.
                 let id = if table == "Spent on" { id } else { id.rsplit('/').next().unwrap_or(id) };
                 sheet.add(table, id, None, unit, Some(cost as f64 * scale));
             };
@@ -144,7 +144,8 @@ impl Isa {
     }
 }
 
-/// A unit that does not depend on how much was traced or sampled, and what a cost is multiplied by.
+/// A unit that does not depend on how much was traced or sampled, and the factor that converts a
+/// cost to that unit.
 fn comparable_unit(dispatch: &DispatchCost) -> (&'static str, f64) {
     let each = 1.0 / dispatch.dispatches.len() as f64;
     match (dispatch.method, dispatch.waves.filter(|it| *it > 0), dispatch.sample_period) {

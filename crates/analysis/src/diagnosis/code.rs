@@ -1,11 +1,11 @@
-//! What the traced or sampled instructions say of a kernel.
+//! The evidence from a kernel's traced or sampled instructions.
 
 use std::collections::BTreeMap;
 
 use crate::host::Source;
 use crate::isa::{Cause, DispatchCost, InstructionCost, Part};
 
-/// The instructions of all dispatches of one kernel that were measured in one way.
+/// The instructions of all dispatches of one kernel that were measured by the same method.
 pub(crate) struct Code<'a> {
     /// The costliest dispatch.
     pub first: (&'a DispatchCost, Part<'a>),
@@ -14,7 +14,7 @@ pub(crate) struct Code<'a> {
     cost: u64,
 }
 
-/// With fewer samples, shares are too rough to give advice by.
+/// With fewer samples, shares are too imprecise to base advice on.
 const FEW_SAMPLES: u64 = 100;
 
 impl<'a> Code<'a> {
@@ -32,18 +32,18 @@ impl<'a> Code<'a> {
         self.rows.iter().copied()
     }
 
-    /// The part of the kernel's cost that `weight` adds up to, if there are enough samples to tell.
+    /// The sum of `weight` as a share of the kernel's cost. `None` if there are too few samples.
     pub fn share(&self, weight: impl Fn(&InstructionCost) -> f64) -> Option<f64> {
         let is_enough = self.first.0.samples.is_none() || self.cost >= FEW_SAMPLES;
         is_enough.then(|| (self.rows().map(weight).sum::<f64>() / self.cost as f64).min(1.0))
     }
 
-    /// The part of the cost that some instructions and the waits for them have.
+    /// The share of the cost in the instructions that `is_meant` selects and in the waits for them.
     pub fn share_of(&self, is_meant: impl Fn(&InstructionCost) -> bool) -> Option<f64> {
         self.share(|row| if is_meant(row) { row.cost_with_waits() } else { 0.0 })
     }
 
-    /// Whether so many waves are ready to issue that those which wait cost no time.
+    /// Whether so many waves are ready to issue that the stalled waves cost no time.
     pub fn hides_latency(&self) -> bool {
         const MANY_READY: f64 = 0.25;
         self.first
@@ -53,7 +53,7 @@ impl<'a> Code<'a> {
             .any(|it| it.cause == Cause::Arbitration && it.share >= MANY_READY)
     }
 
-    /// The line where some instructions and the waits for them cost most.
+    /// The source line where the selected instructions and the waits for them cost most.
     pub fn line_of(&self, is_meant: impl Fn(&InstructionCost) -> bool) -> Option<Source> {
         let mut lines = BTreeMap::<_, f64>::new();
         for row in self.rows().filter(|row| is_meant(row)) {
@@ -67,7 +67,7 @@ impl<'a> Code<'a> {
         Some(Source { file, line: line.parse().ok(), function: None, library: None })
     }
 
-    /// The least number of memory transactions over those made, where the file has both.
+    /// The ratio of ideal to actual memory transactions, if the profile has both.
     pub fn efficiency_of(&self, is_meant: impl Fn(&InstructionCost) -> bool) -> Option<f64> {
         let pair = |row: &InstructionCost| {
             Some((row.ideal_transactions? as f64, row.transactions? as f64))

@@ -1,4 +1,5 @@
-//! What the counters say of a kernel, and what its time comes to if some units get less work.
+//! The evidence from a kernel's counters, and estimates of the time saved if some hardware units
+//! get less work.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -7,10 +8,10 @@ use wavetap_counters::metrics::{Metric, Unit};
 use super::limit::{self, Limit, Load, NEAR_PEAK};
 use crate::metrics::Reading;
 
-/// What a tuned kernel reaches of the peak of its busiest unit.
+/// The share of peak that a tuned kernel reaches on its busiest unit.
 pub const REACHABLE: f64 = 0.9;
 
-/// The metrics that rules read, besides those of the units.
+/// The metrics that rules read, besides the utilization of each unit.
 const CLUES: [&str; 20] = [
     "wave.stall_long_scoreboard",
     "wave.workgroups_per_cu",
@@ -55,7 +56,7 @@ impl<'m> Counting<'m> {
         Self(metrics.iter().enumerate().filter(|(_, metric)| Self::needs(metric)).collect())
     }
 
-    /// `read` gives the kernel's reading of the metric with an index.
+    /// `read` gives the kernel's reading of the metric at an index.
     pub fn of(&self, read: impl Fn(usize) -> Reading) -> Counted {
         let clue = |&(index, metric): &(usize, &Metric)| {
             Some((*CLUES.iter().find(|id| **id == &*metric.id)?, read(index)))
@@ -77,7 +78,8 @@ impl<'m> Counting<'m> {
                 *own = own.max(percent / 100.0);
             }
         }
-        // The busiest pipe is one of the others, and no fix of theirs would change it.
+        // `Unit::Compute` duplicates the busiest of the other pipes, but would not fall when a rule
+        // relieves that pipe.
         if busy.contains_key(&Unit::Vector) {
             busy.remove(&Unit::Compute);
         }
@@ -100,7 +102,7 @@ impl Clues {
         self.reading(id).filter(|it| it.impossible.is_none())?.value
     }
 
-    /// Its part of its peak, from 0 to 1.
+    /// The metric's share of its peak, from 0 to 1.
     pub fn share(&self, id: &str) -> Option<f64> {
         self.value(id).and(self.reading(id)?.percent_of_peak).map(|percent| percent / 100.0)
     }
@@ -129,8 +131,9 @@ impl Counted {
         self.busy.values().copied().fold(0.0, f64::max)
     }
 
-    /// The part of the time that is saved if each unit keeps the part of its work that `kept` gives.
-    /// That is what the relieved unit no longer does, until another unit is the limit.
+    /// The share of the time that is saved if each unit keeps only the fraction `kept` of its work.
+    /// The saving is the work taken off the most relieved unit, until another unit becomes the
+    /// limit.
     pub(super) fn saving(&self, kept: impl Fn(Unit) -> f64) -> f64 {
         let after = |(unit, busy): (&Unit, &f64)| busy * kept(*unit).clamp(0.0, 1.0);
         let relief = self.busy.iter().map(|unit| unit.1 - after(unit)).fold(0.0, f64::max);
@@ -140,8 +143,8 @@ impl Counted {
         (relief / busiest.max(REACHABLE)).min(1.0 - left / reached).max(0.0)
     }
 
-    /// The same if only this part of the bytes that pass L1 is left. A further level gains where it
-    /// moves more than that, but not for traffic that passes L1 by.
+    /// The saving if only the fraction `left` of the bytes through L1 remains. L2 and memory are
+    /// relieved if they move more than what remains, but not of traffic that bypasses L1.
     pub(super) fn saving_with_traffic(&self, left: f64, is_nvidia: bool) -> f64 {
         /// A level fetches at most this much for each byte that L1 asks for.
         const MOST_FETCHED: f64 = 2.0;
@@ -158,16 +161,16 @@ impl Counted {
         })
     }
 
-    /// The same if requests get wider, which relieves the caches as well. `None` unless it is known that no
-    /// other unit is near its peak.
+    /// The saving if requests get `factor` times wider, which also relieves the caches. `None`
+    /// unless it is known that no other unit is near its peak.
     pub(super) fn saving_with_wider_requests(&self, factor: f64) -> Option<f64> {
         let others = self.busy.iter().filter(|(unit, _)| ![Unit::L1, Unit::L2].contains(unit));
         let busiest = others.map(|(_, busy)| *busy).fold(self.busy(Unit::Memory)?, f64::max);
         (busiest < NEAR_PEAK).then(|| 1.0 - (1.0 / factor).max(busiest / REACHABLE))
     }
 
-    /// The same if up to `factor` times as much work is in flight. `None` unless it is known that no
-    /// unit is near its peak.
+    /// The saving if up to `factor` times as much work is in flight. `None` unless it is known that
+    /// no unit is near its peak.
     pub(super) fn saving_in_parallel(&self, factor: f64) -> Option<f64> {
         let busiest = self.busiest();
         let is_known =

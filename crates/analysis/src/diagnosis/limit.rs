@@ -8,52 +8,51 @@ use wavetap_profile::units::{duration, figure, listed};
 
 use super::counted::Clues;
 
-/// A unit that runs at this part of its peak is taken for the limit. Real kernels reach 0.8 to
-/// 0.95, and below 0.6 Nsight Compute too points to latency.
+/// A unit at this share of its peak or above is considered the limit. Real kernels reach 0.8 to
+/// 0.95, and below 0.6 Nsight Compute also points to latency.
 pub const NEAR_PEAK: f64 = 0.6;
 
 /// Starting the waves of a kernel and draining them takes some microseconds.
 pub const SHORT_NS: f64 = 10_000.0;
 
-/// With work for more of the CUs, a finer split costs about as much as it gains.
+/// If a grid fills more than this share of the CUs, splitting it further costs about as much as it
+/// gains.
 pub const FEW_CUS: f64 = 0.75;
 
 /// Beyond this percentage of what is possible, the counters are wrong and not just noisy.
 const ABSURD: f64 = 150.0;
 
-/// Two metrics of one unit may differ by this many points.
+/// Two metrics of the same unit may differ by this many percentage points.
 const ROUNDING: f64 = 3.0;
 
 /// What keeps a kernel from running faster.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Limit {
-    /// In a word.
     pub kind: LimitKind,
     /// The id of the metric that is nearest to its peak.
     pub metric: Option<Arc<str>>,
-    /// What the sentence calls that.
+    /// The name that `sentence` uses for that metric.
     pub nearest: Option<&'static str>,
-    /// How near it is.
+    /// That metric's percentage of its peak.
     pub percent: Option<f64>,
-    /// For people.
+    /// The verdict as shown to the user.
     pub sentence: String,
 }
 
-/// The kinds of [`Limit`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 pub enum LimitKind {
     /// An arithmetic pipeline is near its peak.
     Compute,
-    /// A level of memory is.
+    /// A level of the memory hierarchy is near its peak.
     Memory,
-    /// Nothing is: the waves wait.
+    /// No unit is near its peak: the waves mostly wait.
     Latency,
     /// The launch is too small or too short to fill the GPU.
     TooLittleWork,
-    /// The counters do not tell.
+    /// The counters are missing or inconclusive.
     Unknown,
 }
 
@@ -74,7 +73,7 @@ impl Load<'_> {
 pub(super) fn of(loads: &[Load<'_>], clues: &Clues) -> Limit {
     let mut known = Vec::from_iter(loads.iter().filter_map(|load| Some((load.percent?, load))));
     known.sort_by(|a, b| b.0.total_cmp(&a.0));
-    // The busiest pipe is named only if no other metric says which it is.
+    // Name the generic "busiest pipe" metric only if no other metric identifies that pipe.
     let others =
         Vec::from_iter(known.iter().filter(|it| it.1.unit != Unit::Compute).map(|it| it.0));
     known.retain(|(percent, load)| {
@@ -82,9 +81,7 @@ pub(super) fn of(loads: &[Load<'_>], clues: &Clues) -> Limit {
     });
     let Some(&(percent, nearest)) = known.first() else {
         let cause = match clues.value("wave.duration") {
-            Some(_) => {
-                "the profile lacks the counters or the peaks that tell how busy its units are"
-            }
+            Some(_) => "the profile lacks the counters or peak rates needed to compute utilization",
             None => "it has no duration, so its rates cannot be computed",
         };
         let sentence = format!("What limits it is not known: {cause}.");
@@ -101,7 +98,7 @@ pub(super) fn of(loads: &[Load<'_>], clues: &Clues) -> Limit {
     Limit { kind, metric, nearest: Some(nearest.name), percent: Some(percent), sentence }
 }
 
-/// `known` is not empty, and by falling percentage.
+/// `known` is not empty, and is sorted by descending percentage.
 fn verdict(known: &[(f64, &Load<'_>)], all: &[Load<'_>], clues: &Clues) -> (LimitKind, String) {
     let (percent, load @ Load { unit, name, .. }) = known[0];
     let nearest = format!("{name} is at {percent:.0}% of its peak");
@@ -127,21 +124,21 @@ fn verdict(known: &[(f64, &Load<'_>)], all: &[Load<'_>], clues: &Clues) -> (Limi
     }
     if let Some(workgroups) = clues.value("wave.workgroups_per_cu").filter(|it| *it <= FEW_CUS) {
         return too_little(format!(
-            "its workgroups are enough for {:.0}% of the CUs",
+            "its workgroups occupy only {:.0}% of the CUs",
             100.0 * workgroups
         ));
     }
     if let Some(time) = clues.value("wave.duration").filter(|it| *it < SHORT_NS) {
-        return too_little(format!("in {} the GPU hardly fills", duration(time as u64)));
+        return too_little(format!("{} is too short to fill the GPU", duration(time as u64)));
     }
     if let Some(clock) = clues.reading("wave.clock").filter(|it| it.has_wrong_cycles) {
         let clock = figure(clock.value.unwrap_or_default().round());
         return unknown(format!(
-            "{nearest}, but its cycles and its time imply a clock of {clock} GHz, so the figures that rest on cycles are wrong"
+            "{nearest}, but its cycle count and duration imply a clock of {clock} GHz, so cycle-based metrics are wrong"
         ));
     }
-    // Busy vector and matrix units cover for their throughputs, and the other way round. LDS is
-    // part of NVIDIA's L1.
+    // Any known compute metric stands in for a missing one, such as vector utilization for vector
+    // throughput. On NVIDIA, the L1 metric also covers LDS.
     let has = |wanted: fn(Unit) -> bool| known.iter().any(|(_, load)| wanted(load.unit));
     let is_covered = |load: &Load<'_>| match load.unit {
         Unit::Lds => known.iter().any(|(_, other)| other.metric.while_active),

@@ -1,8 +1,8 @@
-//! What holds a kernel back, and what each fix is worth: one answer from its counters, its
-//! instructions and its launch, which every view of the kernel shows.
+//! What limits a kernel, and how much each fix would save. The diagnosis combines counters,
+//! instructions and the launch configuration, and every view of the kernel shows the same one.
 //!
-//! A rule is a file in `rules`. It looks at the [`Evidence`] that there is, and stays silent where that
-//! does not bear its cause out.
+//! Each rule is a file in `rules`. It examines the available [`Evidence`], and gives no advice
+//! unless the evidence supports its cause.
 
 mod code;
 mod counted;
@@ -23,15 +23,15 @@ pub use self::limit::{Limit, LimitKind};
 use crate::host::Source;
 use crate::kernels::TypicalLaunch;
 
-/// What is known of one kernel on one GPU.
+/// The diagnosis of one kernel on one GPU.
 #[derive(Clone, Debug, Default, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Diagnosis {
-    /// What limits it, if it has counters.
+    /// What limits the kernel. `None` without counters.
     pub limit: Option<Limit>,
-    /// What to try, by falling saving.
+    /// What to try, largest saving first.
     pub advice: Vec<KernelAdvice>,
-    /// How it was launched for most of its time.
+    /// The launch configuration that accounts for most of the kernel's time.
     #[serde(flatten)]
     pub launch: TypicalLaunch,
 }
@@ -40,21 +40,19 @@ pub struct Diagnosis {
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct KernelAdvice {
-    /// Its kind.
     pub code: &'static str,
     /// What is wrong, with the evidence.
     pub message: String,
     /// What to try.
     pub fix: String,
-    /// The kernel.
     pub kernel: Option<String>,
     /// The key of the GPU that it ran on.
     pub gpu: Option<String>,
-    /// The line that adds most to it.
+    /// The source line that contributes most to the problem.
     pub source: Option<Source>,
     /// An estimate of what the fix saves in all measured dispatches.
     pub saving_ns: Option<u64>,
-    /// The same as a part of the kernel's time, from 0 to 1.
+    /// The saving as a share of the kernel's time, from 0 to 1.
     pub saving_share: Option<f64>,
 }
 
@@ -102,13 +100,13 @@ impl Diagnoses {
         self.0.get(&(gpu, kernel))
     }
 
-    /// The advice on all of them.
+    /// The advice for all kernels, largest saving first.
     pub fn advice(&self) -> Vec<KernelAdvice> {
         ranked(self.0.values().flat_map(|it| &it.advice))
     }
 }
 
-/// The advice on several kernels as one list, by falling saving.
+/// Merges the advice for several kernels into one list, largest saving first.
 pub(crate) fn ranked<'a>(advice: impl IntoIterator<Item = &'a KernelAdvice>) -> Vec<KernelAdvice> {
     let mut all = Vec::from_iter(advice.into_iter().cloned());
     let share = |it: &KernelAdvice| it.saving_share.unwrap_or(-1.0);
@@ -116,7 +114,7 @@ pub(crate) fn ranked<'a>(advice: impl IntoIterator<Item = &'a KernelAdvice>) -> 
     all
 }
 
-/// What a vendor's manuals call things.
+/// The terms that a vendor's manuals use.
 #[derive(Clone, Copy)]
 pub struct Words {
     /// `wave` or `warp`
@@ -132,7 +130,7 @@ pub struct Words {
 }
 
 impl Words {
-    /// NVIDIA's, or else AMD's.
+    /// NVIDIA's terms, or else AMD's.
     pub fn of(is_nvidia: bool) -> Self {
         let [wave, workgroup, cu, lds, scratch] = match is_nvidia {
             true => ["warp", "block", "SM", "shared memory", "local memory"],

@@ -1,4 +1,4 @@
-//! Each rule on made-up counters, with the twin that must get no advice.
+//! Each rule on synthetic counters, with a similar case that must get no advice.
 
 use wavetap_codeobj::Resources;
 use wavetap_counters::metrics::MetricSet;
@@ -6,7 +6,8 @@ use wavetap_counters::metrics::MetricSet;
 use super::*;
 use crate::metrics::Reading;
 
-/// A sound copy on an H100, which each case changes. A value is a percentage of its peak.
+/// A well-tuned copy kernel on an H100, which each case modifies. A value is a percentage of its
+/// peak.
 const SOUND: [(&str, f64); 16] = [
     ("wave.duration", 1e6),
     ("wave.waiting", 90.0),
@@ -42,7 +43,7 @@ fn launch(workgroups: u64, size: u32, lds_bytes: u32) -> TypicalLaunch {
     }
 }
 
-/// Each code with its saving in percent.
+/// Each advice code with its saving in percent.
 fn advice_with(launch: TypicalLaunch, changes: &[&[(&str, f64)]]) -> String {
     let (metrics, values) =
         (MetricSet::for_arch("sm_90").unwrap().metrics, [&SOUND[..], &changes.concat()].concat());

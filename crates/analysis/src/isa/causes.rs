@@ -18,21 +18,17 @@ pub enum Cause {
     ScalarMemory,
     /// Waiting for the LDS or shared memory.
     Lds,
-    /// Waiting on `lgkmcnt`, where the code before it is not known.
+    /// Waiting on `lgkmcnt`, when the preceding code is not known.
     LdsOrScalarMemory,
-    /// Getting loads and stores into a pipeline that may be full.
+    /// Issuing loads and stores, including waits for a full pipeline.
     MemoryIssue,
-    /// The same for the LDS.
+    /// Issuing LDS accesses, including waits for a full pipeline.
     LdsIssue,
     /// Waiting for other waves.
     Barrier,
-    /// Matrix arithmetic.
     Matrix,
-    /// Vector arithmetic.
     Vector,
-    /// Scalar arithmetic.
     Scalar,
-    /// Branches.
     Branch,
     /// Waiting for the result of arithmetic.
     Dependency,
@@ -44,16 +40,15 @@ pub enum Cause {
     Pause,
     /// From the start of a wave to its first instruction.
     Start,
-    /// From its last instruction to its end.
+    /// From the last instruction of a wave to its end.
     End,
     /// Between two instructions. A thread trace does not say why.
     Idle,
-    /// Anything else.
     Other,
 }
 
 impl Cause {
-    /// What it is called within a sentence.
+    /// The wording for use within a sentence.
     pub fn phrase(self) -> &'static str {
         match self {
             Self::Memory => "waiting for memory",
@@ -105,7 +100,7 @@ pub fn of(
     let Some(samples) = row.samples else {
         let gap = match meaning.kind {
             _ if is_first => Cause::Start,
-            // Decoders differ in which of the two they count the wait before the end as.
+            // Decoders differ: some count the wait before a wave's end as latency, others as idle.
             Kind::End => own,
             _ => Cause::Idle,
         };
@@ -121,7 +116,7 @@ pub fn of(
     parts
 }
 
-/// Of a wait for several things, the slowest gets the blame.
+/// If a wait is for several kinds of instruction, the slowest kind gets the blame.
 fn waited_for(wait: &Meaning, tied: &[Kind]) -> Cause {
     let by_kind = [
         (Kind::Load, Cause::Memory),
@@ -142,8 +137,8 @@ fn waited_for(wait: &Meaning, tied: &[Kind]) -> Cause {
 }
 
 /// NVIDIA's reasons are in Nsight Compute's "Warp Stall Reasons", and AMD's in rocprofiler-sdk's
-/// `pc_sampling.h`. Those that say no more than the instruction does give `None`, as do the full
-/// queues that memory, shared memory and some arithmetic share.
+/// `pc_sampling.h`. Returns `None` for reasons that add nothing to the instruction's kind, and for
+/// full queues that memory, shared memory and some arithmetic share.
 fn of_reason(reason: &str, tied: &[Kind]) -> Option<Cause> {
     Some(match reason {
         "long_scoreboard" => Cause::Memory,

@@ -1,4 +1,4 @@
-//! The figures of one dispatch, or of one group of them.
+//! The costs of one dispatch, or of one group of dispatches.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -21,13 +21,13 @@ pub struct Costs {
     pub is_too_tangled: bool,
 }
 
-/// A wave's whole stay: the gap before an instruction counts with it.
+/// Includes the idle cycles before the instruction, so that the costs add up to a wave's lifetime.
 pub fn cost(row: &Instruction) -> u64 {
     row.samples.or(total([row.latency, row.idle])).unwrap_or(0)
 }
 
 impl Costs {
-    /// `trace` is the place that it will have among the dispatches of the result.
+    /// `trace` is the index that the result will have in `Isa::dispatches`.
     pub fn of(trace: usize, group: &[&InstructionTrace], catalog: &Catalog) -> Self {
         let (first, rows) = (group[0], &*groups::instructions(group));
         let arch = first.arch.clone().or_else(|| catalog[first.gpu].gpu.arch.clone());
@@ -127,7 +127,8 @@ impl InstructionCost {
     }
 }
 
-/// Without the streams, the last instruction or the first tells: every wave runs those once.
+/// The number of traced waves. Without the raw streams, uses the hits of the last or the first
+/// instruction, which every wave runs once.
 fn waves(trace: &InstructionTrace) -> Option<u64> {
     let traced = trace.waves.iter().filter(|wave| wave.instructions > Some(0)).count() as u64;
     if !trace.streams.is_empty() && !trace.waves.is_empty() {
@@ -151,7 +152,7 @@ fn simd_cycles(trace: &InstructionTrace) -> Option<u64> {
     total(spans.values().map(|(begin, end)| end.checked_sub(*begin))).filter(|cycles| *cycles > 0)
 }
 
-/// One that leaves no record ran if the one before it did.
+/// An instruction that leaves no trace record is assumed to have run if the one before it did.
 fn mark_those_that_ran(costs: &mut [InstructionCost], rows: &[Instruction]) {
     let (is_counted, mut before) = (rows.iter().any(|row| row.hits.is_some()), false);
     for row in costs.iter_mut() {
@@ -191,7 +192,8 @@ fn tie(rows: &mut [InstructionCost], ties: Vec<Vec<usize>>, flow: &Flow) {
             row.stall_reasons.iter().filter(|it| it.reason.ends_with("scoreboard"));
         let waited = total(on_scoreboards.map(|it| Some(it.samples)));
         let waited = waited.or(row.latency).unwrap_or(row.cost);
-        // Nothing says which of them was late, so those of the slowest kind share it evenly.
+        // The data does not say which instruction finished last, so those of the slowest kind share
+        // the wait evenly.
         let slowest = tied.iter().map(|at| rows[*at].kind).min();
         let blamed: Vec<_> = tied.iter().filter(|at| Some(rows[**at].kind) == slowest).collect();
         for load in &blamed {
@@ -203,10 +205,10 @@ fn tie(rows: &mut [InstructionCost], ties: Vec<Vec<usize>>, flow: &Flow) {
     rows.iter_mut().zip(&flow.targets).for_each(|(row, target)| row.target = *target);
 }
 
-/// Those that cost anything, by falling cost.
+/// The loops that have any cost, costliest first.
 fn find_loops(rows: &mut [InstructionCost], flow: &Flow, all: u64) -> Vec<LoopCost> {
     let mut cycles = flow.cycles();
-    // An outer loop is then counted before those in it.
+    // This counts an outer loop before its inner loops.
     cycles.sort_by_key(|cycle| Reverse(cycle.blocks.len()));
     let mut loops = Vec::new();
     for cycle in cycles {
@@ -214,7 +216,7 @@ fn find_loops(rows: &mut [InstructionCost], flow: &Flow, all: u64) -> Vec<LoopCo
             cycle.blocks.iter().flat_map(|block| flow.blocks[*block].rows.clone()).collect();
         body.sort_unstable();
         let cost = total(body.iter().map(|at| Some(rows[*at].cost))).unwrap_or(0);
-        // NVIDIA's kernels end in a jump to itself, which no warp runs but samples land on.
+        // NVIDIA's kernels end in a branch to itself, which no warp runs but which gets samples.
         if cost == 0 || body.iter().all(|at| rows[*at].kind == Kind::Branch) {
             continue;
         }
@@ -238,7 +240,8 @@ fn find_loops(rows: &mut [InstructionCost], flow: &Flow, all: u64) -> Vec<LoopCo
     loops
 }
 
-/// The causes by falling cost, and the instruction that adds most to the first, with its part.
+/// The causes, costliest first, and the index and cost of the instruction that contributes most to
+/// the first cause.
 fn find_causes(
     rows: &[Instruction],
     meanings: &[Meaning],
@@ -247,7 +250,8 @@ fn find_causes(
 ) -> (Vec<CauseCost>, Option<(usize, u64)>) {
     let mut sums = BTreeMap::<_, (u64, (usize, u64))>::new();
     let ran = |at: &usize| rows[*at].hits > Some(0);
-    // A called function may come before its kernel, which is the one that ends waves.
+    // A called function may be listed before its kernel. The kernel is the function that ends
+    // waves.
     let end = (0..rows.len()).filter(ran).find(|at| meanings[*at].kind == Kind::End);
     let is_kernel = |at: &usize| end.is_none_or(|end| rows[end].symbol == rows[*at].symbol);
     let first = (0..rows.len()).filter(ran).find(is_kernel);

@@ -1,4 +1,4 @@
-//! The paths that waves took through a listing, and the loops among them.
+//! The control-flow graph that waves took through a listing, and its loops.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,9 +11,9 @@ use super::meaning::{Kind, Meaning};
 /// Basic blocks, with only those edges that were taken or may have been.
 pub struct Flow {
     pub blocks: Vec<Block>,
-    /// For each instruction, its block.
+    /// For each instruction, the index of its block.
     pub block_of: Vec<usize>,
-    /// For each branch, the instruction that it goes to.
+    /// For each branch, the index of its target instruction.
     pub targets: Vec<Option<usize>>,
     edges: Vec<Edge>,
 }
@@ -21,7 +21,7 @@ pub struct Flow {
 #[derive(Default)]
 pub struct Block {
     pub rows: Range<usize>,
-    /// How often it ran, if the source counts that.
+    /// How often the block ran, if the trace counts that.
     runs: Option<u64>,
     entering: Vec<usize>,
     leaving: Vec<usize>,
@@ -34,10 +34,10 @@ struct Edge {
     taken: Option<u64>,
 }
 
-/// Blocks from which the way leads back to the one that they are entered by.
+/// A loop: the blocks that lead back to its header block.
 pub struct Cycle {
     pub blocks: Vec<usize>,
-    /// How often its first block ran.
+    /// How often the header block ran.
     pub iterations: Option<u64>,
 }
 
@@ -67,7 +67,7 @@ impl Flow {
                 block.runs = row.hits;
             }
         }
-        // A block of instructions that leave no record may have run all the same.
+        // A block whose instructions leave no trace record may still have run.
         for block in &mut blocks {
             let is_silent = meanings[block.rows.clone()].iter().all(|it| it.kind == Kind::Pause);
             block.runs = block.runs.filter(|runs| *runs > 0 || !is_silent);
@@ -76,7 +76,8 @@ impl Flow {
         for from in 0..flow.blocks.len() {
             let last = flow.blocks[from].rows.end - 1;
             let goes_on = last + 1 < rows.len() && function(last) == function(last + 1);
-            // A jump whose target is not known is better taken to go on than to lose the way.
+            // If a jump's target is unknown, assume that it falls through, to keep the graph
+            // connected.
             let is_lost = meanings[last].target.is_none()
                 && rows[last].text.as_deref().is_some_and(|it| it.starts_with("s_branch"));
             let next = (goes_on && (!meanings[last].leaves || is_lost)).then_some(last + 1);
@@ -84,7 +85,7 @@ impl Flow {
                 flow.connect(from, flow.block_of[to]);
             }
         }
-        // On NVIDIA a warp may part and take both ways, so its counts do not add up.
+        // On NVIDIA a warp may diverge and take both paths, so its counts do not add up.
         if rows.iter().all(|row| row.samples.is_none()) {
             flow.count_edges();
         }
@@ -99,14 +100,15 @@ impl Flow {
         }
     }
 
-    /// What enters a block leaves it, which settles an edge once all others on its side are known.
+    /// The flow into a block equals the flow out of it, which gives an edge's count once all other
+    /// edges on its side are known.
     fn count_edges(&mut self) {
         let mut pending: Vec<_> = (0..self.blocks.len()).rev().collect();
         while let Some(at) = pending.pop() {
             let Block { runs: Some(runs), entering, leaving, .. } = &self.blocks[at] else {
                 continue;
             };
-            // Waves start in a block that nothing before it leads to.
+            // Waves start in a block that no earlier block leads to.
             let is_entry = entering.iter().all(|edge| self.edges[*edge].from >= at);
             for side in [leaving, entering].into_iter().take(if is_entry { 1 } else { 2 }) {
                 let mut unknown = side.iter().filter(|edge| self.edges[**edge].taken.is_none());
@@ -123,12 +125,12 @@ impl Flow {
         }
     }
 
-    /// The blocks that lead to `block`.
+    /// The predecessors of `block`.
     pub fn before(&self, block: usize) -> impl Iterator<Item = usize> {
         self.blocks[block].entering.iter().map(|edge| self.edges[*edge].from)
     }
 
-    /// Every loop. A jump backwards need not be one: compilers put rare paths at the end.
+    /// Every loop. A backward jump need not be a loop: compilers put rare paths at the end.
     pub fn cycles(&self) -> Vec<Cycle> {
         let spans = self.search();
         let is_within = |inner: usize, outer: usize| spans[outer].contains(&spans[inner].start);
@@ -148,12 +150,12 @@ impl Flow {
             }
             Cycle { blocks: body.into_iter().collect(), iterations: self.blocks[head].runs }
         };
-        /// Finding each costs up to a pass over the code.
+        /// Finding each loop costs up to one pass over the code.
         const MOST_LOOPS: usize = 4096;
         heads.into_iter().take(MOST_LOOPS).map(cycle).collect()
     }
 
-    /// For each block, the numbers that a depth-first search gives it and those found from it.
+    /// For each block, the range of depth-first preorder numbers of the block and its descendants.
     fn search(&self) -> Vec<Range<usize>> {
         let (mut spans, mut found) = (vec![0..0; self.blocks.len()], 1);
         for root in 0..self.blocks.len() {

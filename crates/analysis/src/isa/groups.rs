@@ -20,7 +20,8 @@ pub fn of<'a>(
             Grouping::Kernel => true,
         };
         let alone = (!is_joined).then_some(groups.len());
-        // Kernels of one name may differ in code, and one that has none is known only by its code.
+        // Kernels with the same name may differ in code, and an unnamed kernel is known only by its
+        // code.
         let code: Vec<_> = (trace.instructions.iter().filter(|_| is_joined && is_listing(trace)))
             .map(|row| (row.encoding, row.text.as_deref().and_then(|it| it.split(' ').next())))
             .collect();
@@ -32,7 +33,7 @@ pub fn of<'a>(
     groups
 }
 
-/// Whether its instructions are in the order of the code. Those of a sample CSV are in none.
+/// Whether the trace's instructions are in program order. Those of a PC-sampling CSV are not.
 pub fn is_listing(trace: &InstructionTrace) -> bool {
     trace.method == TraceMethod::ThreadTrace
         || trace.instructions.iter().all(|row| row.address.is_some() && row.text.is_some())

@@ -10,50 +10,47 @@ use wavetap_profile::{InstructionTrace, Wave};
 use super::{Cause, InstructionCost};
 use wavetap_waves::{Step, Streams};
 
-/// A shader engine with waves whose instructions were traced. Each has a clock of its own.
+/// A shader engine with waves whose instructions were traced. Each engine has its own clock.
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Engine {
-    /// Its number.
     pub shader_engine: u32,
-    /// How many such waves it has.
+    /// The number of traced waves.
     pub waves: u64,
-    /// The instructions that they executed.
+    /// The instructions that those waves executed.
     pub instructions: u64,
-    /// Their stays, added up.
+    /// The sum of the waves' lifetimes.
     pub wave_cycles: u64,
-    /// When the first began.
+    /// When the first wave began.
     pub begin_cycle: u64,
-    /// When the last ended.
+    /// When the last wave ended.
     pub end_cycle: u64,
-    /// Whether its stream was kept. If not, its lanes have stays and no pieces.
+    /// Whether the raw stream was kept. If not, the lanes have only `stays`, and no pieces.
     pub has_stream: bool,
 }
 
-/// One slot of a SIMD, which waves have in turn.
+/// One wave slot of a SIMD, which waves occupy in turn.
 ///
-/// A piece is one executed instruction, or several that together are within the resolution. The
-/// lists from `starts` on have an entry for each, in the order of time.
+/// A piece is one executed instruction, or several that together fit within the resolution. The
+/// lists from `starts` on have one entry per piece, in time order.
 #[derive(Debug, Default, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "WaveLane"))]
 pub struct Lane {
-    /// Its compute unit.
     pub compute_unit: u32,
-    /// Its SIMD.
     pub simd: u32,
-    /// Its slot.
     pub slot: u32,
-    /// From when to when it had a wave. Stays within the resolution are joined.
+    /// The begin and end cycle of each wave in the slot. Waves within the resolution are merged.
     pub stays: Vec<[u64; 2]>,
-    /// When each piece starts.
+    /// The cycle at which each piece starts.
     pub starts: Vec<u64>,
-    /// How long it is.
+    /// The length of each piece in cycles.
     pub lengths: Vec<u64>,
-    /// The cycles of that between its instructions.
+    /// The idle cycles between each piece's instructions.
     pub idle: Vec<u64>,
-    /// How many instructions it stands for.
+    /// The number of instructions in each piece.
     pub counts: Vec<u64>,
-    /// The position of the longest of those that have the cause with the most cycles.
+    /// The listing position of the instruction that represents each piece: the longest one among
+    /// those of the cause with the most cycles.
     pub positions: Vec<Option<usize>>,
 }
 
@@ -62,7 +59,7 @@ fn traced(trace: &InstructionTrace) -> impl Iterator<Item = (usize, &Wave)> {
 }
 
 impl Engine {
-    /// Those of a trace, by number.
+    /// The shader engines of a trace, sorted by number.
     pub fn all(trace: &InstructionTrace) -> Vec<Self> {
         let mut engines = BTreeMap::new();
         for (_, wave) in traced(trace) {
@@ -76,7 +73,7 @@ impl Engine {
                 has_stream: wave.stream.is_some(),
             });
             let begin = wave.begin_cycle.unwrap_or(0);
-            // One that the stream cuts short ran for a cycle an instruction at the least.
+            // If the stream ends before the wave does, assume one cycle per instruction.
             let instructions = wave.instructions.unwrap_or(0);
             let end = wave.end_cycle.unwrap_or(begin.saturating_add(instructions));
             engine.waves += 1;
@@ -88,8 +85,8 @@ impl Engine {
         engines.into_values().collect()
     }
 
-    /// A resolution at which all its lanes have about this many pieces or fewer. It is 0 if each
-    /// instruction can have its own.
+    /// A resolution at which the engine's lanes have at most about `pieces` pieces in total. It is
+    /// 0 if each instruction can have its own piece.
     pub fn resolution_for(&self, pieces: u64) -> u64 {
         if !self.has_stream || self.instructions <= pieces {
             return 0;

@@ -7,7 +7,7 @@ use wavetap_profile::Instruction;
 
 use super::{InstructionCost, LineCost, share};
 
-/// The places of an instruction: its own, and then each call that it was inlined through.
+/// The source locations of an instruction: its own, then each call that it was inlined through.
 fn places(row: &Instruction) -> impl Iterator<Item = (&str, u32)> + Clone {
     let calls = row.inlined_at.as_deref().unwrap_or("").lines().filter_map(|call| {
         let (file, line) = call.rsplit_once(':')?;
@@ -20,8 +20,8 @@ pub fn program_place(row: &Instruction) -> Option<(&str, u32)> {
     outside_toolchain(places(row))
 }
 
-/// The innermost place that is not in a header of the toolchain: where the programmer wrote
-/// `__syncthreads()`, and not where HIP defines it.
+/// The innermost location that is not in a toolchain header: where the programmer wrote
+/// `__syncthreads()`, not where HIP defines it.
 pub fn outside_toolchain<'a>(
     mut places: impl Iterator<Item = (&'a str, u32)> + Clone,
 ) -> Option<(&'a str, u32)> {
@@ -40,7 +40,7 @@ pub fn outside_toolchain<'a>(
     places.clone().find(is_own).or_else(|| places.next())
 }
 
-/// The lines that cost anything, by falling cost.
+/// The lines that have any cost, costliest first.
 pub fn of(rows: &[Instruction], costs: &[InstructionCost], total: u64) -> Vec<LineCost> {
     let mut lines = BTreeMap::<(&str, u32), LineCost>::new();
     for (row, cost) in rows.iter().zip(costs) {

@@ -44,7 +44,7 @@ use crate::metrics::MetricsFold;
 /// The dispatches of each kernel on each GPU.
 pub(crate) type ByKernel<'a> = BTreeMap<(GpuId, NameId), Vec<(&'a DispatchCost, Part<'a>)>>;
 
-/// How to look at the traces that the [`Filter`] keeps.
+/// Options for analyzing the traces that the [`Filter`] keeps.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// Which dispatches are added up.
@@ -56,12 +56,12 @@ pub struct Options {
 /// Which dispatches are added up. They must be of one kernel on one GPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Grouping {
-    /// None.
+    /// No dispatches are added up.
     Dispatch,
-    /// Those that were sampled, since one alone may have few samples.
+    /// Only sampled dispatches, since a single one may have few samples.
     #[default]
     SamplesByKernel,
-    /// All.
+    /// Both sampled and traced dispatches.
     Kernel,
 }
 
@@ -130,7 +130,8 @@ impl Isa {
             let mut costs = Costs::of(trace, group, catalog);
             costs.dispatch.origin = origins[&ptr::from_ref(group[0])];
             if costs.is_too_tangled {
-                let message = "A listing has too many paths to tie its waits to their loads.";
+                let message =
+                    "A kernel's control flow is too complex to match its waits to their loads.";
                 findings.push(Finding::new(Severity::Warning, "waits_untied", message));
             }
             isa.opcodes.extend(opcodes::of(&costs.instructions, costs.dispatch.cost));
@@ -149,7 +150,7 @@ impl Isa {
         isa
     }
 
-    /// The instructions, lines and loops of the dispatch at this place.
+    /// The instructions, lines and loops of the dispatch at index `trace`.
     pub fn part(&self, trace: usize) -> Part<'_> {
         fn own<T>(rows: &[T], trace: usize, trace_of: impl Fn(&T) -> usize) -> &[T] {
             let start = rows.partition_point(|row| trace_of(row) < trace);
@@ -192,12 +193,14 @@ fn nothing_to_show(catalog: &Catalog) -> Finding {
         trace.dispatch.map_or(name.clone(), |number| format!("dispatch {number} ({name})"))
     };
     let all: Vec<_> = catalog.traces.iter().map(describe).collect();
-    let message =
-        format!("The options leave nothing. There are instructions of {}.", listed(&all, 5));
+    let message = format!(
+        "The options select no instruction data. The profile has data for {}.",
+        listed(&all, 5)
+    );
     Finding::new(Severity::Warning, "no_instruction_data", message)
 }
 
-/// The sum of those that are known, if any is.
+/// The sum of the known values, or `None` if none is known.
 fn total(figures: impl IntoIterator<Item = Option<u64>>) -> Option<u64> {
     figures.into_iter().flatten().reduce(u64::saturating_add)
 }

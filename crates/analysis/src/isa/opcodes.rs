@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::{InstructionCost, OpcodeCost, share, total};
 
-/// Those that ran, by falling cost.
+/// The opcodes that ran, costliest first.
 pub fn of(rows: &[InstructionCost], all: u64) -> Vec<OpcodeCost> {
     let mut opcodes = BTreeMap::<_, OpcodeCost>::new();
     for row in rows.iter().filter(|row| row.ran) {

@@ -12,16 +12,16 @@ use crate::findings::FindingSummary;
 
 /// Where the waves of traced and sampled kernels spent their time.
 ///
-/// Instructions, lines and loops are in the order of `dispatches`, and then by falling cost.
+/// Instructions, lines and loops are in the order of `dispatches`, and then costliest first.
 #[derive(Debug, Default, Serialize)]
 pub struct Isa {
-    /// The GPUs that they ran on.
+    /// The GPUs that the dispatches ran on.
     pub gpus: Vec<TracedGpu>,
-    /// Thread traces and then samples, each by falling cost.
+    /// Thread traces and then samples, each costliest first.
     pub dispatches: Vec<DispatchCost>,
-    /// What to try, on all kernels, by falling saving.
+    /// What to try on all kernels, largest saving first.
     pub advice: Vec<KernelAdvice>,
-    /// Every instruction, those that never ran too.
+    /// Every instruction, including those that never ran.
     pub instructions: Vec<InstructionCost>,
     /// The source lines that cost anything.
     pub lines: Vec<LineCost>,
@@ -29,39 +29,33 @@ pub struct Isa {
     pub loops: Vec<LoopCost>,
     /// The opcodes that ran.
     pub opcodes: Vec<OpcodeCost>,
-    /// What was lost, refused or damaged, the gravest first.
+    /// What was lost, refused or damaged, most severe first.
     pub findings: Vec<FindingSummary>,
 }
 
-/// What belongs to one dispatch, by falling cost.
+/// The rows of one dispatch, costliest first.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "TracePart"))]
 pub struct Part<'a> {
-    /// Its instructions.
     pub instructions: &'a [InstructionCost],
-    /// Its source lines.
     pub lines: &'a [LineCost],
-    /// Its loops.
     pub loops: &'a [LoopCost],
-    /// Its opcodes.
     #[serde(skip)]
     pub opcodes: &'a [OpcodeCost],
 }
 
-/// A GPU.
 #[derive(Debug, Serialize)]
 pub struct TracedGpu {
-    /// Its key.
+    /// The GPU's key.
     pub gpu: String,
-    /// What messages call it.
+    /// The GPU's name in messages.
     #[serde(skip)]
     pub label: String,
-    /// What is known of the device.
     #[serde(flatten)]
     pub device: Gpu,
-    /// How sure that is.
+    /// How certain the identification of the device is.
     pub identity: Identity,
-    /// Why it is not exact.
+    /// Why `identity` is not exact.
     pub identity_reason: Option<String>,
 }
 
@@ -76,48 +70,48 @@ impl TracedGpu {
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct DispatchCost {
-    /// Its place in the list, by which the other lists refer to it.
+    /// The index in [`Isa::dispatches`], by which the other lists refer to this entry.
     pub trace: usize,
-    /// The place among the catalog's traces of the first that was added up.
+    /// The index in `Catalog::traces` of the first trace that was added up.
     #[serde(skip)]
     pub origin: usize,
-    /// Its number, if it is one dispatch.
+    /// The dispatch number, if this is a single dispatch.
     pub dispatch: Option<u64>,
-    /// The numbers of all that were added up.
+    /// The numbers of all dispatches that were added up.
     pub dispatches: Vec<Option<u64>>,
     /// The kernel, demangled.
     pub kernel: Option<String>,
     /// The key of the GPU.
     pub gpu: String,
-    /// The key of the process, or of the first.
+    /// The key of the process, or of the first dispatch's process.
     pub process: String,
-    /// How it was measured.
     pub method: TraceMethod,
     /// What costs count: `cycles` or `samples`.
     pub unit: &'static str,
-    /// The target or its family.
+    /// The target architecture or its family.
     pub arch: Option<String>,
-    /// Whether positions are the order of the code. If not, there are no ties and no loops.
+    /// Whether positions are in program order. If not, waits are not matched to loads and no loops
+    /// are found.
     pub is_listing: bool,
     /// The cost of all its instructions.
     pub cost: u64,
     /// The instructions executed.
     pub hits: Option<u64>,
-    /// Their latency.
+    /// The total latency of the instructions, in cycles.
     pub latency: Option<u64>,
-    /// The part of that before they issued.
+    /// The part of `latency` spent stalled before issue.
     pub stall: Option<u64>,
-    /// The cycles between them.
+    /// The cycles between instructions.
     pub idle: Option<u64>,
     /// All samples.
     pub samples: Option<u64>,
     /// The waves whose instructions were counted.
     pub waves: Option<u64>,
-    /// Where its waves spend their time.
+    /// Where the waves spend their time, in a sentence.
     pub verdict: String,
     /// The first thing to try.
     pub advice: Option<String>,
-    /// What all evidence says of its kernel.
+    /// The diagnosis of the kernel, from all evidence in the profile.
     pub diagnosis: Diagnosis,
     /// The cycles from one sample to the next.
     #[serde(skip)]
@@ -132,9 +126,9 @@ pub struct DispatchCost {
     /// The cycles in which a SIMD had a traced wave, over all SIMDs.
     #[serde(skip)]
     pub(crate) simd_cycles: Option<u64>,
-    /// Its cost by cause, the greatest first.
+    /// The cost by cause, largest first.
     pub causes: Vec<CauseCost>,
-    /// Its samples by the vendor's stall reason, the most first.
+    /// The samples by the vendor's stall reason, largest count first.
     pub stall_reasons: Vec<ReasonSamples>,
 }
 
@@ -142,13 +136,11 @@ pub struct DispatchCost {
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct CauseCost {
-    /// The cause.
     pub cause: Cause,
-    /// The same in words.
+    /// The cause in words.
     pub description: &'static str,
-    /// The cost.
     pub cost: u64,
-    /// Its share of the dispatch's, from 0 to 1.
+    /// The share of the dispatch's cost, from 0 to 1.
     pub share: f64,
 }
 
@@ -156,11 +148,9 @@ pub struct CauseCost {
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct ReasonSamples {
-    /// The reason.
     pub reason: Arc<str>,
-    /// How many.
     pub samples: u64,
-    /// Their share of those of the instruction or the dispatch.
+    /// The share of the instruction's or the dispatch's samples.
     pub share: f64,
 }
 
@@ -168,59 +158,58 @@ pub struct ReasonSamples {
 #[derive(Debug, Default, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct InstructionCost {
-    /// Its place in [`Isa::dispatches`].
+    /// The index in [`Isa::dispatches`].
     pub trace: usize,
     /// The number of the dispatch.
     pub dispatch: Option<u64>,
-    /// Its place in the listing, from 0.
+    /// The index in the listing, from 0.
     pub position: usize,
     /// The number of its code object.
     pub code_object: Option<u64>,
-    /// Its ELF address, or the file's own where there is no ELF.
+    /// The ELF address, or the address that the imported file gives if there is no ELF.
     pub address: Option<u64>,
     /// Its disassembly.
     pub text: Option<Arc<str>>,
-    /// Without that, what its machine code says: `s_waitcnt vmcnt(0)`, `global_load…`.
+    /// If there is no `text`, what the machine code reveals: `s_waitcnt vmcnt(0)`, `global_load…`.
     pub outline: Option<String>,
-    /// What it does.
     pub kind: Kind,
-    /// What most of its cost is spent on. In a thread trace, that of its latency.
+    /// What most of the cost is spent on. In a thread trace, the cause of its latency.
     pub cause: Option<Cause>,
     /// Whether any wave ran it, or may have.
     pub ran: bool,
-    /// The function that starts with it. A C++ name may be pages long, so it is given once.
+    /// The function that starts at this instruction. A C++ name may be pages long, so it is not
+    /// repeated.
     pub symbol: Option<Arc<str>>,
     /// Its `file:line`.
     pub source: Option<String>,
-    /// The calls through which that was inlined, the innermost first.
+    /// The calls through which `source` was inlined, innermost first.
     pub inlined_at: Vec<String>,
-    /// The innermost of those places that is not in a header of the toolchain.
+    /// The innermost of `source` and `inlined_at` that is not in a toolchain header.
     pub program_source: Option<String>,
     /// How often it was executed. Where only samples exist, how many hit it.
     pub hits: Option<u64>,
-    /// The cycles from the first attempt to issue it until it was done with.
+    /// The cycles from the first attempt to issue the instruction until it completed.
     pub latency: Option<u64>,
-    /// The part of those before it issued.
+    /// The part of `latency` spent stalled before issue.
     pub stall: Option<u64>,
-    /// The cycles before that attempt.
+    /// The cycles before the first attempt to issue.
     pub idle: Option<u64>,
     /// The samples that found a wave here.
     pub samples: Option<u64>,
-    /// Its cost.
     pub cost: u64,
-    /// Its share of the dispatch's.
+    /// The share of the dispatch's cost.
     pub share: f64,
-    /// Its samples by stall reason, the most first.
+    /// The samples by stall reason, largest count first.
     pub stall_reasons: Vec<ReasonSamples>,
     /// The sectors of global memory or the cycles of shared memory that it took.
     pub transactions: Option<u64>,
-    /// How many it would take if it were coalesced and had no bank conflicts.
+    /// The transactions that it would take if it were coalesced and had no bank conflicts.
     pub ideal_transactions: Option<u64>,
     #[serde(skip)]
     pub(crate) operation: Operation,
     /// The positions of the instructions that it waits for.
     pub waits_for: Vec<usize>,
-    /// Its part of the cost of the waits for it.
+    /// The cost of the waits that is attributed to this instruction.
     pub waited_cost: Option<u64>,
     /// The position that it branches to.
     pub target: Option<usize>,
@@ -243,7 +232,7 @@ impl InstructionCost {
         matches!(self.kind, Kind::Load | Kind::Store) && !self.operation.is_scratch
     }
 
-    /// Unless it is known to take no more than it needs.
+    /// True unless the instruction is known to take only its ideal number of transactions.
     pub(crate) fn may_waste_transactions(&self) -> bool {
         self.transactions.is_none() || self.transactions > self.ideal_transactions
     }
@@ -257,21 +246,21 @@ impl InstructionCost {
 #[derive(Debug, Default, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct LineCost {
-    /// Its place in [`Isa::dispatches`].
+    /// The index in [`Isa::dispatches`].
     pub trace: usize,
     /// The file, as the compiler saw it.
     pub file: String,
     /// The line, from 1.
     pub line: u32,
-    /// What that file has there now, on this machine.
+    /// The current text of the line in this machine's copy of the file.
     pub text: Option<String>,
     /// The cost of the instructions whose `program_source` it is.
     pub cost: u64,
-    /// Its share of the dispatch's.
+    /// The share of the dispatch's cost.
     pub share: f64,
-    /// The cost with all that was inlined into it.
+    /// The cost including everything that was inlined into this line.
     pub inclusive_cost: u64,
-    /// The share of that.
+    /// `inclusive_cost` as a share of the dispatch's cost.
     pub inclusive_share: f64,
     /// The positions of the instructions that make up `cost`.
     pub instructions: Vec<usize>,
@@ -281,41 +270,38 @@ pub struct LineCost {
 #[derive(Debug, Default, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct OpcodeCost {
-    /// Its place in [`Isa::dispatches`].
+    /// The index in [`Isa::dispatches`].
     pub trace: usize,
     /// With its modifiers, such as `LDG.E.64`.
     pub opcode: String,
-    /// What it does.
     pub kind: Kind,
-    /// How many instructions of the code have it.
+    /// How many instructions in the listing have this opcode.
     pub instructions: usize,
     /// How often they were executed. Where only samples exist, how many hit them.
     pub hits: Option<u64>,
-    /// Their cost.
     pub cost: u64,
-    /// Its share of the dispatch's.
+    /// The share of the dispatch's cost.
     pub share: f64,
 }
 
-/// One loop, with those inside it.
+/// One loop, including its inner loops.
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct LoopCost {
-    /// Its place in [`Isa::dispatches`].
+    /// The index in [`Isa::dispatches`].
     pub trace: usize,
     /// The position of its first instruction.
     pub first: usize,
-    /// That of its last.
+    /// The position of its last instruction.
     pub last: usize,
-    /// How many it has. Some between those two may be outside it.
+    /// The number of instructions. Some between `first` and `last` may be outside the loop.
     pub instructions: usize,
-    /// 1 for one that is in no other.
+    /// The nesting depth: 1 for an outermost loop.
     pub depth: u32,
-    /// Its cost.
     pub cost: u64,
-    /// Its share of the dispatch's.
+    /// The share of the dispatch's cost.
     pub share: f64,
-    /// How often waves went round it, all together.
+    /// The iterations of all waves together.
     pub iterations: Option<u64>,
     /// The `program_source` of the branch that closes it.
     pub source: Option<String>,

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::LineCost;
 
 const LONGEST_LINE: usize = 400;
-/// How many lines an excerpt has before and after each that costs anything.
+/// The lines of context before and after each line that has a cost.
 const CONTEXT: u32 = 6;
 
 /// Some lines of a source file, with those around them.
@@ -20,22 +20,21 @@ const CONTEXT: u32 = 6;
 pub struct Excerpt<'a> {
     /// The file, as the compiler saw it.
     pub file: &'a str,
-    /// By number. If the file cannot be read, only those that have a cost.
+    /// Sorted by line number. If the file cannot be read, only the lines that have a cost.
     pub lines: Vec<ExcerptLine>,
 }
 
-/// A line of an [`Excerpt`].
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct ExcerptLine {
-    /// Its number.
     pub line: u32,
     /// Its text, with its indentation.
     pub text: Option<String>,
 }
 
 impl<'a> Excerpt<'a> {
-    /// One for each file of `lines`, in their order. Unless `with_text`, no file is read.
+    /// One excerpt for each file in `lines`, in order of first appearance. Files are read only if
+    /// `with_text` is set.
     pub fn of(lines: impl Iterator<Item = (&'a str, u32)>, with_text: bool) -> Vec<Self> {
         let mut files = BTreeMap::<&str, (usize, Vec<u32>)>::new();
         for (place, (file, line)) in lines.enumerate() {
@@ -59,7 +58,7 @@ impl<'a> Excerpt<'a> {
     }
 }
 
-/// The text of each of some lines whose file is on this machine.
+/// The text of each given line whose file is on this machine.
 pub fn texts_of<'a>(
     places: impl Iterator<Item = (&'a str, u32)>,
 ) -> FxHashMap<(&'a str, u32), String> {
@@ -72,7 +71,6 @@ pub fn texts_of<'a>(
     places.filter_map(text).collect()
 }
 
-/// Gives each line its text.
 pub fn read_text(lines: &mut [LineCost]) {
     let known = texts_of(lines.iter().map(|it| (&*it.file, it.line)));
     let texts = Vec::from_iter(lines.iter().map(|it| known.get(&(&*it.file, it.line)).cloned()));
@@ -87,7 +85,8 @@ fn clipped(text: &str) -> String {
     text.trim_end().chars().take(LONGEST_LINE).collect()
 }
 
-/// The path is the profile's word. It must not make us show a key, or wait on a pipe.
+/// The path comes from the profile and is untrusted. It must not make us show a private key or
+/// block on a pipe.
 fn read_source(path: &Path) -> Option<Vec<String>> {
     const LARGEST: u64 = 8 << 20;
     const ENDINGS: [&str; 21] = [

@@ -1,4 +1,4 @@
-//! The rules for ties, loops and lines, on small listings.
+//! Matching waits to loads, finding loops and attributing cost to lines, on small listings.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -6,7 +6,7 @@ use wavetap_profile::{GpuEntry, Instruction, Process, StallReason, TraceMethod};
 
 use super::*;
 
-/// From lines such as `s_branch 3` or `2x s_nop 0`, of `size` bytes each.
+/// Builds instructions of `size` bytes each from lines such as `s_branch 3` or `2x s_nop 0`.
 fn listing(code: &[&str], size: u64) -> Vec<Instruction> {
     let row = |(line, place): (&&str, u64)| {
         let counted =
@@ -23,7 +23,7 @@ fn listing(code: &[&str], size: u64) -> Vec<Instruction> {
     code.iter().zip(0..).map(row).collect()
 }
 
-/// With the instructions in the order of the listing.
+/// The result has its instructions in listing order.
 fn analyse(arch: &str, instructions: Vec<Instruction>) -> Isa {
     let mut catalog = Catalog::default();
     let is_sampled = instructions.iter().any(|row| row.samples.is_some());
@@ -192,7 +192,7 @@ proptest! {
         rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
     })]
 
-    /// Against a queue that is run forwards.
+    /// Compares with a forward simulation of the queue of outstanding loads.
     #[test]
     fn straight_code_is_tied_as_the_counter_runs(counts in prop::collection::vec(prop::option::of(0..4_usize), 1..30)) {
         let text = |count: &Option<usize>| count.map_or(LOAD.into(), |it| format!("s_waitcnt vmcnt({it})"));

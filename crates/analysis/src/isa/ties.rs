@@ -1,4 +1,4 @@
-//! Which earlier instructions each wait waits for, on any path that was taken.
+//! Matches each wait to the earlier instructions that it waits for, on any path that was taken.
 
 use std::hash::Hash;
 
@@ -9,11 +9,12 @@ use super::flow::Flow;
 use super::meaning::sass::{Sass, Scoreboard};
 use super::meaning::{Counter, Family, Kind, Meaning};
 
-/// How many instructions the searches of one listing may pass. Real kernels need a thousandth.
+/// The most instructions that the searches of one listing may visit. Real kernels need a thousandth
+/// of this.
 const MOST_STEPS: u64 = 200_000_000;
 
-/// For each instruction those that it waits for, in the order of the listing. `None` if the
-/// listing is too tangled to finish.
+/// For each instruction, the indices of the instructions that it waits for, in listing order.
+/// `None` if the search exceeds [`MOST_STEPS`].
 pub fn of(
     family: Family,
     rows: &[Instruction],
@@ -80,10 +81,11 @@ impl Search<'_> {
         }
     }
 
-    /// Such instructions finish in order, so a wait for `count` is for all but the newest `count`,
-    /// less those that an earlier wait has seen finish.
+    /// These instructions finish in order, so a wait for `count` covers all but the newest `count`
+    /// of them, except those that an earlier wait already covered.
     fn in_order(&mut self, wait: usize, meanings: &[Meaning], counter: Counter, count: u32) {
-        // How many more are too new, and how many more may be unfinished.
+        // The state is how many more instructions are too new to be waited for, and how many more
+        // may still be outstanding.
         self.walk_back(wait, (count, None), |at, (mut newer, mut unfinished), found| {
             let meaning = &meanings[at];
             if let Some(left) = awaited(meaning, counter) {
@@ -96,7 +98,7 @@ impl Search<'_> {
         });
     }
 
-    /// Only a wait for 0 is sure to see a scalar load or a flat access finish.
+    /// Only a wait for 0 guarantees that a scalar load or a flat access has finished.
     fn out_of_order(&mut self, wait: usize, meanings: &[Meaning], counter: Counter) {
         self.walk_back(wait, (), |at, (), found| {
             let meaning = &meanings[at];

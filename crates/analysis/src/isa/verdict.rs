@@ -5,14 +5,15 @@ use wavetap_profile::units::figure;
 use super::causes::Cause;
 use super::{CauseCost, InstructionCost};
 
-/// A second cause is named if the first has less than this, and the second at least a fifth of it.
+/// A second cause is named if the first has less than this share, and the second has at least a
+/// fifth of the first's.
 const CLEAR_SHARE: f64 = 0.6;
 
 /// With fewer samples, the shares are off by ten points or more in one run of twenty.
 const FEW_SAMPLES: u64 = 100;
 
-/// `causes` are by falling cost. `worst` is the place in `rows` of the instruction that adds most
-/// to the first, with what it adds.
+/// `causes` are sorted costliest first. `worst` is the index in `rows` of the instruction that
+/// contributes most to the first cause, and `part` is its contribution.
 pub fn sentence(
     causes: &[CauseCost],
     (worst, part): (usize, u64),
@@ -47,7 +48,7 @@ pub fn sentence(
         text += ".";
     }
     if unit == "samples" && total < FEW_SAMPLES {
-        text += &format!(" With {total} in all, the shares are rough.");
+        text += &format!(" The sample count is only {total}, so the shares are rough.");
     }
     text
 }
@@ -56,7 +57,7 @@ fn awaited(wait: usize, rows: &[InstructionCost]) -> Option<String> {
     let row = &rows[wait];
     let slowest = row.waits_for.iter().map(|at| rows[*at].kind).min()?;
     let tied: Vec<_> = row.waits_for.iter().filter(|at| rows[**at].kind == slowest).collect();
-    // The newest is the one that it waits for longest.
+    // The wait lasts until the most recently issued instruction finishes.
     let last = tied.iter().rfind(|at| ***at < wait).or(tied.last())?;
     let each = row.hits.filter(|hits| *hits > 0 && row.latency.is_some());
     let each = each.map(|hits| format!(" {} cycles", figure(row.cost as f64 / hits as f64)));

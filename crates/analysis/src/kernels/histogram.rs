@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 const MOST_BINS: u32 = 40;
 /// Durations are counted in steps of 1/128 of a power of two, from which the bins are made.
 const STEP_BITS: u32 = 7;
-/// A list of this many steps takes about as much room as a count for every step.
+/// A list of this many steps takes about as much memory as a count for every step.
 const MOST_LISTED: usize = 4096;
 
 /// Durations in bins that grow by about the same factor.

@@ -11,8 +11,8 @@ use wavetap_profile::{Catalog, Dispatch, Event, GpuId, NameId};
 use crate::activity::{Detail, Tally};
 use crate::metrics::properties::property;
 
-/// A grid that follows the input differs at every launch. No stored file has this many rows, so
-/// the ways that are counted at all are counted whole.
+/// A grid that depends on the input differs at every launch. No stored file has this many rows, so
+/// any configuration that is counted at all is counted completely.
 const MOST_WAYS: usize = 1 << 20;
 
 /// The fields of a [`Dispatch`] that say how it was launched.
@@ -23,19 +23,19 @@ pub struct Configuration {
     pub grid: [Option<u64>; 3],
     /// In work-items.
     pub workgroup: [Option<u32>; 3],
-    /// Of a workgroup.
+    /// Per workgroup.
     pub lds_bytes: Option<u32>,
-    /// Of a work-item.
+    /// Per work-item.
     pub scratch_bytes: Option<u32>,
-    /// Of a work-item.
+    /// Per work-item.
     pub vgprs: Option<u32>,
-    /// Of a work-item.
+    /// Per work-item.
     pub agprs: Option<u32>,
-    /// Of a wave.
+    /// Per wave.
     pub sgprs: Option<u32>,
 }
 
-/// A configuration, and the operator and shapes that asked for it.
+/// A launch configuration, with the PyTorch operator and input shapes that caused the launch.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Way(pub Configuration, pub [Option<NameId>; 2]);
 
@@ -43,7 +43,7 @@ pub(crate) struct Way(pub Configuration, pub [Option<NameId>; 2]);
 #[derive(Clone, Default)]
 pub struct Ways {
     tallies: IndexMap<Way, Tally, FxBuildHasher>,
-    /// The index of the last execution's way, which the next is likely to have too.
+    /// The index of the previous execution's entry, which the next execution is likely to share.
     last: usize,
 }
 
@@ -51,16 +51,16 @@ pub struct Ways {
 #[derive(Clone, Debug, Default, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct TypicalLaunch {
-    /// What it needs of a compute unit.
+    /// The compute unit resources that the kernel needs.
     #[serde(flatten)]
     pub resources: Resources,
-    /// How many fit on one.
+    /// How many of the kernel's waves fit on a compute unit.
     pub waves_per_cu: Option<u32>,
-    /// How many the hardware has slots for.
+    /// How many wave slots a compute unit has.
     pub max_waves_per_cu: Option<u32>,
-    /// What keeps the other slots empty.
+    /// The resource that limits occupancy.
     pub limited_by: Option<Limiter>,
-    /// The size of its grid.
+    /// The number of workgroups in the grid.
     pub workgroups: Option<u64>,
     /// PyTorch's operator.
     pub operator: Option<String>,
@@ -80,13 +80,14 @@ impl Configuration {
         Self { grid, workgroup, lds_bytes, scratch_bytes, vgprs, agprs, sgprs }
     }
 
-    /// What it takes of a compute unit. Some files give only the product of a size's dimensions.
+    /// The compute unit resources that the launch needs. Some files give only the product of a
+    /// size's dimensions.
     pub(crate) fn resources(&self) -> Resources {
         let Self { workgroup: [x, y, z], lds_bytes, scratch_bytes, vgprs, agprs, sgprs, .. } =
             *self;
         let workgroup_size =
             x.and_then(|x| [y, z].into_iter().flatten().try_fold(x, u32::checked_mul));
-        // Tools write 0 where they do not know.
+        // Tools write 0 for an unknown value.
         let [vgprs, workgroup_size] = [vgprs, workgroup_size].map(|it| it.filter(|it| *it > 0));
         Resources {
             vgprs,
@@ -151,7 +152,7 @@ impl Ways {
         self.tallies.iter().map(|(way, tally)| (*way, tally))
     }
 
-    /// The way with the most time, among those that are `is_wanted`.
+    /// The configuration with the most time, among those that `is_wanted` accepts.
     pub(crate) fn heaviest(
         &self,
         is_wanted: impl Fn(&Configuration) -> bool,
@@ -162,7 +163,7 @@ impl Ways {
 }
 
 impl TypicalLaunch {
-    /// Of a kernel that was not seen to run.
+    /// For a kernel known only from its code, with no launch.
     pub(crate) fn of_code(arch: &str, resources: Resources) -> Self {
         let occupancy = Occupancy::of(arch, &resources);
         Self {
@@ -195,8 +196,8 @@ impl TypicalLaunch {
         }
     }
 
-    /// Whether it spills registers. A launch does not say, but a compiler spills only once it has
-    /// used all registers that the workgroup's size allows.
+    /// Whether the kernel spills registers. A launch record does not say, but a compiler spills
+    /// only after using all registers that the workgroup size allows.
     pub fn spills(&self) -> Option<bool> {
         match (self.resources.vgpr_spills, self.resources.scratch_bytes?) {
             (Some(count), _) => Some(count > 0),
@@ -205,19 +206,20 @@ impl TypicalLaunch {
         }
     }
 
-    /// Never `false`: launch bounds, which a profile does not show, may allow fewer.
+    /// Never `Some(false)`: launch bounds, which a profile does not show, may allow fewer
+    /// registers.
     pub(crate) fn uses_all_registers(&self) -> Option<bool> {
         let Resources { vgprs, agprs, .. } = self.resources;
         (vgprs?.saturating_add(agprs.unwrap_or(0)) >= self.occupancy?.most_vgprs).then_some(true)
     }
 
-    /// The part of its waves' lanes that a workgroup fills.
+    /// The share of its waves' lanes that a workgroup fills.
     pub(crate) fn filled_lanes(&self) -> Option<f64> {
         let size = self.resources.workgroup_size?;
         Some(f64::from(size) / f64::from(size.checked_next_multiple_of(self.occupancy?.wave_size)?))
     }
 
-    /// The waves of its grid, over the compute units.
+    /// The waves in the grid, divided by the number of compute units.
     pub(crate) fn waves_for_each_cu(&self) -> Option<f64> {
         let each = self.resources.workgroup_size?.div_ceil(self.occupancy?.wave_size);
         Some(self.workgroups? as f64 * f64::from(each) / f64::from(self.compute_units?))

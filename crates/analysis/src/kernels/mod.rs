@@ -17,12 +17,12 @@ pub use self::launches::{Configuration, TypicalLaunch};
 pub(crate) use self::launches::{Way, Ways};
 use crate::activity::{Detail, Durations, KernelTotal, KernelTotals, Tally, merge_maps, share};
 
-/// The kernels of a profile, by falling time.
+/// The kernels of a profile, most time first.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct KernelTable {
     /// Over all GPUs.
     pub all: Vec<KernelRow>,
-    /// By the key of each GPU that ran some. It is empty if there is only one such GPU.
+    /// The rows of each GPU that ran kernels, by GPU key. Empty if there is only one such GPU.
     pub by_gpu: BTreeMap<String, Vec<KernelRow>>,
 }
 
@@ -32,37 +32,31 @@ pub struct KernelTable {
 pub struct KernelRow {
     /// The kernel, demangled.
     pub name: String,
-    /// The keys of the GPUs that they ran on.
     pub gpus: Vec<String>,
-    /// How many there were.
     pub dispatches: u64,
-    /// For how long they ran.
     #[serde(flatten)]
     pub time: Durations,
-    /// Their part of the kernel time of this list, from 0 to 1.
+    /// The share of this list's total kernel time, from 0 to 1.
     pub share: Option<f64>,
-    /// The spread of their durations, if any was timed by itself.
+    /// The distribution of durations, if any dispatch was timed individually.
     pub histogram: Option<Histogram>,
-    /// The commonest ways in which they were launched.
+    /// The most common launch configurations.
     pub launches: Vec<Launches>,
-    /// How many were launched in other ways, or are known only as a sum.
+    /// How many dispatches had other configurations, or are known only from a total.
     pub other_launches: u64,
 }
 
-/// The executions of a kernel that were launched alike.
+/// The executions of a kernel that had the same launch configuration.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Launches {
-    /// How.
     #[serde(flatten)]
     pub resources: Configuration,
     /// PyTorch's operator.
     pub operator: Option<String>,
     /// The sizes of that operator's inputs.
     pub shapes: Option<String>,
-    /// How many.
     pub dispatches: u64,
-    /// Their mean duration.
     pub mean_ns: Option<u64>,
 }
 
@@ -71,7 +65,7 @@ const LAUNCHES_SHOWN: usize = 20;
 /// The fold that makes a [`KernelTable`].
 pub type Tabulator = KernelTotals<Executions>;
 
-/// How the executions of a kernel differ.
+/// The distribution of a kernel's durations and launch configurations.
 #[derive(Clone, Default)]
 pub struct Executions {
     durations: DurationCounts,

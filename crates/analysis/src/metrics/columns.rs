@@ -9,18 +9,18 @@ use wavetap_profile::{Catalog, Counters, Dispatch, Event, GpuId, NameId};
 
 use super::properties::property;
 
-/// The rows of a batch that are of one GPU.
+/// The rows of a batch that belong to one GPU.
 pub(crate) struct GpuRows<'b> {
     pub batch: &'b Counters,
     pub gpu: GpuId,
     pub rows: Vec<usize>,
-    /// The columns that have a value in one of them. The others are of other GPUs.
+    /// The columns that have a value in any of `rows`. The other columns belong to other GPUs.
     pub measured: Vec<Column>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Column {
-    /// In its batch.
+    /// The index in the batch's columns.
     pub index: usize,
     pub name: NameId,
     pass: Option<u32>,
@@ -41,8 +41,8 @@ impl<'b> GpuRows<'b> {
         })
     }
 
-    /// Pairing whole metrics would change what rocprof-compute's joined columns, which have no
-    /// pass, come to.
+    /// rocprof-compute's joined columns have no pass number. Pairing whole metrics would change the
+    /// values computed from them.
     pub fn pairing(&self) -> Pairing {
         let all_have_a_pass = self.batch.columns.iter().all(|column| column.pass.is_some());
         if all_have_a_pass { Pairing::Metrics } else { Pairing::Levels }
@@ -74,7 +74,7 @@ impl<T> Compiled<T> {
     }
 }
 
-/// Where the inputs of one program are. They are looked up again only when the columns change.
+/// The source of each input of one program. They are looked up again only when the columns change.
 #[derive(Default)]
 pub(crate) struct Sources {
     columns: Option<Vec<Column>>,
@@ -94,7 +94,7 @@ impl Sources {
 
 /// Where an input is read from.
 pub(crate) enum Source {
-    /// The sum of these. With none, it was not measured.
+    /// The sum of these columns. Empty if the input was not measured.
     Columns(Vec<Column>),
     Launch(LaunchFact),
 }
@@ -111,7 +111,7 @@ struct Columns {
 struct Forms {
     /// `X_sum` or `X`, one for each pass that measured it.
     totals: Vec<Column>,
-    /// `X[0]`, `X[1]` and so on, likewise.
+    /// `X[0]`, `X[1]` and so on, each with one column per pass.
     instances: BTreeMap<u32, Vec<Column>>,
 }
 
@@ -124,7 +124,7 @@ fn key(name: &str) -> String {
 impl Columns {
     fn new(rows: &GpuRows<'_>, catalog: &Catalog) -> Self {
         let (names, mut counters) = (&catalog.names, FxHashMap::<_, Forms>::default());
-        // Where `X` and `X_sum` are of different passes, rocprof-compute reads the latter.
+        // If `X` and `X_sum` come from different passes, rocprof-compute reads `X_sum`.
         let mut columns = rows.measured.clone();
         columns.sort_by_key(|column| !names[column.name].ends_with("_sum"));
         for column in columns {
@@ -176,13 +176,14 @@ impl Forms {
         self.totals.iter().chain(instances).filter_map(|column| column.pass)
     }
 
-    /// The columns whose sum is `part`: those of one pass, or else the first of each name.
+    /// The columns whose sum is `part`, taken from `pass`, or else from the first pass that has
+    /// each.
     fn columns(&self, part: Part, pass: Option<u32>, channels: Option<f64>) -> Option<Vec<Column>> {
         let pick = |columns: &Vec<Column>| {
             columns.iter().find(|column| pass.is_none() || column.pass == pass).copied()
         };
         let total = || pick(&self.totals).map(|column| vec![column]);
-        // Some instances are not the whole counter.
+        // A subset of the instances must not pass for the counter's total.
         let all_instances = || {
             let count = *self.instances.last_key_value()?.0 as usize + 1;
             let is_whole = count == self.instances.len() && count as f64 >= channels.unwrap_or(0.0);
@@ -197,7 +198,8 @@ impl Forms {
 }
 
 impl Source {
-    /// Fills an empty column with the values of `rows`, which rise, unless nothing was measured.
+    /// Fills the empty `values` from `rows`, which are ascending. Leaves it empty if nothing was
+    /// measured.
     pub fn read(&self, batch: &Counters, rows: &[usize], values: &mut Vec<f64>) {
         match self {
             Self::Launch(field) => values.extend(rows.iter().map(|row| {
@@ -206,7 +208,7 @@ impl Source {
             Self::Columns(columns) => {
                 let mut columns = columns.iter().map(|column| &batch.columns[column.index].values);
                 let Some(first) = columns.next() else { return };
-                // As they are in a batch of one GPU.
+                // Fast path for contiguous rows, as in a batch from a single GPU.
                 if let [start, .., last] = *rows
                     && last - start + 1 == rows.len()
                 {

@@ -15,7 +15,7 @@ use crate::metrics::gpu::CountedKernel;
 pub(super) struct Diagnoser<'a> {
     catalog: &'a Catalog,
     launched: BTreeMap<GpuId, FxHashMap<NameId, KernelTotal<Ways>>>,
-    /// Those that have not been diagnosed yet.
+    /// The traced kernels that have not been diagnosed yet.
     traced: ByKernel<'a>,
     done: Diagnoses,
 }

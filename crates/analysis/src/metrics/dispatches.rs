@@ -20,15 +20,14 @@ pub struct DispatchMetrics<F> {
 
 /// The metrics of some dispatches of one GPU.
 pub struct MetricColumns<'a> {
-    /// The dispatches.
     pub dispatches: Vec<CountedDispatch>,
-    /// The id and the unit of each metric that was collected, and its value for each dispatch. One
-    /// that is not finite is no value.
+    /// The id and unit of each collected metric, and its value for each dispatch. A non-finite
+    /// value means no value.
     pub metrics: Vec<(&'a str, String, &'a [f64])>,
 }
 
 impl<F: FnMut(&Catalog, MetricColumns<'_>) -> io::Result<()>> DispatchMetrics<F> {
-    /// Metrics of single channels, and the few that are estimated over all dispatches, are left out.
+    /// Per-channel metrics, and the few that are estimated over all dispatches, are left out.
     pub fn new(request: Request, take: F) -> Self {
         Self { request, take, gpus: BTreeMap::new(), workspace: Workspace::default() }
     }

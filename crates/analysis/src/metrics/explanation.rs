@@ -14,22 +14,18 @@ const FAMILIES: [&str; 10] = [
 /// One metric, on the processors that have the same formula for it.
 #[derive(Debug, Serialize)]
 pub struct Explanation {
-    /// The processors.
+    /// The processors that share this formula.
     pub archs: Vec<String>,
-    /// Its id.
     pub id: Arc<str>,
-    /// Its name.
     pub name: &'static str,
-    /// Its unit.
     pub unit: String,
-    /// What it means.
     pub description: String,
-    /// How it is worked out.
     #[serde(flatten)]
     pub formula: Formula,
 }
 
-/// Those that go by one of `words` on one of `archs`, or with none, on any processor.
+/// Explains the metrics that one of `words` names, on each of `archs`. If `archs` is empty, covers
+/// every processor family.
 pub fn explain(words: &[String], archs: &[&str], normalization: Normalization) -> Vec<Explanation> {
     let mut all = Vec::<Explanation>::new();
     for arch in if archs.is_empty() { &FAMILIES } else { archs } {

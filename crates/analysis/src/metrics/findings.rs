@@ -1,4 +1,4 @@
-//! What the reader of the metrics must know before trusting them.
+//! Warnings about missing or untrustworthy metrics.
 
 use std::collections::BTreeSet;
 
@@ -10,10 +10,11 @@ use super::GpuMetrics;
 use super::gpu::GpuFold;
 use super::properties::{CORRECTABLE, corrected, described, property};
 
-const HOW_TO_COLLECT: &str = "`wavetap record --counters sol -- PROGRAM` collects those of the \
-    speed of light, and `--counters full` those of every metric.";
+const HOW_TO_COLLECT: &str = "`wavetap record --counters sol -- PROGRAM` collects the counters for the \
+    speed-of-light metrics, and `--counters full` those for every metric.";
 
-/// About a result without any GPU. `filtered_out` says that the profile does have counters.
+/// The finding for a result without any GPU. `filtered_out` is true if the profile does have
+/// counters.
 pub(super) fn of_nothing(filtered_out: bool) -> Finding {
     let message = match filtered_out {
         true => "The options select no dispatch with counters. `wavetap report` lists the kernels."
@@ -23,14 +24,15 @@ pub(super) fn of_nothing(filtered_out: bool) -> Finding {
     Finding::new(Warning, "no_counters", message)
 }
 
-/// About a GPU that ran kernels and has no counters, while others have.
+/// The finding for a GPU that ran kernels without counters, while other GPUs have counters.
 pub(super) fn of_uncounted(catalog: &Catalog, gpu: GpuId) -> Finding {
     let label = catalog[gpu].label();
     let message = format!("{label} is left out: none of the selected kernels was counted on it.");
     Finding::new(Warning, "no_counters", message).on(gpu)
 }
 
-/// About one GPU. `gpu` has all metrics of `fold`, and `shown` says which of them are asked for.
+/// The findings for one GPU. `gpu` has all metrics of `fold`, and `shown` says which were
+/// requested.
 pub(super) fn of_gpu(
     fold: &GpuFold,
     gpu: &GpuMetrics,
@@ -44,10 +46,12 @@ pub(super) fn of_gpu(
     if fold.formulas.metrics.is_empty() {
         let message = match &gpu.device.arch {
             Some(arch) => {
-                format!("No metrics are defined for {arch}, so {label} has only its counters.")
+                format!(
+                    "No metrics are defined for {arch}, so only raw counters are shown for {label}."
+                )
             }
             None => format!(
-                "The architecture of {label} is not known, so it has only its counters. \
+                "The architecture of {label} is not known, so only raw counters are shown. \
                  Describe the machine with --topology."
             ),
         };
@@ -61,7 +65,7 @@ pub(super) fn of_gpu(
     let corrections = Vec::from_iter(CORRECTABLE.into_iter().filter_map(correction));
     if !corrections.is_empty() {
         let message = format!(
-            "The profile describes one die of {label} with the CUs of all, which is impossible. So {}.",
+            "The profile gives the CU count of all of {label} but other properties of a single die, so {}.",
             listed(&corrections, CORRECTABLE.len()),
         );
         found.push(Finding::new(Warning, "properties_corrected", message));
@@ -73,7 +77,7 @@ pub(super) fn of_gpu(
     {
         let message = format!(
             "On {label}, {why}. The counters ran for much longer than the kernel, so occupancy and the \
-             other figures that rest on cycles are too low, and are marked. Those over time still hold."
+             other cycle-based metrics are too low, and are marked. Time-based metrics are still valid."
         );
         found.push(Finding::new(Warning, "impossible_clock", message));
     }
@@ -82,7 +86,7 @@ pub(super) fn of_gpu(
         .filter(|reading| !reading.has_wrong_cycles)
         .filter_map(|reading| Some((reading, reading.impossible.as_ref()?)))
         .collect();
-    // First the causes, then what follows from them, and last single dispatches.
+    // List causes first, then their consequences, and last the problems of single dispatches.
     impossible.sort_by_key(|(reading, why)| (reading.value.is_none(), why.starts_with("in one")));
     if !impossible.is_empty() {
         let mut reasons = BTreeSet::new();

@@ -22,19 +22,18 @@ pub struct MetricsFold {
     gpus: BTreeMap<GpuId, GpuFold>,
     /// All dispatches, counted or not.
     launches: KernelTotals<Ways>,
-    /// Whether a batch of counters came, even one that the filter had emptied.
+    /// Whether any batch of counters arrived, even one that the filter emptied.
     saw_counters: bool,
     formulas: Compiled<Formulas>,
     workspace: Workspace,
 }
 
 impl MetricsFold {
-    /// A fold that has seen nothing.
     pub fn new(request: Request) -> Self {
         Self { request, ..Self::default() }
     }
 
-    /// One that works out only what the diagnoses of kernels need.
+    /// A fold that computes only the metrics that kernel diagnoses need.
     pub(crate) fn for_diagnosis() -> Self {
         Self::new(Request {
             detailed_kernels: Some(0),
@@ -48,7 +47,7 @@ impl MetricsFold {
         self.finish_with(&Isa::by_kernel_of(catalog, filter), catalog, filter)
     }
 
-    /// The same where the costs of the profile's instructions are at hand.
+    /// Like [`finish`](Self::finish), with the instruction costs already computed.
     pub(crate) fn finish_with(self, isa: &Isa, catalog: &Catalog, filter: &Filter) -> Metrics {
         let mut diagnoser = Diagnoser::new(catalog, self.launches, isa);
         let uncounted =

@@ -19,7 +19,7 @@ use crate::kernels::Configuration;
 /// How many dispatches are evaluated at once, so that the columns stay in the processor's caches.
 const CHUNK: usize = 128;
 
-/// Up to this many counters were picked by hand, and are shown without being asked for.
+/// Up to this many counters were probably picked by hand, so their raw values are shown by default.
 const FEW_COUNTERS: usize = 24;
 
 pub(super) struct Formulas {
@@ -34,7 +34,7 @@ pub(super) struct Formulas {
 #[derive(Clone, Copy, Default)]
 pub(super) struct CountedKernel {
     pub time: Time,
-    /// The duration of its longest dispatch, and how that was launched.
+    /// The duration and launch configuration of the kernel's longest dispatch.
     pub longest: Option<(Option<u64>, Configuration)>,
 }
 
@@ -44,7 +44,7 @@ pub(super) struct GpuFold {
     pub kernels: IndexMap<NameId, CountedKernel, FxBuildHasher>,
     /// For each series of the program.
     pub series: Vec<SeriesFold>,
-    /// For each metric of single channels, by its place: all channels together.
+    /// For each per-channel metric, by its index: the tallies of all channels together.
     pub pooled: BTreeMap<usize, Tallies>,
     /// For each input of the program.
     pub seen: Vec<Seen>,
@@ -53,14 +53,14 @@ pub(super) struct GpuFold {
 
 #[derive(Clone, Default)]
 pub(super) struct SeriesFold {
-    /// Empty for the series of one channel, of which there are too many.
+    /// Empty for a single channel's series, since there are too many of those.
     pub by_kernel: Tallies,
-    /// In its place.
+    /// Replaces `by_kernel` for a single channel's series.
     pub of_channel: Option<Tally>,
     pub sample: Option<Sample>,
 }
 
-/// The most that an input had in any dispatch.
+/// Whether an input had no values, only zeros, or a nonzero value in any dispatch.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Seen {
     Nothing,
@@ -90,8 +90,8 @@ impl Formulas {
     pub fn new(catalog: &Catalog, gpu: GpuId, request: &Request, pairing: Pairing) -> Self {
         let arch = catalog[gpu].gpu.arch.as_deref();
         let set = arch.and_then(MetricSet::for_arch).unwrap_or_default();
-        // The others are evaluated even if they are not shown: they say what limits a kernel, and
-        // whether the counters can be trusted.
+        // Metrics that are not per channel are evaluated even if they are not shown: they say what
+        // limits a kernel, and whether the counters can be trusted.
         let needed = |metric: &&metrics::Metric| {
             let asked = |word: &String| metric.goes_by(word);
             match request.is_for_diagnosis {
@@ -192,7 +192,7 @@ impl GpuFold {
         }
     }
 
-    /// Gives the number of each row's kernel.
+    /// Returns the index in `self.kernels` of each row's kernel.
     fn add_dispatches(&mut self, batch: &Counters, rows: &[usize]) -> Vec<usize> {
         let add = |row: &usize| {
             let dispatch = &batch.dispatches[*row].dispatch;
@@ -212,8 +212,8 @@ impl GpuFold {
         number
     }
 
-    /// `later` may have been compiled for another [`Pairing`], and so number its series and inputs
-    /// otherwise.
+    /// `later` may have been compiled for another [`Pairing`], so its series and inputs may be
+    /// numbered differently.
     pub fn merge(&mut self, later: &Self) {
         let kernels: Vec<_> =
             later.kernels.iter().map(|(name, kernel)| self.add_kernel(*name, *kernel)).collect();
@@ -254,7 +254,7 @@ impl GpuFold {
         self.formulas.metrics.iter().map(|metric| metric.goes_by(word)).chain(raw)
     }
 
-    /// For the same, whether it is asked for.
+    /// For each metric and then each raw counter, whether it was requested.
     pub fn shown(&self, catalog: &Catalog, request: &Request) -> Vec<bool> {
         let mut shown =
             vec![request.selection.is_empty(); self.formulas.metrics.len() + self.raw.len()];

@@ -1,8 +1,9 @@
-//! What the counters say of each GPU and kernel: the result of `wavetap metrics`. Its fields are
-//! the keys of the JSON.
+//! The counter-based metrics of each GPU and kernel: the result of `wavetap metrics`. Its fields
+//! are the keys of the JSON.
 //!
-//! A metric is evaluated for each dispatch. Its value is the mean over the dispatches, in which those
-//! of a rate or a ratio weigh by their time, unless they are repeats of one launch. `None` means not measured, and is never shown as 0.
+//! A metric is evaluated for each dispatch, and its value is the mean over the dispatches. For a
+//! rate or a ratio the mean is weighted by duration, unless the dispatches are repeats of one
+//! launch. `None` means not measured, and is never shown as 0.
 
 pub(crate) mod columns;
 mod diagnoses;
@@ -34,7 +35,7 @@ pub use explanation::{Explanation, explain};
 pub use fold::MetricsFold;
 pub use readings::Readings;
 
-/// The panel of the counters as they were measured.
+/// The panel of raw counter values.
 pub const RAW_PANEL: &str = "counters";
 
 /// Every panel that a result can have, in their order.
@@ -45,7 +46,7 @@ pub fn all_panels() -> Vec<Panel> {
     panels
 }
 
-/// What is wanted, beyond the [`Filter`](wavetap_query::Filter).
+/// Which metrics to compute and how, in addition to the [`Filter`](wavetap_query::Filter).
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     /// What counts are divided by.
@@ -54,7 +55,7 @@ pub struct Request {
     pub selection: Vec<String>,
     /// Only this many kernels of each GPU, those with the most time, get their metrics.
     pub detailed_kernels: Option<usize>,
-    /// Whether all dispatches weigh the same, as in rocprof-compute.
+    /// Whether all dispatches have equal weight, as in rocprof-compute.
     pub is_unweighted: bool,
     /// Whether only the diagnoses are wanted.
     pub is_for_diagnosis: bool,
@@ -70,14 +71,14 @@ pub struct Metrics {
     pub panels: Vec<Panel>,
     /// The GPUs with counters.
     pub gpus: Vec<GpuMetrics>,
-    /// What to try, on all kernels, by falling saving.
+    /// What to try on all kernels, largest saving first.
     pub advice: Vec<KernelAdvice>,
     #[serde(skip)]
     pub(crate) diagnoses: Diagnoses,
     /// The findings that other views of the same counters must repeat.
     #[serde(skip)]
     pub(crate) doubts: Vec<wavetap_profile::Finding>,
-    /// What was lost, impossible or not measured, the gravest first.
+    /// What was lost, impossible or not measured, most severe first.
     pub findings: Vec<FindingSummary>,
     /// The words of the selection that name nothing on any of the GPUs.
     #[serde(skip)]
@@ -105,17 +106,16 @@ impl Metrics {
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct GpuMetrics {
-    /// Its key.
+    /// The GPU's key.
     pub gpu: String,
-    /// How messages name it.
+    /// The GPU's name in messages.
     #[serde(skip)]
     pub label: String,
-    /// What is known of the device.
     #[serde(flatten)]
     pub device: Gpu,
-    /// How sure that is.
+    /// How certain the identification of the device is.
     pub identity: Identity,
-    /// Why it is not exact.
+    /// Why `identity` is not exact.
     pub identity_reason: Option<String>,
     /// How many dispatches were counted.
     pub dispatches: u64,
@@ -125,7 +125,7 @@ pub struct GpuMetrics {
     pub limit: Limit,
     /// Over all the dispatches, in the order of the panels.
     pub metrics: Vec<Metric>,
-    /// By falling time.
+    /// Most time first.
     pub kernels: Vec<KernelMetrics>,
 }
 
@@ -139,11 +139,10 @@ pub struct KernelMetrics {
     pub dispatches: u64,
     /// The sum of their durations.
     pub total_ns: Option<u64>,
-    /// Its part of the GPU's `kernel_ns`, from 0 to 1.
+    /// The share of the GPU's `kernel_ns`, from 0 to 1.
     pub share: Option<f64>,
-    /// What limits it.
     pub limit: Limit,
-    /// What to try, by falling saving.
+    /// What to try, largest saving first.
     pub advice: Vec<KernelAdvice>,
     /// How its longest dispatch was launched.
     #[serde(flatten)]
@@ -153,22 +152,21 @@ pub struct KernelMetrics {
     pub metrics: Readings,
 }
 
-/// A metric, and what it comes to on one GPU.
+/// A metric, and its value on one GPU.
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Metric {
-    /// Its id and value.
     #[serde(flatten)]
     pub reading: Reading,
     /// The id of its panel.
     pub panel: &'static str,
     /// The id of its table.
     pub table: &'static str,
-    /// What it is, read under the title of its table.
+    /// The display name, which relies on the title of its table for context.
     pub name: String,
     /// What it means, in a sentence or two.
     pub description: String,
-    /// Whether it is among the few that are shown unasked.
+    /// Whether it is one of the key metrics that are shown by default.
     #[serde(skip)]
     pub is_key: bool,
     /// The unit of its value and peak.
@@ -180,42 +178,40 @@ pub struct Metric {
     /// Why it has no value.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub missing: Option<String>,
-    /// Whether that is because counters were not collected.
+    /// Whether the value is missing because counters were not collected.
     #[serde(skip)]
     pub uncollected: bool,
-    /// What its reader should know, such as where its peak is from or why it has none.
+    /// A note for the user, such as where the peak comes from or why there is none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
     /// How it varies between dispatches, for some metrics.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spread: Option<Spread>,
-    /// For a metric of single L2 channels, each of them. Its own figures are over them all.
+    /// For a per-channel metric, the values of each L2 channel. `reading` then covers all channels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub channels: Option<Vec<Channel>>,
 }
 
-/// What a metric comes to over some dispatches.
+/// The value of a metric over some dispatches.
 #[derive(Clone, Debug, Default, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Reading {
     /// The metric's id.
     pub id: Arc<str>,
-    /// The mean over the dispatches that have a value. Of a rate or a ratio, each weighs by its time.
+    /// The mean over the dispatches that have a value. Rates and ratios are weighted by duration.
     pub value: Option<f64>,
-    /// The mean in which all weigh the same, as rocprof-compute gives it.
+    /// The unweighted mean, as rocprof-compute gives it.
     pub unweighted: Option<f64>,
-    /// The least of them.
     pub min: Option<f64>,
-    /// The greatest.
     pub max: Option<f64>,
-    /// How many dispatches have a value. Where passes rotated, how many rounds of them.
+    /// How many dispatches have a value. If passes rotated over dispatches, the number of
+    /// rotations.
     pub samples: u64,
-    /// `value` against the peak.
     pub percent_of_peak: Option<f64>,
-    /// Why it cannot be true.
+    /// Why the value cannot be true.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub impossible: Option<String>,
-    /// Whether that is because it rests on a count of cycles that does not fit the duration.
+    /// Whether the value is impossible because it uses a cycle count that contradicts the duration.
     #[serde(skip)]
     pub has_wrong_cycles: bool,
 }
@@ -226,13 +222,11 @@ pub struct Reading {
 pub struct Channel {
     /// The mean over the dispatches that have a value.
     pub value: Option<f64>,
-    /// The least of them.
     pub min: Option<f64>,
-    /// The greatest.
     pub max: Option<f64>,
     /// How many dispatches have a value.
     pub samples: u64,
-    /// How it varies between them, for some metrics.
+    /// How the value varies between dispatches, for some metrics.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spread: Option<Spread>,
 }
@@ -243,10 +237,9 @@ pub struct Channel {
 pub struct Spread {
     /// The first quartile, interpolated linearly.
     pub q1: f64,
-    /// The second.
     pub median: f64,
-    /// The third.
+    /// The third quartile.
     pub q3: f64,
-    /// The sample standard deviation, which takes two dispatches.
+    /// The sample standard deviation, which needs at least two dispatches.
     pub std_dev: Option<f64>,
 }

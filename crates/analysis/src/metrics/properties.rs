@@ -1,4 +1,4 @@
-//! The figures of a GPU that formulas need. Every view takes them from here.
+//! The GPU properties that formulas need. Every view takes them from here.
 
 use wavetap_codeobj::{Occupancy, Resources};
 use wavetap_counters::Product;
@@ -7,7 +7,7 @@ use wavetap_profile::{Catalog, GpuId};
 /// The channels of L2 on one die of an MI300 or MI350.
 const CHANNELS_OF_DIE: f64 = 16.0;
 
-/// A property that the profile gives, unless the GPU's other figures rule that out.
+/// A property as the profile gives it, corrected if the GPU's other properties contradict it.
 pub(crate) fn property(catalog: &Catalog, gpu: GpuId, name: &str) -> Option<f64> {
     corrected(catalog, gpu, name).or(catalog.property(gpu, name)).or_else(|| {
         let device = &catalog[gpu].gpu;
@@ -26,7 +26,8 @@ pub(crate) fn property(catalog: &Catalog, gpu: GpuId, name: &str) -> Option<f64>
 /// The properties that [`corrected`] may replace.
 pub(super) const CORRECTABLE: [&str; 3] = ["num_xcd", "total_l2_chan", "hbm_bw"];
 
-/// Where rocprof-compute does not know a product, it describes one die of the GPU and all its CUs.
+/// For a product that rocprof-compute does not know, it reports the properties of one die but the
+/// CU count of the whole GPU. Returns the value for the whole GPU in that case.
 pub(super) fn corrected(catalog: &Catalog, gpu: GpuId, name: &str) -> Option<f64> {
     let stated = catalog.property(gpu, CORRECTABLE.iter().find(|own| **own == name)?)?;
     let (device, cus) = (&catalog[gpu].gpu, property(catalog, gpu, "cu_per_gpu")?);
@@ -56,7 +57,7 @@ pub(super) fn described(name: &str) -> String {
         "num_xcd" => "the number of XCDs",
         "num_hbm_channels" => "the number of memory channels",
         "total_l2_chan" => "the number of L2 channels",
-        "hbm_bw" => "the peak of HBM in GB/s",
+        "hbm_bw" => "the peak HBM bandwidth in GB/s",
         "max_waves_per_cu" => "the number of wave slots",
         _ => return name.to_owned(),
     };

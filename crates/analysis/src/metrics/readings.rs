@@ -1,4 +1,4 @@
-//! From what the fold gathered to the figures of a GPU and its kernels.
+//! Turns the fold's tallies into the readings of a GPU and its kernels.
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
@@ -24,18 +24,19 @@ use super::{
 };
 use crate::diagnosis::{Counting, Diagnosis};
 
-/// The two sides of a ratio are often of different runs of the kernel, which differ a little. A
-/// value is impossible only when it is out of its range by more than this share of its peak.
+/// The two sides of a ratio often come from different runs of the kernel, which differ a little. A
+/// value is impossible only when it is out of range by more than this share of its peak.
 const SLACK: f64 = 0.02;
 
-/// Repeats of one launch differ by less than this factor, a first one with cold caches included.
+/// The durations of repeats of one launch differ by less than this factor, even if the first has
+/// cold caches.
 const ALIKE: f64 = 1.5;
 
 /// AMD's counter of the cycles in which the GPU was busy.
 const CYCLES: &str = "GRBM_GUI_ACTIVE";
 
-/// Starting and stopping the counters adds up to this many cycles to a dispatch, and a GPU may run
-/// this much above its stated clock.
+/// Starting and stopping the counters adds up to `EXTRA_CYCLES` to a dispatch, and a GPU may run at
+/// up to `BOOST` times its stated clock.
 const EXTRA_CYCLES: f64 = 30_000.0;
 const BOOST: f64 = 1.25;
 /// For a GPU whose clock is not known.
@@ -115,8 +116,8 @@ pub(super) fn of_gpu(
     (gpu, findings)
 }
 
-/// The clock that the cycles and the time of each kernel imply, where no GPU has that. `None` stands
-/// for all kernels together.
+/// The kernels whose cycles and duration imply an impossibly high clock, with that clock in GHz.
+/// The key `None` stands for all kernels together.
 fn wrong_clocks(fold: &GpuFold, highest_mhz: Option<f64>) -> HashMap<Option<usize>, f64> {
     let [clocks, durations] = ["wave.clock", "wave.duration"].map(|id| fold.tallies(id));
     let most = BOOST * highest_mhz.map_or(FASTEST_GHZ, |mhz| mhz / 1000.0);
@@ -139,13 +140,12 @@ fn repeated(fold: &GpuFold) -> HashSet<Option<usize>> {
     (0..fold.kernels.len()).map(Some).chain(together).filter(is_repeated).collect()
 }
 
-/// The readings of one kernel. They are worked out as they are read: those of thousands of kernels
-/// would take gigabytes.
+/// The readings of one kernel. They are computed on demand, since storing them for thousands of
+/// kernels would take gigabytes.
 #[derive(Default)]
 pub struct Readings(Option<(Arc<Reader>, usize)>);
 
 impl Readings {
-    /// Each of them.
     pub fn iter(&self) -> impl Iterator<Item = Reading> {
         self.0.iter().flat_map(|(reader, kernel)| {
             let places = (0..reader.shown.len()).filter(|place| reader.shown[*place]);
@@ -166,7 +166,7 @@ impl fmt::Debug for Readings {
     }
 }
 
-/// Reads the metrics of a fold and, at the places after them, its raw counters.
+/// Reads the metrics of a fold and, at the indices after them, its raw counters.
 struct Reader {
     fold: GpuFold,
     normalization: Normalization,
@@ -174,11 +174,11 @@ struct Reader {
     repeated: HashSet<Option<usize>>,
     wrong_clocks: HashMap<Option<usize>, f64>,
     raw_ids: Vec<Arc<str>>,
-    /// Which of the places are asked for.
+    /// For each index, whether it was requested.
     shown: Vec<bool>,
 }
 
-/// Adds what is said of each metric of a GPU.
+/// Adds the name, description and notes to each metric of a GPU.
 struct Describer<'a> {
     reader: &'a Reader,
     /// For each series.
@@ -244,8 +244,10 @@ impl Reader {
             .get(&kernel)
             .filter(|_| reading.value.is_some() && output.inputs.iter().any(is_cycles))
         {
-            let reason =
-                format!("the cycles and the time imply a clock of {} GHz", figure(clock.round()));
+            let reason = format!(
+                "the cycle count and the duration imply a clock of {} GHz",
+                figure(clock.round())
+            );
             (reading.impossible, reading.has_wrong_cycles) = (Some(reason), true);
         }
         if metric.whole && (!metric.normalized || self.normalization == Normalization::PerKernel) {
@@ -266,7 +268,7 @@ impl Reader {
         places.map(|input| &self.fold.formulas.program.inputs[*input])
     }
 
-    /// What the metric divides by that is 0 throughout, though no kernel runs in no time.
+    /// Names an input that is 0 in every dispatch although no real kernel can give 0.
     fn zero_divisor(&self, output: &Output) -> Option<&'static str> {
         self.inputs_with(output, Seen::Zeros).find_map(|input| match input {
             Input::Launch(LaunchFact::Duration) => Some("every duration is 0"),
@@ -334,11 +336,11 @@ impl Describer<'_> {
 
         let mut notes: Vec<_> = metric.note.map(str::to_owned).into_iter().collect();
         if let Some(unknown) = self.unknown(&output.peak_properties) {
-            notes.push(format!("It has no peak: the profile does not give {unknown}."));
+            notes.push(format!("The peak is unknown: the profile does not give {unknown}."));
         }
         if sampled {
             notes.push(format!(
-                "The quartiles are of {} dispatches, picked at random.",
+                "The quartiles come from a random sample of {} dispatches.",
                 Sample::SIZE
             ));
         }
@@ -359,10 +361,10 @@ impl Describer<'_> {
         let known = self.catalogue().as_ref().and_then(|it| it.get(without_instance));
         let description =
             known.map(|counter| counter.description.clone()).filter(|it| !it.is_empty());
-        description.unwrap_or_else(|| "The counter of this name, as it was measured.".to_owned())
+        description.unwrap_or_else(|| "The raw value of this counter.".to_owned())
     }
 
-    /// The reason, and whether collecting more counters would help.
+    /// Why a metric has no value, and whether collecting more counters would help.
     fn why_missing(&self, output: &Output, if_undefined: Option<&str>) -> (String, bool) {
         let arch = self.arch();
         let absent: Vec<_> = self.reader.inputs_with(output, Seen::Nothing).collect();
@@ -390,7 +392,7 @@ impl Describer<'_> {
             self.reader
                 .zero_divisor(output)
                 .or(if_undefined)
-                .unwrap_or("the count that it is divided by is 0")
+                .unwrap_or("its denominator is 0")
                 .to_owned()
         };
         (reason, false)

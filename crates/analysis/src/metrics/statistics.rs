@@ -1,10 +1,10 @@
-//! Running figures over the values of dispatches. NaN is no value, and is passed over.
+//! Running statistics over the values of dispatches. NaN means no value, and is skipped.
 
 use wavetap_profile::{Dispatch, Event};
 
 use super::Spread;
 
-/// Some dispatches, and the sum of the durations that they have.
+/// A number of dispatches, and the sum of their known durations.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Time {
     pub dispatches: u64,
@@ -22,12 +22,12 @@ impl Time {
     }
 }
 
-/// The means and the extremes.
+/// The running means, minimum and maximum of some values.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Tally {
     count: f64,
     sum: f64,
-    /// The sum of the weights, and that of the values times their weights.
+    /// The sum of the weights, and the sum of the values times their weights.
     weight: f64,
     weighed: f64,
     min: f64,
@@ -48,7 +48,7 @@ impl Default for Tally {
 }
 
 impl Tally {
-    /// There is a finite weight for each value.
+    /// `weights` must have a finite weight for each value.
     pub fn of(values: &[f64], weights: &[f64]) -> Self {
         const LANES: usize = 8;
         let (mut lanes, mut total) = (SideBySide::<LANES>::default(), Self::default());
@@ -85,7 +85,7 @@ impl Tally {
         self.sum += other.sum;
         self.weight += other.weight;
         self.weighed += other.weighed;
-        // Unlike `f64::min`, which must look out for NaN, these are one instruction each.
+        // Unlike `f64::min`, which must handle NaN, these are one instruction each.
         self.min = if other.min < self.min { other.min } else { self.min };
         self.max = if other.max > self.max { other.max } else { self.max };
     }
@@ -98,11 +98,11 @@ impl Tally {
         Some(self.sum / self.count).filter(|mean| mean.is_finite())
     }
 
-    /// The plain mean if it is not to be weighed, or no value has a weight.
+    /// The weighted mean, or the plain mean if `is_weighed` is false or all weights are 0.
     pub fn average(&self, is_weighed: bool) -> Option<f64> {
         let weighed =
             Some(self.weighed / self.weight).filter(|mean| is_weighed && mean.is_finite());
-        // Rounding must not take it past the values themselves.
+        // Rounding must not push the mean outside the range of the values.
         weighed.map(|mean| mean.max(self.min).min(self.max)).or(self.mean())
     }
 
@@ -115,7 +115,7 @@ impl Tally {
     }
 }
 
-/// Tallies as one array for each figure and without a branch, so that they are added as vectors.
+/// `N` tallies as a struct of arrays, updated without branches so that the loops vectorize.
 pub(super) struct SideBySide<const N: usize> {
     count: [f64; N],
     sum: [f64; N],
@@ -135,7 +135,7 @@ impl<const N: usize> Default for SideBySide<N> {
 }
 
 impl<const N: usize> SideBySide<N> {
-    /// Adds each of up to `N` values to the tally in its place.
+    /// Adds each of up to `N` values to the tally at the same index.
     #[inline]
     pub fn add(&mut self, values: &[f64], weights: &[f64]) {
         for (place, (value, weight)) in values.iter().zip(weights).enumerate().take(N) {
@@ -150,7 +150,7 @@ impl<const N: usize> SideBySide<N> {
         }
     }
 
-    /// The same in half the time, but a value that is not finite spoils its sum.
+    /// Like `add` and twice as fast, but a non-finite value corrupts its sum.
     #[inline]
     fn add_known(&mut self, values: &[f64; N], weights: &[f64; N]) {
         for (place, (&value, weight)) in values.iter().zip(weights).enumerate() {
@@ -171,18 +171,18 @@ impl<const N: usize> SideBySide<N> {
     }
 }
 
-/// Some dispatches that have a value each.
+/// The kernel and the weight of each value in a column of dispatches.
 #[derive(Clone, Copy)]
 pub(super) struct Owners<'a> {
-    /// The number of each one's kernel.
+    /// The index of each dispatch's kernel.
     pub kernels: &'a [usize],
-    /// The duration of each, or 0.
+    /// The duration of each dispatch, or 0.
     pub weights: &'a [f64],
     /// How many kernels there are.
     pub known: usize,
 }
 
-/// A [`Tally`] for each kernel, by its number in the fold.
+/// A [`Tally`] for each kernel, by its index in the fold.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Tallies(Vec<Tally>);
 
@@ -199,7 +199,7 @@ impl Tallies {
         }
     }
 
-    /// The same for a tally of each dispatch.
+    /// Like `add`, with a tally for each dispatch instead of a value.
     pub fn add_each<const N: usize>(
         &mut self,
         each: &SideBySide<N>,
@@ -212,7 +212,7 @@ impl Tallies {
         }
     }
 
-    /// Takes over those of another fold. `kernels` has the number here of each kernel there.
+    /// Merges the tallies of another fold. `kernels` maps that fold's kernel indices to ours.
     pub fn merge(&mut self, later: &Self, kernels: &[usize], known: usize) {
         if !later.0.is_empty() {
             self.0.resize(known, Tally::default());
@@ -220,7 +220,7 @@ impl Tallies {
         }
     }
 
-    /// That of one kernel, or of all together.
+    /// The tally of one kernel, or of all kernels for `None`.
     pub fn of(&self, kernel: Option<usize>) -> Tally {
         let mut total = Tally::default();
         match kernel {
@@ -231,7 +231,8 @@ impl Tallies {
     }
 }
 
-/// The values themselves, for their quartiles. Of too many, it keeps an even random sample.
+/// The values themselves, for quartiles. Beyond [`Self::SIZE`] values it keeps a uniform random
+/// sample.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Sample {
     values: Vec<f64>,
@@ -269,7 +270,7 @@ impl Sample {
             let earlier = std::mem::replace(self, later.clone());
             return self.add(&earlier.values);
         }
-        // Each of the two fills its share of the places.
+        // Each sample contributes values in proportion to how many it has seen.
         self.seen += later.seen;
         for (seed, (kept, other)) in (self.seen..).zip(self.values.iter_mut().zip(&later.values)) {
             if random_below(self.seen, seed) < later.seen {
@@ -304,7 +305,7 @@ impl Sample {
     }
 }
 
-/// A hash of `seed` stands for a random number, so that every run agrees.
+/// Uses a hash of `seed` as the random number, so that results are reproducible.
 fn random_below(end: u64, seed: u64) -> u64 {
     let mixed = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let random = (mixed ^ (mixed >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93);

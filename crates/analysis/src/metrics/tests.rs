@@ -10,7 +10,7 @@ use crate::diagnosis::LimitKind;
 
 const NAN: f64 = f64::NAN;
 
-/// A profile that is written down batch by batch.
+/// A profile that is built batch by batch.
 #[derive(Default)]
 struct Profile {
     catalog: Catalog,

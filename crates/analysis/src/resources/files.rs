@@ -28,14 +28,16 @@ pub enum Error {
     NoCode(String),
 }
 
-/// What Triton writes beside each kernel, whose LDS is all dynamic.
+/// The JSON that Triton writes beside each kernel. Triton's LDS is all dynamic, so the code object
+/// does not give its size.
 #[derive(Deserialize)]
 struct TritonMetadata {
     shared: u32,
     num_warps: u32,
 }
 
-/// The files of GPU code that `path` is or holds. There are none in a profile.
+/// `path` if it is a file of GPU code, or such files under it if it is a folder. Profiles are
+/// skipped.
 pub fn code_files(path: &Path) -> Vec<PathBuf> {
     if !path.is_dir() {
         let fault = CodeFile::read(path, &|_| None).err().map(|error| error.fault);
@@ -61,7 +63,8 @@ fn arch_of(code: &Code) -> Option<String> {
 }
 
 impl KernelList {
-    /// Those of some files, and of the folders from which rocBLAS and hipBLASLt load theirs.
+    /// The kernels in `paths`, and in the folders from which rocBLAS and hipBLASLt load their
+    /// kernels.
     pub fn of_files(paths: &[PathBuf], request: &Request) -> Result<Self, Error> {
         let (mut files, mut problems, mut pending) = (Vec::new(), Vec::new(), Vec::from(paths));
         while let Some(path) = pending.pop() {
@@ -143,12 +146,12 @@ fn check_targets(files: &[CodeFile], request: &Request) -> Result<(), Error> {
     Err(Error::NoCode(match archs.iter().any(|arch| request.wants_arch(arch)) {
         true => return Ok(()),
         false if !archs.is_empty() => format!("there is no code for {}, only for {}", listed(&request.archs, 8), listed(&archs, 32)),
-        false if codes().next().is_some() => "the code is PTX or SPIR-V, which gets its registers only when it is loaded; compile it for a GPU, or name a profile of a run".to_owned(),
-        false => "there is no GPU code there; `wavetap check PROGRAM` lists the libraries that have a program's kernels".to_owned(),
+        false if codes().next().is_some() => "the code is PTX or SPIR-V, whose registers are allocated only at load time; compile it for a GPU, or name a profile of a run".to_owned(),
+        false => "no GPU code was found; `wavetap check PROGRAM` lists the libraries that contain a program's kernels".to_owned(),
     }))
 }
 
-/// Its kernels, and what went wrong.
+/// The bundle's kernels, and a message for each part that could not be read.
 fn of_bundle(
     file: &CodeFile,
     bundle: &Bundle,

@@ -15,25 +15,24 @@ use crate::diagnosis::{KernelAdvice, Limit};
 use crate::findings::FindingSummary;
 use crate::kernels::TypicalLaunch;
 
-/// What is wanted.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     /// Only the kernels whose names match.
     pub kernel: Option<Regex>,
     /// Only code for these processors. Empty for all.
     pub archs: Vec<String>,
-    /// Whether the kernels get their instructions.
+    /// Whether to disassemble the kernels.
     pub disassembles: bool,
 }
 
 /// The kernels of some GPU code or of a profile.
 #[derive(Debug, Default, Serialize)]
 pub struct KernelList {
-    /// Of a profile by falling time. Otherwise those with the most scratch first, and then by name.
+    /// For a profile, most time first. Otherwise most scratch first, and then by name.
     pub kernels: Vec<ListedKernel>,
-    /// What to try, by falling saving.
+    /// What to try, largest saving first.
     pub advice: Vec<KernelAdvice>,
-    /// What could not be read, the gravest first.
+    /// What could not be read, most severe first.
     pub findings: Vec<FindingSummary>,
 }
 
@@ -41,11 +40,9 @@ pub struct KernelList {
 #[derive(Debug, Default, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct ListedKernel {
-    /// Its name, demangled.
     pub name: String,
     /// The processor, such as `gfx942` or `sm_90`.
     pub arch: Option<String>,
-    /// Its resources and occupancy.
     #[serde(flatten)]
     pub launch: TypicalLaunch,
     /// What limits it, if the profile has its counters.
@@ -56,7 +53,7 @@ pub struct ListedKernel {
     pub file: Option<String>,
     /// How often it ran in the profile.
     pub dispatches: Option<u64>,
-    /// For how long.
+    /// The total duration of those dispatches.
     pub total_ns: Option<u64>,
     /// Its instructions, if they were asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -67,23 +64,21 @@ pub struct ListedKernel {
 #[derive(Debug, Default, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Disassembly {
-    /// In the order of the code.
+    /// In program order.
     pub instructions: Vec<DisassembledInstruction>,
-    /// Why there are none.
+    /// Why there are no instructions.
     pub missing: Option<String>,
 }
 
-/// One instruction.
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct DisassembledInstruction {
     /// Its ELF address, or on NVIDIA its offset.
     pub address: u64,
-    /// Its disassembly.
     pub text: String,
     /// The `file:line` that it is from, outside the toolchain's headers.
     pub source: Option<String>,
-    /// What that file has there now, at the first of several instructions from that line.
+    /// The current text of that line, given only at the first of consecutive instructions from it.
     pub source_text: Option<String>,
 }
 
@@ -103,7 +98,8 @@ impl Lister {
 
     fn list(&self, code: Option<(&CompiledKernel, &[u8])>) -> Option<Disassembly> {
         let mut disassembler = self.0.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner);
-        let absent = "The profile does not have its code. Name the program or the library in place of the profile.";
+        let absent =
+            "The profile does not contain this kernel's code. Pass the program or library instead.";
         let listed = code.ok_or_else(|| absent.to_owned()).and_then(|(kernel, image)| {
             kernel.list(image, &mut disassembler, &|name| std::env::var_os(name))
         });

@@ -14,11 +14,11 @@ use crate::diagnosis::{self, Evidence};
 use crate::kernels::{TypicalLaunch, Ways};
 use crate::metrics::MetricsFold;
 
-/// A kernel in the code that a trace has kept, with that code and its processor.
+/// A kernel from a trace's code objects, with the code object's bytes and its processor.
 type Traced = (CompiledKernel, Rc<[u8]>, Option<String>);
 
 impl KernelList {
-    /// Those that ran or were traced. GPUs of one architecture are added up.
+    /// The kernels that ran or were traced. GPUs of the same architecture are added up.
     pub fn of_profile(query: &Query, request: &Request) -> Result<Self, Error> {
         let ((mut totals, metrics), catalog, filter) =
             query.fold((KernelTotals::<Ways>::default(), MetricsFold::for_diagnosis()))?;
@@ -59,7 +59,7 @@ impl KernelList {
                 }
             };
             let total_ns = tally.total().filter(|_| tally.count > 0);
-            // A collective keeps to a few CUs on purpose.
+            // A collective uses only a few CUs on purpose.
             if measured.diagnoses.get(gpu, name).is_none() && !communicates {
                 let (gpu, arch, launch) =
                     (Some(&*catalog[gpu].key), arch.unwrap_or_default(), Some(launch.clone()));

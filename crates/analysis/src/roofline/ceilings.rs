@@ -19,12 +19,14 @@ pub(super) const RUNNING_MHZ: &str = "running_mhz";
 pub(super) struct Ceilings {
     pub values: BTreeMap<Roof, f64>,
     pub sources: Vec<Source>,
-    /// By the data sheet. A kernel can pass a benchmark, but not these.
+    /// The data-sheet peaks. A kernel can exceed a benchmarked ceiling, but not these.
     pub peaks: BTreeMap<Roof, f64>,
-    /// The peaks without packed instructions, where the counters count those as single ones.
+    /// The peaks without packed instructions, for roofs whose counters count a packed instruction
+    /// as a single operation.
     pub unpacked: BTreeMap<Roof, f64>,
     pub packing: BTreeMap<Roof, Packing>,
-    /// The clock of the data sheet's roofs, if that is the one that the kernels ran at.
+    /// The clock of the data-sheet roofs, if they were computed for the clock that the kernels ran
+    /// at.
     pub running_mhz: Option<f64>,
 }
 
@@ -38,7 +40,7 @@ struct DataSheet {
 }
 
 impl Ceilings {
-    /// `figures` are the properties that the GPU's counters gave away.
+    /// `figures` are the GPU properties that were inferred from its counters.
     pub fn find(catalog: &Catalog, id: GpuId, kept: &Kept, figures: &BTreeMap<&str, f64>) -> Self {
         let (gpu, mut found) = (&catalog[id].gpu, Self::default());
         let in_profile = |id| catalog.ceilings.iter().filter(move |row| row.gpu == id);
@@ -70,9 +72,10 @@ impl Ceilings {
         Self { running_mhz: figures.get(RUNNING_MHZ).copied(), ..found }
     }
 
-    /// Makes a roof that of packed instructions, or of unpacked ones, whichever it was.
+    /// Converts a roof to `packing`, whether its value was for packed or for unpacked instructions.
     pub fn pack(&mut self, roof: Roof, packing: Packing) {
-        /// A benchmark without packed instructions passes their peak by less than this.
+        /// A benchmark without packed instructions exceeds the unpacked peak by less than this
+        /// factor.
         const MARGIN: f64 = 1.1;
         let Some(unpacked) = self.unpacked.get(&roof) else { return };
         for value in
@@ -98,7 +101,7 @@ impl Ceilings {
         [&self.values, &self.peaks].map(|roofs| roofs.iter().map(scaled).collect())
     }
 
-    /// Takes those of `values` whose roofs have no ceiling yet.
+    /// Uses `values` for the roofs that have no ceiling yet.
     fn offer(
         &mut self,
         basis: Basis,
@@ -131,7 +134,7 @@ pub fn peaks(catalog: &Catalog, id: GpuId) -> BTreeMap<Roof, f64> {
     data_sheet(catalog, id, &BTreeMap::new()).unwrap_or_default().peaks
 }
 
-/// The peaks of one compute unit of its architecture, whose ratios hold for any product.
+/// The peaks of one compute unit of the GPU's architecture. Their ratios hold for any product.
 pub fn unit_peaks(catalog: &Catalog, id: GpuId) -> BTreeMap<Roof, f64> {
     let unit = BTreeMap::from([("cu_per_gpu", 1.0), ("max_sclk", 1000.0)]);
     data_sheet(catalog, id, &unit).unwrap_or_default().peaks
@@ -141,7 +144,8 @@ fn when(measured: &Measured) -> String {
     format!("by --measure on {}", measured.date.split('T').next().unwrap_or_default())
 }
 
-/// An address is not enough, since other hosts have it too. Nor is a UUID, which dies may share.
+/// A PCI address is not enough, since other hosts have the same addresses. Nor is a UUID, which
+/// dies may share.
 fn is_same_gpu(one: &Gpu, other: &Gpu) -> bool {
     fn agree<T: PartialEq>(one: &Option<T>, other: &Option<T>) -> Option<bool> {
         Some(one.as_ref()? == other.as_ref()?)
@@ -160,14 +164,14 @@ fn is_same_model(one: &Gpu, other: &Gpu) -> bool {
     model(one).is_some_and(|one| Some(one) == model(other))
 }
 
-/// The peaks for the GPU's own size and clock where the profile has those, and what they are for.
+/// The data-sheet peaks, for the GPU's own size and clock if the profile has those.
 fn data_sheet(catalog: &Catalog, id: GpuId, figures: &BTreeMap<&str, f64>) -> Option<DataSheet> {
     let gpu = &catalog[id].gpu;
     let arch = gpu.arch.as_deref()?;
     let own = |name: &str| property(catalog, id, name).or_else(|| figures.get(name).copied());
     let product = Product::find(arch, gpu.name.as_deref(), property(catalog, id, "cu_per_gpu"));
     let known = |name: &str| match name {
-        // A product's name is on its partitions too.
+        // A partition has its product's name, but only some of its CUs.
         "cu_per_gpu" if gpu.partition.is_some() => own(name),
         _ => own(name).or_else(|| product?.property(name)),
     };

@@ -1,4 +1,4 @@
-//! The axes and the lines, so that every front draws the same chart.
+//! The axes and the lines, so that every front end draws the same chart.
 
 use std::collections::BTreeSet;
 
@@ -34,14 +34,15 @@ impl GpuRoofline {
         gpu
     }
 
-    /// Keeps only the `top` kernels with the most time, and shows the roofs `more` beside theirs.
+    /// Keeps only the `top` kernels with the most time, and shows the roofs in `more` in addition
+    /// to those of the kernels.
     pub fn narrow(&mut self, top: Option<usize>, more: &[Roof]) {
         let listed = self.kernels.len().min(top.unwrap_or(usize::MAX));
         self.unlisted_kernels += self.kernels.drain(listed..).count();
         self.lay_out(more);
     }
 
-    /// What a key calls the points of a level.
+    /// The legend's label for the points of a level.
     pub fn points_label(&self, level: Level) -> String {
         match level {
             Level::Hbm if self.ceilings[&Roof::Llc].is_some() => "LLC and HBM".to_owned(),
@@ -108,7 +109,7 @@ impl Axes {
     }
 }
 
-/// They hold every point, and every corner between two roofs.
+/// Axes that contain every point, and every ridge point between two roofs.
 fn axes(kernels: &[Kernel], bandwidths: Option<[f64; 2]>, rates: Option<[f64; 2]>) -> Option<Axes> {
     let points = || kernels.iter().flat_map(|kernel| &kernel.points).map(|point| point.at);
     let corners = match (bandwidths, rates) {
@@ -131,7 +132,7 @@ fn extremes(values: impl Iterator<Item = f64>) -> Option<[f64; 2]> {
 
 /// The powers of ten around some values, with room for marks and labels.
 fn decades(values: impl Iterator<Item = f64>) -> Option<[f64; 2]> {
-    /// Only a damaged file gets near it.
+    /// The largest exponent. Only a damaged file gets near it.
     const MOST: f64 = 20.0;
     let [least, most] = extremes(values)?;
     let low = (least / 1.1).log10().floor().clamp(-MOST, MOST);

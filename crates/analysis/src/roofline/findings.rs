@@ -1,4 +1,4 @@
-//! What the reader of a roofline must know before trusting it.
+//! Warnings about missing or untrustworthy parts of a roofline.
 
 use std::collections::BTreeSet;
 
@@ -9,16 +9,17 @@ use wavetap_profile::{Basis, Finding, Roof};
 use super::{GpuRoofline, Kernel, Level};
 
 const HOW_TO_COLLECT: &str = "`wavetap record --counters roofline -- PROGRAM` collects them.";
-const HOW_TO_MEASURE: &str = "`wavetap roofline --measure` on its host benchmarks it.";
+const HOW_TO_MEASURE: &str = "Run `wavetap roofline --measure` on its host to benchmark it.";
 
-/// About a result without any GPU.
+/// The finding for a result without any GPU.
 pub(super) fn of_nothing() -> Finding {
     let message = "The profile has no kernels, or the options select none. `wavetap report` lists \
                    what it has.";
     Finding::new(Warning, "no_counters", message)
 }
 
-/// `countable` is what the architecture has formulas for, and `None` if the GPU has no counters.
+/// `countable` lists the roofs that the architecture has formulas for. It is `None` if the GPU has
+/// no counters.
 pub(super) fn of_gpu(
     gpu: &GpuRoofline,
     countable: Option<&[Roof]>,
@@ -74,7 +75,7 @@ fn of_counters(gpu: &GpuRoofline, name: &str, countable: Option<&[Roof]>) -> Opt
         let level = Level::ALL.into_iter().find(|level| level.roof() == roof);
         level.map_or(kernel.operations.contains_key(&roof), |level| kernel.bytes[&level].is_some())
     };
-    // Neither is needed to draw a kernel by its floating-point work.
+    // LDS and integer counters are not needed to draw a kernel by its floating-point work.
     let needed = countable.iter().filter(|roof| !matches!(roof, Roof::Lds | Roof::I32 | Roof::I64));
     let sound = || gpu.kernels.iter().filter(|it| it.measured_dispatches > 0);
     let is_absent = |roof: &Roof| sound().all(|it| !has(it, *roof) && it.impossible.is_none());
@@ -84,13 +85,14 @@ fn of_counters(gpu: &GpuRoofline, name: &str, countable: Option<&[Roof]>) -> Opt
         warning("no_counters", message)
     } else if let Some(absent) = labels(needed.copied().filter(is_absent)) {
         let message = format!(
-            "On {name}, the counters of {absent} were not collected, so that work is in no figure. \
+            "On {name}, the counters of {absent} were not collected, so the figures omit that work. \
              {HOW_TO_COLLECT}"
         );
         warning("work_not_counted", message)
     } else if countable.iter().all(|roof| roof.is_bandwidth()) {
-        let message =
-            format!("{arch} has no counters of arithmetic, so {name} has only bandwidths.");
+        let message = format!(
+            "{arch} has no counters of arithmetic, so only bandwidths are shown for {name}."
+        );
         warning("work_not_counted", message)
     } else {
         let kernels = counted(uncounted as u64, "kernel was", "kernels were");
@@ -105,13 +107,13 @@ fn of_ceilings(gpu: &GpuRoofline, name: &str) -> impl Iterator<Item = Finding> {
     };
     let borrowed = shown(Basis::SameModel).map(|roofs| {
         let message = format!(
-            "The roofs {roofs} of {name} were measured on its model, but not provably on this GPU."
+            "The {roofs} roofs of {name} were measured on the same model, but possibly on another GPU."
         );
         Finding::new(Warning, "ceilings_of_same_model", message)
     });
     let peaks = shown(Basis::DataSheet).map(|roofs| {
         let message = format!(
-            "The data sheet gives {name} its roofs for {roofs}, which no kernel quite reaches. \
+            "The {roofs} roofs of {name} are data-sheet peaks, which no kernel quite reaches. \
              {HOW_TO_MEASURE}"
         );
         Finding::new(Info, "ceilings_of_data_sheet", message)

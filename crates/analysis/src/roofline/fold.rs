@@ -38,12 +38,12 @@ impl Default for RooflineFold {
 
 #[derive(Default)]
 struct GpuFold {
-    /// Made when its first counters come.
+    /// Compiled when the GPU's first counters arrive.
     formulas: Option<Arc<Formulas>>,
-    /// Of its figures, its pace and its work.
+    /// For the programs `figures`, `pace` and `work` of [`Formulas`], in that order.
     sources: [Sources; 3],
     kernels: FxHashMap<NameId, KernelFold>,
-    /// The greatest value of each property that the counters give away.
+    /// The largest value of each GPU property that is inferred from the counters.
     figures: BTreeMap<&'static str, f64>,
 }
 
@@ -63,14 +63,15 @@ struct Formulas {
 pub(super) struct KernelFold {
     pub launched: Time,
     pub counted: Time,
-    /// A dispatch that a pass lacks must not add its bytes without its operations. So there is a
-    /// sum for each set of things that were measured, with a bit for each and one for the time.
+    /// A dispatch that is missing from a pass must not add its bytes without its operations. So
+    /// there is one sum for each set of measured quantities. The key has a bit for each roof and
+    /// one for the duration.
     sums: BTreeMap<u64, Sums>,
-    /// Whether some counters came to less than nothing.
+    /// Whether some counters gave a negative amount of work.
     pub has_negative: bool,
 }
 
-/// Dispatches of which the same things were measured.
+/// The totals of dispatches for which the same quantities were measured.
 #[derive(Default)]
 pub(super) struct Sums {
     pub dispatches: u64,
@@ -78,11 +79,11 @@ pub(super) struct Sums {
     pub work: BTreeMap<Roof, f64>,
 }
 
-/// The time of some dispatches as it was while they were counted, and their clock.
+/// The duration of some dispatches while counters were running, and their clock.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Pace {
     pub ns: Option<f64>,
-    /// The time and the cycles of those whose clock is known.
+    /// The duration and the cycles of the dispatches whose clock is known.
     clocked_ns: f64,
     cycles: f64,
 }
@@ -136,7 +137,8 @@ impl RooflineFold {
             if fold.kernels.is_empty() {
                 continue;
             }
-            // AMD's cycles and times are of different runs, and include the start of the counters.
+            // On AMD, cycles and durations come from different runs, and include starting the
+            // counters.
             if catalog[id].gpu.arch.as_deref().is_some_and(|arch| arch.starts_with("sm_")) {
                 fold.figures.extend(fold.mhz(catalog).map(|mhz| (RUNNING_MHZ, mhz)));
             }
@@ -197,7 +199,7 @@ impl RooflineFold {
 }
 
 impl GpuFold {
-    /// The clock of its kernels, each by its time.
+    /// The mean clock of the GPU's kernels, weighted by duration.
     fn mhz(&self, catalog: &Catalog) -> Option<f64> {
         let mut kernels = Vec::from_iter(&self.kernels);
         kernels.sort_by_key(|(name, _)| &catalog.names[**name]);
@@ -208,7 +210,8 @@ impl GpuFold {
             .mhz()
     }
 
-    /// One roof serves all kernels, so their work is made whole only if the code of each is known.
+    /// One roof serves all kernels, so work is corrected for packed instructions only if the code
+    /// of every kernel is known.
     fn count_packed_alike(&mut self, gpu: GpuId, traced: &ByKernel<'_>, ceilings: &mut Ceilings) {
         for roof in Vec::from_iter(ceilings.unpacked.keys().copied()) {
             let has_work = |kernel: &KernelFold| {
@@ -358,7 +361,7 @@ impl KernelFold {
         work.for_each(|(roof, amount)| *sums.work.entry(roof).or_default() += amount);
     }
 
-    /// The dispatches of which the most was measured.
+    /// The totals of the dispatches for which the most quantities were measured.
     pub fn fullest(&self) -> Option<&Sums> {
         let all = self.sums.iter().filter(|(_, sums)| !sums.work.is_empty());
         Some(all.max_by_key(|(bits, sums)| (bits.count_ones(), sums.dispatches))?.1)

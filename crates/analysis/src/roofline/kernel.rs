@@ -1,4 +1,4 @@
-//! From the sums of a kernel to its place under the roofs.
+//! Places a kernel on the roofline, from its totals.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use super::fold::KernelFold;
 use super::{ByLevel, Kernel, KernelPoint, Level, Point};
 use crate::diagnosis::Diagnosis;
 
-/// A GPU may run above its stated clock, and counts and times are of different passes.
+/// A GPU may run above its stated clock, and counts and times come from different passes.
 const SLACK: f64 = 1.25;
 
 /// On AMD, the cycles that start and stop the counters are a few percent of a dispatch this long.
@@ -52,7 +52,7 @@ pub(super) fn of(
     let mut shares = shares_of(&work, ns, &roofs);
     let mut peak_shares = shares_of(&work, ns, &peaks);
     if has_llc {
-        // What leaves L2 faster than memory can deliver came from the cache between them.
+        // Traffic that leaves L2 faster than memory can deliver was served by the last-level cache.
         shares.retain(|(roof, share)| *roof != Roof::Hbm || *share <= 1.0);
         peak_shares.retain(|(roof, _)| *roof != Roof::Hbm);
     }
@@ -90,7 +90,8 @@ fn by_level(figure: impl Fn(Level) -> Option<f64>) -> ByLevel {
     Level::ALL.into_iter().map(|level| (level, figure(level))).collect()
 }
 
-/// Every kernel computes addresses, so vector integers are the type only where there is no other.
+/// The data type with the most operations. Every kernel computes addresses, so vector integers
+/// count only if there is no other arithmetic.
 fn data_type(operations: &BTreeMap<Roof, f64>) -> Option<Roof> {
     let rank = |roof: Roof| !matches!(roof, Roof::I8 | Roof::I32 | Roof::I64);
     let done = operations.iter().filter(|(_, count)| **count > 0.0);
@@ -98,7 +99,7 @@ fn data_type(operations: &BTreeMap<Roof, f64>) -> Option<Roof> {
     most.map(|(roof, _)| *roof)
 }
 
-/// How much of each roof some work takes up.
+/// The share of each roof that `work` reaches in `ns`.
 fn shares_of(
     work: &BTreeMap<Roof, f64>,
     ns: Option<f64>,
@@ -112,20 +113,22 @@ fn shares_of(
 }
 
 fn impossible(fold: &KernelFold, peak_shares: &[(Roof, f64)]) -> Option<String> {
-    // Sparse matrices count twice what is computed.
+    // Sparse matrix instructions count twice the operations that they compute.
     let most = |roof: Roof| if roof.is_matrix() { 2.0 * SLACK } else { SLACK };
     match peak_shares.iter().find(|(roof, share)| *share > most(*roof)) {
         Some((roof, share)) => {
             Some(format!("it reaches {}% of the {} peak", figure(100.0 * share), roof.label()))
         }
-        None => fold.has_negative.then(|| "its counters come to negative traffic".to_owned()),
+        None => fold.has_negative.then(|| "its counters give negative traffic".to_owned()),
     }
 }
 
 fn note(kernel: &Kernel, ns: Option<f64>) -> Option<String> {
     let undrawn = match kernel.compute_roof {
         _ if !kernel.points.is_empty() => None,
-        _ if kernel.measured_dispatches == 0 => Some("it has no counters of the roofline"),
+        _ if kernel.measured_dispatches == 0 => {
+            Some("the roofline counters were not collected for it")
+        }
         _ if kernel.flop.is_none() => Some("its arithmetic was not counted"),
         None => Some("it has no floating-point work"),
         _ if ns.is_none_or(|ns| ns == 0.0) => Some("it has no duration"),
@@ -136,7 +139,7 @@ fn note(kernel: &Kernel, ns: Option<f64>) -> Option<String> {
     match undrawn {
         Some(reason) => Some(format!("Not drawn: {reason}.")),
         None if measured < all => Some(format!(
-            "Of {} of its {} dispatches: the others lack a counter or a time.",
+            "Based on {} of its {} dispatches: the others lack a counter or a duration.",
             grouped(measured),
             grouped(all)
         )),

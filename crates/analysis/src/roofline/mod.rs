@@ -33,9 +33,9 @@ pub use packing::Packing;
 pub struct Roofline {
     /// The GPUs that ran kernels.
     pub gpus: Vec<GpuRoofline>,
-    /// What to try, on all kernels, by falling saving.
+    /// What to try on all kernels, largest saving first.
     pub advice: Vec<KernelAdvice>,
-    /// What was lost, impossible or not measured, the gravest first.
+    /// What was lost, impossible or not measured, most severe first.
     pub findings: Vec<FindingSummary>,
 }
 
@@ -43,30 +43,29 @@ pub struct Roofline {
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct GpuRoofline {
-    /// Its key.
+    /// The GPU's key.
     pub gpu: String,
-    /// How headings name it: its place, product and die.
+    /// The GPU's name in headings: its address, product and die.
     pub label: String,
-    /// What is known of the device.
     #[serde(flatten)]
     pub device: Gpu,
-    /// How sure that is.
+    /// How certain the identification of the device is.
     pub identity: Identity,
-    /// Why it is not exact.
+    /// Why `identity` is not exact.
     pub identity_reason: Option<String>,
     /// Every roof, with `None` for those that the GPU lacks or that are unknown.
     pub ceilings: BTreeMap<Roof, Option<f64>>,
-    /// The roofs that count packed instructions in a way that has to be said.
+    /// How packed instructions are counted, for the roofs where that matters.
     pub packing: BTreeMap<Roof, Packing>,
-    /// Where they come from, the best first.
+    /// Where the ceilings come from, best source first.
     pub sources: Vec<Source>,
     /// What a chart has to span. `None` if there is neither a line nor a point.
     pub axes: Option<Axes>,
     /// One for each known roof. Those that are shown are within the axes.
     pub lines: Vec<Line>,
-    /// All of them, by falling time.
+    /// Most time first.
     pub kernels: Vec<Kernel>,
-    /// How many more there are, if the user asked for only the first.
+    /// How many kernels were left out because the user asked for only the top ones.
     pub unlisted_kernels: usize,
 }
 
@@ -74,13 +73,13 @@ pub struct GpuRoofline {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "RoofSource"))]
 pub struct Source {
-    /// Whether they are the GPU's own.
+    /// Whether the ceilings were measured on this GPU, on the same model, or are from a data sheet.
     pub basis: Basis,
     /// The HIP device that the benchmark ran on, if a file says so.
     pub hip: Option<HipOrdinal>,
-    /// For people: `measured on this GPU: device 0 of roofline.csv`.
+    /// As shown to the user: `measured on this GPU: device 0 of roofline.csv`.
     pub description: String,
-    /// Those that were taken from it.
+    /// The roofs that were taken from this source.
     pub roofs: Vec<Roof>,
 }
 
@@ -88,9 +87,9 @@ pub struct Source {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Axes {
-    /// Operations a byte.
+    /// Operations per byte.
     pub intensity: [f64; 2],
-    /// 10^9 operations a second.
+    /// 10^9 operations per second.
     pub gflops: [f64; 2],
 }
 
@@ -98,35 +97,33 @@ pub struct Axes {
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "RoofLine"))]
 pub struct Line {
-    /// Which one.
     pub roof: Roof,
-    /// How people say it: `HBM`.
+    /// The roof's display name: `HBM`.
     pub name: String,
     /// The level of memory, or `None` for a compute roof.
     pub level: Option<Level>,
     /// Its name and value: `HBM 1,389 GB/s`.
     pub label: String,
-    /// Its ceiling.
+    /// The ceiling, in the roof's unit.
     pub value: f64,
-    /// Where that comes from.
     pub basis: Basis,
-    /// Whether it bears on one of the kernels. A chart of all kernels leaves the others out.
+    /// Whether the roof is relevant to one of the kernels. A chart of all kernels omits the other
+    /// roofs.
     pub shown: bool,
     /// Its left and right end.
     pub points: [Point; 2],
 }
 
-/// A place in the chart.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Point {
-    /// Operations a byte.
+    /// Operations per byte.
     pub intensity: f64,
-    /// 10^9 operations a second.
+    /// 10^9 operations per second.
     pub gflops: f64,
 }
 
-/// Where bytes are counted.
+/// A level of the memory hierarchy at which bytes are counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase")]
@@ -137,7 +134,7 @@ pub enum Level {
     L1,
     /// The L2 cache.
     L2,
-    /// The last-level cache. No counter tells its hits, so it has the bytes of [`Level::Hbm`].
+    /// The last-level cache. No counter gives its hits, so it has the bytes of [`Level::Hbm`].
     Llc,
     /// All that leaves L2.
     Hbm,
@@ -156,36 +153,37 @@ pub struct Kernel {
     pub dispatches: u64,
     /// The sum of their durations.
     pub total_ns: Option<u64>,
-    /// How many of them have all that was measured. The figures below are of these.
+    /// How many dispatches have every measured quantity. The figures below cover only these.
     pub measured_dispatches: u64,
     /// Floating-point operations of all types.
     pub flop: Option<f64>,
-    /// The same in 10^9 a second.
+    /// `flop` as a rate, in 10^9 per second.
     pub gflops: Option<f64>,
-    /// Integer operations, in 10^9 a second.
+    /// Integer operations, in 10^9 per second.
     pub giops: Option<f64>,
     /// The operations of each type that was counted, under the name of its roof.
     pub operations: BTreeMap<Roof, f64>,
-    /// The type with the most. Vector integers only count in a kernel without other arithmetic.
+    /// The type with the most operations. Vector integers only count in a kernel without other
+    /// arithmetic.
     pub compute_roof: Option<Roof>,
-    /// The traffic.
     pub bytes: ByLevel,
-    /// The same in 10^9 a second.
+    /// `bytes` as a rate, in 10^9 per second.
     pub gbps: ByLevel,
-    /// `flop` for each byte.
+    /// `flop` per byte.
     pub intensity: ByLevel,
-    /// Where it is drawn. If `compute_roof` is of integers, these count integer operations.
+    /// Where the kernel is drawn. If `compute_roof` is an integer type, these count integer
+    /// operations.
     pub points: Vec<KernelPoint>,
     /// The roof that it comes nearest to.
     pub nearest_roof: Option<Roof>,
-    /// How near.
+    /// The percentage of `nearest_roof` that the kernel reaches.
     pub percent_of_roof: Option<f64>,
     /// The clock that it ran at.
     pub clock_mhz: Option<f64>,
-    /// What all evidence says of it.
+    /// The diagnosis of the kernel, from all evidence in the profile.
     #[serde(flatten)]
     pub diagnosis: Diagnosis,
-    /// Why it has no points, or what else its reader should know.
+    /// Why the kernel has no points, or another note for the user.
     pub note: Option<String>,
     /// Why its figures cannot be true.
     pub impossible: Option<String>,
@@ -195,9 +193,8 @@ pub struct Kernel {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct KernelPoint {
-    /// L1, L2 or HBM. The last holds for the last-level cache too.
+    /// L1, L2 or HBM. The HBM point also stands for the last-level cache.
     pub level: Level,
-    /// Its place.
     #[serde(flatten)]
     pub at: Point,
 }
@@ -211,7 +208,7 @@ impl Roofline {
 }
 
 impl Kernel {
-    /// `gflops`, or `giops` if that is what it is drawn by.
+    /// `gflops`, or `giops` if the kernel is drawn by its integer operations.
     pub fn drawn_rate(&self) -> Option<f64> {
         if self.compute_roof.is_some_and(Roof::is_integer) { self.giops } else { self.gflops }
     }
@@ -237,10 +234,10 @@ impl Level {
     /// From the nearest to the farthest.
     pub const ALL: [Self; 5] = [Self::Lds, Self::L1, Self::L2, Self::Llc, Self::Hbm];
 
-    /// Those at which kernels are drawn.
+    /// The levels at which kernels are drawn.
     pub const DRAWN: [Self; 3] = [Self::L1, Self::L2, Self::Hbm];
 
-    /// Its bandwidth.
+    /// The bandwidth roof of this level.
     pub fn roof(self) -> Roof {
         match self {
             Self::Lds => Roof::Lds,

@@ -1,7 +1,7 @@
-//! Makes a point and its roof count packed instructions alike.
+//! Makes a point and its roof count packed instructions the same way.
 //!
-//! AMD's counters take an instruction on two FP16 or FP32 values for one on a single value. So either
-//! the work is made whole from the traced code, or the roof is that of unpacked instructions.
+//! AMD's counters count an instruction on two FP16 or FP32 values like one on a single value. So
+//! either the work is corrected from the traced code, or the roof is that of unpacked instructions.
 
 use serde::Serialize;
 use wavetap_profile::{Roof, TraceMethod};
@@ -15,12 +15,12 @@ use crate::isa::{DispatchCost, InstructionCost, Part};
 pub enum Packing {
     /// As one operation for each lane. The roof is that of unpacked instructions.
     Unpacked,
-    /// As two, and so does the roof.
+    /// As two operations for each lane. The roof is that of packed instructions.
     Packed,
 }
 
-/// The operations of a kernel under `roof`, over what the counters make of them. It takes a thread
-/// trace with the instructions' text.
+/// The ratio of a kernel's true operations under `roof` to the operations that the counters report.
+/// It needs a thread trace with disassembly.
 pub(super) fn whole_over_counted(
     roof: Roof,
     dispatches: &[(&DispatchCost, Part<'_>)],
@@ -36,7 +36,7 @@ pub(super) fn whole_over_counted(
     (counted > 0.0).then(|| 1.0 + packed / counted)
 }
 
-/// What the counters count for one lane of an instruction.
+/// The operations that the counters report for one lane of an instruction.
 fn operations(row: &InstructionCost, roof: Roof) -> Option<f64> {
     row.text.as_ref()?;
     let has = |words: &[&str]| row.opcode().split('_').any(|part| words.contains(&part));

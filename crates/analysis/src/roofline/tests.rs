@@ -37,7 +37,7 @@ impl Profile {
         id
     }
 
-    /// A dispatch of which the roofline's counters are 0, but for those given.
+    /// Adds a dispatch whose roofline counters are 0, except for those given.
     fn run(&mut self, gpu: GpuId, kernel: &str, ns: i64, counters: &[(&str, f64)]) {
         let arch = self.catalog[gpu].gpu.arch.clone().unwrap();
         let sets = wavetap_counters::Catalogue::for_arch(&arch).unwrap().sets();
@@ -147,7 +147,7 @@ fn a_dispatch_that_lacks_a_counter_adds_nothing() {
     let kernel = &result.gpus[0].kernels[0];
     assert_eq!((kernel.dispatches, kernel.measured_dispatches), (2, 1));
     assert_eq!((kernel.intensity[&Level::Hbm], kernel.gflops), (Some(20.0), Some(1280.0)));
-    assert!(kernel.note.as_ref().unwrap().starts_with("Of 1 of its 2 dispatches"));
+    assert!(kernel.note.as_ref().unwrap().starts_with("Based on 1 of its 2 dispatches"));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Lanes use different addresses in one bank of LDS, which serves them in turn.
+//! Lanes access different addresses in the same LDS bank, so their accesses are serialized.
 
 use wavetap_counters::metrics::Unit;
 
@@ -6,10 +6,11 @@ use super::{Cause, percent, times, worthwhile};
 use crate::diagnosis::Evidence;
 use crate::isa::{InstructionCost, Kind};
 
-/// If half of the accesses have 2-way conflicts, a third of the cycles is lost. NVIDIA's counter also
-/// counts some cycles in which another client has the bank.
+/// If half of the accesses have 2-way conflicts, a third of the cycles is lost. NVIDIA's counter
+/// also counts some cycles in which another client has the bank.
 const LEAST_LOST: f64 = 0.25;
-/// Without a measure of how busy LDS is, only conflicts of at least this much are named.
+/// If LDS utilization is unknown, conflicts are reported only when they waste at least this share
+/// of the cycles.
 const SURELY_COSTLY: f64 = 0.5;
 
 pub(super) fn find(evidence: &Evidence<'_>) -> Option<Cause> {
@@ -33,12 +34,12 @@ pub(super) fn find(evidence: &Evidence<'_>) -> Option<Cause> {
     let ways = clue("lds.conflict_ways").or_else(|| Some(1.0 / code?.efficiency_of(is_at)?));
     let message = match ways {
         Some(ways) => format!(
-            "Its accesses to {lds} have {}-way bank conflicts, which take {} of the cycles there",
+            "Its accesses to {lds} have {}-way bank conflicts, which waste {} of the {lds} cycles",
             times(ways),
             percent(lost)
         ),
         None => format!(
-            "Bank conflicts take {} of the cycles of {lds}: an access takes {} times as long as it needs to",
+            "Bank conflicts waste {} of the {lds} cycles: an access takes {} times as long as it should",
             percent(lost),
             times(1.0 / (1.0 - lost))
         ),

@@ -4,7 +4,7 @@ use super::{Cause, percent, worthwhile};
 use crate::diagnosis::Evidence;
 use crate::isa::Kind;
 
-/// Checks of bounds and the last steps of a reduction leave more of the lanes working than this.
+/// Bounds checks and the last steps of a reduction leave a larger share of the lanes active.
 const FEW_LANES: f64 = 0.7;
 
 pub(super) fn find(evidence: &Evidence<'_>) -> Option<Cause> {
@@ -16,11 +16,11 @@ pub(super) fn find(evidence: &Evidence<'_>) -> Option<Cause> {
     let wave = evidence.words().wave;
     Some(Cause {
         message: format!(
-            "Its threads diverge: only {} of a {wave}'s lanes take part in an instruction, on average",
+            "Its threads diverge: on average, only {} of a {wave}'s lanes are active",
             percent(working)
         ),
         fix: format!(
-            "Group the work so that the threads of a {wave} take the same branches and loop equally often"
+            "Group the work so that the threads of a {wave} take the same branches and run the same number of iterations"
         ),
         saving: Some(saving),
         is_at: |row| row.kind == Kind::Vector,

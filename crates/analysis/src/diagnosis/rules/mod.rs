@@ -15,7 +15,7 @@ use crate::isa::InstructionCost;
 
 type Rule = fn(&Evidence<'_>) -> Option<Cause>;
 
-/// Where two save the same, the earlier comes first.
+/// If two rules save the same, the earlier one is listed first.
 const RULES: [(&str, Rule); 9] = [
     ("spills", spills::find),
     ("uncoalesced", uncoalesced::find),
@@ -28,18 +28,18 @@ const RULES: [(&str, Rule); 9] = [
     ("narrow_access", narrow_access::find),
 ];
 
-/// A smaller part of a kernel's time is within the error of the estimates.
+/// A saving below this share of a kernel's time is within the error of the estimates.
 const LEAST_SAVING: f64 = 0.1;
 
-/// Waves that wait for a smaller percentage of their time are held back by something else.
+/// Waves that wait for less than this percentage of their time are not limited by latency.
 const MOSTLY_WAITING: f64 = 50.0;
 
 struct Cause {
     message: String,
     fix: String,
-    /// A part of the kernel's time. `None` where the cause is certain and its cost was not measured.
+    /// A share of the kernel's time. `None` if the cause is certain but its cost was not measured.
     saving: Option<f64>,
-    /// Picks the instructions among which the line to blame is.
+    /// Selects the instructions whose source lines may be blamed.
     is_at: fn(&InstructionCost) -> bool,
 }
 

@@ -1,4 +1,5 @@
-//! Each lane loads a few bytes at a time, so the data takes many instructions and little is in flight.
+//! Each lane loads a few bytes at a time, so the data takes many instructions and little is in
+//! flight.
 
 use wavetap_profile::TraceMethod;
 
@@ -8,13 +9,14 @@ use crate::diagnosis::{Code, Counted, Evidence, plural};
 use crate::isa::{InstructionCost, Kind};
 
 const WIDEST_BYTES: f64 = 16.0;
-/// Bytes and halves. With less, few lanes load, and words fill the memory's bandwidth nearly.
+/// Bytes per lane of 8-bit and 16-bit loads. Below this range few lanes are loading, and 32-bit
+/// loads nearly saturate memory bandwidth.
 const NARROW_BYTES: std::ops::Range<f64> = 0.75..2.5;
-/// With less of L1's traffic going on to L2, the lanes' loads are broadcasts or hits.
+/// If a smaller share of L1's traffic goes on to L2, the loads are broadcasts or cache hits.
 const STREAMING: f64 = 0.45;
-/// A loop with this many narrow loads could join some of them.
+/// A loop with this many narrow loads could merge some of them.
 const MANY_LOADS: usize = 8;
-/// A load that takes longer to issue may be scattered, or behind a full queue.
+/// A load that takes more cycles to issue may be scattered, or stuck behind a full queue.
 const MOST_CYCLES_EACH: f64 = 32.0;
 
 pub(super) fn find(evidence: &Evidence<'_>) -> Option<Cause> {
@@ -23,7 +25,7 @@ pub(super) fn find(evidence: &Evidence<'_>) -> Option<Cause> {
     let counted = evidence.counted.as_ref().filter(|_| is_coalesced.is_some());
     let (message, saving) =
         counted.and_then(in_counters).or_else(|| in_trace(evidence.code.as_ref()?))?;
-    let fix = "Load and store 16 bytes at a time, as with float4 or uint4, and keep the arrays aligned to that".to_owned();
+    let fix = "Load and store 16 bytes at a time, as with float4 or uint4, and align the arrays to 16 bytes".to_owned();
     Some(Cause { message, fix, saving: Some(worthwhile(saving)?), is_at })
 }
 
@@ -37,7 +39,7 @@ fn in_counters(counted: &Counted) -> Option<(String, f64)> {
     (counted.value("wave.duration")? >= SHORT_NS && waiting.is_none_or(|it| it >= MOSTLY_WAITING))
         .then_some(())?;
     let message = format!(
-        "Each thread loads only {} at a time, so too little is in flight to use the memory's bandwidth",
+        "Each thread loads only {} at a time, so too little data is in flight to saturate memory bandwidth",
         plural(bytes.round() as u64, "byte")
     );
     Some((message, counted.saving_with_wider_requests(WIDEST_BYTES / bytes)?))

@@ -8,12 +8,12 @@ use super::{Cause, MOSTLY_WAITING, worthwhile};
 use crate::diagnosis::limit::SHORT_NS;
 use crate::diagnosis::{Evidence, Words, plural};
 
-/// With more of the slots filled, further waves seldom help.
+/// Above this occupancy, more waves seldom help.
 const LOW: f64 = 0.5;
 
 /// A kernel that uses the matrix cores this much trades waves for registers on purpose.
 const USES_MATRIX_CORES: f64 = 0.1;
-/// Each of the four SIMDs of a CU needs a wave of its own. RDNA's have two.
+/// The SIMDs in a CU, each of which needs its own wave: two on RDNA, otherwise four.
 fn simds(wave_size: u32, is_nvidia: bool) -> u32 {
     if wave_size == 32 && !is_nvidia { 2 } else { 4 }
 }
@@ -24,7 +24,7 @@ pub(super) fn find(evidence: &Evidence<'_>) -> Option<Cause> {
     let Words { wave, workgroup, cu, lds, .. } = words;
     let filled = launch.filled_lanes().unwrap_or(1.0);
     let has_idle_simds = occupancy.waves_per_cu < simds(occupancy.wave_size, evidence.is_nvidia());
-    // With too few workgroups, a further one on each CU is not to be had.
+    // Raising the occupancy limit only helps if the grid has more workgroups to place.
     let waiting_groups =
         launch.waves_for_each_cu().is_none_or(|waves| waves > occupancy.waves_per_cu.into());
     let is_low = occupancy.share() <= LOW && waiting_groups;
@@ -54,7 +54,7 @@ pub(super) fn find(evidence: &Evidence<'_>) -> Option<Cause> {
     let (cause, fix) = match occupancy.limited_by.filter(|_| filled > LOW) {
         Some(Limiter::Vgprs) => (
             format!(
-                "Its {} registers for each thread",
+                "Its {} registers per thread",
                 size(resources.vgprs.map(|it| it + resources.agprs.unwrap_or(0)))
             ),
             "Keep fewer values live, or cap the registers with launch bounds as long as none spill"
@@ -65,7 +65,7 @@ pub(super) fn find(evidence: &Evidence<'_>) -> Option<Cause> {
             "Pass fewer arguments and constants".to_owned(),
         ),
         Some(Limiter::Lds) => (
-            format!("Its {} bytes of {lds} for each {workgroup}", size(resources.lds_bytes)),
+            format!("Its {} bytes of {lds} per {workgroup}", size(resources.lds_bytes)),
             format!("Use less {lds}, or share it among more threads with a larger {workgroup}"),
         ),
         Some(Limiter::Workgroup) => (format!("Its {workgroup}s of {threads} threads"), larger),

@@ -7,9 +7,10 @@ use crate::diagnosis::Evidence;
 use crate::diagnosis::limit::NEAR_PEAK;
 use crate::isa::{self, InstructionCost};
 
-/// From this load of the FP64 pipe on, a busy conversion pipe is taken to be feeding it.
+/// Above this FP64 utilization, a busy conversion pipe is assumed to be feeding the FP64 pipe.
 const SOME_FP64: f64 = 0.05;
-/// Without counters, FP64 must have this much of the cost. A wave that waits for it may be hidden.
+/// Without counters, FP64 must have this share of the cost, since other waves may hide the waits
+/// for it.
 const MOST_OF_THE_COST: f64 = 0.4;
 
 /// How many times faster a GPU does vector FP32 than FP64, without packed instructions.
@@ -42,14 +43,14 @@ pub(super) fn find(evidence: &Evidence<'_>) -> Option<Cause> {
                     percent(busy)
                 ),
                 None => {
-                    format!("It computes in FP64, which keeps that pipe {} busy", percent(fp64))
+                    format!("It computes in FP64, which keeps the FP64 pipe {} busy", percent(fp64))
                 }
             };
             let kept = |unit| match unit {
                 Unit::Fp64 => 1.0 / speedup,
                 Unit::Special if special.is_some() => 0.0,
-                // The instructions around FP64 arithmetic move pairs of registers, and its library
-                // functions are longer.
+                // FP64 also costs other vector instructions: values take pairs of registers, and
+                // its library functions are longer.
                 Unit::Vector => (1.0 + fp64 / speedup / counted.busy(unit).unwrap_or(1.0)) / 2.0,
                 _ => 1.0,
             };

@@ -1,4 +1,4 @@
-//! The kernel loads the same data again and again through the caches, and keeps none of it.
+//! The kernel reloads the same data through the caches instead of keeping it in LDS or registers.
 
 use wavetap_counters::metrics::Unit;
 use wavetap_profile::TraceMethod;
@@ -9,12 +9,12 @@ use crate::isa::{self, InstructionCost, Kind};
 
 /// Caches serve a stencil's few neighbours as fast as a tile would.
 const MANY_REREADS: f64 = 8.0;
-/// With LDS busier than this, the kernel has its tiles there already.
+/// If LDS is busier than this, the kernel is already tiled.
 const USES_LDS: f64 = 0.1;
-/// What a modest tile leaves of the loads.
+/// The share of the loads that remains with a modest tile.
 const TILED: f64 = 0.25;
 
-/// Four times what the memory of any GPU delivers to a SIMD in a cycle, so only caches can.
+/// Four times what any GPU's memory delivers to a SIMD per cycle, so only caches can reach it.
 const CACHED_BYTES_PER_CYCLE: f64 = 8.0;
 const LONG_LOOP: u64 = 16;
 const MOSTLY: f64 = 0.5;
@@ -41,7 +41,7 @@ pub(super) fn find(evidence: &Evidence<'_>) -> Option<Cause> {
         None => {
             let (rate, waiting) = cached_loop(evidence.code.as_ref()?)?;
             let message = format!(
-                "Its main loop waits for loads {} of the time, and has no reuse in {lds}. It loads {rate:.0} bytes a cycle on each SIMD, more than memory delivers, so it reads the same data repeatedly",
+                "Its main loop waits for loads {} of the time, and has no reuse in {lds}. It loads {rate:.0} bytes per cycle per SIMD, more than memory can deliver, so it must be rereading cached data",
                 percent(waiting)
             );
             (message, waiting * (1.0 - TILED))
@@ -53,8 +53,8 @@ pub(super) fn find(evidence: &Evidence<'_>) -> Option<Cause> {
     Some(Cause { message, fix, saving: Some(worthwhile(saving)?), is_at })
 }
 
-/// If a thread trace shows a long loop that only loads from the caches and computes: the bytes that
-/// it loads in a cycle, and the part of the time in which waves wait for them.
+/// Looks in a thread trace for a long loop that only loads from the caches and computes. Returns
+/// the bytes that it loads per cycle, and the share of the time that waves wait for those loads.
 fn cached_loop(code: &Code<'_>) -> Option<(f64, f64)> {
     let (dispatch, part) = code.first;
     (dispatch.method == TraceMethod::ThreadTrace && code.rows().all(|row| row.kind != Kind::Lds))

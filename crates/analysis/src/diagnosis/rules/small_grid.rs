@@ -4,7 +4,8 @@ use super::{Cause, percent, worthwhile};
 use crate::diagnosis::limit::{FEW_CUS, SHORT_NS};
 use crate::diagnosis::{Evidence, Words, plural};
 
-/// With more of the slots filled that the kernel's resources allow, further waves seldom help.
+/// If the grid fills more than this share of the kernel's possible occupancy, more waves seldom
+/// help.
 const FEW_SLOTS: f64 = 0.5;
 
 pub(super) fn find(evidence: &Evidence<'_>) -> Option<Cause> {
@@ -35,12 +36,12 @@ pub(super) fn find(evidence: &Evidence<'_>) -> Option<Cause> {
             plural(cus, cu)
         ),
         false => format!(
-            "Its grid of {grid} fills only {} of the {wave} slots that it could",
+            "Its grid of {grid} fills only {} of the available {wave} slots",
             percent(used_slots)
         ),
     };
     let fix = format!(
-        "Split the work over more {workgroup}s, several for each {cu}, or run other kernels beside it"
+        "Split the work over more {workgroup}s, several per {cu}, or run other kernels concurrently"
     );
     Some(Cause { message, fix, saving: Some(saving), is_at: |_| true })
 }

@@ -1,4 +1,4 @@
-//! What does not fit in registers goes to scratch, which is as slow as any other memory.
+//! Register spills and local arrays go to scratch, which is as slow as any other memory.
 
 use wavetap_profile::units::grouped;
 
@@ -7,13 +7,13 @@ use crate::diagnosis::counted::REACHABLE;
 use crate::diagnosis::{Evidence, Words, plural};
 use crate::isa::InstructionCost;
 
-/// Libraries keep up to this much for paths that are seldom taken, such as the sine of a huge angle.
+/// Libraries reserve up to this much scratch for rare paths, such as the sine of a huge angle.
 const RARELY_USED_BYTES: u32 = 64;
 
 /// ROCm gives this much to a kernel whose stack has no known size, as with `printf` or `assert`.
 const DEFAULT_STACK_BYTES: u32 = 1024;
 
-/// The part of a work-item's private data that is in scratch, if there is enough to matter.
+/// The share of a work-item's private data that is in scratch, if there is enough to matter.
 pub fn share_in_scratch(scratch_bytes: u32, vgprs: u32) -> Option<f64> {
     let (scratch, registers) = (f64::from(scratch_bytes), 4.0 * f64::from(vgprs));
     (scratch_bytes > RARELY_USED_BYTES && scratch_bytes != DEFAULT_STACK_BYTES)
@@ -25,7 +25,7 @@ pub(super) fn find(evidence: &Evidence<'_>) -> Option<Cause> {
     let Words { scratch, workgroup, .. } = evidence.words();
     let launch = evidence.launch.as_ref();
     let resources = launch.map(|it| it.resources).unwrap_or_default();
-    // Some recordings say 0 where they do not know.
+    // Some recordings give 0 for an unknown scratch size.
     let is_out_of_registers = launch.and_then(|it| {
         it.spills().filter(|_| resources.scratch_bytes > Some(0)).or(it.uses_all_registers())
     });
@@ -54,7 +54,7 @@ pub(super) fn find(evidence: &Evidence<'_>) -> Option<Cause> {
 
     let size = resources.scratch_bytes.filter(|bytes| *bytes > 0);
     let size = size
-        .map(|bytes| format!(", {} bytes for each thread", grouped(bytes.into())))
+        .map(|bytes| format!(", {} bytes per thread", grouped(bytes.into())))
         .unwrap_or_default();
     let cost = cost.map(|cost| format!(", which takes {cost}")).unwrap_or_default();
     let fewer = format!(

@@ -7,13 +7,14 @@ use crate::diagnosis::Evidence;
 use crate::diagnosis::limit::NEAR_PEAK;
 use crate::isa::{InstructionCost, Kind};
 
-/// An access that is only misaligned still uses two thirds of what it fetches, and one to every
-/// second element half.
+/// A merely misaligned access still uses two thirds of the bytes that it fetches. An access to
+/// every second element uses half.
 const POOR: f64 = 0.6;
-/// No instruction moves more for a lane, so a warp's coalesced access needs at most this many sectors.
+/// No instruction moves more bytes per lane, so a warp's coalesced access needs at most this many
+/// sectors.
 const WIDEST_BYTES: u32 = 16;
 
-/// The transactions that coalesced accesses would need, as a part of those that were made.
+/// The ratio of the transactions that coalesced accesses would need to the actual transactions.
 fn efficiency(evidence: &Evidence<'_>) -> Option<f64> {
     let (counted, code) = (evidence.counted.as_ref(), evidence.code.as_ref());
     let by_width = || {
@@ -36,7 +37,7 @@ pub(super) fn find(evidence: &Evidence<'_>) -> Option<Cause> {
     let efficiency = efficiency(evidence).filter(|it| *it <= POOR)?;
     let factor = times(1.0 / efficiency);
     let mut message = format!(
-        "Its global memory accesses are not coalesced: they take {factor} times the transactions that they need"
+        "Its global memory accesses are not coalesced: they take {factor} times as many transactions as necessary"
     );
     let saving = match evidence.counted.as_ref().filter(|it| it.busy(Unit::L1).is_some()) {
         Some(counted) => {
@@ -44,7 +45,7 @@ pub(super) fn find(evidence: &Evidence<'_>) -> Option<Cause> {
             let saving = counted
                 .saving_with_traffic(spilled + (1.0 - spilled) * efficiency, evidence.is_nvidia());
             if worthwhile(saving).is_none() {
-                // It is the next limit, and the first on a GPU with faster memory.
+                // L1 is the next limit, and would be the first on a GPU with faster memory.
                 counted.busy(Unit::L1).filter(|busy| *busy >= NEAR_PEAK)?;
                 message += &format!(
                     ". That keeps L1 busy, but {} limits the kernel first",

@@ -1,4 +1,4 @@
-//! What each instruction does, as far as its cost, the flow of control and waiting go.
+//! How each instruction affects cost attribution, control flow and waiting.
 
 mod amd;
 mod operation;
@@ -15,31 +15,28 @@ pub use operation::Operation;
 #[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "InstructionKind"))]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
-    /// It reads device memory, or changes it atomically.
+    /// Reads device memory, or changes it atomically.
     Load,
-    /// It writes device memory.
+    /// Writes device memory.
     Store,
-    /// It goes to the scalar or constant cache.
+    /// Accesses the scalar or constant cache.
     ScalarMemory,
-    /// It uses the LDS, which NVIDIA calls shared memory.
+    /// Accesses the LDS, which NVIDIA calls shared memory.
     Lds,
-    /// Matrix arithmetic.
     Matrix,
-    /// Vector arithmetic.
     Vector,
     /// Scalar or uniform arithmetic.
     Scalar,
     /// A branch, a call or a return.
     Branch,
-    /// It waits for earlier instructions to finish.
+    /// Waits for earlier instructions to finish.
     Wait,
-    /// It waits for other waves, or signals them.
+    /// Waits for other waves, or signals them.
     Barrier,
-    /// It passes time: `s_nop`, `s_sleep`, `s_delay_alu`.
+    /// A delay: `s_nop`, `s_sleep`, `s_delay_alu`.
     Pause,
-    /// It ends the wave.
+    /// Ends the wave.
     End,
-    /// Anything else, and what is not known.
     #[default]
     Other,
 }
@@ -47,11 +44,11 @@ pub enum Kind {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Meaning {
     pub kind: Kind,
-    /// Where a branch goes.
+    /// The address that a branch jumps to.
     pub target: Option<u64>,
-    /// Whether the next instruction never follows it.
+    /// Whether control never falls through to the next instruction.
     pub leaves: bool,
-    /// The counters that it raises until it is done.
+    /// The wait counters that the instruction increments until it completes.
     pub raises: Vec<Counter>,
     /// Whether it may finish before older instructions of its counter.
     pub is_unordered: bool,
@@ -59,7 +56,7 @@ pub struct Meaning {
     pub awaits: Vec<(Counter, u32)>,
 }
 
-/// The counters of unfinished instructions in AMD's manuals, under "Data Dependency Resolution".
+/// The counters of outstanding instructions, from "Data Dependency Resolution" in AMD's manuals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Counter {
     /// `vmcnt`, on gfx12 `loadcnt`.
@@ -86,7 +83,7 @@ pub enum Family {
 }
 
 impl Family {
-    /// That of `arch`, or else the one that the text gives away.
+    /// The family of `arch`, or else the family inferred from the instruction text.
     pub fn of(arch: Option<&str>, rows: &[Instruction]) -> Self {
         let named = [
             ("sm_", Self::Sass),
@@ -132,8 +129,8 @@ impl Family {
         functions.flat_map(of_function).collect()
     }
 
-    /// What the machine code says without a disassembler: waits and branches in full, and the
-    /// start of the name of the rest.
+    /// Partial text decoded from the machine code without a disassembler: waits and branches in
+    /// full, and only the start of the mnemonic for other instructions.
     pub fn outline(self, row: &Instruction) -> Option<String> {
         row.encoding.filter(|_| self != Self::Sass).map(|encoding| outline::of(self, encoding))
     }

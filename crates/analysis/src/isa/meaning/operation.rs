@@ -8,7 +8,7 @@ use super::{Family, Kind, outline};
 /// What an instruction does to data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Operation {
-    /// What a load or a store moves for each lane.
+    /// The bytes per lane that a load or a store moves.
     pub bytes: Option<u32>,
     /// Whether it loads from scratch or stores there.
     pub is_scratch: bool,
@@ -47,7 +47,8 @@ pub(super) fn of_amd(text: &str) -> Operation {
     let size = SIZES.iter().find(|(_, words)| has(words)).filter(|_| has(&["load", "store"]));
     Operation {
         bytes: size.map(|(bytes, _)| *bytes),
-        // Only in scratch does a buffer access with no address in a register reach each lane's own data.
+        // A buffer access with no address register can only reach per-lane data if it is to
+        // scratch.
         is_scratch: has(&["scratch"]) || has(&["buffer"]) && operands.contains(", off, s["),
         is_fp64: has(&["f64"]),
     }

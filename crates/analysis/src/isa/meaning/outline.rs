@@ -30,12 +30,13 @@ pub fn of(family: Family, code: u64) -> String {
     format!("{name}…")
 }
 
-/// Among the opcodes of VOP3P. The two in the middle move accumulators.
+/// `op` is a VOP3P opcode. The gap at 0x58 and 0x59 is the two accumulator moves.
 fn is_mfma(op: u32) -> bool {
     matches!(op, 0x2c..=0x2e | 0x35..=0x57 | 0x5a..)
 }
 
-/// Of a load, a store or an atomic: its address space, its opcode and whether it returns a value.
+/// Decodes a load, a store or an atomic into its address space, its opcode and whether it returns a
+/// value.
 fn vector_memory(family: Family, code: u64) -> Option<(&'static str, u32, u32)> {
     let field = |low, high| bits(code, low, high);
     let segment = |low| ["flat", "scratch", "global", "global"][field(low, low + 1) as usize];
@@ -45,7 +46,7 @@ fn vector_memory(family: Family, code: u64) -> Option<(&'static str, u32, u32)> 
         (Gfx12, 0x3b) => (segment(24), field(14, 21), field(52, 52)),
         (Gfx9 | Gfx10, 0x38) => ("buffer", field(18, 24), field(14, 14)),
         (Gfx11, 0x38) => ("buffer", field(18, 25), field(14, 14)),
-        // The upper half of the opcodes is typed, with loads and stores in the same places.
+        // The upper half of the opcodes is typed, with loads and stores at the same offsets.
         (Gfx12, 0x31) => ("buffer", field(14, 20), field(52, 52)),
         (Gfx9 | Gfx11, 0x3a) => ("tbuffer", field(15, 17), 0),
         (Gfx10, 0x3a) => ("tbuffer", field(16, 18), 0),
@@ -53,7 +54,7 @@ fn vector_memory(family: Family, code: u64) -> Option<(&'static str, u32, u32)> 
     })
 }
 
-/// It knows the plain loads, and no arithmetic.
+/// Recognizes only plain loads, and no arithmetic.
 pub fn operation(family: Family, code: u64) -> Operation {
     let Some((space, op, _)) = vector_memory(family, code) else { return Operation::default() };
     let (first, sizes) = match family {
@@ -160,7 +161,7 @@ mod tests {
     use super::super::operation::of_amd;
     use super::*;
 
-    /// Every opcode of the formats in which loads, stores, waits and branches are.
+    /// Every opcode of the formats that contain loads, stores, waits and branches.
     fn candidates(family: Family) -> Vec<u64> {
         let ops = |format: u64, shift: u32| (0..128).map(move |op| format | op << shift);
         let mut all: Vec<u64> = ops(0xbf80_0000, 16).chain(ops(0xbf80_0f71, 16)).collect();
@@ -198,7 +199,7 @@ mod tests {
         let mut wrong = Vec::new();
         for (family, processor) in targets {
             let all = candidates(family);
-            // The `s_nop`s bring the disassembler back in step after what it does not know.
+            // The `s_nop`s resynchronize the disassembler after an unknown opcode.
             let padded = |code: &u64| [*code, 0xbf80_0000_0000_0000, 0xbf80_0000_bf80_0000];
             let bytes: Vec<_> = all.iter().flat_map(padded).flat_map(u64::to_le_bytes).collect();
             let listing = llvm.list(processor, &bytes, &[0]);

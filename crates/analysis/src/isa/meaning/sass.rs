@@ -5,16 +5,16 @@ use std::ops::Range;
 
 use super::{Kind, Meaning, Operation};
 
-/// `@!P0 LDG.E.64 R2, desc[UR4][R2.64]` in its parts.
+/// An instruction such as `@!P0 LDG.E.64 R2, desc[UR4][R2.64]`, split into its parts.
 pub struct Sass<'a> {
     pub is_predicated: bool,
     opcode: &'a str,
-    /// With the opcode.
+    /// Includes the opcode: `LDG.E.64`.
     modifiers: &'a str,
     operands: &'a str,
 }
 
-/// The two kinds of wait for a result that takes no fixed time.
+/// The two kinds of wait for a variable-latency result.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scoreboard {
     Long,
@@ -71,7 +71,7 @@ impl<'a> Sass<'a> {
         self.modifiers.split('.').any(|it| modifiers.contains(&it))
     }
 
-    /// The scoreboard behind which its result comes, and the registers of that result.
+    /// The scoreboard that tracks the instruction's result, and the registers that receive it.
     pub fn result(&self) -> Option<(Scoreboard, Range<u32>)> {
         let slow = ["MUFU", "S2R", "I2F", "F2I", "F2F", "FRND", "POPC", "FLO", "BREV"];
         let scoreboard = match self.kind() {
@@ -80,7 +80,8 @@ impl<'a> Sass<'a> {
             _ if slow.contains(&self.opcode) => Scoreboard::Short,
             _ => return None,
         };
-        // A predicate may come before it. An address in the first place means there is none.
+        // A predicate may precede the destination. If the first operand is an address, there is no
+        // destination.
         let first = self.operands.split(',').map(str::trim).find(|it| !it.starts_with('P'))?;
         let register = first.strip_prefix('R')?.parse::<u8>().ok().map(u32::from)?;
         Some((scoreboard, register..register + self.width()))
