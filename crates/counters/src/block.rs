@@ -13,7 +13,8 @@ pub struct Block {
     pub slots: u32,
     /// How many instances it has at most, within a die or a shader engine.
     pub instances: Option<u32>,
-    /// Along which it is repeated, from the outermost. `None` where we do not know the block.
+    /// The dimensions along which the block is replicated, outermost first. `None` for an unknown
+    /// block.
     pub dimensions: Option<Vec<Dimension>>,
     /// Whether an instance belongs to a compute unit, so that a small GPU has fewer.
     pub(crate) per_compute_unit: bool,
@@ -22,14 +23,14 @@ pub struct Block {
     pub(crate) accumulators: Option<Accumulators>,
 }
 
-/// The events that add up the value of the slot before their own.
+/// The events that integrate the counter in the preceding slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Accumulators {
     pub low_resolution: u32,
     pub high_resolution: u32,
 }
 
-/// A direction in which a block is repeated.
+/// An axis along which a block is replicated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Dimension {
@@ -45,12 +46,11 @@ pub enum Dimension {
     Instance,
 }
 
-/// A dimension, and how far it reaches on a GPU.
+/// A dimension, and its size on a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Extent {
-    /// Which it is.
     pub name: Dimension,
-    /// Unknown where it depends on a GPU whose [`Shape`] is.
+    /// `None` if the size depends on a part of the GPU's [`Shape`] that is unknown.
     pub size: Option<u32>,
 }
 
@@ -65,7 +65,7 @@ pub struct BlockInstance {
 }
 
 impl Block {
-    /// Its dimensions; all there are, if they are unknown.
+    /// The block's dimensions, or all dimensions if they are unknown.
     pub(crate) fn possible_dimensions(&self) -> &[Dimension] {
         self.dimensions.as_deref().unwrap_or(&Dimension::ALL)
     }
@@ -94,7 +94,7 @@ impl Dimension {
     /// From the outermost to the innermost.
     pub const ALL: [Self; 5] = [Self::Die, Self::Engine, Self::Array, Self::Wgp, Self::Instance];
 
-    /// Our word for it.
+    /// wavetap's name for the dimension.
     pub fn name(self) -> &'static str {
         ["die", "engine", "array", "wgp", "instance"][self as usize]
     }
@@ -123,7 +123,8 @@ impl BlockInstance {
         }
     }
 
-    /// The place of value `index` of an array with these sizes, whose last dimension runs fastest.
+    /// The instance at flat `index` in an array with these sizes, whose last dimension varies
+    /// fastest.
     pub fn in_array(sizes: &[(Dimension, u32)], mut index: u32) -> Self {
         let mut place = Self::default();
         for &(dimension, size) in sizes.iter().rev() {
@@ -133,7 +134,7 @@ impl BlockInstance {
         place
     }
 
-    /// The same place, with 0 along every other dimension.
+    /// Keeps the indices along `dimensions`, and sets the others to 0.
     pub(crate) fn keeping(mut self, dimensions: &[Dimension]) -> Self {
         for dimension in Dimension::ALL.into_iter().filter(|each| !dimensions.contains(each)) {
             *self.along(dimension) = 0;

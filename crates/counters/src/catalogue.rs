@@ -10,9 +10,9 @@ use crate::{Block, Counter, Definition, Dimension, Event, Extent, NameError, Sha
 
 /// The counters of one architecture, and the blocks that count them.
 ///
-/// Besides those that it lists, it resolves these for every hardware counter `X`: `X_sum`, `X_avr`,
-/// `X_min` and `X_max` over all instances, `X[n]` for one instance, counted on from die to die, and
-/// `X_ACCUM` for its integral over time.
+/// Besides the listed counters, it resolves these names for every hardware counter `X`: `X_sum`,
+/// `X_avr`, `X_min` and `X_max` over all instances, `X[n]` for one instance, numbered across all
+/// dies, and `X_ACCUM` for its integral over time.
 #[derive(Clone, Debug, Default)]
 pub struct Catalogue {
     pub(crate) arch: String,
@@ -24,7 +24,7 @@ pub struct Catalogue {
     pub(crate) left_out: Vec<(String, String)>,
 }
 
-/// What holds for all GPUs of an architecture that has several compute dies.
+/// The die layout that all GPUs of a multi-die architecture share.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Dies {
     pub most: u32,
@@ -48,7 +48,8 @@ impl Catalogue {
         Ok(catalogue.with_shape(Shape::default()))
     }
 
-    /// The same for one GPU, which gives sizes to the dimensions and values to `CU_NUM` and the like.
+    /// Specializes the catalogue for one GPU, which gives sizes to the dimensions and values to
+    /// `CU_NUM` and the like.
     pub fn with_shape(mut self, mut shape: Shape) -> Self {
         shape.dies = shape.dies.or(match self.dies {
             Some(dies) => shape.shader_engines.map(|engines| engines.div_ceil(dies.engines_each)),
@@ -58,7 +59,6 @@ impl Catalogue {
         self
     }
 
-    /// The processor that it is for.
     pub fn arch(&self) -> &str {
         &self.arch
     }
@@ -73,17 +73,17 @@ impl Catalogue {
         self.counters.get(name)
     }
 
-    /// Where a counter is among [`Catalogue::counters`].
+    /// The index of a counter in [`Catalogue::counters`].
     pub fn position(&self, name: &str) -> Option<usize> {
         self.counters.get_index_of(name)
     }
 
-    /// Whether a counter is defined by a file of ROCm's rather than by ours.
+    /// Whether a counter's definition comes from ROCm's files rather than ours.
     pub fn is_from_rocm(&self, name: &str) -> bool {
         self.from_rocm.contains(name)
     }
 
-    /// The definitions in ROCm's file that make no sense, each with the reason.
+    /// The invalid definitions in ROCm's file, each with the reason.
     pub fn left_out(&self) -> &[(String, String)] {
         &self.left_out
     }
@@ -98,17 +98,17 @@ impl Catalogue {
         self.blocks.values()
     }
 
-    /// The block of this name.
     pub fn block(&self, name: &str) -> Option<&Block> {
         self.blocks.get(name)
     }
 
-    /// What must be counted in one pass for `name`. An accumulator comes right after its level.
+    /// The events that must be counted in one pass for `name`. An accumulator comes right after the
+    /// level counter that it integrates.
     pub fn events(&self, name: &str) -> Result<Vec<Event>, NameError> {
         Ok(self.resolve(name)?.events())
     }
 
-    /// The event that `name` is, unless it is computed from events.
+    /// The event behind `name`, or `None` if `name` is computed from events.
     pub fn event(&self, name: &str) -> Result<Option<Event>, NameError> {
         Ok(match self.resolve(name)?.kind {
             Kind::Event(event) | Kind::Integral { accumulator: event, .. } => Some(event),
@@ -121,7 +121,8 @@ impl Catalogue {
         Some(self.resolve(name).ok()?.to_expr())
     }
 
-    /// The dimensions along which `name` has values: none for a single value, `None` if unknown.
+    /// The dimensions along which `name` has values. Empty for a single value, and `None` if
+    /// unknown.
     pub fn extents(&self, name: &str) -> Option<Vec<Extent>> {
         let term = self.resolve(name).ok()?;
         let events = term.events();
@@ -153,7 +154,8 @@ impl Catalogue {
         self.counters.insert(counter.name.clone(), counter);
     }
 
-    /// Gives each derived counter its block and type, and takes out those that make no sense.
+    /// Gives each derived counter its block and type. Removes and returns those that cannot be
+    /// resolved.
     pub(crate) fn complete(&mut self) -> Vec<(String, NameError)> {
         self.counters.sort_by(|_, a, _, b| a.is_derived().cmp(&b.is_derived()));
         let derived = self.counters().filter(|c| matches!(c.definition, Definition::Formula(_)));

@@ -11,20 +11,18 @@ pub struct Counter {
     pub name: String,
     /// The part of the GPU that counts it. A derived counter that needs several has none.
     pub block: Option<String>,
-    /// What one count stands for. Empty where that is unknown.
+    /// What one count stands for. Empty if unknown.
     pub unit: String,
-    /// What it counts.
     pub description: String,
     /// Whether its value can have a fraction.
     pub floating: bool,
-    /// Where its value comes from.
     pub definition: Definition,
 }
 
 /// Where the value of a [`Counter`] comes from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Definition {
-    /// From this event of its block.
+    /// The number of a hardware event in the counter's block.
     Event(u32),
     /// From other counters.
     Formula(Expr),
@@ -55,7 +53,7 @@ pub struct Event {
     pub integrates: Option<String>,
 }
 
-/// What two names for one [`Event`] have in common.
+/// Identifies an [`Event`] regardless of its name.
 pub(crate) type EventKey = (String, u32, Option<String>);
 
 impl Event {

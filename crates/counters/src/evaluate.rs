@@ -1,4 +1,4 @@
-//! From what the hardware counted to the value of a counter.
+//! Computes the value of a counter from the hardware's event counts.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -18,7 +18,7 @@ enum Reading {
 }
 
 impl Readings {
-    /// Adds the count of one instance. Counts at one place are summed.
+    /// Adds the count of one instance. Counts for the same instance are summed.
     pub fn add(&mut self, event: &Event, place: BlockInstance, value: f64) {
         match self.0.entry(event.key()).or_insert(Reading::Each(Vec::new())) {
             Reading::Each(values) => values.push((place, value)),
@@ -26,11 +26,12 @@ impl Readings {
         }
     }
 
-    /// Adds the counts of an event as aqlprofile lists them: die by die, and on each by the
-    /// block's index. `extents` has how many there are of those two.
+    /// Adds the counts of an event in aqlprofile's order: by die, and within a die by block index.
+    /// `extents` has the number of dies and of block indices.
     pub fn add_listed(&mut self, event: &Event, extents: [u32; 2], counts: &[u64]) {
         let [dies, indices] = extents.map(|extent| extent.max(1));
-        // Formulas fold engines, arrays and processors together, so one number does for them.
+        // Formulas reduce engines, arrays and workgroup processors together, so one index covers
+        // all three.
         let engines = (counts.len() as u32 / dies / indices).max(1);
         for (count, position) in counts.iter().zip(0..) {
             let place = BlockInstance {
@@ -43,7 +44,7 @@ impl Readings {
         }
     }
 
-    /// Gives the count of each instance of an event, in place of what it had.
+    /// Sets the count of each instance of an event, replacing earlier counts.
     pub fn set_each(
         &mut self,
         event: &Event,
@@ -52,28 +53,28 @@ impl Readings {
         self.0.insert(event.key(), Reading::Each(values.into_iter().collect()));
     }
 
-    /// Gives an event's count over all its instances. That serves every formula that sums them.
+    /// Sets an event's total over all instances, which is enough for any formula that sums them.
     pub fn set_total(&mut self, event: &Event, total: f64) {
         self.0.insert(event.key(), Reading::Total(total));
     }
 }
 
-/// Why a counter has no value. It is never taken for 0.
+/// Why a counter has no value. A missing value is never treated as 0.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NotMeasured {
-    /// It is no counter.
+    /// The name is not a counter.
     #[error(transparent)]
     Name(#[from] NameError),
-    /// An event that it needs was not read, or not in the instances that it needs.
+    /// A required event, or a required instance of it, was not read.
     #[error("{0} was not counted")]
     Missing(String),
-    /// It needs single instances, of which only the sum is known.
+    /// The formula needs individual instances, but only their sum is known.
     #[error("it needs the value of each instance, and only their sum was given")]
     OnlyTotal,
-    /// It needs a size of the GPU that the catalogue was not given.
+    /// The formula needs a size of the GPU that the catalogue was not given.
     #[error("the GPU's {0} is unknown")]
     UnknownSize(&'static str),
-    /// As for the hit rate of a cache that had no requests.
+    /// For example, the hit rate of a cache that had no requests.
     #[error("its formula divides by zero")]
     DivisionByZero,
 }
@@ -96,7 +97,7 @@ impl Catalogue {
         }
     }
 
-    /// The value of `name` at each place along [`Catalogue::extents`].
+    /// The value of `name` for each instance along [`Catalogue::extents`].
     pub fn evaluate(
         &self,
         name: &str,
@@ -171,7 +172,7 @@ impl Values {
     }
 }
 
-/// Folds the values that share a place along the dimensions of `term`.
+/// Reduces the values that have the same indices along the dimensions of `term`.
 fn gather(
     values: impl IntoIterator<Item = (BlockInstance, Value)>,
     term: &Term,
@@ -205,7 +206,7 @@ fn combine(
     };
     let is_scalar = |side: usize| terms[side].dimensions.is_empty();
     let is_sum = matches!(operator, Operator::Add | Operator::Subtract);
-    // A total stays one only where the operator and the sum over instances can change places.
+    // A total can be used only if the operator commutes with the sum over instances.
     let total = match sides {
         [Values::Each(left), Values::Each(right)] => {
             let most = terms[0].dimensions.len().max(terms[1].dimensions.len());

@@ -6,7 +6,7 @@ pub struct Product {
     /// Such as `MI300X`.
     pub name: &'static str,
     arch: &'static str,
-    /// Whether it stands for any GPU of its architecture that is not known otherwise.
+    /// Whether this is the fallback for unrecognized GPUs of its architecture.
     is_usual: bool,
     figures: [Option<f64>; PROPERTIES.len()],
 }

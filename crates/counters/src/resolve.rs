@@ -6,27 +6,19 @@ use crate::expr::{Argument, Expr, ListItem, Operator};
 use crate::term::{Fold, Kind, PROPERTIES, Term};
 use crate::{Block, Catalogue, Definition, Dimension, Event};
 
-/// How deep and how large a formula may be with all that it names written out.
+/// The limits on a formula's depth and size once all names in it are expanded.
 const MAX_DEPTH: usize = 160;
 const MAX_NODES: usize = 4096;
 
-/// Why a name is no counter of a [`Catalogue`].
+/// Why a name is not a counter of a [`Catalogue`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NameError {
-    /// Nothing has that name.
     #[error("there is no counter {0:?}")]
     Unknown(String),
     /// `X[n]` lies outside the block.
-    #[error("{name} has instances 0 to {}, and no {instance}", count - 1)]
-    NoInstance {
-        /// The hardware counter.
-        name: String,
-        /// What was asked for.
-        instance: u32,
-        /// How many there are.
-        count: u32,
-    },
-    /// Its formula makes no sense.
+    #[error("{name} has instances 0 to {}, but not {instance}", count - 1)]
+    NoInstance { name: String, instance: u32, count: u32 },
+    /// The counter's formula is invalid.
     #[error("{0}")]
     BadFormula(String),
 }
@@ -86,7 +78,9 @@ impl Resolver<'_> {
     fn term(&mut self, expr: &Expr) -> Resolved {
         (self.depth, self.nodes) = (self.depth + 1, self.nodes + 1);
         if self.depth > MAX_DEPTH || self.nodes > MAX_NODES {
-            return bad(format!("written out, it is over {MAX_DEPTH} deep or {MAX_NODES} long"));
+            return bad(format!(
+                "when expanded, it is over {MAX_DEPTH} levels deep or {MAX_NODES} terms long"
+            ));
         }
         let term = match expr {
             Expr::Number(number) => Ok(Term::scalar(Kind::Number(*number))),
@@ -113,7 +107,7 @@ impl Resolver<'_> {
             && let Definition::Formula(formula) = &counter.definition
         {
             if self.open.contains(&name) {
-                return bad(format!("{name} is defined by itself"));
+                return bad(format!("{name} is defined in terms of itself"));
             }
             self.open.push(&counter.name);
             let term = self.term(formula);
@@ -195,7 +189,7 @@ fn counted(kind: Kind, block: &Block) -> Term {
     Term { kind, dimensions: block.possible_dimensions().to_vec() }
 }
 
-/// An operand with fewer dimensions is repeated along the others.
+/// An operand with fewer dimensions is broadcast along the others.
 fn binary(operator: Operator, left: Term, right: Term) -> Resolved {
     let covers = |a: &Term, b: &Term| b.dimensions.iter().all(|each| a.dimensions.contains(each));
     let dimensions = match (covers(&left, &right), covers(&right, &left)) {
@@ -213,7 +207,8 @@ fn reduce(operand: Term, fold: Fold, over: &[Dimension]) -> Term {
 
 type Chosen = Vec<(Dimension, Vec<RangeInclusive<u32>>)>;
 
-/// A dimension of which one index is chosen is gone. One that the operand lacks has just index 0.
+/// Selecting a single index removes that dimension. A dimension that the operand lacks has only
+/// index 0.
 fn select(operand: Term, mut chosen: Chosen) -> Resolved {
     for (dimension, indices) in &chosen {
         let has_it = operand.dimensions.contains(dimension);

@@ -6,20 +6,20 @@ use crate::catalogue::processor;
 use crate::installed::{self, DefinitionsError, Installed};
 use crate::{Catalogue, Shape, UnknownArch, builtin, nvidia};
 
-/// Our own definitions, which is the default, and perhaps those of a ROCm.
+/// Our own definitions, which are the default, and optionally those of a ROCm installation.
 #[derive(Debug, Default)]
 pub struct Sources {
     rocm: Option<Installed>,
-    /// Whether a name that both have is as ROCm defines it.
+    /// Whether ROCm's definition wins if both define a name.
     rocm_prevails: bool,
-    /// Why the definitions of the installed ROCm are not used, if it has some that are not.
+    /// Why the installed ROCm's definitions could not be read, if it has any.
     pub problem: Option<DefinitionsError>,
 }
 
 /// Why a GPU has no catalogue.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NoCounters {
-    /// Neither we nor the ROCm at hand know it.
+    /// Neither we nor the installed ROCm know the architecture.
     #[error(transparent)]
     UnknownArch(#[from] UnknownArch),
     /// The vendor's library is missing, or refused.
@@ -28,7 +28,7 @@ pub enum NoCounters {
 }
 
 impl Sources {
-    /// Ours, and those that the ROCm at `ROCM_PATH` or `/opt/rocm` has besides.
+    /// Our definitions, plus any others that the ROCm at `ROCM_PATH` or `/opt/rocm` has.
     pub fn discover() -> Self {
         let root = wavetap_topology::rocm_roots().next();
         match root.and_then(|root| installed::find(&root)).map(|file| Installed::read(&file)) {
@@ -37,7 +37,7 @@ impl Sources {
         }
     }
 
-    /// Those in a file or in a ROCm's folder, and ours where they have no such name.
+    /// The definitions in a file or a ROCm folder, plus ours for the names that it lacks.
     pub fn with_definitions(path: &Path) -> Result<Self, DefinitionsError> {
         let file = match path.is_dir() {
             true => installed::find(path).ok_or(DefinitionsError::NothingIn(path.to_owned()))?,
@@ -46,12 +46,13 @@ impl Sources {
         Ok(Self { rocm: Some(Installed::read(&file)?), rocm_prevails: true, problem: None })
     }
 
-    /// The file of ROCm's that is used.
+    /// The ROCm definition file in use.
     pub fn file(&self) -> Option<&Path> {
         self.rocm.as_ref().map(|rocm| rocm.path.as_path())
     }
 
-    /// The counters of a processor such as `gfx942` or `sm_90`. No other's ever stand in for them.
+    /// The counters of a processor such as `gfx942` or `sm_90`. Another processor's counters are
+    /// never substituted.
     pub fn catalogue(&self, arch: &str) -> Result<Catalogue, NoCounters> {
         if nvidia::is_nvidia(arch) {
             return nvidia::catalogue(arch).map_err(|error| NoCounters::Vendor(error.to_string()));

@@ -5,11 +5,11 @@ use std::ops::RangeInclusive;
 use crate::expr::{Argument, Expr, ListItem, Operator};
 use crate::{Dimension, Event, Shape};
 
-/// A formula over events, which is known to make sense.
+/// A validated formula over events.
 #[derive(Debug)]
 pub(crate) struct Term {
     pub kind: Kind,
-    /// Along which it has values, from the outermost.
+    /// The dimensions along which it has values, outermost first.
     pub dimensions: Vec<Dimension>,
 }
 

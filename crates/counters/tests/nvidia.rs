@@ -125,8 +125,6 @@ fn sets_and_full_names_are_planned_without_cupti() {
     let roofline = planned(&ampere, &["roofline"]).unwrap();
     assert!(roofline.iter().any(|name| name == "dram__bytes_read.sum"));
     assert!(roofline.iter().all(|name| !name.contains("fp8")));
-    assert!(
-        planned(&ampere, &["dram__bytes"]).unwrap_err().to_string().contains("give it an ending")
-    );
+    assert!(planned(&ampere, &["dram__bytes"]).unwrap_err().to_string().contains("add a suffix"));
     assert!(ampere.sets().iter().any(|set| set.name == "speed-of-light"));
 }

@@ -17,7 +17,7 @@ struct Entry {
 #[derive(Default)]
 struct Glossary {
     by_name: HashMap<&'static str, Entry>,
-    /// With what stands before and after the `*`.
+    /// Entries whose name has a `*`, with the prefix and the suffix around it.
     patterns: Vec<((&'static str, &'static str), Entry)>,
 }
 

@@ -1,4 +1,4 @@
-//! The language of formulas. It gives a tree and no meaning: each user knows its own functions.
+//! The formula language. It only builds a syntax tree: each caller defines its own functions.
 //!
 //! ```text
 //! sum      = product { ("+" | "-") product }
@@ -9,7 +9,8 @@
 //! range    = integer [ ":" integer ]
 //! ```
 //!
-//! A name is letters, digits, `_` and `.`, and may start with `$`. Operators group from left to right.
+//! A name is letters, digits, `_` and `.`, and may start with `$`. Operators group from left to
+//! right.
 
 mod display;
 mod parse;
@@ -33,19 +34,11 @@ pub enum Expr {
     /// `-x`.
     Negate(Box<Expr>),
     /// `left + right` and the like.
-    Binary {
-        /// What is done.
-        operator: Operator,
-        /// The first operand.
-        left: Box<Expr>,
-        /// The second operand.
-        right: Box<Expr>,
-    },
+    Binary { operator: Operator, left: Box<Expr>, right: Box<Expr> },
     /// `reduce(x, sum, [DIMENSION_XCC])`. A keyword such as `sum` is an [`Expr::Name`].
     Call {
         /// The function's name as it was written.
         function: String,
-        /// What it is given.
         arguments: Vec<Argument>,
     },
 }
@@ -53,17 +46,12 @@ pub enum Expr {
 /// One of the four operators.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operator {
-    /// `+`
     Add,
-    /// `-`
     Subtract,
-    /// `*`
     Multiply,
-    /// `/`
     Divide,
 }
 
-/// What a function is given.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Argument {
     /// A formula or a keyword.

@@ -8,27 +8,27 @@ use super::{Argument, Expr, ListItem, Operator};
 /// How deep parentheses, calls and signs may nest.
 pub const MAX_NESTING: usize = 64;
 
-/// How many operands a formula may have. A long sum is a deep tree, so this too bounds recursion.
+/// How many operands a formula may have. A long sum is a deep tree, so this also bounds recursion.
 pub const MAX_OPERANDS: usize = 512;
 
 /// Why text is not a formula.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ParseError {
-    /// Something else stands where the grammar wants `expected`.
+    /// The text has `found` where the grammar requires `expected`.
     #[error("at character {position}: expected {expected}, found {found}")]
     Unexpected {
         /// Counted from 1.
         position: usize,
-        /// What would have been right.
         expected: &'static str,
-        /// What is there.
         found: String,
     },
     /// See [`MAX_NESTING`].
-    #[error("it is nested more than {MAX_NESTING} deep; give a part of it a name of its own")]
+    #[error(
+        "it is nested more than {MAX_NESTING} deep; move part of it into a separate definition"
+    )]
     TooDeep,
     /// See [`MAX_OPERANDS`].
-    #[error("it has more than {MAX_OPERANDS} operands; give a part of it a name of its own")]
+    #[error("it has more than {MAX_OPERANDS} operands; move part of it into a separate definition")]
     TooLong,
 }
 

@@ -1,4 +1,4 @@
-//! The counter definitions that come with ROCm, in each form that they have had.
+//! Reads the counter definitions that come with ROCm, in each format that ROCm has used.
 
 mod rewrite;
 mod xml;
@@ -16,7 +16,8 @@ use crate::{Block, Catalogue, Counter, Definition, builtin};
 const MAX_MEBIBYTES: u64 = 8;
 const MAX_ENTRIES: usize = 20_000;
 
-/// Within a ROCm, the newest first: rocprofiler-sdk's, rocprofv2's, rocprof's.
+/// The folders to search within a ROCm installation, newest profiler first: rocprofiler-sdk,
+/// rocprofv2, rocprof.
 const FOLDERS: [&str; 5] = [
     "",
     "share/rocprofiler-sdk",
@@ -28,7 +29,7 @@ const FILES: [&str; 4] =
     ["counter_defs.yaml", "config.yaml", "derived_counters.xml", "metrics.xml"];
 
 /// Slots that are the same on every GPU that aqlprofile knows (`gfxip/*/*_block_info.h`), or the
-/// fewest that any has. Another block is planned as if it had one.
+/// fewest that any has. Any other block is assumed to have one slot.
 const SLOTS: [(&[&str], u32); 4] = [
     (&["SQ", "SQG"], 8),
     (&["SPI"], 6),
@@ -39,16 +40,14 @@ const SLOTS: [(&[&str], u32); 4] = [
 /// Why a path gives no definitions.
 #[derive(Debug, thiserror::Error)]
 pub enum DefinitionsError {
-    /// The system refused it.
     #[error("cannot read {}: {}", .0.display(), .1)]
     Unreadable(PathBuf, io::Error),
-    /// No file of definitions is this large.
     #[error("{} is over {MAX_MEBIBYTES} MiB or {MAX_ENTRIES} entries, too large to be counter definitions", .0.display())]
     TooLarge(PathBuf),
-    /// The folder is neither a ROCm nor holds one of its files.
-    #[error("{} has none of {}, nor is it a ROCm with a profiler", .0.display(), FILES.join(", "))]
+    /// The folder is not a ROCm installation, and has no definition file.
+    #[error("{} has none of {}, and is not a ROCm installation with a profiler", .0.display(), FILES.join(", "))]
     NothingIn(PathBuf),
-    /// It is damaged, or something else.
+    /// The file is damaged, or is not a definition file.
     #[error("{} does not hold ROCm's counter definitions: {}", .0.display(), .1)]
     Malformed(PathBuf, String),
 }
@@ -75,11 +74,12 @@ struct Entry {
     block: Option<String>,
     event: Option<String>,
     formula: Option<String>,
-    /// Whether it is offered to every architecture, so that some lack what it needs.
+    /// Whether the entry applies to every architecture, including some that lack the counters it
+    /// needs.
     is_global: bool,
 }
 
-/// The file of definitions in a ROCm, or directly in `folder`.
+/// The definition file in the ROCm installation at `folder`, or directly in `folder`.
 pub(crate) fn find(folder: &Path) -> Option<PathBuf> {
     let paths = FOLDERS.iter().flat_map(|inner| FILES.map(|file| folder.join(inner).join(file)));
     paths.into_iter().find(|path| path.is_file())
@@ -119,7 +119,8 @@ impl Installed {
             }
             Content::Xml(files) => (files.entries(arch), files.is_rocprofs()),
         };
-        // Of two with one name, the later holds. Formulas are read once all events are known.
+        // If two entries have the same name, the later one wins. Formulas are read once all events
+        // are known.
         let mut entries: IndexMap<_, _> = entries.into_iter().map(|e| (&*e.name, e)).collect();
         entries.retain(|name, _| replace || catalogue.get(name).is_none());
         entries.sort_by(|_, a, _, b| a.formula.is_some().cmp(&b.formula.is_some()));
@@ -146,7 +147,7 @@ impl Entry {
     fn to_counter(&self, catalogue: &Catalogue, sums_by_itself: bool) -> Result<Counter, String> {
         if self.name.is_empty() || !self.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         {
-            return Err("a name has only letters, digits and _".to_owned());
+            return Err("a name may contain only letters, digits and _".to_owned());
         }
         let definition = match (&self.formula, &self.block, &self.event) {
             (Some(formula), ..) => {
@@ -154,7 +155,7 @@ impl Entry {
                 Definition::Formula(rewrite::make_explicit(formula, catalogue, sums_by_itself))
             }
             (None, Some(_), Some(event)) => Definition::Event(
-                event.trim().parse().map_err(|_| format!("its event {event:?} is no number"))?,
+                event.trim().parse().map_err(|_| format!("its event {event:?} is not a number"))?,
             ),
             _ => return Err("it has neither a block and an event nor a formula".to_owned()),
         };

@@ -1,4 +1,4 @@
-//! Writes out what the formulas of ROCm's older profilers leave unsaid.
+//! Makes the implicit sums and integrals in the formulas of ROCm's older profilers explicit.
 
 use crate::expr::{Argument, Expr, ListItem};
 use crate::resolve::{accumulator_suffix, suffix_formula};

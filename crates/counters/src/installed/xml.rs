@@ -1,6 +1,6 @@
 //! `metrics.xml` with `gfx_metrics.xml`, and `derived_counters.xml` with `basic_counters.xml`.
 //!
-//! No XML parser takes them: they have no root, values without quotes, and lines that start with `#`.
+//! No XML parser accepts them: they have no root, unquoted values, and lines that start with `#`.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -10,7 +10,7 @@ use super::{DefinitionsError, Entry, read_text};
 /// rocprof's files include one other.
 const MAX_FILES: usize = 16;
 
-/// rocprof puts the kernel's time there itself. Its formula is a stand-in, `1`.
+/// rocprof fills in the kernel's duration itself. The formula in the file is a placeholder, `1`.
 const NOT_A_COUNTER: &str = "KERNEL_DURATION";
 
 /// The sections of some files, included ones first.
@@ -23,8 +23,8 @@ pub(super) struct Files {
 #[derive(Debug)]
 struct Section {
     name: String,
-    /// An earlier section of the same file. One of that name in another file is not meant: gfx90a
-    /// inherits the formulas of gfx9, but has other events.
+    /// The index of an earlier section in the same file. A section of that name in another file
+    /// does not count: gfx90a inherits the formulas of gfx9, but has other events.
     base: Option<usize>,
     entries: Vec<Entry>,
 }
@@ -59,12 +59,12 @@ impl Files {
         !entries.filter_map(|entry| entry.formula.as_ref()).any(|text| text.contains("reduce("))
     }
 
-    /// The entries for `arch`. Of two with one name, the later holds.
+    /// The entries for `arch`. If two have the same name, the later one wins.
     pub fn entries(&self, arch: &str) -> Vec<&Entry> {
         let named = |name: &str| -> Vec<_> {
             (0..self.sections.len()).filter(|at| self.sections[*at].name == name).collect()
         };
-        // The first GPU of its family has no section under its own name.
+        // gfx900, the first GPU of its family, has no section under its own name.
         let own = Some(named(arch)).filter(|own| !own.is_empty());
         let Some(own) = own.or_else(|| (arch == "gfx900").then(|| named("gfx9"))) else {
             return Vec::new();

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::Entry;
 
-/// The parser's time grows with the square of this, and it has no limit of its own.
+/// The YAML parser's time is quadratic in the nesting depth, and it has no limit of its own.
 const MAX_BRACKETS: usize = 128;
 
 /// From ROCm 7 on: a list of counters under a heading.

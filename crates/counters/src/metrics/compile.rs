@@ -65,20 +65,20 @@ struct Compiler<'a> {
     normalization: Normalization,
     property: &'a dyn Fn(&str) -> Option<f64>,
     program: Program,
-    /// The places of what the program has already.
+    /// The indices of the steps, inputs and series that the program already has.
     steps: HashMap<Step, usize>,
     inputs: HashMap<Input, usize>,
     series: HashMap<usize, usize>,
 }
 
-/// How a formula is read, by what stands around it.
+/// How a subformula is compiled, which depends on the enclosing expression.
 #[derive(Clone, Copy)]
 struct Context<'e> {
     part: Part,
     divide: Function,
-    /// The counters of the whole metric, if they are to be of one pass.
+    /// The counters of the whole metric, if they should be read from the same pass.
     together: &'e [String],
-    /// The level that the formula divides.
+    /// The integrated level counter (`X_ACCUM`) that this subformula is the divisor of.
     level: Option<&'e str>,
 }
 
@@ -283,7 +283,8 @@ impl Compiler<'_> {
         }
     }
 
-    /// Adds what a step rests on. Of alternatives, that is the first.
+    /// Collects the inputs and properties that a step depends on. For `first(a, b)`, only those of
+    /// `a`.
     fn trace(&self, step: usize, inputs: &mut Vec<usize>, properties: &mut Vec<String>) {
         match &self.program.steps[step].0 {
             Step::Property(name) if !properties.contains(name) => properties.push(name.clone()),
@@ -300,7 +301,7 @@ impl Compiler<'_> {
     }
 }
 
-/// The place of `item` in `list`, to which it is added if it is new.
+/// The index of `item` in `list`, to which it is added if it is new.
 fn place_in<T>(list: &mut Vec<T>, places: &mut HashMap<T, usize>, item: T) -> usize
 where
     T: Clone + Eq + std::hash::Hash,

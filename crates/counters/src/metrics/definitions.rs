@@ -125,7 +125,7 @@ fn metric(line: &'static str, table: &'static str) -> Result<Metric, String> {
     Ok(metric)
 }
 
-/// A metric that repeats another, with what it leaves open taken from that.
+/// If a metric is an alias of another, fills in its empty name, unit and peak from the original.
 fn completed(metric: &Metric, set: &MetricSet) -> Metric {
     let mut metric = metric.clone();
     let Expr::Name { name, .. } = &metric.formula else { return metric };

@@ -15,7 +15,7 @@ pub struct Description {
 }
 
 impl MetricSet {
-    /// The description of one of its metrics, or that of the metric that this one repeats.
+    /// The description of a metric, or of the original if the metric is an alias.
     pub fn describe(&self, metric: &Metric) -> Description {
         let mut lines = FILE.lines().filter(|line| !line.starts_with('#'));
         let own = lines.find_map(|line| {

@@ -1,4 +1,4 @@
-//! A metric's formula, for people.
+//! A metric's formula, as shown to the user.
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -9,11 +9,11 @@ use crate::expr::{Argument, Expr};
 /// How a metric is worked out for one dispatch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Formula {
-    /// Its value.
     pub formula: String,
     /// The most that the hardware can do.
     pub peak_formula: Option<String>,
-    /// The name and the formula of each term or other metric in those two, and in each other.
+    /// The name and formula of each term or metric that the two formulas use, directly or
+    /// indirectly.
     pub terms: Vec<(String, String)>,
 }
 

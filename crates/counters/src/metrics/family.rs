@@ -1,6 +1,6 @@
 //! Which processors a `for` line of the definitions covers.
 
-/// A processor, and its place in a family.
+/// A processor, with its family and generation.
 #[derive(Clone, Copy)]
 pub(super) struct Target<'a> {
     arch: &'a str,
@@ -28,7 +28,8 @@ impl<'a> Target<'a> {
         Some(Self { arch, family, generation })
     }
 
-    /// Whether it is among `amd`, `cdna`, `cdna3`, `cdna2-4` or `gfx942`.
+    /// Whether `word` covers this processor. Words look like `amd`, `cdna`, `cdna3`, `cdna2-4` or
+    /// `gfx942`.
     pub fn is(self, word: &str) -> bool {
         let within = |range: &str| {
             let (first, last) = range.split_once('-').unwrap_or((range, range));

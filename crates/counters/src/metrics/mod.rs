@@ -25,7 +25,8 @@ pub use explanation::Formula;
 pub use needs::{Need, needs};
 pub use program::{Input, LaunchFact, Output, Pairing, Part, Program, Value, Workspace};
 
-/// The property of a GPU whose counters may be named after metrics and terms, and then hold their values.
+/// A GPU property that says the profile may hold precomputed values, as counters named after
+/// metrics and terms.
 pub const PRECOMPUTED: &str = "metrics_precomputed";
 
 /// The metrics of one architecture.
@@ -45,7 +46,7 @@ pub struct Metric {
     pub panel: &'static str,
     /// The id of its table.
     pub table: &'static str,
-    /// What it is, read under the title of its table.
+    /// The display name, which relies on the title of its table for context.
     pub name: &'static str,
     /// Its unit, before normalisation.
     pub unit: &'static str,
@@ -57,17 +58,18 @@ pub struct Metric {
     pub formula: Expr,
     /// The most that the hardware can do.
     pub peak: Option<Expr>,
-    /// How many times its peak it can truly reach.
+    /// The largest possible value, as a multiple of the peak.
     pub most: f64,
     /// Whether 0 is impossible.
     pub positive: bool,
-    /// If it can limit a kernel: the unit that it measures, and what a sentence calls it.
+    /// If the metric can limit a kernel: the hardware unit that it measures, and its name in a
+    /// verdict.
     pub limit: Option<(Unit, &'static str)>,
     /// Whether it leaves out the compute units that had no work.
     pub while_active: bool,
-    /// Whether it is among the few that are shown unasked.
+    /// Whether it is one of the key metrics that are shown by default.
     pub is_key: bool,
-    /// Whether it is an amount, of which a long dispatch does not weigh more than a short one.
+    /// Whether it is a count, whose mean is not weighted by duration.
     pub is_count: bool,
     /// Whether it is evaluated for each L2 channel.
     pub per_channel: bool,
@@ -75,7 +77,7 @@ pub struct Metric {
     pub spread: bool,
     /// Whether it is given as a whole number.
     pub whole: bool,
-    /// What its reader should know.
+    /// A note that is shown with the value.
     pub note: Option<&'static str>,
 }
 
@@ -105,7 +107,6 @@ pub enum Unit {
 }
 
 impl Unit {
-    /// Whether it is a level of memory.
     pub fn is_memory(self) -> bool {
         self >= Self::Lds
     }
@@ -161,14 +162,13 @@ impl MetricSet {
         Some(definitions::read(target).expect("the tests read the definitions of every family"))
     }
 
-    /// The metric with this id.
     pub fn get(&self, id: &str) -> Option<&Metric> {
         self.metrics.iter().find(|metric| &*metric.id == id)
     }
 }
 
 impl Metric {
-    /// One with no options.
+    /// A metric with no options.
     fn new(id: Arc<str>, name: &'static str, formula: Expr) -> Self {
         Self {
             id,
@@ -193,7 +193,7 @@ impl Metric {
         }
     }
 
-    /// Whether a dispatch weighs by its duration in the metric's value.
+    /// Whether the metric's mean is weighted by the duration of each dispatch.
     pub fn is_weighed(&self, normalization: Normalization) -> bool {
         !(self.is_count || self.normalized && normalization == Normalization::PerKernel)
     }
@@ -218,10 +218,9 @@ impl Metric {
 }
 
 impl Normalization {
-    /// All four.
     pub const ALL: [Self; 4] = [Self::PerKernel, Self::PerWave, Self::PerCycle, Self::PerSecond];
 
-    /// What it counts for: `kernel`, `wave`, `cycle` or `second`.
+    /// The unit's denominator: `kernel`, `wave`, `cycle` or `second`.
     pub fn word(self) -> &'static str {
         match self {
             Self::PerKernel => "kernel",

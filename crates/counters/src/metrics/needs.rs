@@ -1,16 +1,15 @@
-//! The counters that each metric needs, for whoever plans passes.
+//! The counters that each metric needs, for planning passes.
 
 use std::sync::Arc;
 
 use super::family::Target;
 use super::{Input, MetricSet, Normalization, Pairing, Part};
 
-/// The counters of one metric. It is truest where they are all of one pass.
+/// The counters of one metric. The metric is most accurate if they all come from one pass.
 #[derive(Clone, Debug)]
 pub struct Need {
     /// The metric's id.
     pub id: Arc<str>,
-    /// Its name.
     pub name: &'static str,
     /// The id of its panel.
     pub panel: &'static str,

@@ -1,4 +1,5 @@
-//! Formulas as one list of steps, in which each subterm stands once, run over whole columns.
+//! Formulas compiled to one list of steps with common subexpressions shared, and run over whole
+//! columns.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +10,7 @@ pub struct Program {
     pub inputs: Vec<Input>,
     /// One for each metric that it was compiled for.
     pub outputs: Vec<Output>,
-    /// Each comes after those that it uses.
+    /// Each step comes after the steps that it uses.
     pub(super) steps: Vec<(Step, Stage)>,
     /// The step of each series.
     pub(super) series: Vec<usize>,
@@ -24,7 +25,7 @@ pub enum Input {
         name: String,
         /// Which of its instances.
         part: Part,
-        /// It should be read from a pass that has these counters too, if there is one.
+        /// Prefer a pass that also has these counters.
         beside: Vec<String>,
     },
     /// A figure of the dispatch itself.
@@ -48,7 +49,7 @@ impl Input {
 pub enum Pairing {
     /// An integrated level and the count that divides it, as in rocprof-compute.
     Levels,
-    /// All those of a metric.
+    /// All counters of a metric.
     Metrics,
 }
 
@@ -57,7 +58,7 @@ pub enum Pairing {
 pub enum Part {
     /// All together.
     Total,
-    /// The same, from the columns of single channels if there are any.
+    /// All instances, summed from the per-channel columns if there are any.
     AllChannels,
     /// One L2 channel.
     Channel(u32),
@@ -91,11 +92,11 @@ pub struct Output {
     pub value: Value,
     /// Its peak, if it has one and the GPU's properties give it.
     pub peak: Option<f64>,
-    /// The places in [`Program::inputs`] of what it reads.
+    /// The indices in [`Program::inputs`] of what it reads.
     pub inputs: Vec<usize>,
-    /// The properties that its value rests on, known or not.
+    /// The GPU properties that the value depends on, known or not.
     pub properties: Vec<String>,
-    /// Those that its peak rests on.
+    /// The GPU properties that the peak depends on.
     pub peak_properties: Vec<String>,
 }
 
@@ -118,7 +119,7 @@ pub(super) enum Step {
     Input(usize),
     /// The mean of a series.
     Mean(usize),
-    /// A function of one operand is given it twice.
+    /// A unary function is given its operand twice.
     Apply(Function, usize, usize),
 }
 
@@ -172,7 +173,7 @@ impl Function {
 
     fn apply_to_columns(self, a: &[f64], b: &[f64], result: &mut Vec<f64>) {
         let pairs = a.iter().zip(b);
-        // A loop that knows its function is vectorised.
+        // A separate loop for each function lets the compiler vectorize it.
         match self {
             Self::Add => result.extend(pairs.map(|(a, b)| Self::Add.apply(*a, *b))),
             Self::Subtract => result.extend(pairs.map(|(a, b)| Self::Subtract.apply(*a, *b))),
@@ -183,7 +184,7 @@ impl Function {
     }
 }
 
-/// The memory that one run of a program leaves to the next.
+/// Buffers that are reused between runs of a program.
 #[derive(Default)]
 pub struct Workspace {
     /// For each step. An empty column has no value in any row.
@@ -196,7 +197,7 @@ impl Program {
         self.series.len()
     }
 
-    /// The series that an output is read from. They are in one order under every [`Pairing`].
+    /// The series that an output is read from. Their order is the same under every [`Pairing`].
     pub fn series_of(&self, output: &Output) -> Vec<usize> {
         match &output.value {
             Value::Series(one) => vec![*one],
@@ -226,8 +227,8 @@ impl Program {
 
     /// Evaluates `rows` dispatches.
     ///
-    /// `read` is given the place of an input and an empty column. It fills in a value for each row,
-    /// NaN where there is none, or leaves it empty.
+    /// `read` is given the index of an input and an empty column. It fills in a value for each row,
+    /// NaN where there is none, or leaves the column empty.
     pub fn run(
         &self,
         rows: usize,
@@ -255,7 +256,8 @@ impl Program {
         }
     }
 
-    /// A series of the last run: NaN where a row has no value, or empty if an input was.
+    /// A series of the last run: NaN where a row has no value, or empty if one of its inputs was
+    /// empty.
     pub fn series<'w>(&self, series: usize, workspace: &'w Workspace) -> &'w [f64] {
         &workspace.columns[self.series[series]]
     }

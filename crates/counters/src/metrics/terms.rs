@@ -3,8 +3,8 @@
 use super::{Metric, MetricSet, Normalization, Pairing, Program};
 
 impl MetricSet {
-    /// Compiles the terms whose names start with `prefix`. Gives what follows it in each name, in
-    /// the order of the program's outputs.
+    /// Compiles the terms whose names start with `prefix`. Returns their names without the prefix,
+    /// in the order of the program's outputs.
     pub fn compile_terms(
         &self,
         prefix: &str,

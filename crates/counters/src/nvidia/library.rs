@@ -10,7 +10,7 @@ use super::perfworks::Perfworks;
 
 const NAME: &str = "libnvperf_host.so";
 
-/// Where it may be, the likeliest first.
+/// The paths where the library may be, likeliest first.
 pub fn candidates() -> Vec<PathBuf> {
     let path = |name| env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
     if let Some(cupti) = path("WAVETAP_CUPTI") {

@@ -1,4 +1,5 @@
-//! NVIDIA's counters, which it calls metrics. The list comes from CUPTI and the named sets are ours.
+//! NVIDIA's counters, which it calls metrics. The list comes from CUPTI and the named sets are
+//! ours.
 
 mod library;
 mod perfworks;
@@ -19,7 +20,7 @@ const CHIPS: [(u32, &str); 14] = [
     (89, "AD102"),
     (90, "GH100"),
     (100, "GB100"),
-    // CUDA 13 renumbered this one.
+    // CUDA 13 renumbered this chip from 101 to 110.
     (110, "GB10B"),
     (101, "GB10B"),
     (103, "GB110"),
@@ -41,24 +42,23 @@ pub enum Error {
     /// This CUPTI is older than the chip, or has dropped it.
     #[error("{} does not know {arch}; it knows {}", path.display(), known.join(", "))]
     UnknownChip {
-        /// What was asked for.
+        /// The architecture that was requested.
         arch: String,
         /// The library.
         path: PathBuf,
-        /// Its chips.
+        /// The chips that the library knows.
         known: Vec<String>,
     },
-    /// One of its functions failed.
+    /// A function of the library failed.
     #[error("{function} of CUPTI's libnvperf_host.so gave error {status}")]
     Failed {
-        /// Which.
         function: &'static str,
         /// An `NVPA_Status`.
         status: u32,
     },
 }
 
-/// Whether Nsight Compute works a metric out itself, so that CUPTI does not have it.
+/// Whether Nsight Compute computes a metric itself, so that CUPTI does not have it.
 pub fn is_nsights_own(name: &str) -> bool {
     let starts = ["launch__", "device__", "derived__", "profiler__", "sm__maximum_warps_"];
     starts.iter().any(|start| name.starts_with(start))
@@ -89,14 +89,16 @@ fn capability(arch: &str) -> Option<u32> {
     CHIPS.iter().filter(|(_, chip)| *chip == arch).chain(siblings).next().map(|(number, _)| *number)
 }
 
-/// The metrics of a compute capability or a chip. It needs CUPTI, and no GPU or driver.
+/// The metrics of a compute capability or a chip. It needs CUPTI, but no GPU or driver.
 ///
-/// Each is listed once, with its usual ending. The others, such as `.avg.per_second`, can be planned too.
+/// Each metric is listed once, with its usual suffix. Other suffixes, such as `.avg.per_second`,
+/// can be planned too.
 pub fn catalogue(arch: &str) -> Result<Catalogue, Error> {
     catalogue_from(&library::candidates(), arch)
 }
 
-/// The same, from the first of some copies of `libnvperf_host.so` that knows the chip.
+/// Like [`catalogue`], using the first copy of `libnvperf_host.so` in `libraries` that knows the
+/// chip.
 pub fn catalogue_from(libraries: &[PathBuf], arch: &str) -> Result<Catalogue, Error> {
     let mut catalogue = without_list(arch);
     let numbered = CHIPS.iter().find(|(number, _)| Some(*number) == capability(arch));
@@ -110,8 +112,8 @@ pub fn catalogue_from(libraries: &[PathBuf], arch: &str) -> Result<Catalogue, Er
     Ok(catalogue)
 }
 
-/// A catalogue that lists nothing, and plans the named sets and any metric's full name. It serves
-/// a recording, whose program may bring the only CUPTI of the machine.
+/// A catalogue that lists no counters, but can plan the named sets and any metric's full name. It
+/// is for recording, where the profiled program may ship the machine's only CUPTI.
 pub fn without_list(arch: &str) -> Catalogue {
     Catalogue { arch: arch.trim().to_ascii_lowercase(), ..Catalogue::default() }
 }

@@ -1,7 +1,8 @@
 //! The metrics evaluator of `libnvperf_host.so` (`nvperf_host.h`, `nvperf_cuda_host.h`).
 //!
 //! Each function takes one structure: its size, a reserved pointer, and fields that each start a
-//! 64-bit word. So an array of words stands for it, with a narrow field in the low bytes of its own.
+//! 64-bit word. So an array of words can represent it, with a narrow field in the low bytes of its
+//! word.
 
 use std::ffi::{CStr, CString};
 use std::path::Path;
@@ -18,10 +19,10 @@ pub struct Perfworks(&'static Library);
 /// A value of `NVPW_MetricType`, and what goes with it.
 struct Kind {
     number: usize,
-    /// The ending that a metric of this kind is listed with.
+    /// The suffix that a metric of this kind is listed with.
     ending: &'static str,
     properties: &'static str,
-    /// The size of that function's structure.
+    /// The size of the structure that the `properties` function takes.
     properties_bytes: usize,
 }
 
@@ -92,7 +93,7 @@ impl Perfworks {
         }
     }
 
-    /// Gives the fields as the function leaves them.
+    /// Returns the fields as the function leaves them.
     ///
     /// # Safety
     /// `fields` are those of the function's structure.
@@ -154,7 +155,8 @@ impl Perfworks {
     /// `evaluator` is an `NVPW_MetricsEvaluator`.
     unsafe fn of_kind(&self, evaluator: usize, kind: &Kind) -> Result<Vec<Counter>, Error> {
         let mut counters = Vec::new();
-        // SAFETY: the caller's promise. The names are one block of strings, with an offset for each.
+        // SAFETY: the caller's promise. The names are one block of strings, with an offset for
+        // each.
         unsafe {
             let fields = [evaluator, kind.number, 0, 0, 0];
             let [.., names, starts, count] =

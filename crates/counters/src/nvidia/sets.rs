@@ -30,10 +30,10 @@ fn base(name: &str) -> &str {
 }
 
 impl Catalogue {
-    /// Whether a metric of our sets can be collected on this architecture. One without an ending is
-    /// Nsight Compute's own.
+    /// Whether a metric of our sets can be collected on this architecture. A metric without a
+    /// suffix exists only in Nsight Compute.
     fn has_on_nvidia(&self, name: &str) -> bool {
-        // Both numbers stand for one chip.
+        // sm_101 and sm_110 are the same chip.
         let own = capability(&self.arch).map(|number| if number == 101 { 110 } else { number });
         let rules_out = |line: &str| {
             let mut words = line.split_whitespace();
@@ -47,7 +47,7 @@ impl Catalogue {
         }
     }
 
-    /// The listed metric that differs from `name` at most in its ending.
+    /// The listed metric that differs from `name` at most in its suffix.
     fn listed_as(&self, name: &str) -> Option<&str> {
         self.counters.keys().map(String::as_str).find(|listed| base(listed) == base(name))
     }
@@ -97,8 +97,10 @@ impl Catalogue {
             let set = self.nvidia_set(&word.to_ascii_lowercase(), content, &metrics);
             if set.is_empty() {
                 let reason = match content {
-                    Content::AllHardware => "it has thousands; `full` has those that wavetap uses",
-                    _ => "it has none of the counters of that set",
+                    Content::AllHardware => {
+                        "the GPU has thousands of counters; use `full` for those that wavetap uses"
+                    }
+                    _ => "the GPU has none of the counters in that set",
                 };
                 return Err(self.impossible_on_nvidia(word, reason));
             }
@@ -112,7 +114,7 @@ impl Catalogue {
         Ok(Plan { passes: vec![pass], fewest_possible: 1, split: Vec::new() })
     }
 
-    /// The full name of a metric. Whether it has that ending, CUPTI decides in the program.
+    /// The full name of a metric. CUPTI checks the suffix later, inside the profiled program.
     fn nvidia_name(&self, word: &str) -> Result<String, PlanError> {
         if super::is_nsights_own(word) {
             return Err(
@@ -125,7 +127,7 @@ impl Catalogue {
             (Some(_), false) => Ok(word.to_owned()),
             (None, false) if may_exist => Ok(word.to_owned()),
             (None, true) if may_exist => {
-                Err(self.impossible_on_nvidia(word, "give it an ending, such as .sum or .ratio"))
+                Err(self.impossible_on_nvidia(word, "add a suffix, such as .sum or .ratio"))
             }
             (None, _) => {
                 let known = self.counters.keys().map(|name| base(name)).chain(sets::names());

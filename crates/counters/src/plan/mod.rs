@@ -19,9 +19,10 @@ pub use sets::Set;
 pub struct Plan {
     /// At least one.
     pub passes: Vec<Pass>,
-    /// What the busiest block's slots would allow if no two events had to share a pass.
+    /// A lower bound on the passes: what the busiest block would need if no two events had to share
+    /// a pass.
     pub fewest_possible: usize,
-    /// The metrics that no single pass has all the counters of.
+    /// The metrics whose counters do not all fit in one pass.
     pub split: Vec<Split>,
 }
 
@@ -30,23 +31,22 @@ pub struct Plan {
 pub struct Pass {
     /// In the order of their slots: an accumulator comes right after its level.
     pub events: Vec<Event>,
-    /// The counters that follow from these events alone. Other passes may give some of them too.
+    /// The counters that can be computed from these events alone. Other passes may give some of
+    /// them too.
     pub values: Vec<String>,
 }
 
-/// A metric whose counters come from several runs, so that it is only as steady as they are.
+/// A metric whose counters come from several runs, so it is only as reliable as the runs are alike.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Split {
     /// The metric's id.
     pub name: String,
-    /// Why.
     pub reason: String,
 }
 
 /// Why there is no plan.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PlanError {
-    /// Nothing was asked for.
     #[error("no counter was named")]
     Empty,
     /// A word is neither a set nor a counter.
@@ -55,27 +55,19 @@ pub enum PlanError {
         suggestion.as_ref().map(|name| format!("did you mean {name}? ")).unwrap_or_default()
     )]
     Unknown {
-        /// The word.
         name: String,
-        /// The architecture that lacks it.
         arch: String,
-        /// The nearest name that it has, if any is near.
+        /// The most similar known name, if any is close.
         suggestion: Option<String>,
     },
-    /// A counter or a set is known, but cannot be had here.
+    /// A counter or a set is known, but cannot be collected on this architecture.
     #[error("{name} cannot be counted on {arch}: {reason}")]
-    Impossible {
-        /// The counter or set.
-        name: String,
-        /// The architecture.
-        arch: String,
-        /// Why.
-        reason: String,
-    },
+    Impossible { name: String, arch: String, reason: String },
     /// A derived counter needs more slots than a pass has.
-    #[error("{name} does not fit in one pass: {reason}; ask for the counters in its formula")]
+    #[error(
+        "{name} does not fit in one pass: {reason}; request the counters in its formula instead"
+    )]
     TooLarge {
-        /// The counter.
         name: String,
         /// Which slots it lacks.
         reason: String,
@@ -83,8 +75,9 @@ pub enum PlanError {
 }
 
 impl Event {
-    /// Its number and its `aqlprofile_accumulation_type_t`, in a pass of these events. aqlprofile
-    /// is told of a level and how to sum it, and picks the accumulator itself.
+    /// The event number and `aqlprofile_accumulation_type_t` for this event in `pass`. For an
+    /// accumulator, aqlprofile takes the level counter and how to sum it, and picks the accumulator
+    /// itself.
     pub fn selection(&self, pass: &[Self]) -> (u32, u32) {
         match pass.iter().find(|it| Some(&it.name) == self.integrates.as_ref()) {
             Some(level) => (level.id, if self.name.ends_with("_LOW_RES") { 1 } else { 2 }),
@@ -97,8 +90,8 @@ impl Catalogue {
     /// Plans the counters and named sets in `words`, in as few passes as it can.
     ///
     /// A derived counter gets all its events in one pass, and so does each metric of a set that
-    /// fits in one. Other metrics that the counters make up do too, where that takes no further
-    /// pass. Those that do not are in [`Plan::split`].
+    /// fits in one. Any other metric that can be computed from the counters does too, if that takes
+    /// no extra pass. The remaining metrics are listed in [`Plan::split`].
     pub fn plan(&self, words: &[impl AsRef<str>]) -> Result<Plan, PlanError> {
         if crate::nvidia::is_nvidia(&self.arch) {
             return self.nvidia_plan(words);
@@ -126,7 +119,8 @@ impl Catalogue {
 
         let holds = |pass: &Bundle, bundle: &Bundle| bundle.iter().all(|each| pass.contains(each));
         let pass = |(index, pass): (usize, &Bundle)| {
-            // A size of the GPU needs no event, and no more than one pass.
+            // A counter that is only a size of the GPU needs no event, so only the first pass lists
+            // it.
             let values = names.iter().zip(&required);
             let values = values.filter(|(_, b)| holds(pass, b) && (index == 0 || !b.is_empty()));
             Pass { events: slots.events(pass), values: values.map(|(n, _)| n.clone()).collect() }
@@ -161,7 +155,7 @@ impl fmt::Display for Split {
     }
 }
 
-/// Numbers what the events of a request take up, for [`packing`].
+/// Assigns indices to the events of a request and the slot pools that they use, for [`packing`].
 #[derive(Default)]
 struct Slots {
     problem: Problem,
@@ -222,7 +216,7 @@ impl Slots {
         })
     }
 
-    /// The events of a pass by block, each accumulator behind its level.
+    /// The events of a pass, sorted by block, with each accumulator right after its level.
     fn events(&self, pass: &Bundle) -> Vec<Event> {
         let claims = pass.iter().filter_map(|claim| self.claims.get_index(*claim));
         let in_blocks = claims.filter(|((pool, _), _)| matches!(pool, Pool::Block(_)));

@@ -1,7 +1,7 @@
-//! Packs events into passes. Here an event is a number, and a block is a pool of slots.
+//! Packs events into passes. Here an event is an index, and a block is a pool of slots.
 //!
-//! Only bundles, which are events that must or should share a pass, take any searching. Single
-//! events go wherever a slot is left, so it is enough that each pool keeps as many as it needs.
+//! Only bundles, which are events that must or should share a pass, need a search. Single events go
+//! in any free slot, so it is enough that each pool keeps as many slots free as they need.
 
 use std::cmp::Reverse;
 
@@ -43,7 +43,7 @@ impl Problem {
         passes.max().unwrap_or(0).max(1)
     }
 
-    /// A pool of which `bundle` needs more than one pass has, and how much it needs.
+    /// A pool in which `bundle` needs more slots than one pass has, and how many it needs.
     pub fn overflow(&self, bundle: &Bundle) -> Option<(usize, usize)> {
         let need = |pool| bundle.iter().filter(|event| self.pool_of[**event] == pool).count();
         (0..self.slots.len())
@@ -51,8 +51,8 @@ impl Problem {
             .find(|(pool, n)| *n > self.slots[*pool])
     }
 
-    /// The fewest passes that were found for `required`, and in them as many of `wished` as there
-    /// is room for, the first ones first. No bundle may overflow.
+    /// Packs `required` into the fewest passes that the search finds, then adds as many of `wished`
+    /// as fit, in order. No bundle may overflow a pass.
     pub fn solve<'b>(
         &self,
         required: impl Iterator<Item = &'b Bundle>,
@@ -116,9 +116,10 @@ impl Packing<'_> {
         self.uses.iter().map(events).collect()
     }
 
-    /// Depth first, with a stack of its own since a request may have any number of bundles.
+    /// Depth-first search with an explicit stack, since a request may have any number of bundles.
     fn place(&mut self, bundles: &[&Bundle], steps: &mut usize) -> bool {
-        // For each bundle that is placed, the passes left to try. It is in the first.
+        // For each placed bundle, the passes left to try. The bundle is currently in the first of
+        // them.
         let mut placed: Vec<Vec<usize>> = Vec::new();
         while let Some(next) = bundles.get(placed.len()) {
             let mut choices = self.choices(next);
@@ -135,7 +136,7 @@ impl Packing<'_> {
         true
     }
 
-    /// The passes that have room for `bundle`: first those where it repeats and adds least.
+    /// The passes that have room for `bundle`, cheapest first by [`cost`](Self::cost).
     fn choices(&self, bundle: &[usize]) -> Vec<usize> {
         let is_empty = |pass: &usize| self.free[*pass] == self.problem.slots;
         // Empty passes are all alike.
@@ -149,7 +150,8 @@ impl Packing<'_> {
         costs.into_iter().map(|(_, pass)| pass).collect()
     }
 
-    /// How many events `bundle` would repeat from other passes and add in all, if it fits.
+    /// If `bundle` fits in `pass`: a penalty for the events that it repeats from other passes, and
+    /// the number of events that it adds.
     fn cost(&self, bundle: &[usize], pass: usize) -> Option<(usize, usize)> {
         let (mut free, mut spare) = (self.free[pass].clone(), self.spare.clone());
         let (mut repeated, mut added) = (0, 0);
@@ -158,7 +160,7 @@ impl Packing<'_> {
             free[pool] = free[pool].checked_sub(1)?;
             added += 1;
             if self.copies[event] > 0 {
-                // A slot is dear where few are spare.
+                // A slot is expensive when few are spare.
                 repeated += 1 + 64 / spare[pool].max(1);
                 spare[pool] = spare[pool].checked_sub(1)?;
             }

@@ -9,7 +9,7 @@ use crate::resolve::accumulator_suffix;
 
 /// What was asked for.
 pub(super) struct Request<'w> {
-    /// Each counter once, in the order given, those of the sets among them.
+    /// Each counter once, in the order given, with sets expanded.
     pub names: IndexSet<String>,
     pub sets: Vec<Content<'w>>,
 }
@@ -41,7 +41,7 @@ pub(super) fn read<'w>(
         {
             let counters = catalogue.set_counters(set, metrics);
             if counters.is_empty() {
-                return Err(impossible("it has none of the counters of that set"));
+                return Err(impossible("the GPU has none of the counters in that set"));
             }
             names.extend(counters);
             sets.push(set);
@@ -54,7 +54,7 @@ pub(super) fn read<'w>(
 }
 
 impl Catalogue {
-    /// The counter or set that `word` is most likely a slip for.
+    /// The counter or set that `word` is most likely a typo for.
     pub fn suggest(&self, word: &str) -> Option<String> {
         const LONGEST_NAME: usize = 200;
         if word.len() > LONGEST_NAME {

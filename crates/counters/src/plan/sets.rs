@@ -12,7 +12,7 @@ pub struct Set {
     pub name: &'static str,
     /// What it is for.
     pub description: &'static str,
-    /// As profiles store them.
+    /// The counter names, as profiles store them.
     pub counters: Vec<String>,
 }
 
@@ -21,7 +21,7 @@ pub struct Set {
 pub(crate) enum Content<'w> {
     /// What the metrics, tables or panels with these ids need.
     Metrics(&'static [&'static str]),
-    /// The same for one id.
+    /// What the metric, table or panel with this id needs.
     Id(&'w str),
     AllMetrics,
     Roofline,
@@ -85,7 +85,7 @@ const SETS: [(&str, &str, Content); 9] = [
     ("all", "Every hardware counter", Content::AllHardware),
 ];
 
-/// What counts are divided by, for each wave and for each cycle.
+/// The divisors for per-wave and per-cycle normalisation.
 const NORMALISERS: [&str; 2] = ["SQ_WAVES", "GRBM_GUI_ACTIVE"];
 
 /// The roofline's arithmetic is every counter whose name starts with one of these.
@@ -163,7 +163,7 @@ impl Catalogue {
         sets.filter(|set| !set.counters.is_empty()).collect()
     }
 
-    /// Those of the speed of light come first, and so are the first to be kept in one pass.
+    /// The speed-of-light metrics come first, so they have priority for being kept in one pass.
     pub(super) fn measurable_metrics(&self) -> Vec<Metric> {
         let definitions = metrics::MetricSet::for_arch(&self.arch).unwrap_or_default();
         let metric = |need: metrics::Need| {
@@ -243,7 +243,7 @@ impl<'w> Content<'w> {
         set.map(|(.., content)| content).or_else(id)
     }
 
-    /// Whether the set is meant for `metric`.
+    /// Whether the set includes `metric`.
     pub fn has(self, metric: &Metric) -> bool {
         let goes_by = |id: &str| metric.goes_by.iter().any(|own| own == id);
         match self {

@@ -1,4 +1,4 @@
-//! The definitions that come with ROCm. The files here are ours, in each of its forms.
+//! The definitions that come with ROCm. The files here are our own samples of each format.
 
 use std::fs;
 
@@ -141,10 +141,10 @@ fn a_bad_definition_is_left_out_with_its_reason() {
     formulas.extend([("D40", "1"), ("LOOP", "1+LOOP"), ("CUT", "1+"), ("LOST", "NOTHING*2")]);
     let gpu = mi210_with_formulas(&formulas);
     for (name, part) in [
-        ("LOOP", "defined by itself"),
+        ("LOOP", "defined in terms of itself"),
         ("CUT", "at character 3"),
         ("LOST", "no counter \"NOTHING\""),
-        ("D0", "4096 long"),
+        ("D0", "4096 terms long"),
     ] {
         let (_, reason) = gpu.left_out().iter().find(|(other, _)| other == name).unwrap();
         assert!(gpu.get(name).is_none() && reason.contains(part), "{name}: {reason}");

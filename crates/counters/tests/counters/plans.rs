@@ -121,7 +121,7 @@ proptest! {
         picks in prop::collection::vec(any::<prop::sample::Index>(), 4..12),
     ) {
         let gpu = of(arch);
-        // Those that need several events are the ones that are hard to place.
+        // Counters that need several events are the hard ones to place.
         let events = |name: &String| gpu.events(name).unwrap();
         let names = gpu.counters().map(|counter| &counter.name);
         let names: Vec<_> = names.filter(|n| events(n).len() > 1 && fits(&gpu, &events(n))).collect();

@@ -19,7 +19,7 @@ fn their_passes(workload: &str) -> Option<Vec<Vec<String>>> {
     Some(passes.filter(|pass| !pass.is_empty()).collect())
 }
 
-/// Workload, architecture, the peer's passes, and ours for the same counters.
+/// Workload, architecture, rocprof-compute's passes, and ours for the same counters.
 const CASES: [(&str, &str, usize, usize); 8] = [
     ("mi100_vcopy", "gfx908", 22, 11),
     ("mi200_vcopy_kfd_node_id", "gfx90a", 24, 14),
