@@ -1,4 +1,4 @@
-//! What a benchmark is, for either vendor, and how large those for memory are.
+//! The vendor-independent description of a benchmark, and the sizes of the memory benchmarks.
 //!
 //! Every kernel takes `(data, results, rounds, first, second)` and has each thread write one word
 //! of `results`.
@@ -12,14 +12,15 @@ use wavetap_profile::Roof;
 pub const THREADS: u32 = 256;
 /// What a block reads in one round: 16 bytes for each thread, twice. It fits every L1 cache.
 pub const TILE_BYTES: u64 = 8192;
-/// Word `i` of the data is `i` times this, so that no two are alike and none can be compressed.
+/// Word `i` of the data is `i` times this, so that all words differ and the data cannot be
+/// compressed.
 pub const FILL_FACTOR: u32 = 0x9e37_79b1;
 
 /// The benchmarks for one GPU.
 pub struct Suite {
     /// The kernel that fills the data, a word for each thread.
     pub fill: Kernel,
-    /// A roof with several gets the best of them.
+    /// A roof with several benchmarks gets the best result.
     pub benchmarks: Vec<Benchmark>,
     /// The roofs that no benchmark can reach, each with the reason.
     pub missing: BTreeMap<Roof, String>,
@@ -54,21 +55,21 @@ pub struct Sweep {
     pub stride: u32,
 }
 
-/// A thread's values start at `thread % 8` plus their place. Each round adds products of 1 and 1
-/// to them and takes as many away, which is exact in every type. One more step follows the last.
+/// A thread's values start at `thread % 8` plus their index. Each round adds products of 1 and 1 to
+/// them and subtracts as many, which is exact in every type. One more step follows the last round.
 #[derive(Clone, Copy)]
 pub struct Arithmetic {
-    /// The bits of 1 and of -1, repeated to fill 64.
+    /// The bit patterns of 1 and -1, repeated to fill 64 bits.
     pub operands: [u64; 2],
     /// How many values a thread has.
     pub values: u32,
-    /// How many products a step adds to each: 1, or the inner size of a matrix product.
+    /// How many products a step adds to each value: 1, or the inner dimension of a matrix product.
     pub depth: u32,
     /// Steps in a round.
     pub steps: u32,
 }
 
-/// The bits of 1 and of -1 in the type of a roof, repeated to fill 64.
+/// The bit patterns of 1 and -1 in a roof's data type, repeated to fill 64 bits.
 pub fn operands(roof: Roof) -> [u64; 2] {
     let (bits, one, minus_one) = match roof {
         Roof::Fp64 | Roof::MatrixFp64 => (64, 1_f64.to_bits(), (-1_f64).to_bits()),
@@ -85,7 +86,7 @@ pub fn operands(roof: Roof) -> [u64; 2] {
     [one, minus_one].map(|value| (0..64).step_by(bits).map(|shift| value << shift).sum())
 }
 
-/// What the sizes of the benchmarks follow from.
+/// The GPU properties that determine the sizes of the benchmarks.
 #[derive(Clone, Copy)]
 pub struct Shape {
     /// As the runtime counts them: on RDNA, pairs of compute units.
@@ -95,13 +96,14 @@ pub struct Shape {
 }
 
 impl Benchmark {
-    /// One that is limited by instructions. A launch takes about a millisecond at the full rate.
+    /// A compute-bound benchmark. A launch takes about a millisecond at the full rate.
     pub fn arithmetic(roof: Roof, kernel: Kernel, shape: Shape, work: Arithmetic) -> Self {
         let rounds = ((1 << 20) / (work.values * work.depth * work.steps)).clamp(16, 128);
         Self { roof, kernel, blocks: shape.processors * 32, rounds, work: Work::Arithmetic(work) }
     }
 
-    /// Those for memory. `l2_span` bytes stay in L2, and `llc_span` in the cache behind it.
+    /// The memory benchmarks. `l2_span` bytes fit in L2, and `llc_span` bytes in the last-level
+    /// cache.
     pub fn reads(
         shape: Shape,
         l2_span: u64,
@@ -113,7 +115,7 @@ impl Benchmark {
             Self { roof, kernel: kernel(roof), blocks, rounds, work }
         };
         let tiles_in = |bytes: u64| (bytes / TILE_BYTES) as u32;
-        // As many as run at once. A stride of all blocks gives each tiles that no other reads.
+        // The blocks that run at once. With this as the stride, no two blocks read the same tile.
         let resident = shape.processors * 8;
         let mut all = Vec::new();
 
@@ -138,7 +140,7 @@ impl Benchmark {
         all
     }
 
-    /// `first` and `second`.
+    /// The kernel arguments `first` and `second`.
     pub fn arguments(&self) -> [u64; 2] {
         match self.work {
             Work::Read(Sweep { tiles, stride }) => [tiles.into(), stride.into()],
@@ -154,7 +156,7 @@ impl Benchmark {
         }
     }
 
-    /// The bytes or operations of a launch. A multiplication and an addition are two.
+    /// The bytes or operations of a launch. A multiply-add counts as two operations.
     pub fn amount(&self) -> f64 {
         let in_round = match self.work {
             Work::Read(_) => TILE_BYTES as f64,

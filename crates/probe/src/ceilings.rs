@@ -13,7 +13,7 @@ use wavetap_topology::{
 
 use crate::Measurement;
 
-/// The GPUs whose ceilings were kept, and what could not be measured.
+/// The ceilings that were measured and saved, and what could not be measured.
 #[derive(Default)]
 pub struct Outcome {
     /// The ceilings of each GPU.
@@ -22,26 +22,26 @@ pub struct Outcome {
     pub failures: Vec<(Severity, Option<GpuKey>, String)>,
 }
 
-/// Why no ceilings were kept.
+/// Why no ceilings were saved.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The selector names no GPU.
     #[error(transparent)]
     Selector(#[from] SelectError),
-    /// The environment shows none.
+    /// No GPU is visible in this environment.
     #[error("there is no GPU to measure; `wavetap devices --explain` says why")]
     NoGpu,
     /// The profile is of another machine.
     #[error(
         "none of the profile's GPUs is known to be in this machine. `wavetap roofline --measure` \
-         without a profile measures those that are, and their ceilings serve the same model"
+         without a profile measures the local GPUs, and their ceilings apply to GPUs of the same model"
     )]
     OtherMachine,
     /// There is no default folder.
-    #[error("name a folder for the ceilings in WAVETAP_CEILINGS")]
+    #[error("set WAVETAP_CEILINGS to a folder for the ceilings")]
     NoFolder,
     /// The folder cannot be written.
-    #[error("cannot keep ceilings in {}; name another in WAVETAP_CEILINGS", .0.display())]
+    #[error("cannot save ceilings in {}; set WAVETAP_CEILINGS to another folder", .0.display())]
     Folder(PathBuf, #[source] io::Error),
     /// Every GPU failed, for these reasons.
     #[error("{}", .0.join("\n"))]
@@ -63,7 +63,7 @@ pub fn of_selected(selector: Option<&Selector>, say: fn(String)) -> Result<Outco
     measure(&devices, &visibility, say)
 }
 
-/// Benchmarks those of a profile's GPUs that are here.
+/// Benchmarks the profile's GPUs that are in this machine.
 pub fn of_profile(gpus: &[&Gpu], say: fn(String)) -> Result<Outcome, Error> {
     let machine = Machine::discover();
     let is_in_profile = |device: &&Device| {
@@ -76,7 +76,7 @@ pub fn of_profile(gpus: &[&Gpu], say: fn(String)) -> Result<Outcome, Error> {
     measure(&devices, &Visibility::new(&machine, &Environment::current()), say)
 }
 
-/// It is an error only if no GPU gave a ceiling.
+/// Returns an error if no GPU gave a ceiling. Other GPUs' failures are listed in the [`Outcome`].
 fn measure<'m>(
     devices: &[&'m Device],
     visibility: &Visibility<'m>,
@@ -110,7 +110,9 @@ fn measure<'m>(
         }
         if let Some((read, copy)) = ceilings.get(&Roof::Hbm).zip(copy_gbps) {
             let (read, copy) = (figure(*read), figure(copy));
-            say(format!("memory: {read} GB/s read, {copy} in the runtime's copy"));
+            say(format!(
+                "memory: {read} GB/s read, {copy} GB/s in the runtime's device-to-device copy"
+            ));
         }
         let date = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
         let measured = Measured { gpu: gpu.clone(), date, ceilings };

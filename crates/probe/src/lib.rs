@@ -1,9 +1,9 @@
 //! What wavetap runs on a GPU itself: the benchmarks that find its ceilings, [`live`] counters and
 //! a [`self_test`].
 //!
-//! [`measure`] runs the benchmarks. Each is a kernel with a launch and a known answer, which each
-//! vendor's module writes for the architecture: HIP source for hipRTC, or PTX for the CUDA driver.
-//! A time counts only if every thread gave its answer.
+//! [`measure`] runs the benchmarks. Each is a kernel with a launch configuration and a known
+//! result, which each vendor's module generates for the architecture: HIP source for hipRTC, or PTX
+//! for the CUDA driver. A time counts only if every thread wrote the right result.
 //!
 //! This crate is internal to wavetap: its API may change in any release.
 
@@ -26,9 +26,9 @@ use runtime::{Compiler, Device, Runtime};
 /// What [`measure`] found.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Measurement {
-    /// The rates, in 10^9 bytes or operations a second.
+    /// The rates, in 10^9 bytes or operations per second.
     pub ceilings: BTreeMap<Roof, f64>,
-    /// The rate of the runtime's own copy within the device's memory, reads and writes added.
+    /// The rate of the runtime's device-to-device copy, counting both reads and writes.
     pub copy_gbps: Option<f64>,
     /// The roofs that the GPU has and that were not measured, each with the reason.
     pub missing: BTreeMap<Roof, String>,
@@ -40,7 +40,6 @@ pub enum Error {
     /// A vendor's library is absent or too old.
     #[error("{what} cannot be loaded ({cause}); {advice}")]
     Library {
-        /// Which one.
         what: &'static str,
         /// What the loader said.
         cause: String,
@@ -50,16 +49,14 @@ pub enum Error {
     /// The runtime has no device, or several, with the GPU's address and UUID.
     #[error("{0}; `wavetap devices --explain` shows which GPUs the runtime can use")]
     NotFound(String),
-    /// There are no benchmarks for the GPU.
     #[error("there are no benchmarks for {0}")]
     Unsupported(String),
-    /// A call into the runtime failed.
     #[error("{0}")]
     Runtime(String),
     /// The kernels ended without having done their work, so their times mean nothing.
-    #[error("it did not compute the benchmarks' results, so their times are no ceilings: {0}")]
+    #[error("the benchmark gave wrong results, so its time cannot be trusted: {0}")]
     WrongResult(String),
-    /// The same of the self-test's kernel.
+    /// The self-test's kernel wrote a wrong value at this index.
     #[error("the kernel ran, but word {0} of its result is wrong")]
     WrongWord(u32),
 }

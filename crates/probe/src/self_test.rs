@@ -15,7 +15,7 @@ pub const KERNEL: &str = "fill";
 /// Enough to reach the traced compute unit of any GPU, and to last for many PC samples.
 const BLOCKS: u32 = 1 << 14;
 
-/// The counter of waves that `gpu` has, and what the kernel makes it count.
+/// The name of `gpu`'s wave counter, and its expected value for the kernel.
 pub fn waves(gpu: &Gpu) -> (&'static str, u64) {
     let (counter, lanes) = match gpu.vendor {
         Some(Vendor::Nvidia) => ("sm__warps_launched.sum", 32),
@@ -25,10 +25,10 @@ pub fn waves(gpu: &Gpu) -> (&'static str, u64) {
     (counter, (BLOCKS * THREADS / lanes).into())
 }
 
-/// Launches the kernel once. `code` is a file that saves a later call the compiler's time.
+/// Launches the kernel once. `code` is a file that caches the compiled kernel for later calls.
 ///
-/// A GPU or a tracer that hangs cannot be left any other way, so after `patience` the process is
-/// ended by `SIGALRM`.
+/// There is no other way out of a hung GPU or tracer, so `SIGALRM` ends the process after
+/// `patience`.
 pub fn run(
     gpu: &Gpu,
     hip: Option<HipOrdinal>,
@@ -37,7 +37,7 @@ pub fn run(
 ) -> Result<(), Error> {
     // SAFETY: it only sets a timer.
     unsafe { libc::alarm(patience.as_secs().clamp(1, 86_400) as u32) };
-    let vendor = gpu.vendor.ok_or_else(|| Error::Unsupported("a GPU of unknown make".into()))?;
+    let vendor = gpu.vendor.ok_or_else(|| Error::Unsupported("a GPU of unknown vendor".into()))?;
     let runtime = Runtime::start(vendor)?;
     let device = Device::open(&runtime, gpu, hip)?;
     let kernel = match vendor {

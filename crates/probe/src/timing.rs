@@ -8,11 +8,11 @@ use crate::benchmark::{Benchmark, FILL_FACTOR, Suite, THREADS};
 use crate::runtime::{BenchmarkLaunch, Buffer, Device};
 use crate::{Error, Measurement};
 
-/// Launches follow each other for this long in one sample, which hides the cost of starting.
+/// One sample repeats the launch for this long, which hides the startup cost.
 const SAMPLE_SECONDS: f64 = 0.02;
-/// The median of these is taken, so that the first may be spent on raising the clocks.
+/// The median is used, so the first samples may be slow while the clocks ramp up.
 const SAMPLES: usize = 9;
-/// No kernel's answer for all of its threads.
+/// Marks a result that was not written. No kernel gives this answer for all of its threads.
 const UNWRITTEN: u32 = u32::MAX;
 
 pub fn run(device: &Device, suite: Suite) -> Result<Measurement, Error> {
@@ -50,7 +50,7 @@ pub fn run(device: &Device, suite: Suite) -> Result<Measurement, Error> {
         let seconds = typical_seconds(device, || data.copy_first_half_to_second());
         measurement.copy_gbps = seconds.ok().map(|seconds| data.bytes() as f64 / seconds / 1e9);
     } else if let Entry::Vacant(reason) = measurement.missing.entry(Roof::Hbm) {
-        reason.insert("too little of its memory is free to get past the caches".into());
+        reason.insert("too little memory is free for a buffer much larger than the caches".into());
     }
     Ok(measurement)
 }

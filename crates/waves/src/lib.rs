@@ -1,5 +1,5 @@
-//! What a profile keeps only as raw thread traces, decoded when it is asked for: the instructions
-//! of single waves, and the occupancy of whole shader engines.
+//! Decodes a profile's raw thread traces on demand, into the instructions of single waves and the
+//! occupancy of whole shader engines.
 //!
 //! Times are shader cycles since the start of a stream.
 //!
@@ -23,18 +23,18 @@ pub struct Streams<'a> {
     trace: &'a InstructionTrace,
     /// The content of each of its code objects.
     files: Vec<Vec<u8>>,
-    /// The place of each instruction in its listing.
+    /// The index of each instruction in the trace's listing.
     positions: FxHashMap<Location, usize>,
 }
 
 /// One execution of an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Step {
-    /// The place of its wave in [`InstructionTrace::waves`].
+    /// The index of the wave in [`InstructionTrace::waves`].
     pub wave: usize,
-    /// Its times.
+    /// The timing of the execution.
     pub record: Record,
-    /// The place of its instruction in [`InstructionTrace::instructions`], if that is known.
+    /// The index of the instruction in [`InstructionTrace::instructions`], if known.
     pub instruction: Option<usize>,
 }
 
@@ -48,9 +48,9 @@ impl<'a> Streams<'a> {
         Ok(Self { trace, files: files.collect::<io::Result<_>>()?, positions: positions.collect() })
     }
 
-    /// Gives `each` the steps of the waves of one stream that `wants` picks, by their place in
-    /// [`InstructionTrace::waves`]. Those of one wave come in its order, and those of one slot
-    /// wave by wave. The stream is read only as far as the last of these waves.
+    /// Calls `each` with the steps of the waves in `stream` that `wants` selects by their index in
+    /// [`InstructionTrace::waves`]. A wave's steps come in execution order, and the waves of one
+    /// slot come one after another. The stream is read only up to the last selected wave.
     pub fn steps(
         &self,
         stream: u32,
@@ -63,7 +63,8 @@ impl<'a> Streams<'a> {
         self.decode(stream, &mut observer).map(drop)
     }
 
-    /// The places in [`InstructionTrace::waves`] of the waves of a stream, by their number in it.
+    /// The indices in [`InstructionTrace::waves`] of a stream's waves, ordered by their number in
+    /// the stream.
     fn waves_of(&self, stream: u32) -> impl Iterator<Item = usize> {
         let waves = &self.trace.waves;
         (0..waves.len()).filter(move |at| waves[*at].stream == Some(stream))
@@ -71,7 +72,7 @@ impl<'a> Streams<'a> {
 
     fn raw(&self, stream: u32) -> io::Result<&RawStream> {
         self.trace.streams.get(stream as usize).ok_or_else(|| {
-            io::Error::other("this takes the raw .att files, which the profile does not have")
+            io::Error::other("this needs the raw .att files, which the profile does not have")
         })
     }
 
@@ -89,9 +90,9 @@ impl<'a> Streams<'a> {
 }
 
 struct Steps<'a, F> {
-    /// The place in the trace of each wave that is wanted, by its number in the stream.
+    /// The index in the trace of each wanted wave, by its number in the stream.
     waves: Vec<Option<usize>>,
-    /// How many of them are not over.
+    /// How many wanted waves have not ended yet.
     awaited: usize,
     positions: &'a FxHashMap<Location, usize>,
     each: F,

@@ -11,24 +11,24 @@ use super::Streams;
 /// The waves on all compute units of one shader engine.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Occupancy {
-    /// The shader engine.
     pub shader_engine: u32,
     /// How many waves it ran.
     pub waves: u64,
-    /// The compute units that had any, numbered as those of waves are.
+    /// The compute units that ran any wave, with the same numbering as in wave records.
     pub compute_units: Vec<u8>,
     /// Where the first bucket begins.
     pub begin_cycle: u64,
-    /// The last that is known of any wave.
+    /// The last known cycle of any wave.
     pub end_cycle: u64,
     /// The length of each bucket.
     pub bucket_cycles: u64,
-    /// The mean number of waves in each.
+    /// The mean number of resident waves in each bucket.
     pub resident: Vec<f64>,
 }
 
 impl Streams<'_> {
-    /// That of one stream, in at most `buckets` steps of time, or two.
+    /// The occupancy of one stream, in at most `buckets` time buckets. A limit below 2 is raised to
+    /// 2.
     pub fn occupancy(&self, stream: u32, buckets: usize) -> io::Result<Occupancy> {
         let unfinished = self.waves_of(stream).map(|at| self.trace.waves[at].end_cycle.is_none());
         let mut census = Census::new(buckets, unfinished.collect());
@@ -42,10 +42,11 @@ impl Streams<'_> {
     }
 }
 
-/// The length of a stream is not known before its end, so buckets are joined as it goes on.
+/// Counts resident waves per bucket. The length of a stream is not known before its end, so buckets
+/// are merged as it goes on.
 struct Census {
     most_buckets: u64,
-    /// A bucket is two to this power cycles long.
+    /// A bucket is `1 << shift` cycles long.
     shift: u32,
     buckets: BTreeMap<u64, Changes>,
     /// The waves that were there before the stream began.
@@ -57,9 +58,9 @@ struct Census {
 
 #[derive(Default)]
 struct Changes {
-    /// The waves that began, less those that ended.
+    /// The waves that began, minus those that ended.
     waves: i128,
-    /// The same, each weighted with its time.
+    /// The sum of those changes, each multiplied by its cycle.
     moment: i128,
 }
 

@@ -37,7 +37,8 @@ pub fn of(arch: &str) -> Vec<Instruction> {
         };
         new(roof, sum, operand, depth, &format!("@mfma_{name}(a, b, sum, 0, 0, 0)"))
     };
-    // Scales of constant 0 choose the instruction without scaling. The format is 0 for FP8, 4 for FP4.
+    // Scales of constant 0 choose the instruction without scaling. The format is 0 for FP8, 4 for
+    // FP4.
     let narrow = |roof, format| {
         let call =
             format!("@mfma_scale_f32_32x32x64_f8f6f4(a, b, sum, {format}, {format}, 0, 0, 0, 0)");
@@ -129,7 +130,8 @@ impl Instruction {
         self.roof.word()
     }
 
-    /// Enough independent sums to hide the instruction's latency, and steps to hide the loop's.
+    /// Enough independent sums to hide the instruction's latency, and enough steps to hide the loop
+    /// overhead.
     fn chains_and_steps(&self) -> (u32, u32) {
         if self.sum.1 > 2 { (2, 16) } else { (8, 32) }
     }

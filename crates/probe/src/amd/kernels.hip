@@ -57,7 +57,7 @@ template <class Operand> DEVICE Operand operand(u64 pattern) {
 }
 
 template <class Value> DEVICE u32 whole(Value value) { return (int)value; }
-// With only its low half in use, the compiler might leave out the rest.
+// If only the low half were used, the compiler might optimize the high half away.
 DEVICE u32 whole(long value) { return value + (value >> 32); }
 
 // `Chains` independent sums of `Lanes` values each. `add(sum, a, b)` adds products of a and b, and
@@ -98,7 +98,7 @@ DEVICE u32 arithmetic(u32 rounds, u64 first, u64 second, Add add, There there, B
     RESULT = arithmetic<Value, Lanes, Operand, Chains, Steps>(rounds, first, second, add, there, add); \
   }
 
-// The compiler would take an integer product of two constants out of the loop, so here the sum is
+// The compiler would hoist an integer product of two constants out of the loop, so here the sum is
 // a factor: a step turns it into 1 minus itself.
 #define INTEGER(name, Value, Lanes, Operand, Chains, Steps, expression)                             \
   KERNEL(name) {                                                                                    \

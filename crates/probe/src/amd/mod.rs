@@ -12,7 +12,7 @@ use wavetap_profile::Roof;
 use crate::Error;
 use crate::benchmark::{Benchmark, Kernel, Shape, Suite};
 
-/// Those with an Infinity Cache, which is at least four times their L2.
+/// The architectures with an Infinity Cache, which is at least four times their L2.
 const WITH_LAST_LEVEL_CACHE: [&str; 12] = [
     "gfx942", "gfx950", "gfx1030", "gfx1031", "gfx1032", "gfx1034", "gfx1100", "gfx1101",
     "gfx1102", "gfx1151", "gfx1200", "gfx1201",

@@ -1,4 +1,4 @@
-//! The HIP source is compiled by the real hipRTC, and its plain kernels are run on the processor.
+//! The HIP source is compiled by the real hipRTC, and its plain kernels are run on the CPU.
 
 use std::fmt::Write;
 use std::fs;
@@ -12,7 +12,7 @@ use crate::runtime::Compiler;
 
 const SHAPE: Shape = Shape { processors: 2, l2_bytes: 1 << 20, free_bytes: 32 << 20 };
 
-/// What the kernels need of a GPU, for one thread.
+/// CPU stand-ins for the GPU builtins that the kernels use, for one thread.
 const ON_THE_PROCESSOR: &str = r#"
 extern "C" int printf(const char *, ...);
 static unsigned thread, block, data[4 << 20] __attribute__((aligned(16))), results[1 << 20];
@@ -30,7 +30,7 @@ static int __builtin_amdgcn_sdot4_(int a, int b, int sum, bool) {
 
 #[test]
 fn threads_give_their_answers() {
-    // Its compiler is a Clang, which builds for the processor too.
+    // The test compiler is Clang, which also builds for the CPU.
     if Rocm::under_test().is_empty() {
         return;
     }
@@ -100,7 +100,7 @@ fn a_matrix_instruction_is_credited_with_the_size_in_its_name() {
     }
 }
 
-/// The runtimes of the virtual node compile for their own GPUs in the tests of the command.
+/// The CLI tests cover compiling for the virtual node's own GPUs.
 #[test]
 fn hiprtc_compiles_them_for_newer_gpus() {
     let Some(rocm) = Rocm::under_test().into_iter().find(|it| *it == Rocm::V6_3_3) else { return };

@@ -1,4 +1,4 @@
-//! The HSA runtime, as far as a queue of our own needs it.
+//! The parts of the HSA runtime that we need to run a queue of our own.
 
 use std::ptr;
 use std::sync::OnceLock;
@@ -23,7 +23,7 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    /// The one that the program has loaded, or else an installed one.
+    /// The runtime that the program has loaded, or else an installed one.
     pub fn start() -> Result<&'static Self, String> {
         static STARTED: OnceLock<Runtime> = OnceLock::new();
         if let Some(runtime) = STARTED.get() {
@@ -48,7 +48,7 @@ impl Runtime {
         }
     }
 
-    /// The handles of its agents, CPUs too.
+    /// The handles of all agents, including CPUs.
     pub fn agents(&self) -> Vec<u64> {
         hsa::agents(self.memory.iterate_agents).into_iter().map(|agent| agent.0).collect()
     }
@@ -76,14 +76,15 @@ pub struct Queue {
     functions: &'static QueueFunctions,
     handle: QueueHandle,
     done: Signal,
-    /// If so, the GPU may still use the queue and what its packets point to.
+    /// If set, the GPU may still use the queue and the memory that its packets point to.
     pub has_hung: bool,
 }
 
 impl Queue {
     pub fn new(runtime: &'static Runtime, agent: AgentHandle) -> Result<Self, String> {
         let (functions, mut handle, mut done) = (&runtime.functions, 0, Signal(0));
-        let failed = |what, status| Err(format!("the GPU has no {what} left (status {status:#x})"));
+        let failed =
+            |what, status| Err(format!("cannot create an HSA {what} (status {status:#x})"));
         let (create, any) = (functions.queue_create, u32::MAX);
         // SAFETY: the signal and the queue are those that have just been made.
         unsafe {
@@ -120,7 +121,7 @@ impl Queue {
                 self.has_hung = began.elapsed() > PATIENCE;
             }
         }
-        if self.has_hung { Err("the GPU does not answer".to_owned()) } else { Ok(()) }
+        if self.has_hung { Err("the GPU is not responding".to_owned()) } else { Ok(()) }
     }
 }
 

@@ -12,14 +12,14 @@ pub use wavetap_wire::assignment::Counter;
 use hsa::Queue;
 pub use hsa::Runtime;
 
-/// The blocks that count only for queues that have counting turned on, by how their names begin.
+/// The name prefixes of the blocks that count only for queues with counting enabled.
 const SHADER_BLOCKS: [&str; 5] = ["SQ", "SPI", "TA", "TD", "TCP"];
 
-/// Why a GPU does not count.
+/// Why live counters cannot run on a GPU.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// Other live counters are running on it.
-    #[error("another set is counting on the GPU; stop that first")]
+    #[error("another set is counting on the GPU; stop it first")]
     Busy,
     /// A recording resets the counters for each kernel.
     #[error("`wavetap record --counters` is using the GPU's counters; run the program without it")]
@@ -38,7 +38,7 @@ pub struct Live {
     counters: Option<Counters>,
     /// Present while it counts.
     claim: Option<CounterClaim>,
-    /// The GPU, if it counts what shaders do and so needs the lock.
+    /// The GPU, if the pass has shader counters and so needs the driver to count all queues.
     to_lock: Option<KfdGpuId>,
     lock: Option<Setting>,
 }
@@ -71,7 +71,7 @@ impl Live {
         open().map_err(Error::Failed)
     }
 
-    /// Counts from 0, also if it was counting.
+    /// Starts counting from 0, and resets the counters if they were already running.
     pub fn start(&mut self) -> Result<(), Error> {
         if self.claim.is_some() {
             return self.run(|counters| vec![counters.stop, counters.start]);
@@ -83,7 +83,7 @@ impl Live {
         let lock = self.to_lock.map(|gpu| Setting::count_all_queues(gpu.0)).transpose().map_err(
             |error| {
                 Error::Failed(format!(
-                    "the driver will not count the shaders of all queues ({error}). That takes \
+                    "the driver refused to enable shader counters for all queues ({error}). That needs \
                  CAP_PERFMON, a recent amdgpu, and no other profiler"
                 ))
             },
@@ -93,14 +93,14 @@ impl Live {
         Ok(())
     }
 
-    /// What has been counted since the start, all kernels that have ended included.
+    /// The counts since the start, including all kernels that have ended.
     pub fn read(&mut self) -> Result<Vec<Counts>, Error> {
         self.run(|counters| vec![counters.read])?;
         let counts = self.counters.as_ref().and_then(Counters::counts);
         counts.ok_or_else(|| Error::Failed("aqlprofile could not read the counters".to_owned()))
     }
 
-    /// Gives the GPU's registers up.
+    /// Stops counting and releases the GPU's counter registers.
     pub fn stop(&mut self) -> Result<(), Error> {
         let Some(_claim) = self.claim.take() else { return Ok(()) };
         let outcome = self.run(|counters| vec![counters.stop]);
@@ -116,7 +116,7 @@ impl Live {
 
 impl Drop for Live {
     fn drop(&mut self) {
-        // If this fails the queue has hung, and its buffers stay.
+        // If this fails the queue has hung, and its buffers are not freed.
         let _ = self.stop();
         if let Some(counters) = self.counters.take().filter(|_| !self.queue.has_hung) {
             // SAFETY: the runtime is never shut down, and the queue has run all its packets.

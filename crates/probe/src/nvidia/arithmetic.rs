@@ -6,7 +6,8 @@ use super::instructions::{Form, Instruction};
 use crate::benchmark::{Arithmetic, operands};
 
 impl Instruction {
-    /// Enough independent sums to hide the instruction's latency, and steps to hide the loop's.
+    /// Enough independent sums to hide the instruction's latency, and enough steps to hide the loop
+    /// overhead.
     fn chains_and_steps(&self) -> (u32, u32) {
         match self.form {
             Form::Vector => (8, 48),
@@ -42,13 +43,14 @@ impl Instruction {
         let starts: String = (0..registers).map(|register| self.start(register)).collect();
         let ends: String = (0..registers).map(|register| self.add_to_total(register)).collect();
         let pair = match self.roof {
-            // The compiler would take an integer product of two constants out of the loop.
+            // The compiler would hoist an integer product of two constants out of the loop.
             Roof::I32 | Roof::I64 => (0..2 * chains)
                 .map(|n| format!("{} sum{1}, sum{1}, minus, plus;\n", self.opcode, n % chains))
                 .collect(),
             _ => self.step("plus") + &self.step("minus"),
         };
-        // Registers that the compiler knows to be equal, it copies again for each instruction.
+        // If the compiler knew these registers to be equal, it would copy them again for each
+        // instruction.
         let copies: String = [("plus", "plus"), ("minus", "minus"), ("ones", "plus")]
             .iter()
             .flat_map(|(name, value)| (0..8).map(move |n| (name, value, n)))
@@ -105,7 +107,8 @@ impl Instruction {
                     format!("{opcode} {sums}, {a}, {b}, {sums};\n")
                 }
                 Form::WarpGroup => {
-                    // The signs of A and B, and whether B is transposed, for the types that have them.
+                    // The signs of A and B, and whether B is transposed, for the types that have
+                    // them.
                     let options = match self.roof {
                         Roof::MatrixI8 => "",
                         Roof::MatrixFp16 | Roof::MatrixBf16 => ", 1, 1, 0",
@@ -147,7 +150,7 @@ impl Instruction {
                 add("f32", "low"),
                 add("f32", "high")
             ),
-            // With only its low half in use, the compiler would leave out the rest.
+            // If only the low half were used, the compiler would optimize the high half away.
             None if self.sum == "s64" => format!(
                 "mov.b64 {{low, high}}, {sum}; add.u32 total, total, low; add.u32 total, total, high;\n"
             ),

@@ -43,7 +43,7 @@ fn reader(roof: Roof) -> Kernel {
 }
 
 fn kernel(name: &str, target: &str, body: &str) -> Kernel {
-    // PTX 8.0 is that of CUDA 12.0. FP8 for `mma` came with 8.4.
+    // PTX 8.0 came with CUDA 12.0. FP8 for `mma` came with PTX 8.4.
     let version = if target == "sm_89" { "8.4" } else { "8.0" };
     let text = include_str!("kernel.ptx")
         .replace("$VERSION", version)

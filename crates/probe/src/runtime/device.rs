@@ -113,7 +113,7 @@ impl Buffer<'_> {
         unsafe { call!(self.runtime, write(self.address, words.as_ptr(), bytes)) }
     }
 
-    /// Waits for the work before it.
+    /// Waits for earlier work to finish.
     pub fn read(&self, words: &mut [u32]) -> Result<(), Error> {
         let bytes = size_of_val(words).min(self.bytes);
         // SAFETY: both sides have that many bytes.

@@ -12,7 +12,7 @@ use crate::Error;
 pub struct Compiler(&'static Library);
 
 impl Compiler {
-    /// The one that belongs to a HIP library. At first it was part of that library.
+    /// The hipRTC that belongs to a HIP library. In early releases it was part of that library.
     pub fn beside(hip: &Path) -> Result<Self, Error> {
         let name = hip.file_name().unwrap_or_default().to_string_lossy();
         let own = hip.with_file_name(name.replace("amdhip64", "hiprtc"));
@@ -58,7 +58,7 @@ impl Compiler {
         }
     }
 
-    /// What `getter` writes, whose size the function of the same name with `Size` gives.
+    /// Calls `getter` with a buffer of the size that `{getter}Size` reports, and returns the bytes.
     unsafe fn output(&self, program: Handle, getter: &str) -> Result<Vec<u8>, Error> {
         let mut size = 0;
         // SAFETY: the caller names such a pair, and passes a program.

@@ -36,7 +36,7 @@ impl Runtime {
         }
         let address = CStr::from_bytes_until_nul(&address).ok().and_then(|it| it.to_str().ok());
         let uuid = match self.vendor {
-            // HIP fills the bytes with the characters of the digits.
+            // HIP fills the bytes with ASCII hex digits.
             Vendor::Amd => String::from_utf8_lossy(&uuid).to_lowercase(),
             Vendor::Nvidia => format!("{:032x}", u128::from_be_bytes(uuid)),
         };
@@ -45,7 +45,7 @@ impl Runtime {
 }
 
 fn choose(listed: &[Listed], gpu: &Gpu, hip: Option<HipOrdinal>) -> Result<c_int, Error> {
-    // Some releases of HIP put the number of a partition in place of the function.
+    // Some HIP releases put the partition number in place of the PCI function.
     let slot = |address: PciAddress| PciAddress { function: 0, ..address };
     let uuid = gpu.uuid.as_ref().map(|uuid| uuid.digits().replace('-', ""));
     let has_uuid = |device: &&Listed| uuid.as_ref() == Some(&device.uuid);

@@ -37,7 +37,7 @@ impl Runtime {
     pub fn start(vendor: Vendor) -> Result<Self, Error> {
         let (what, advice, paths) = match vendor {
             Vendor::Amd => {
-                ("HIP", "install ROCm 5.2 or later, and name its folder in ROCM_PATH", hip_paths())
+                ("HIP", "install ROCm 5.2 or later, and set ROCM_PATH to its folder", hip_paths())
             }
             Vendor::Nvidia => (
                 "the CUDA driver",
@@ -90,7 +90,8 @@ fn hip_paths() -> Vec<PathBuf> {
     rocm_library_folders().iter().flat_map(|folder| names.map(|name| folder.join(name))).collect()
 }
 
-/// The first that loads, or why not: a file that is there explains more than one that is not.
+/// Opens the first library that loads. If none does, prefers the error of a file that exists, which
+/// explains more.
 fn open_first(paths: Vec<PathBuf>) -> Result<(&'static Library, PathBuf), String> {
     let mut cause = None;
     for path in paths {

@@ -1,6 +1,7 @@
-//! For tests: runs one thread of the PTX that the benchmarks use, by the PTX ISA manual.
+//! For tests: runs one thread of the PTX that the benchmarks use, following the PTX ISA manual.
 //!
-//! All elements of a matrix operand are alike in them, so a thread needs no other's registers.
+//! All elements of a matrix operand are equal in the benchmarks, so a thread needs no other
+//! thread's registers.
 
 use std::collections::HashMap;
 
@@ -15,7 +16,7 @@ pub struct Thread {
     pub stored: Option<(u64, u32)>,
     pub bytes_in_loop: u64,
     pub operations_in_loop: u64,
-    /// The end of what it read of the data.
+    /// The end offset of the furthest data that the thread read.
     pub bytes_reached: u64,
 }
 
@@ -49,7 +50,7 @@ fn decode(kind: &str, bits: u64) -> f64 {
     }
 }
 
-/// It must be exact.
+/// `value` must be exactly representable in `kind`.
 fn encode(kind: &str, value: f64) -> u64 {
     let bits = match kind {
         "f64" => value.to_bits(),

@@ -71,7 +71,7 @@ fn the_assembler_takes_every_kernel_and_keeps_its_loop_whole() {
             .args(arguments)
             .output()
             .unwrap();
-        // A warning would be one of spilling, or of matrix instructions that cannot overlap.
+        // A warning would mean register spills, or matrix instructions that cannot overlap.
         assert_eq!(String::from_utf8_lossy(&output.stderr), "", "{arguments:?}");
         assert!(output.status.success());
         String::from_utf8(output.stdout).unwrap()
