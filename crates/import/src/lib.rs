@@ -26,47 +26,39 @@ pub use frame::walk::Found;
 /// `record` puts this before a counter's name to give rocprofv3 a formula in place of its own.
 pub const OWN_FORMULA_PREFIX: &str = "wavetap_";
 
-/// Why an input gives nothing.
+/// Why an input cannot be read.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// It cannot be opened or read.
     #[error("cannot read {}: {cause}", path.display())]
-    Unreadable {
-        /// The input.
-        path: PathBuf,
-        /// What went wrong.
-        cause: io::Error,
-    },
+    Unreadable { path: PathBuf, cause: io::Error },
     /// It is in no format that wavetap knows.
     #[error("{} is not a profile that wavetap can open; `wavetap import --help` lists the formats, and `wavetap record` makes one", .0.display())]
     UnknownFormat(PathBuf),
     /// It is in a format that wavetap knows and does not read.
     #[error("{} is {what}; {remedy}", path.display())]
     UnreadFormat {
-        /// The input.
         path: PathBuf,
         /// The format.
         what: &'static str,
-        /// How to get one that is read.
+        /// How to get a file that wavetap can read.
         remedy: &'static str,
     },
     /// It only describes the machine or the run.
-    #[error("{} goes with a profile and holds no events itself; name its folder, or the trace beside it", .0.display())]
+    #[error("{} goes with a profile and holds no events itself; open its folder, or the trace beside it", .0.display())]
     SideFile(PathBuf),
     /// It is damaged before its first event.
     #[error("{} is damaged, and nothing could be read: reading stopped {damage}", path.display())]
     Damaged {
-        /// The input.
         path: PathBuf,
         /// Where and why.
         damage: String,
     },
     /// It is past one of the limits.
-    #[error("{} is past a limit that no real profile comes near: {limit}", path.display())]
+    #[error("{} exceeds a limit that no real profile comes near: {limit}", path.display())]
     PastLimit {
-        /// The input.
         path: PathBuf,
-        /// Which one, and where.
+        /// Which limit, and where in the file.
         limit: String,
     },
 }

@@ -15,7 +15,7 @@ use crate::tracer_log::{REST_EXTENSION, sensors};
 
 /// The extension of the file that a recorder keeps locked among the logs until it is done.
 pub const RECORDER_EXTENSION: &str = "recorder";
-/// The end of the name of a part that holds the whole logs of several processes.
+/// The name suffix of a part that holds the complete logs of several processes.
 pub const BATCH_SUFFIX: &str = ".batch";
 /// The folder among the logs that rocprofv3 is told to write to.
 pub const ROCPROFV3_OUTPUT: &str = "wavetap-rocprofv3-output";
@@ -24,16 +24,16 @@ pub const ROCPROFV3_COUNTERS: &str = "wavetap-rocprofv3-counters.yaml";
 
 /// The files of one process's log.
 pub struct LogFiles {
-    /// The file that it starts in, and that stands for it.
+    /// The log's first file, whose path identifies the log.
     pub path: PathBuf,
     /// The numbers of its segments, sorted.
     pub segments: Vec<u32>,
-    /// The size of its rest, if slices have been taken.
+    /// The size of the `.rest` file, if slices have been taken.
     pub rest_bytes: Option<u64>,
 }
 
 impl LogFiles {
-    /// Those in `folder`, sorted by name.
+    /// The logs in `folder`, sorted by name.
     pub fn all_in(folder: &Path) -> Vec<Self> {
         let names = names_in(folder).unwrap_or_default();
         let mut segments = BTreeMap::<_, Vec<_>>::new();
@@ -56,27 +56,28 @@ impl LogFiles {
         self.segments.last().copied().unwrap_or(0)
     }
 
-    /// The size of its start and its segments.
+    /// The total size of the first file and the segments.
     pub fn bytes(&self) -> u64 {
         let paths = self.segments.iter().map(|number| segment_path(&self.path, *number));
         paths.chain([self.path.clone()]).filter_map(|path| Some(path.metadata().ok()?.len())).sum()
     }
 
-    /// Deletes it. Its start goes first: without that, readers pass over its other files.
+    /// Deletes the log. The first file goes first, because without it readers ignore the others.
     pub fn remove(&self) -> io::Result<()> {
         fs::remove_file(&self.path)?;
         if self.rest_bytes.is_some() {
             fs::remove_file(self.path.with_extension(REST_EXTENSION))?;
         }
         let _ = fs::remove_file(self.path.with_extension(SAMPLES_EXTENSION));
-        // It may have grown since it was listed.
+        // The log may have gained segments since it was listed.
         let later = (self.last_segment()..u32::MAX).map(|number| number + 1);
         self.remove_segments_before(u32::MAX);
         later.map_while(|it| fs::remove_file(segment_path(&self.path, it)).ok()).for_each(drop);
         Ok(())
     }
 
-    /// Deletes segments that nothing refers to any more. One that stays only takes room.
+    /// Deletes segments that are no longer needed. Failures are ignored, since they only cost
+    /// space.
     pub fn remove_segments_before(&self, end: u32) {
         for number in self.segments.iter().filter(|number| **number < end) {
             let _ = fs::remove_file(segment_path(&self.path, *number));
@@ -118,7 +119,7 @@ fn is_wavetaps(path: &Path) -> bool {
     }
 }
 
-/// A log that is cut short, damaged or unreadable must be reported, so only text is ruled out.
+/// A truncated, damaged or unreadable log must still be reported, so only text files are ruled out.
 fn may_be_log(path: &Path) -> bool {
     let mut start = Vec::new();
     let read = File::open(path).and_then(|it| it.take(Header::SIZE as u64).read_to_end(&mut start));
@@ -143,7 +144,7 @@ pub fn files_in(folder: &Path, extension: &str) -> Vec<PathBuf> {
     paths
 }
 
-/// Whether the profile holds more than its tables do, or is about to.
+/// Whether the profile has logs that are not yet converted to tables, or an unfinished recorder.
 pub fn has_logs(store: &Store) -> bool {
     let extensions = [RECORDER_EXTENSION, log::EXTENSION, sensors::EXTENSION];
     extensions.iter().any(|extension| !files_in_logs(store, extension).is_empty())
@@ -154,7 +155,7 @@ pub fn recorders(path: &Path) -> Vec<PathBuf> {
     Store::open(path).map(|store| files_in_logs(&store, RECORDER_EXTENSION)).unwrap_or_default()
 }
 
-/// Whether one of those, or a process that logs to the profile, is still running.
+/// Whether a recorder, or a process that logs to the profile, is still running.
 pub fn is_being_recorded(path: &Path) -> bool {
     let logs = Store::open(path).map(|store| files_in_logs(&store, log::EXTENSION));
     recorders(path).iter().chain(&logs.unwrap_or_default()).any(|file| is_in_use(file))

@@ -52,6 +52,6 @@ pub(crate) fn first_times(input: &Input) -> Option<Span> {
             |key| crate::json::first_value(head, key)?.number::<i64>().filter(|it| *it > 0);
         Some(Span { start: number(start)?, end: number(end)? })
     };
-    // Of rocprofv3's process, or of rocprof's first event.
+    // The lifetime of rocprofv3's process, or rocprof's first event.
     times("init_time", "fini_time").or_else(|| times("BeginNs", "EndNs"))
 }

@@ -14,7 +14,7 @@ pub const FORMAT: Format = Format { recognise, read };
 
 pub const MAGIC: &[u8] = b"NVIDIA Tegra Profiler Report";
 
-/// An export beside it is read in its place.
+/// Ranked below a SQLite export, so that an export beside the report is read instead.
 fn recognise(input: &Input) -> Option<Claim> {
     let is_readable = input.head().starts_with(MAGIC) && !installed().is_empty();
     is_readable.then(|| Claim::whole_run("Nsight Systems", input, Richness::Table))
@@ -60,14 +60,14 @@ fn read(input: &Input, import: &mut Import<'_, '_>) -> Result<(), Stop> {
         let said = Vec::from_iter(said.split_whitespace().take(60)).join(" ");
         failure.get_or_insert(format!("{} could not export it ({said})", nsys.display()));
     }
-    let failure = failure.unwrap_or_else(|| "nsys is gone".into());
+    let failure = failure.unwrap_or_else(|| "nsys can no longer be found".into());
     Err(Stop::Damaged(format!(
         "at its start: {failure}. If the report is whole, it needs a newer nsys"
     )))
 }
 
-/// That of `WAVETAP_NSYS` alone. Or else those on `PATH`, and those of CUDA, Nsight Systems and
-/// Nsight Compute, the newest first.
+/// The nsys programs to try: only `WAVETAP_NSYS` if it is set. Otherwise those on `PATH`, then
+/// those of CUDA, Nsight Systems and Nsight Compute, newest first.
 fn installed() -> Vec<PathBuf> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     if let Some(chosen) = variable("WAVETAP_NSYS") {

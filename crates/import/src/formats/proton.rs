@@ -40,7 +40,7 @@ fn read(input: &Input, import: &mut Import<'_, '_>) -> Result<(), Stop> {
     outcome
 }
 
-/// A scope has no count of its own.
+/// Adds the total of a kernel node. Scopes have no count, and are skipped.
 fn add_kernel(
     node: Value<'_>,
     devices: Value<'_>,

@@ -17,7 +17,7 @@ pub const FORMAT: Format = Format { recognise, read };
 
 const MAGIC: &[u8] = b"B00P";
 
-/// That of the container which newer drivers write.
+/// The magic number of the container that newer drivers write.
 const RDF_MAGIC: &[u8] = b"AMD_RDF ";
 
 const STREAM_DESCRIPTION: u8 = 1;
@@ -161,7 +161,7 @@ impl Capture<'_> {
             .map_err(|_| damaged(self.size, "it is cut short"))
     }
 
-    /// As much of a stretch as the file has.
+    /// The byte range, clipped to the end of the file.
     fn blob(&self, at: u64, size: u64) -> Result<Blob, Stop> {
         let size = size.min(self.size.saturating_sub(at));
         if self.is_lasting {

@@ -35,7 +35,7 @@ fn read(input: &Input, import: &mut Import<'_, '_>) -> Result<(), Stop> {
     };
     let outcome = outcome.and(read_code(&mut cursor).map_err(|_| Stop::Damaged(stopped(&cursor))));
     if bad_rows > 0 {
-        import.report_damage(&format!("{bad_rows} of its rows are no instructions"));
+        import.report_damage(&format!("{bad_rows} of its rows are not valid instructions"));
     }
     if outcome.is_ok() || !listing.is_empty() {
         let path = std::path::absolute(input.path())?;
@@ -54,7 +54,8 @@ fn stopped(cursor: &Cursor<'_>) -> String {
     format!("at byte {}: it is cut short, or not JSON", cursor.position())
 }
 
-/// Passes an array or `null`. What comes before any damage counts.
+/// Calls `add` for each element of an array, or skips a `null`. Elements before any damage are
+/// kept.
 fn each_element<'a>(cursor: &mut Cursor<'a>, mut add: impl FnMut(Value<'a>)) -> Result<(), Fault> {
     if !cursor.take(b'[')? {
         return cursor.value().map(drop);
@@ -109,8 +110,10 @@ impl Waves<'_, '_, '_> {
             Ok::<_, Fault>(())
         };
         if read().is_err() || outcome.is_err() {
-            let damage =
-                format!("{name} beside it stops {}, so waves are missing", stopped(&cursor));
+            let damage = format!(
+                "reading {name} beside it stopped {}, so waves are missing",
+                stopped(&cursor)
+            );
             self.import.report_damage(&damage);
         }
     }
@@ -138,7 +141,7 @@ impl Waves<'_, '_, '_> {
         });
     }
 
-    /// The waves that have files of their own. Gives the generation of the GPU.
+    /// Reads the waves that have their own files, and returns the GPU generation.
     fn read_traced(&mut self) -> Option<u32> {
         let (mut family, input) = (None, self.input);
         self.read_members("filenames.json", |waves, key, cursor| {
@@ -158,7 +161,7 @@ fn number(key: &[u8]) -> Option<u32> {
     str::from_utf8(key).ok()?.parse().ok()
 }
 
-/// `files` has, by shader engine, SIMD, slot and turn, each file with its wave's begin and end.
+/// `files` lists each wave's file, begin and end, by shader engine, SIMD, slot and sequence number.
 fn add_traced(files: Value<'_>, input: &Input, waves: &mut Vec<Wave>) {
     fn numbered(value: Value<'_>) -> impl Iterator<Item = (u32, Value<'_>)> {
         value.members().filter_map(|(key, value)| Some((number(key)?, value)))
@@ -180,7 +183,7 @@ fn add_traced(files: Value<'_>, input: &Input, waves: &mut Vec<Wave>) {
     }
 }
 
-/// The figures that are wanted stand before the wave's long lists.
+/// Reads only the start of a wave's file, since the needed fields come before its long lists.
 fn traced(entry: Value<'_>, input: &Input, start: Wave) -> Option<Wave> {
     let mut cells = entry.elements();
     let name = cells.next()?.text().filter(|name| !name.contains('/'))?;

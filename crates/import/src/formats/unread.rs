@@ -1,4 +1,4 @@
-//! Formats that wavetap knows and does not read, each with the way to one that it does.
+//! Formats that wavetap recognises but does not read, each with advice on getting one that it does.
 
 use crate::frame::Input;
 

@@ -1,4 +1,4 @@
-//! What a function of HIP or CUDA does, by its name.
+//! Classifies HIP and CUDA functions by name.
 
 use wavetap_profile::CallKind;
 

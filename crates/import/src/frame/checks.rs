@@ -1,4 +1,4 @@
-//! What is checked of every run, whatever its format.
+//! Sanity checks that run on every imported run, whatever its format.
 
 use std::collections::BTreeMap;
 
@@ -15,17 +15,17 @@ pub struct Checks {
     pub graph_launches: u64,
     /// Launches on a stream that is being captured only add to a graph.
     pub captures_streams: bool,
-    /// Whether the format tells those launches from the others.
+    /// Whether the format distinguishes captured launches from launches that run.
     marks_captures: bool,
     last_launch: Option<u64>,
-    /// For each GPU, the work whose times cannot be.
+    /// For each GPU, the number of kernels and transfers with impossible timestamps.
     bad_times: BTreeMap<GpuId, u64>,
-    /// Calls and ranges whose times cannot be.
+    /// The number of calls and ranges with impossible timestamps.
     bad_host_times: u64,
 }
 
-/// Some files count from their first event. Work that starts at 0 and lasts longer than this has
-/// lost its start instead, on a clock that counts from boot.
+/// Some files measure time from their first event, so a start of 0 can be real. Work that starts at
+/// 0 and lasts longer than this is on a clock that counts from boot, and has lost its start.
 const LONGEST_FROM_ZERO_NS: i64 = 10_000_000_000;
 
 pub fn can_be(start: i64, end: i64) -> bool {
@@ -33,7 +33,7 @@ pub fn can_be(start: i64, end: i64) -> bool {
 }
 
 impl Checks {
-    /// Takes away times that cannot be, so that they are not added up.
+    /// Clears impossible timestamps, so that they stay out of the totals.
     pub fn check_times(&mut self, gpu: GpuId, start: &mut Option<i64>, end: &mut Option<i64>) {
         match (*start, *end) {
             (Some(start), Some(end)) if can_be(start, end) => return,
@@ -43,9 +43,9 @@ impl Checks {
         *self.bad_times.entry(gpu).or_default() += 1;
     }
 
-    /// Whether a call or a range can have these times.
+    /// Returns whether these timestamps are possible for a call or a range.
     pub fn check_host_times(&mut self, start: i64, end: i64) -> bool {
-        // A mark has no length, and may be what a file counts from.
+        // A mark has no duration, and may be the file's time origin.
         let can_be = can_be(start, end) || start == end;
         self.bad_host_times += u64::from(!can_be);
         can_be
@@ -63,7 +63,7 @@ impl Checks {
             CallKind::Capture => return self.marks_captures = true,
             _ => return,
         };
-        // CUDA's runtime and its driver each report one launch, under one correlation.
+        // CUDA's runtime and driver each report the same launch, under one correlation id.
         let previous = std::mem::replace(&mut self.last_launch, call.correlation);
         *count +=
             u64::from(call.error.is_none() && (previous.is_none() || previous != call.correlation));
@@ -85,12 +85,13 @@ impl Checks {
                 "kernels_missing",
                 format!(
                     "{run} has {launches} but only {kernels}. The others failed, were filtered out \
-                 or lost, or had not ended when recording did."
+                 or lost, or were still running when recording ended."
                 ),
             ));
         }
         let unanswered = calls.unanswered();
-        // The counts above miss launches without kernels where graphs make up for them.
+        // The totals above miss a launch without a kernel if the kernels of graphs make up the
+        // count.
         let is_unnoticed = |it: &&Unanswered| match it.request {
             Request::Kernel => {
                 findings.is_empty() && (self.marks_captures || !self.captures_streams)
@@ -106,7 +107,7 @@ impl Checks {
                     "times_missing",
                     format!(
                         "In {run}, {work} times that are 0 or run backwards. That work is counted, \
-                 without a time."
+                 but adds no time."
                     ),
                 )
                 .on(*gpu),
@@ -115,7 +116,7 @@ impl Checks {
         if self.untimed_kernels > 0 && self.bad_times.is_empty() {
             let kernels = counted(self.untimed_kernels, "kernel has", "kernels have");
             let message =
-                format!("In {run}, {kernels} no times, and so no part in any sum of time.");
+                format!("In {run}, {kernels} no timestamps. Time totals leave such kernels out.");
             findings.push(Finding::new(Severity::Info, "not_timed", message));
         }
         if self.bad_host_times > 0 {

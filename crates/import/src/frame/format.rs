@@ -1,4 +1,4 @@
-//! The one shape of all formats.
+//! The interface that every importer implements.
 
 use std::io;
 
@@ -6,31 +6,29 @@ use super::{Import, Input};
 
 /// A kind of file that another tool writes.
 pub struct Format {
-    /// Whether a file is of this format, by its content. It is asked of every file of a folder,
-    /// so it looks at [`Input::head`] before anything that costs more.
+    /// Decides from a file's content whether it has this format. It is called for every file in a
+    /// folder, so it should check [`Input::head`] before doing anything more expensive.
     pub recognise: fn(&Input) -> Option<Claim>,
     /// Adds all that the file holds. What was added before a [`Stop`] is kept.
     pub read: fn(&Input, &mut Import<'_, '_>) -> Result<(), Stop>,
 }
 
-/// What a format says of a file before it is read.
+/// What an importer knows about a file before reading it.
 ///
-/// Files in one folder with the same `tool` and `run` are one run. They are read from the richest
-/// down, and each adds only the kinds of event that those before it did not give.
+/// Files in one folder with the same `tool` and `run` form one run. They are read from the most
+/// detailed to the least, and each adds only the kinds of event that earlier files lacked.
 #[derive(Clone, Debug)]
 pub struct Claim {
     /// The tool that wrote it, without a version: `rocprof`, `rocprofv3`, `PyTorch`.
     pub tool: &'static str,
-    /// The part of its name that the files of its run share, usually [`Input::stem`].
+    /// The part of the file name that all files of the run share, usually [`Input::stem`].
     pub run: String,
-    /// What it may hold.
     pub holds: Holds,
-    /// How much it says of each event.
     pub richness: Richness,
 }
 
 impl Claim {
-    /// A file that holds all that was recorded of the run that its name stands for.
+    /// Claims a file that holds a whole run. The run is named after the file.
     pub fn whole_run(tool: &'static str, input: &Input, richness: Richness) -> Self {
         let stem = input.stem();
         // rocprofv3 writes `PREFIX_results.db` beside `PREFIX_kernel_trace.csv`.
@@ -42,30 +40,26 @@ impl Claim {
 /// The kinds of event that a file may hold. Equally rich files of a run are read in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Holds {
-    /// All that were recorded. Once such a file has given kernels, its run needs no other.
+    /// Every recorded kind. Once such a file has supplied kernels, its run needs no other file.
     Everything,
     /// Calls or ranges, perhaps of one library only.
     HostEvents,
-    /// Kernels.
     Kernels,
-    /// Copies and fills.
     Transfers,
-    /// Kernels, copies and fills.
     Work,
     /// A thread trace, raw or decoded, or PC samples.
     Instructions,
-    /// Something else.
     Other,
 }
 
-/// How much a file says of each event, from the least up.
+/// How much detail a file has about each event, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Richness {
     /// Totals by name, and no events.
     Totals,
-    /// Kernels as a by-product of counting, perhaps only some and without times.
+    /// Kernels as a by-product of counter collection, perhaps incomplete and without timestamps.
     Counters,
-    /// A timeline that was merged from others, which are read first if they are there.
+    /// A timeline merged from other files. Those files are read first if they are present.
     Merged,
     /// Events as a viewer needs them: a Chrome or Perfetto trace.
     Timeline,
@@ -79,9 +73,10 @@ pub enum Richness {
 /// `at byte 512: a string does not end`.
 #[derive(Debug)]
 pub enum Stop {
-    /// It is cut or corrupt. This becomes a finding, or an error if nothing else could be read.
+    /// The file is truncated or corrupt. This becomes a finding, or an error if nothing else could
+    /// be read.
     Damaged(String),
-    /// It is past one of the [`limits`](super::limits). This is an error.
+    /// The file exceeds one of the [`limits`](super::limits). This is an error.
     PastLimit(String),
 }
 

@@ -1,4 +1,4 @@
-//! What earlier files gave, so that an event that several files hold counts once.
+//! Tracks the events that earlier files supplied, so that an event in several files counts once.
 
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -23,13 +23,13 @@ impl Kind {
     pub const COUNT: usize = Self::Message as usize + 1;
 }
 
-/// The events that one file gave.
+/// A summary of the events that one file supplied.
 #[derive(Clone, Default)]
 pub struct Given {
     pub path: PathBuf,
-    /// For each kind, from the earliest start to the latest. Empty if none had a time.
+    /// For each kind, the range of start times. The range is empty if no event had a timestamp.
     starts: [Option<Span>; Kind::COUNT],
-    /// Each library may have a file of its own.
+    /// The API functions seen. They are tracked by name because each library may have its own file.
     functions: FxHashSet<NameId>,
 }
 
@@ -48,12 +48,12 @@ impl Given {
         }
     }
 
-    /// Whether it is the first call of that function.
+    /// Returns whether this is the first call of the function.
     pub fn add_function(&mut self, name: NameId) -> bool {
         self.functions.insert(name)
     }
 
-    /// Whether such an event would be among them.
+    /// Whether this file has already supplied an event of this kind, function and time.
     pub fn covers(&self, kind: Kind, function: Option<NameId>, span: Option<Span>) -> bool {
         self.starts[kind as usize].is_some_and(|starts| {
             span.is_none_or(|span| (starts.start..=starts.end).contains(&span.start))
@@ -69,7 +69,7 @@ impl Given {
         self.starts[kind as usize] == Some(ALWAYS)
     }
 
-    /// From the earliest start of any event to the latest.
+    /// The range of start times over all kinds of event.
     pub fn starts(&self) -> Option<Span> {
         self.starts.into_iter().flatten().filter(|starts| *starts != NEVER).reduce(Span::hull)
     }
@@ -78,13 +78,13 @@ impl Given {
         self.starts == [None; Kind::COUNT]
     }
 
-    /// For a file that was read to its end: the run has no other events of the kinds that it gave.
+    /// Marks a file that was read to its end: the run has no more events of the kinds it supplied.
     pub fn whole(self) -> Self {
         Self { starts: self.starts.map(|starts| starts.map(|_| ALWAYS)), ..self }
     }
 }
 
-/// Whose event it is, as far as its file says.
+/// The process and GPU of an event, as far as its file says.
 #[derive(Clone, Copy)]
 pub struct Owner {
     pub pid: Option<u32>,
@@ -93,7 +93,7 @@ pub struct Owner {
     pub device: Option<u32>,
 }
 
-/// What one file gave of one process.
+/// The events that one file supplied for one process.
 pub struct Source {
     pub process: ProcessId,
     pub of_process: Given,
@@ -108,8 +108,7 @@ pub struct Sample {
     pub owner: Owner,
 }
 
-/// The first events of every process in every file. A copy, a renamed file or a merged one is
-/// known by them.
+/// The first events of every process in every file. They identify copied, renamed and merged files.
 #[derive(Default)]
 pub struct Samples {
     events: FxHashMap<(Kind, i64, i64), Vec<(Owner, usize)>>,
@@ -117,7 +116,8 @@ pub struct Samples {
 }
 
 impl Samples {
-    /// How many of each kind are kept. Formats order a run's events differently.
+    /// How many events of each kind are kept. One is not enough, since formats order events
+    /// differently.
     pub const KEPT: usize = 256;
 
     pub fn add(&mut self, source: Source, samples: Vec<Sample>) {
@@ -128,7 +128,7 @@ impl Samples {
         self.sources.push(Rc::new(source));
     }
 
-    /// An earlier source with an event that starts and ends in the same nanoseconds.
+    /// Finds an earlier source that has an event with exactly the same start and end.
     pub fn source_of(&self, &Sample { kind, span, owner }: &Sample) -> Option<Rc<Source>> {
         let is_same = |other: &Owner| {
             agree(&owner.pid, &other.pid)

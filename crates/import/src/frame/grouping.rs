@@ -1,4 +1,4 @@
-//! Which files are one run, and which runs are replays of another.
+//! Groups files into runs, and finds the runs that are counter passes of one program.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::walk::Recognised;
 use super::{Holds, Richness};
 
-/// The tool of a workload folder, whose other files hold single passes.
+/// The tool that writes workload folders, in which single passes lie beside the joined table.
 pub const WORKLOAD_TOOL: &str = "rocprof-compute";
 
 /// The files of one run, the richest first.
@@ -15,31 +15,31 @@ pub struct RunFiles {
     pub folder: PathBuf,
     pub name: String,
     pub tool: &'static str,
-    /// The host, where only the folder's name tells it.
+    /// The host name, if it is known only from the folder's name.
     pub host: Option<String>,
     pub pass: Option<Pass>,
     pub files: Vec<Recognised>,
 }
 
-/// One of the times that a program was run to collect a set of counters.
+/// One run of a program, made to collect one set of counters.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pass {
     /// The folder that holds all the passes.
     pub folder: PathBuf,
-    /// Whether these passes hold only calls and markers, and so are replays only of each other.
+    /// Whether the passes hold only calls and markers. Such passes are replays only of each other.
     pub is_host_only: bool,
     pub number: u32,
 }
 
 impl Pass {
-    /// How findings name it.
+    /// The name of the pass in findings.
     pub fn label(&self) -> String {
         let folder = Path::new(".").join(&self.folder).components().collect::<PathBuf>();
         format!("pass {} in {}", self.number, folder.display())
     }
 }
 
-/// The runs by folder and name, and passes by number.
+/// Groups files into runs, sorted by folder and name. Passes are sorted by number.
 pub fn into_runs(files: Vec<Recognised>) -> Vec<RunFiles> {
     let mut by_name = BTreeMap::<(PathBuf, String, &str), Vec<Recognised>>::new();
     for file in files {
@@ -61,7 +61,7 @@ pub fn into_runs(files: Vec<Recognised>) -> Vec<RunFiles> {
     }
     name_hosts(&mut runs);
     number_host_only_passes(&mut runs, &workloads);
-    // Merged files and thread traces are understood through the other runs.
+    // Merged files and thread traces come last, since reading them relies on the other runs.
     let turn = |run: &RunFiles| {
         let claim = &run.files[0].claim;
         (run.pass.clone(), claim.holds == Holds::Instructions, claim.richness == Richness::Merged)
@@ -95,7 +95,7 @@ fn named_pass(folder: &Path) -> Option<Pass> {
     })
 }
 
-/// rocprof-compute may leave what rocprofv3 wrote for a pass beside its own tables, or under `out`.
+/// rocprof-compute may leave rocprofv3's output for a pass beside its own tables, or under `out`.
 fn workload_pass(
     folder: &Path,
     name: &str,
@@ -129,8 +129,8 @@ fn number_host_only_passes(runs: &mut [RunFiles], workloads: &BTreeSet<PathBuf>)
     }
 }
 
-/// rocprofv3 writes `HOST/PID_kernel_trace.csv`. Hosts of one make have the same PCI addresses,
-/// so where there are several such folders side by side, their names keep the GPUs apart.
+/// rocprofv3 writes `HOST/PID_kernel_trace.csv`. Identical hosts have the same PCI addresses, so
+/// when several such folders lie side by side, their names are needed to keep the GPUs apart.
 fn name_hosts(runs: &mut [RunFiles]) {
     let is_named_by_pid =
         |run: &RunFiles| run.tool == "rocprofv3" && run.name.parse::<u32>().is_ok();

@@ -1,4 +1,4 @@
-//! One file, plain or packed.
+//! One input file, plain or compressed.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
@@ -11,12 +11,12 @@ use wavetap_profile::Blob;
 use super::progress::Progress;
 use super::{Stop, limits};
 
-/// A file as its format sees it: unpacked, if it is gzip or zstd.
+/// A file as an importer sees it: decompressed, if it is gzip or zstd.
 pub struct Input {
     /// Whether the user named this very file, and not only its folder.
     pub(crate) is_named: bool,
     path: PathBuf,
-    /// Where its content is. That is `path`, unless it was converted from that file.
+    /// The file that holds the content. This is `path`, unless the input was converted.
     stored: PathBuf,
     packing: Packing,
     head: OnceLock<Vec<u8>>,
@@ -32,13 +32,13 @@ enum Packing {
 }
 
 struct Unpacked {
-    /// It has no name, so nobody else can open it, and it cannot outlive the process.
+    /// An unnamed temporary file, so nobody else can open it and it cannot outlive the process.
     file: File,
-    /// Why it holds only the start.
+    /// Why decompression stopped early, if it did.
     damage: Option<String>,
 }
 
-/// What the readers of one file share.
+/// Progress and limit state, shared by all readers of one file.
 struct Meter {
     size: u64,
     furthest: AtomicU64,
@@ -67,22 +67,21 @@ impl Input {
         Ok(Self { is_named: false, path, stored, packing, head, unpacked, meter })
     }
 
-    /// What a tool made of this file. Findings still name the original.
+    /// The result of converting this file with another tool. Findings still name the original.
     pub fn converted_to(&self, stored: &Path) -> io::Result<Self> {
         Ok(Self { path: self.path.clone(), ..Self::new(stored, &Progress::default())? })
     }
 
-    /// Where its content is.
+    /// The file that holds the content. It differs from [`path`](Self::path) after a conversion.
     pub fn stored(&self) -> &Path {
         &self.stored
     }
 
-    /// Where it is.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// Its name without `.gz` or `.zst`.
+    /// The file name without `.gz` or `.zst`.
     pub fn name(&self) -> &str {
         without_packing(self.path.file_name().and_then(|name| name.to_str()).unwrap_or("profile"))
     }
@@ -94,7 +93,7 @@ impl Input {
         parts.map_or(self.name(), |(stem, _)| stem)
     }
 
-    /// The file of this name in its folder, plain or packed.
+    /// Opens the file called `name` in the same folder, plain or compressed.
     pub fn beside(&self, name: &str) -> Option<Self> {
         let path = |end| self.path.with_file_name(format!("{name}{end}"));
         let found = ["", ".gz", ".zst"].into_iter().map(path).find(|path| path.is_file())?;
@@ -106,23 +105,22 @@ impl Input {
         self.meter.size
     }
 
-    /// Whether it is gzip or zstd.
     pub fn is_packed(&self) -> bool {
         self.packing != Packing::Plain
     }
 
-    /// Its first 256 KiB, or as much of them as can be read.
+    /// The first 256 KiB of the content, or as much of that as can be read.
     pub fn head(&self) -> &[u8] {
         self.head.get_or_init(|| {
             let mut head = Vec::new();
-            // Damage is for the format to report, when it comes to it.
+            // The importer reports damage when it reaches it.
             let _ = self.open().and_then(|all| all.take(HEAD_BYTES).read_to_end(&mut head));
             head
         })
     }
 
-    /// Its content from the start, unbuffered. A packed file that is cut or corrupt gives what it
-    /// can and then an error. Reading moves the progress bar.
+    /// Opens the content, unbuffered. A truncated or corrupt compressed file yields what it can and
+    /// then an error. Reading advances the progress bar.
     pub fn open(&self) -> io::Result<Box<dyn Read + Send>> {
         let file =
             Metered { file: File::open(&self.stored)?, position: 0, meter: self.meter.clone() };
@@ -135,13 +133,13 @@ impl Input {
         Ok(Box::new(Bounded { content, given: 0, meter: self.meter.clone() }))
     }
 
-    /// [`open`](Self::open) without a byte order mark, and in UTF-8 if that mark says UTF-16.
+    /// Like [`open`](Self::open), but strips a byte order mark and converts UTF-16 to UTF-8.
     pub fn open_text(&self) -> io::Result<impl Read + Send + use<>> {
         Ok(as_text(self.open()?))
     }
 
-    /// All of [`open_text`](Self::open_text), for a listing, which is held in memory anyway. With
-    /// it comes the damage at which it ends early, if it does.
+    /// Reads all of [`open_text`](Self::open_text), for a listing that is held in memory anyway.
+    /// Also returns the damage that ended it early, if any.
     pub fn whole_text(&self) -> Result<(Vec<u8>, Result<(), Stop>), Stop> {
         let mut text = Vec::new();
         let outcome = self.open_text()?.take(limits::LISTING_BYTES + 1).read_to_end(&mut text);
@@ -151,7 +149,7 @@ impl Input {
         Ok((text, outcome.map(drop).map_err(Stop::from)))
     }
 
-    /// The text of a file that only describes a run, up to the limit for one string.
+    /// Reads a small metadata file, up to the size limit for one string.
     pub fn small_text(path: &Path) -> io::Result<Vec<u8>> {
         let (content, mut text) = (Self::new(path, &Progress::default())?.open_text()?, Vec::new());
         content.take(limits::STRING_BYTES as u64).read_to_end(&mut text)?;
@@ -166,8 +164,8 @@ impl Input {
         text
     }
 
-    /// A plain file with its content, for one reader at a time that seeks. A packed input is
-    /// unpacked once, as far as it goes; the frame reports if that is not to its end.
+    /// A seekable, uncompressed file with the content, for one reader at a time. Compressed input
+    /// is decompressed once, as far as possible. The caller of the importer reports any shortfall.
     pub fn plain_file(&self) -> io::Result<File> {
         if !self.is_packed() {
             return File::open(&self.stored);
@@ -187,7 +185,7 @@ impl Input {
         }
     }
 
-    /// Its content, to be read when it is needed. A packed file is unpacked into memory.
+    /// The content as a lazily read blob. A compressed file is decompressed into memory.
     pub fn blob(&self) -> io::Result<Blob> {
         if !self.is_packed() {
             return Ok(Blob::in_file(&self.stored, 0, self.size()));
@@ -204,12 +202,12 @@ impl Input {
         self.meter.reach(share as u64);
     }
 
-    /// Why [`plain_file`](Self::plain_file) is not whole.
+    /// Why [`plain_file`](Self::plain_file) is incomplete.
     pub(crate) fn unpacking_damage(&self) -> Option<&str> {
         self.unpacked.get()?.as_ref().ok()?.damage.as_deref()
     }
 
-    /// Why a file that no format knows may be a profile all the same.
+    /// Damage that may explain why no importer recognised this file.
     pub(crate) fn early_damage(&self) -> Option<String> {
         let endings = ["csv", "json", "db", "sqlite", "rpd", "pftrace", "proto"];
         if self.size() == 0 && endings.iter().any(|end| self.name().ends_with(end)) {
@@ -224,14 +222,14 @@ impl Input {
         self.meter.is_past_limit.load(Relaxed)
     }
 
-    /// Lets go of what was kept for recognising or reading it, since a folder may hold thousands.
+    /// Frees the cached head and resets the progress, since a folder may hold thousands of files.
     pub(crate) fn rest(&mut self) {
         self.head.take();
         self.meter.furthest.store(0, Relaxed);
     }
 }
 
-/// A file's name without `.gz` or `.zst`, or the `.temp` of what rocprof leaves when it is killed.
+/// A file name without `.gz`, `.zst`, or the `.temp` that rocprof leaves when it is killed.
 pub(crate) fn without_packing(name: &str) -> &str {
     [".gz", ".zst", ".zstd", ".temp"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name)
 }
@@ -271,7 +269,8 @@ impl Read for Bounded {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.content.read(buffer)?;
         self.given += count as u64;
-        // Against what has been read so far, so that a large file is refused as soon as a small one.
+        // Compare with the bytes read so far, so that a large file is refused as early as a small
+        // one.
         let allowed = self.meter.furthest.load(Relaxed).saturating_mul(limits::EXPANSION);
         if self.given > allowed.max(limits::FREE_EXPANSION_BYTES) {
             self.meter.is_past_limit.store(true, Relaxed);

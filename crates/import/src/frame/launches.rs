@@ -1,4 +1,4 @@
-//! Ties GPU work to the call that asked for it, and finds the launches that have no work.
+//! Matches GPU work with the call that launched it, and finds launches that have no work.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,7 @@ pub enum Request {
 /// The calls of one run. Work must come after its call to be tied to it.
 #[derive(Default)]
 pub struct Launches {
-    /// By process and correlation id. The launch of a single kernel leaves when its kernel comes.
+    /// By process and correlation id. A single-kernel launch is removed when its kernel arrives.
     calls: FxHashMap<(ProcessId, u64), LaunchCall>,
     processes: FxHashMap<ProcessId, Ties>,
 }
@@ -33,7 +33,7 @@ struct Ties {
     lowest_call: Option<u64>,
     /// From the first call to the last.
     called: Option<Span>,
-    /// The latest call that has work, and the latest end of such work.
+    /// The highest correlation id that has work, and the latest end of any matched work.
     highest_tied: Option<u64>,
     last_end_ns: Option<i64>,
     tied_a_kernel: bool,
@@ -45,7 +45,7 @@ struct Ties {
 }
 
 impl Ties {
-    /// Whether the GPU's work goes on into the last hundredth of the time of the calls.
+    /// Whether the GPU was still working in the last 1% of the time spanned by the calls.
     fn works_to_the_end(&self) -> bool {
         self.called.zip(self.last_end_ns).is_some_and(|(called, last_end)| {
             Span { start: last_end, end: called.end }.duration() <= called.duration() / 100
@@ -58,7 +58,7 @@ pub struct Unanswered {
     pub process: ProcessId,
     pub request: Request,
     pub count: u64,
-    /// Whether they all were only waiting behind earlier work when the recording ended.
+    /// Whether all of them were still queued behind earlier work when the recording ended.
     pub were_queued: bool,
 }
 
@@ -66,7 +66,7 @@ impl Launches {
     pub fn add_call(&mut self, call: &Call, request: Request) {
         let Some(id) = call.correlation.filter(|id| *id != 0) else { return };
         let ties = self.processes.entry(call.process).or_default();
-        // The file may have listed its work long before it.
+        // The file may have listed this call's work long before the call.
         if ties.highest_untied >= Some(id) {
             return;
         }
@@ -79,7 +79,7 @@ impl Launches {
         known.start_ns = known.start_ns.min(call.start_ns);
     }
 
-    /// Marks the call with this id as having work that ends at `end_ns`. Returns when it began.
+    /// Marks the call with this id as having work that ends at `end_ns`. Returns the call's start.
     pub fn tie(
         &mut self,
         process: ProcessId,

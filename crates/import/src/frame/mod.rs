@@ -1,8 +1,8 @@
-//! What all formats of other tools share.
+//! The code that all importers share.
 //!
 //! A [`Format`] recognises an [`Input`] and reads it into an [`Import`]. Everything else happens
-//! here, once for all: finding and unpacking files, counting the events of one run once, side
-//! files, runs, windows, the GPU behind each [`DeviceId`], and the checks.
+//! here: finding and decompressing files, dropping duplicate events, reading side files, tracking
+//! runs and recording windows, resolving each [`DeviceId`] to a GPU, and the sanity checks.
 
 mod calls;
 mod checks;
@@ -29,7 +29,7 @@ pub use input::Input;
 pub use readings::Readings;
 pub use resolver::DeviceId;
 
-/// Whether two facts can be of one thing: they are equal, or one is unknown.
+/// Whether two optional values are compatible: they are equal, or one is unknown.
 pub fn agree<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {
     a.is_none() || b.is_none() || a == b
 }

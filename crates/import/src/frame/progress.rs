@@ -1,4 +1,4 @@
-//! How far a read has come.
+//! Progress reporting while files are read.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -14,7 +14,7 @@ struct Listener {
 }
 
 impl Progress {
-    /// `tell` gets the bytes done and the bytes in all, often and from any thread.
+    /// `tell` receives the bytes done and the total bytes. It is called often, from any thread.
     pub fn new(tell: impl Fn(u64, u64) + Send + Sync + 'static) -> Self {
         let (done, total) = Default::default();
         Self(Some(Arc::new(Listener { done, total, tell: Box::new(tell) })))

@@ -15,7 +15,7 @@ use super::walk::Recognised;
 use super::{Holds, Import, Richness, Stop};
 use crate::Error;
 
-/// Reads `files`. Gives the first damage, if there is some and no file gave anything.
+/// Reads `files`. If no file yielded anything and one was damaged, returns the first damage.
 ///
 /// After each run, `on_run` gets its files, the catalog, and the index of its first window there.
 pub fn read(
@@ -29,9 +29,9 @@ pub fn read(
     let (first_file, file_count) =
         (files.first().map(|it| it.input.path().to_owned()), files.len());
     let mut side_files = SideFiles::new(topology);
-    // For each folder of passes, the one that gave kernels and those that were left out.
+    // For each folder of passes: the pass that supplied kernels, and the passes that were left out.
     let mut replays = BTreeMap::<(PathBuf, bool), (u32, BTreeSet<u32>)>::new();
-    // The folder whose passes are being joined. Those of a workload are joined already.
+    // The folder whose passes are being joined. A workload's passes are already joined.
     let mut joining = None;
     let mut runs = VecDeque::from(grouping::into_runs(files));
     while let Some(run) = reader.other_run.take().or_else(|| runs.pop_front()) {
@@ -72,8 +72,8 @@ pub fn read(
     mem::take(&mut reader.shared.recorded).add_pauses(catalog);
     for ((folder, _), (_, left_out)) in replays.iter().filter(|(_, (_, rest))| !rest.is_empty()) {
         let message = format!(
-            "The program ran once for each counter pass in {}. Its events are those of the first \
-             pass, and {} left out but for the counters; name a pass's folder to see it.",
+            "The program ran once for each counter pass in {}. Events come from the first pass: {} \
+             left out, except for the counters. To see another pass, open its folder.",
             Path::new(".").join(folder).components().collect::<PathBuf>().display(),
             counted(left_out.len() as u64, "replay was", "replays were"),
         );
@@ -104,12 +104,13 @@ struct Reader {
     gave_events: bool,
     has_whole_file: bool,
     has_instructions: bool,
-    /// The files that had the name of the last run, and turned out to be of another.
+    /// Files that share the last run's name but turned out to belong to another run.
     other_run: Option<RunFiles>,
 }
 
 impl Reader {
-    /// Whether the run had kernels. Of a replay only counters and raw thread traces are read.
+    /// Returns whether the run had kernels. From a replay, only counters and raw thread traces are
+    /// read.
     fn read_run(
         &mut self,
         RunFiles { folder, name, tool, host, mut files, pass }: RunFiles,
@@ -138,7 +139,8 @@ impl Reader {
         let is_level =
             |file: &Recognised| is_joined && is_pass(file) && file.input.stem().starts_with("SQ");
         if wants_counters {
-            // The joined table is too large to hold, so all that is added to it comes first.
+            // The joined table is too large to hold in memory, so the level files are read before
+            // it.
             files.sort_by_key(|file| !is_level(file));
         }
         let passes = &mut self.shared.passes;
@@ -206,7 +208,7 @@ impl Reader {
             names.push(format!("{} more", repeats.len() - SHOWN));
         }
         let message = format!(
-            "Events that several files describe count once. Those repeated in {} were left out.",
+            "Events that appear in several files count once. The duplicates in {} were left out.",
             names.join(", ")
         );
         catalog.findings.push(Finding::new(Severity::Info, "counted_once", message));
@@ -216,8 +218,9 @@ impl Reader {
         for (gpu, processes) in &self.shared.users_by_private_number {
             if processes.len() > 1 && catalog[*gpu].identity != Identity::Exact {
                 let message = format!(
-                    "{} processes are shown on {} because they give their GPU the same number. \
-                     Each counts only the GPUs that it sees, so they may have had one each.",
+                    "{} processes are shown on {} because they use the same device number. That \
+                     number depends on the GPUs visible to each process, so they may have run on \
+                     different GPUs.",
                     processes.len(),
                     catalog[*gpu].label(),
                 );

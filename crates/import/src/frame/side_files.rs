@@ -10,10 +10,9 @@ use wavetap_topology::Machine;
 use super::Input;
 use super::resolver::{Origin, Topology};
 
-/// How the names end that rocprofv3 and rocprof give them, after the name of the run.
+/// The file name suffix that each tool appends to the name of the run.
 const ENDINGS: [(&str, &str); 2] = [("rocprofv3", "agent_info.csv"), ("rocprof", "sysinfo.txt")];
 
-/// Finds the topology of each run.
 pub struct SideFiles<'a> {
     /// `--topology`.
     given: Option<&'a Machine>,
@@ -24,7 +23,7 @@ pub struct SideFiles<'a> {
 struct Folder {
     /// By tool and run.
     files: FxHashMap<(&'static str, String), PathBuf>,
-    /// The machine that they all describe, once that has been asked.
+    /// The machine that all these files describe, if they agree. Computed on first use.
     common: Option<Option<Machine>>,
 }
 
@@ -33,7 +32,8 @@ impl<'a> SideFiles<'a> {
         Self { given, folders: FxHashMap::default() }
     }
 
-    /// The run's own, or else `--topology`, or else that of all other runs in its folder.
+    /// The run's own topology, or else `--topology`, or else the one shared by all other runs in
+    /// its folder.
     pub fn topology(
         &mut self,
         folder: &Path,

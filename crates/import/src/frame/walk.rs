@@ -1,4 +1,4 @@
-//! From the paths that were named to the files that are read.
+//! Finds the files to read under the paths that the user named.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use super::{Claim, Format, Input, limits, side_files};
 use crate::formats::unread::{self, Unread};
 use crate::{Error, formats, tracer_log};
 
-/// What was found under some paths, in their order and then by name.
+/// The inputs found under some paths, in the order of the paths and then by name.
 #[derive(Default)]
 pub struct Found {
     /// wavetap's profiles.
@@ -21,11 +21,11 @@ pub struct Found {
     pub logs: Vec<PathBuf>,
     pub(crate) files: Vec<Recognised>,
     pub(crate) progress: Progress,
-    /// What may have been meant as a profile, and is none that can be read.
+    /// Files that were probably meant as profiles but cannot be read.
     skipped: Vec<Error>,
     /// Imports and exports in a folder of other profiles, which they were likely made from.
     copies: Vec<(PathBuf, &'static str)>,
-    /// With their links resolved, so that each counts once.
+    /// Canonical paths, so that a file reached through a link counts once.
     seen: HashSet<PathBuf>,
 }
 
@@ -37,7 +37,7 @@ pub struct Recognised {
 }
 
 impl Found {
-    /// All of `paths` must be there, and at least one must be or hold a profile.
+    /// Every path must exist, and at least one must be or contain a profile.
     pub fn under(paths: &[PathBuf], progress: Progress) -> Result<Self, Error> {
         let mut found = Self { progress, ..Self::default() };
         let mut side_file = None;
@@ -58,7 +58,8 @@ impl Found {
         Ok(found)
     }
 
-    /// Of what was found after so many stores and files, under one path.
+    /// Drops imports and exports that were found beside their likely sources. `stores` and `files`
+    /// are the counts before the current path was searched.
     fn leave_copies_out(&mut self, (stores, files): (usize, usize)) {
         let is_export = |file: &Recognised| file.claim.tool == formats::EXPORT_TOOL;
         if self.stores.len() > stores || !self.files[files..].iter().all(is_export) {
@@ -76,18 +77,19 @@ impl Found {
         self.files.iter().map(|file| (file.input.path(), file.claim.tool == formats::EXPORT_TOOL))
     }
 
-    /// Leaves some of those out.
+    /// Removes `paths` from the files to read.
     pub fn leave_out(&mut self, paths: &[PathBuf]) {
         self.files.retain(|file| !paths.iter().any(|path| path == file.input.path()));
     }
 
-    /// One for each path that was left out.
+    /// A finding for each path that was left out.
     pub fn findings(&self) -> Vec<Finding> {
         let finding =
             |error| Finding::new(Severity::Warning, "file_skipped", format!("Left out: {error}."));
         let copy = |(path, what): &(PathBuf, &str)| {
             let message = format!(
-                "{} was left out, as {what} of the files around it. Name it to read it.",
+                "{} was left out, since it is probably {what} of the files beside it. To read it, \
+                 pass its path.",
                 path.display()
             );
             Finding::new(Severity::Info, "counted_once", message)
@@ -129,7 +131,7 @@ impl Found {
         } else if depth < limits::FOLDER_DEPTH {
             self.add_folder(path, depth)
         } else {
-            Err(unreadable(io::Error::other("it is too many folders deep")))
+            Err(unreadable(io::Error::other("it is nested too many folders deep")))
         }
     }
 
@@ -148,7 +150,8 @@ impl Found {
                 Ok(Entry::Unusable(error)) | Err(error) => self.skipped.push(error),
             }
         }
-        // Folders hold all sorts of files, but `rank3.json` beside `rank2.json` should be one.
+        // Folders hold all sorts of files, but `rank3.json` beside `rank2.json` should be a
+        // profile.
         others.retain(|path| series.contains(&without_digits(path)));
         self.skipped.extend(others.into_iter().map(Error::UnknownFormat));
         Ok(if self.count() > before || !series.is_empty() { Entry::Profile } else { Entry::Other })
@@ -182,11 +185,10 @@ impl Found {
     }
 }
 
-/// What is at a path.
 enum Entry {
     Profile,
     SideFile,
-    /// It is damaged before it can be recognised.
+    /// Too damaged to recognise, or in a format that wavetap does not read.
     Unusable(Error),
     Other,
 }

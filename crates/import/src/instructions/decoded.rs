@@ -1,4 +1,4 @@
-//! Whose dispatch a decoded thread trace is, which only its name tells.
+//! Finds the dispatch and GPU of a decoded thread trace, which only its file name tells.
 
 use std::path::Path;
 
@@ -14,14 +14,14 @@ pub fn number_after(word: &str, name: &str) -> Option<u64> {
     rest.split(|next: char| !next.is_ascii_digit()).next()?.parse().ok()
 }
 
-/// A trace without instructions for the file or folder at `path`.
+/// Starts an empty trace for the file or folder at `path`.
 pub fn begin(path: &Path, import: &mut Import<'_, '_>) -> InstructionTrace {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let known = Gpu { vendor: Some(Vendor::Amd), ..Gpu::default() };
     let agent = number_after("agent_", &name).and_then(|agent| agent.try_into().ok());
     let dispatch = number_after("dispatch_", &name);
     let (process, gpu) = import.place_of_trace(agent, dispatch, &known).unwrap_or_else(|| {
-        // Each dispatch has a folder, and so is a run, of its own. They are all of one process.
+        // Each dispatch has its own folder, and so its own run, but all share one process.
         let key = format!("{}#traced", path.parent().unwrap_or(path).display());
         let run = Some(import.run().key.clone());
         let process = import.catalog().add_process(Process { key, run, ..Process::default() });
@@ -30,7 +30,7 @@ pub fn begin(path: &Path, import: &mut Import<'_, '_>) -> InstructionTrace {
     InstructionTrace { process, gpu, dispatch, ..InstructionTrace::default() }
 }
 
-/// The GPU of the handle in the name of a trace, raw or decoded.
+/// The GPU for the agent handle in the file name of a raw or decoded trace.
 pub fn gpu_of_agent(
     agent: Option<u32>,
     process: ProcessId,
@@ -41,7 +41,7 @@ pub fn gpu_of_agent(
     import.gpu(process, agent.map_or(DeviceId::Unstated, DeviceId::AgentHandle), &label, known)
 }
 
-/// Adds it, and explains it if it is empty.
+/// Adds the trace, with a finding if it is empty or holds several kernels.
 pub fn add(trace: InstructionTrace, import: &mut Import<'_, '_>) {
     if trace.instructions.iter().all(|row| row.hits == Some(0)) {
         let dispatch = trace.dispatch.map_or("The kernel".into(), |it| format!("Dispatch {it}"));

@@ -1,4 +1,4 @@
-//! From the code objects of a trace to the symbol, the source and the text of its instructions.
+//! Looks up the symbol, source line and disassembly of a trace's instructions in its code objects.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
@@ -10,7 +10,7 @@ use wavetap_profile::{
 
 pub(super) const NO_DISASSEMBLER: &str = "no_disassembler";
 
-/// No AMD instruction is longer.
+/// The longest AMD instruction, in bytes.
 const LONGEST: u64 = 20;
 
 /// Fills in the symbol, source and text of the rows that have a code object and an address.
@@ -25,7 +25,8 @@ pub fn describe(catalog: &mut Catalog, trace: &mut InstructionTrace) {
         if rows.is_empty() {
             continue;
         }
-        // Whoever gave addresses in it has read it, and has reported it if that failed.
+        // The code that produced these addresses has already read the object and reported any
+        // error.
         let Ok(file) = code_object.content.read() else { continue };
         if let Ok(cubin) = Cubin::parse(&file) {
             let kernel = kernel.map(|name| &catalog.names[name]);
@@ -48,7 +49,8 @@ pub fn describe(catalog: &mut Catalog, trace: &mut InstructionTrace) {
     catalog.findings.extend(findings);
 }
 
-/// A profile may be read on a machine with a better disassembler than the one that made it had.
+/// Disassembles instructions that still lack text, since this machine may have a better
+/// disassembler than the one that recorded the profile.
 pub fn fill_in_text(catalog: &mut Catalog) {
     catalog.findings.retain(|finding| finding.code != NO_DISASSEMBLER);
     let mut traces = std::mem::take(&mut catalog.traces);
@@ -91,7 +93,7 @@ fn place_in_source(
     Ok(())
 }
 
-/// Rows share the `texts` that they have in common.
+/// Sets the source location of `row`. `texts` interns the strings that rows share.
 pub(super) fn set_source(
     row: &mut Instruction,
     lines: &[SourceLine],
@@ -106,7 +108,7 @@ pub(super) fn set_source(
     row.inlined_at = (!calls.is_empty()).then(|| shared(calls));
 }
 
-/// A stream tells only the family. Its plainest member has the opcodes that all share.
+/// A stream gives only the GPU family, so use a member that has the family's common opcodes.
 fn processor_for(arch: &str) -> &str {
     match arch.split(':').next().unwrap_or(arch) {
         "gfx9" => "gfx942",
@@ -117,7 +119,7 @@ fn processor_for(arch: &str) -> &str {
     }
 }
 
-/// Dispatches repeat their code, and a disassembler takes long to start.
+/// Caches disassembly, since dispatches share code and a disassembler is slow to start.
 struct Listings {
     disassembler: Disassembler,
     known: HashMap<(String, Vec<u8>), Listing>,
@@ -129,7 +131,7 @@ static LISTINGS: LazyLock<Mutex<Listings>> = LazyLock::new(|| {
 
 /// The disassemblers of this machine.
 pub fn installed_disassembler() -> Disassembler {
-    // Where no ROCm is named, the installed one may be pip's.
+    // If `ROCM_PATH` is not set, ROCm may have been installed with pip.
     Disassembler::find(&|name| match name {
         "ROCM_PATH" => wavetap_topology::rocm_roots().next().map(Into::into),
         _ => std::env::var_os(name),

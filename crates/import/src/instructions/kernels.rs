@@ -10,7 +10,7 @@ pub fn ends(instructions: &[Instruction]) -> impl Iterator<Item = &Instruction> 
     instructions.iter().filter(move |row| row.hits > Some(0) && row.symbol.is_some() && is_end(row))
 }
 
-/// How many ran by another decoder's listing, which does not say where waves began.
+/// Counts the kernels in another decoder's listing, which does not say where waves began.
 pub fn count(instructions: &[Instruction]) -> usize {
     BTreeSet::from_iter(ends(instructions).map(|row| &row.symbol)).len()
 }

@@ -9,7 +9,6 @@ use wavetap_profile::{Finding, Instruction, InstructionTrace, Severity, readable
 use super::kernels;
 use crate::frame::Import;
 
-/// A listing as it is read.
 #[derive(Default)]
 pub struct Listing {
     rows: Vec<ListingLine>,
@@ -19,7 +18,7 @@ pub struct Listing {
 struct ListingLine {
     /// Orders rows that have no address.
     line: Option<u64>,
-    /// If not, the row names a function.
+    /// False if the row names a function.
     is_instruction: bool,
     instruction: Instruction,
 }
@@ -29,7 +28,7 @@ impl Listing {
     pub fn add(&mut self, text: &str, source: &str, line: Option<u64>, mut row: Instruction) {
         let comment = text.strip_prefix(';').map(str::trim);
         match comment {
-            // Other comments have blanks, or start as LLVM's `%bb.1:` does.
+            // Comments other than function names contain spaces, or start like LLVM's `%bb.1:`.
             Some(name) if name.contains([' ', '%']) || name.is_empty() => return,
             Some(name) => row.symbol = Some(readable_kernel_name(name).into()),
             None if text.ends_with(':') && row.hits < Some(1) => return,
@@ -48,7 +47,7 @@ impl Listing {
         self.rows.is_empty()
     }
 
-    /// `trace` with these instructions, and with the kernel that they belong to.
+    /// Returns `trace` with these instructions and the kernel that they belong to.
     pub fn into_trace(
         mut self,
         trace: InstructionTrace,
@@ -73,8 +72,8 @@ impl Listing {
         };
         if let count @ 1.. = instructions.iter().filter(impossible).count() {
             let message = format!(
-                "{} cycles without hits, or more stall than latency, of which stall is a part. \
-                 The file was changed or decoded wrongly.",
+                "{} impossible values: cycles without hits, or more stall cycles than total \
+                 latency. The file was changed or decoded wrongly.",
                 counted(count as u64, "instruction has", "instructions have"),
             );
             import.report(Finding::new(Severity::Warning, "impossible_values", message));
@@ -94,7 +93,7 @@ pub struct Sources {
     files: FxHashMap<String, Arc<str>>,
 }
 
-/// The file, the line and the calls of an [`Instruction`].
+/// The source file, line and inlining call sites of an [`Instruction`].
 type Source = (Option<Arc<str>>, Option<u32>, Option<Arc<str>>);
 
 impl Sources {

@@ -11,7 +11,7 @@ pub use describe::{describe, installed_disassembler};
 
 use wavetap_profile::Catalog;
 
-/// The last step of reading: each trace counts once, and has all the text that can be had here.
+/// The last step of reading: drops duplicate traces, and disassembles what this machine can.
 pub(crate) fn finish(catalog: &mut Catalog) {
     repeats::count_once(catalog);
     describe::fill_in_text(catalog);

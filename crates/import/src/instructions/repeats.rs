@@ -5,11 +5,12 @@ use std::collections::hash_map::Entry;
 
 use wavetap_profile::{Catalog, Instruction, InstructionTrace, TraceMethod};
 
-/// Keeps the richest form of each dispatch, with what only the others have.
+/// Keeps the most detailed form of each dispatch's trace, and fills its gaps from the others.
 pub fn count_once(catalog: &mut Catalog) {
     let (mut kept, mut places) = (Vec::<InstructionTrace>::new(), HashMap::new());
     for mut trace in std::mem::take(&mut catalog.traces) {
-        // No two runs agree on the cycles before the first instruction, and all decoders do.
+        // The idle cycles before the first instruction identify a trace: they differ between runs,
+        // but not between decoders.
         let first = trace.instructions.iter().find(|row| row.hits.is_some_and(|hits| hits > 0));
         let start = first.map(|row| (row.address, row.hits, row.latency, row.idle));
         let is_marked = start.is_some_and(|(.., idle)| idle.is_some_and(|idle| idle > 0));

@@ -16,10 +16,10 @@ use super::describe::{NO_DISASSEMBLER, set_source};
 
 type Listing = Result<Arc<[ListedInstruction]>, String>;
 
-/// By the hash of a cubin, and a section. Dispatches repeat their code.
+/// Caches disassembly by cubin hash and section, since dispatches share code.
 static LISTINGS: LazyLock<Mutex<HashMap<(u64, u32), Listing>>> = LazyLock::new(Mutex::default);
 
-/// Without the kernel that it was compiled into.
+/// The demangled name of a function, without the prefix of the kernel it was compiled into.
 fn readable(symbol: &str) -> Arc<str> {
     (*readable_kernel_name(symbol.rsplit('$').next().unwrap_or(symbol))).into()
 }
@@ -29,7 +29,7 @@ fn section_of_kernel(cubin: &Cubin<'_>, kernel: Option<&str>) -> Option<u32> {
     cubin.functions.iter().find(is_it).map(|function| function.section)
 }
 
-/// Gives addresses to rows that have their function's symbol and an offset in that, as CUPTI does.
+/// Computes addresses for rows that have a function symbol and an offset, as CUPTI reports them.
 pub(crate) fn place(catalog: &mut Catalog, trace: &mut InstructionTrace) {
     let kernel = trace.kernel.map(|name| &catalog.names[name]);
     for code_object in &trace.code_objects {
@@ -59,7 +59,7 @@ pub(crate) fn place(catalog: &mut Catalog, trace: &mut InstructionTrace) {
     for symbol in unseen.filter_map(|row| row.symbol.clone()).collect::<BTreeSet<_>>() {
         let message = format!(
             "The code of {symbol} was not kept, so its samples have offsets and no instructions. \
-             With CUDA_MODULE_LOADING=LAZY a program loads less code."
+             Record with CUDA_MODULE_LOADING=LAZY, so that there is less code to keep."
         );
         let finding = Finding::new(Severity::Warning, "code_object_missing", message);
         if !catalog.findings.contains(&finding) {
@@ -68,8 +68,8 @@ pub(crate) fn place(catalog: &mut Catalog, trace: &mut InstructionTrace) {
     }
 }
 
-/// Fills in the rows of one cubin, and adds those that no sample found: a wait is tied to its load
-/// through them.
+/// Fills in the rows of one cubin. Also adds the unsampled instructions, which are needed to trace
+/// a wait back to its load.
 pub(super) fn describe(
     rows: &mut Vec<Instruction>,
     id: u64,

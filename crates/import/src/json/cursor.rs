@@ -8,24 +8,25 @@ use crate::frame::limits;
 pub struct Cursor<'a> {
     bytes: &'a [u8],
     at: usize,
-    /// Whether a string ends where that makes sense, rather than at its first unescaped quote.
+    /// Whether to guess a string's end from its context, instead of stopping at the first unescaped
+    /// quote.
     is_forgiving: bool,
-    /// How many of the bytes passed in strings JSON does not allow there.
+    /// The number of bytes seen so far in strings that JSON does not allow there.
     pub invalid_bytes: usize,
 }
 
 /// Why a value cannot be stepped over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
-    /// The bytes end first.
+    /// The input ends before the value does.
     Cut,
     Malformed,
     TooDeep,
     TooLong,
 }
 
-/// Where some text lies in the bytes of a [`Cursor`]. Unlike a slice it can leave a thread together
-/// with them.
+/// A byte range in a [`Cursor`]'s buffer. Unlike a slice, it can move to another thread together
+/// with the buffer.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TextRange {
     start: u32,
@@ -47,7 +48,7 @@ impl<'a> Cursor<'a> {
         Self { bytes, at, is_forgiving: false, invalid_bytes: 0 }
     }
 
-    /// A cursor for what writers produce that paste text between quotes without escaping it.
+    /// A cursor for documents whose writer puts text between quotes without escaping it.
     pub fn forgiving(bytes: &'a [u8], at: usize) -> Self {
         Self { is_forgiving: true, ..Self::new(bytes, at) }
     }
@@ -56,7 +57,7 @@ impl<'a> Cursor<'a> {
         self.at
     }
 
-    /// The place of `text`, which came from this cursor or is empty.
+    /// The range of `text`, which must come from this cursor or be empty.
     #[inline]
     pub fn place(&self, text: &'a [u8]) -> TextRange {
         if text.is_empty() {
@@ -66,13 +67,13 @@ impl<'a> Cursor<'a> {
         TextRange { start: start as u32, end: (start + text.len()) as u32 }
     }
 
-    /// The place of all that it has passed since `start`.
+    /// The range from `start` to the current position.
     #[inline]
     pub fn place_since(&self, start: usize) -> TextRange {
         TextRange { start: start as u32, end: self.at as u32 }
     }
 
-    /// Passes white space, and gives the byte after it.
+    /// Skips white space, and returns the next byte without consuming it.
     #[inline(always)]
     pub fn peek(&mut self) -> Result<u8, Fault> {
         match self.bytes[self.at..] {
@@ -88,7 +89,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Passes `byte` if it comes next.
+    /// Consumes `byte` if it comes next.
     #[inline(always)]
     pub fn take(&mut self, byte: u8) -> Result<bool, Fault> {
         let is_next = self.peek()? == byte;
@@ -116,7 +117,7 @@ impl<'a> Cursor<'a> {
         if self.take(b',')? { self.key().map(Some) } else { self.expect(b'}').map(|()| None) }
     }
 
-    /// Passes a key and its colon.
+    /// Consumes a key and its colon.
     #[inline(always)]
     pub fn key(&mut self) -> Result<&'a [u8], Fault> {
         self.expect(b'"')?;
@@ -126,7 +127,7 @@ impl<'a> Cursor<'a> {
         self.expect(b':').map(|()| key)
     }
 
-    /// Passes the value of a member.
+    /// Consumes the value of a member.
     #[inline(always)]
     pub fn value(&mut self) -> Result<Value<'a>, Fault> {
         let (first, start) = (self.peek()?, self.at);
@@ -194,7 +195,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Any number or literal, with those that C++ and Python print for floats.
+    /// Consumes a number or a literal, including the `inf` and `nan` spellings of C++ and Python.
     fn word(&mut self) -> Result<(), Fault> {
         let rest = &self.bytes[self.at..];
         let is_part = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
@@ -258,7 +259,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Passes a string up to the first quote after which its container could go on.
+    /// Consumes a string up to the first quote that is followed by valid syntax for its container.
     #[cold]
     fn unescaped_string(&mut self, in_object: bool) -> Result<(), Fault> {
         for offset in memchr::memchr_iter(b'"', &self.bytes[self.at + 1..]) {

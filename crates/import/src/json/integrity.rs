@@ -1,4 +1,4 @@
-//! Whether a document is whole, and the words for what is wrong with it.
+//! Decides whether a document is complete, and reports what is wrong with it.
 
 use std::io;
 
@@ -8,7 +8,7 @@ use super::Fault;
 use super::scan::Mark;
 use crate::frame::{Import, Input, Stop, limits};
 
-/// What the marks of a document add up to. Positions are bytes of its unpacked content.
+/// The state built from a document's marks. Positions are byte offsets in the decompressed content.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Integrity {
     depth: usize,
@@ -20,7 +20,7 @@ pub struct Integrity {
     mended: Places,
     invalid_text: Places,
     overwritten: Places,
-    /// Where content starts that no bracket encloses.
+    /// The offset of the first content outside all brackets.
     outside: Option<u64>,
     /// Where and why reading stopped early.
     stop: Option<String>,
@@ -54,7 +54,7 @@ impl Integrity {
                 }
                 (self.depth, self.just_closed) = (self.depth.saturating_sub(1), Some(at + 1));
             }
-            // Brackets go missing with the bytes, and must not add up to a refusal.
+            // Skipped bytes may hold closing brackets, which must not trigger the nesting limit.
             Mark::Lost => (self.lost_since, self.depth) = (Some(at), self.depth.min(8)),
             Mark::Found => {
                 let start = self.lost_since.take().unwrap_or(at);
@@ -77,7 +77,7 @@ impl Integrity {
     }
 
     pub(super) fn end(&mut self, length: u64, error: Option<io::Error>) {
-        // After a gap the brackets no longer add up, and a closing one has to do.
+        // After a gap the depth is unreliable, so any final closing bracket is accepted.
         let is_closed =
             if self.skipped.count > 0 { self.just_closed.is_some() } else { self.depth == 0 };
         self.stop = match (self.lost_since, error) {
@@ -98,7 +98,7 @@ impl Integrity {
         self.stop.is_none() && self.skipped.count == 0
     }
 
-    /// Adds the findings for what reading got past, and gives what it did not.
+    /// Reports the damage that reading continued past, and returns the damage that stopped it.
     pub fn report(
         self,
         input: &Input,

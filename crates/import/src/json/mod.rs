@@ -1,13 +1,13 @@
-//! JSON documents of any size, read as a stream of records on several cores.
+//! Reads JSON documents of any size as a stream of records, on several cores.
 //!
-//! No library does what is needed here: to take strings that are not valid JSON, to go on after
-//! damage, and to start in the middle of a document. The layers, from the bytes up:
+//! No library does what is needed here: accept strings that are not valid JSON, continue after
+//! damage, and start in the middle of a document. The layers, from the bytes up:
 //!
 //! - [`simd`] finds the next byte that matters.
 //! - [`Cursor`] steps over values, and a [`Value`] decodes one when asked.
-//! - [`scan`] turns a stretch of bytes into records, with the help of a format's [`Dialect`].
-//! - [`stream`] cuts a file into such stretches and puts their results in order.
-//! - [`integrity`] judges from those results whether the document is whole.
+//! - [`scan`] turns a range of bytes into records, with the help of a format's [`Dialect`].
+//! - [`stream`] splits a file into such ranges and puts their results in order.
+//! - [`integrity`] decides from those results whether the document is complete.
 
 mod cursor;
 mod integrity;
@@ -32,7 +32,8 @@ use crate::frame::Input;
 pub fn head(input: &Input) -> Option<&[u8]> {
     let head = input.head();
     let text = without_mark(head).trim_ascii_start();
-    // Only the name tells a trace whose start is destroyed from a page or a script with one in it.
+    // If a trace's start is destroyed, only its name distinguishes it from a web page or script
+    // that embeds a trace.
     (matches!(text.first(), Some(b'{' | b'[' | b',')) || input.name().ends_with(".json"))
         .then_some(head)
 }
@@ -67,7 +68,7 @@ macro_rules! members {
         }
 
         impl<'a> $name<'a> {
-            /// Keeps `value` if `key` is wanted. Gives whether the key came before.
+            /// Stores `value` if `key` is wanted. Returns whether the key is a duplicate.
             #[inline(always)]
             fn set(&mut self, key: &[u8], value: $crate::json::Value<'a>) -> bool {
                 match key {

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::decode;
 
-/// What was made of each name, by its text between the quotes.
+/// Caches a value for each name, keyed by the name's raw text between the quotes.
 pub struct NameCache<T>(FxHashMap<Box<[u8]>, T>);
 
 impl<T> Default for NameCache<T> {

@@ -1,8 +1,8 @@
-//! From a stretch of a document to the records in it.
+//! Extracts the records from a chunk of a document.
 //!
-//! Between records the scan keeps no state but whether it has lost its way: brackets are only
-//! reported, and a record is known by its own keys. So it gives the same items whether it starts at
-//! the top of a document or at any record, which is what both parallel reading and recovery need.
+//! The only state between records is whether the scan has lost synchronisation: brackets are just
+//! reported, and a record is recognised by its own keys. So the scan yields the same items whether
+//! it starts at the top of a document or at any record. Parallel reading and recovery rely on this.
 
 use super::{Cursor, Fault, TextRange};
 
@@ -27,9 +27,9 @@ pub trait Dialect {
 /// What an object turned out to be.
 pub enum Parsed<R> {
     Record(R),
-    /// Surely a record, but with nothing to take.
+    /// Certainly a record, but with nothing to import.
     Ignored,
-    /// Nothing wrong, but not enough to resume at after damage.
+    /// Valid JSON, but not distinctive enough to resume at after damage.
     Unknown,
     /// It has records inside. The cursor need not have reached its end.
     Container,
@@ -46,7 +46,7 @@ pub enum Opening {
 /// What becomes of a member.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
-    /// It is handed on whole.
+    /// It is passed to the consumer whole.
     Keep,
     /// It has records inside.
     Enter,
@@ -59,7 +59,7 @@ pub enum Item<R> {
         key: TextRange,
         value: TextRange,
     },
-    /// Something about the document's shape, and its offset in the stretch.
+    /// A structural mark, and its offset in the chunk.
     Mark(Mark, usize),
 }
 
@@ -67,9 +67,9 @@ pub enum Item<R> {
 pub enum Mark {
     Opened,
     Closed,
-    /// From here on the bytes make no sense.
+    /// Unparsable bytes start here.
     Lost,
-    /// From here on they do again.
+    /// Parsing resumes here.
     Found,
     /// The record here was read by guessing where its strings end.
     Mended,
@@ -81,7 +81,7 @@ pub enum Mark {
 
 pub struct Scan<R> {
     pub items: Vec<Item<R>>,
-    /// Where an item starts that the stretch does not hold all of, or else its length.
+    /// The offset of the first incomplete item, or else the chunk's length.
     pub end: usize,
     pub is_lost: bool,
 }
@@ -89,8 +89,8 @@ pub struct Scan<R> {
 /// The longest record that is read by guessing.
 const MENDED_BYTES: usize = 1 << 20;
 
-/// Scans `bytes`. An item that they end in is left for later while it has fewer than `patience`
-/// bytes, and else is damage.
+/// Scans `bytes`. An incomplete last item is left for the next scan if it is shorter than
+/// `patience` bytes, and is otherwise treated as damage.
 pub fn scan<D: Dialect>(bytes: &[u8], is_lost: bool, patience: usize) -> Scan<D::Record> {
     let mut scan = Scan { items: Vec::with_capacity(bytes.len() / 256), end: 0, is_lost };
     while let Some(first) = scan.next_start(bytes) {
@@ -137,7 +137,7 @@ impl<R> Scan<R> {
         bytes.get(self.end).copied()
     }
 
-    /// Takes one item, or changes nothing.
+    /// Parses one item. On error, the scan is unchanged.
     #[inline]
     fn step<D: Dialect<Record = R>>(&mut self, mut cursor: Cursor, first: u8) -> Result<(), Fault> {
         let start = self.end;
@@ -192,7 +192,7 @@ impl<R> Scan<R> {
         }
     }
 
-    /// Takes a record whose strings were not escaped.
+    /// Parses a record whose strings were not escaped.
     #[cold]
     fn mend<D: Dialect<Record = R>>(&mut self, bytes: &[u8]) -> Result<(), Fault> {
         let (start, most) = (self.end, self.end + MENDED_BYTES);
@@ -203,7 +203,7 @@ impl<R> Scan<R> {
             Err(Fault::Cut) if bytes.len() < most => return Err(Fault::Cut),
             _ => return Err(Fault::Malformed),
         };
-        // The stump of one record must not swallow the next.
+        // A truncated record must not swallow the next one.
         let inside = &bytes[start + 1..cursor.position()];
         let is_record = |at| {
             matches!(

@@ -1,11 +1,11 @@
-//! Searches that look at 16 bytes at a time. Each gives an index from `from` up to the length.
+//! SIMD searches, 16 bytes at a time. Each returns an index between `from` and the length.
 
 use wide::{CmpEq, CmpLt, i8x16};
 
 /// The next quote, backslash, control character or byte that is not ASCII.
 #[inline(always)]
 pub fn end_of_plain_text(bytes: &[u8], from: usize) -> usize {
-    // Taken as signed, the bytes from 0x80 up are below the blank too.
+    // As signed values, bytes from 0x80 up also compare below the space character.
     find(bytes, from, |block| {
         (equal(block, b'"') | equal(block, b'\\') | block.cmp_lt(splat(b' '))).move_mask()
     })

@@ -1,9 +1,9 @@
-//! Cuts a document into chunks, scans them on all cores, and hands on the results in order.
+//! Splits a document into chunks, scans them on all cores, and delivers the results in order.
 //!
-//! A chunk is cut where a record seems to start, and scanned on that guess. The guess is right
-//! exactly if the scan of the chunk before it ended between two items. If not, the cut fell inside
-//! a record or a string, and the chunk is scanned again behind what was left over. So the result is
-//! always that of one scan from the top.
+//! A chunk starts where a record seems to start, and is scanned speculatively. The guess is right
+//! exactly if the previous chunk's scan ended between two items. Otherwise the split fell inside a
+//! record or a string, and the chunk is rescanned after the leftover bytes. So the result always
+//! equals that of one scan from the top.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -22,7 +22,7 @@ pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 /// Small enough to stay in a core's cache from being read to being scanned.
 const CHUNK_BYTES: usize = 256 << 10;
 
-/// A decoder that meets damage drops what it has unpacked in the same call.
+/// Kept small, because a decompressor that hits damage discards the output of that call.
 const READ_BYTES: usize = 32 << 10;
 
 /// With more threads, reading the file and taking its records is what limits the speed.
@@ -41,7 +41,7 @@ pub trait Consumer {
     /// A member whose role is [`Keep`](super::Role::Keep).
     fn member(&mut self, key: &[u8], value: Value<'_>);
 
-    /// A record, and the bytes that its [`TextRange`](super::Place)s are in.
+    /// A record, and the bytes that its [`TextRange`](super::TextRange)s are in.
     fn record(&mut self, record: <Self::Dialect as Dialect>::Record, bytes: &[u8]);
 }
 
@@ -52,7 +52,8 @@ pub fn read(input: &Input, consumer: &mut impl Consumer) -> Result<Integrity, St
 }
 
 /// Feeds the members at the end of `input` to `member`, for a format that needs them before its
-/// records. A packed file has to be unpacked for that. Damage is left for [`read`] to report.
+/// records. This decompresses the whole of a compressed file. Damage is left for [`read`] to
+/// report.
 pub fn trailing_members<D: Dialect>(input: &Input, mut member: impl FnMut(&[u8], Value<'_>)) {
     let mut tail = Vec::new();
     let _ = read_tail(input, &mut tail);
@@ -97,7 +98,7 @@ pub(super) fn read_chunks<C: Consumer>(
     Ok(joiner.integrity)
 }
 
-/// A source, as it is cut up.
+/// Splits a source into chunks.
 pub(super) struct Chunks<'a> {
     source: &'a mut (dyn Read + Send),
     chunk_bytes: usize,
@@ -152,7 +153,7 @@ impl<'a> Chunks<'a> {
     }
 }
 
-/// The brace in the last `}, {"key":`.
+/// The offset of the opening brace in the last `}, {"key":`.
 fn last_likely_record<D: Dialect>(bytes: &[u8]) -> Option<usize> {
     memchr::memrchr_iter(b'{', bytes).find(|at| {
         let before = bytes[..*at].trim_ascii_end().strip_suffix(b",");
@@ -161,14 +162,14 @@ fn last_likely_record<D: Dialect>(bytes: &[u8]) -> Option<usize> {
     })
 }
 
-/// Puts the scans of the chunks together.
 struct Joiner<'a, C> {
     consumer: &'a mut C,
     integrity: Integrity,
-    /// The bytes that no scan has dealt with, and where in the document they start.
+    /// The bytes not yet scanned, and their offset in the document.
     pending: Vec<u8>,
     offset: u64,
-    /// How many the last scan left. Waiting for twice as many keeps a long item's cost linear.
+    /// The bytes left over by the last scan. Rescanning only once they double keeps the cost
+    /// linear.
     left_over: usize,
     is_lost: bool,
 }

@@ -14,12 +14,12 @@ impl<'a> Value<'a> {
         !self.0.is_empty()
     }
 
-    /// It, or `other` if it is absent.
+    /// This value, or `other` if it is absent.
     pub fn or(self, other: Self) -> Self {
         if self.is_present() { self } else { other }
     }
 
-    /// A string without its quotes and with its escapes, or any other value as it is.
+    /// A string's raw text without its quotes. Any other value is returned unchanged.
     #[inline]
     pub fn unquoted(self) -> &'a [u8] {
         match self.0 {
@@ -28,7 +28,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// A string that is not empty.
+    /// The decoded text, if the value is a non-empty string.
     pub fn text(self) -> Option<String> {
         let text = decode(self.unquoted());
         (self.0.starts_with(b"\"") && !text.is_empty()).then(|| text.into_owned())
@@ -41,12 +41,12 @@ impl<'a> Value<'a> {
         digits(text.strip_suffix(b".0").unwrap_or(text))?.try_into().ok()
     }
 
-    /// Any number, as near as a float comes.
+    /// Any finite number, rounded to the nearest float.
     pub fn real(self) -> Option<f64> {
         str::from_utf8(self.unquoted()).ok()?.parse().ok().filter(|real: &f64| real.is_finite())
     }
 
-    /// A number of microseconds, in quotes or not, as the nearest whole nanoseconds.
+    /// Converts a number of microseconds, quoted or not, to the nearest nanosecond.
     #[inline]
     pub fn microseconds(self) -> Option<i64> {
         let text = self.unquoted();
@@ -61,7 +61,6 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The members of an object.
     pub fn members(self) -> impl Iterator<Item = (&'a [u8], Self)> {
         let mut cursor = Cursor::new(self.0, 0);
         let mut key = cursor.first_key();
@@ -72,12 +71,10 @@ impl<'a> Value<'a> {
         })
     }
 
-    /// The member of an object that has this key.
     pub fn get(self, key: &str) -> Self {
         self.members().find(|(own, _)| *own == key.as_bytes()).unwrap_or_default().1
     }
 
-    /// The elements of an array.
     pub fn elements(self) -> impl Iterator<Item = Self> {
         let mut cursor = Cursor::new(self.0, 0);
         let mut has_more = cursor.take(b'[');
@@ -118,8 +115,8 @@ fn thousandfold(text: &[u8]) -> Option<i64> {
     number.checked_add((digits.next()? >= 5).into())
 }
 
-/// What lies between the quotes of a string, as text. An escape that JSON does not know stays as it
-/// is, and bytes that are not UTF-8 become U+FFFD.
+/// Decodes the text between a string's quotes. Unknown escapes are kept, and invalid UTF-8 becomes
+/// U+FFFD.
 pub fn decode(unquoted: &[u8]) -> Cow<'_, str> {
     let text = String::from_utf8_lossy(unquoted);
     if !text.contains('\\') {

@@ -1,4 +1,4 @@
-//! What a thread trace lacks, in words.
+//! Findings about what a thread trace is missing.
 
 use wavetap_profile::units::{counted, grouped};
 use wavetap_profile::{Finding, Severity};
@@ -42,7 +42,7 @@ pub fn of(dispatch: Option<u64>, streams: &[Stream], objects: &Objects) -> Vec<F
     findings
 }
 
-/// Says where the waves were instead.
+/// Explains an empty trace, and says where the waves ran instead.
 fn no_records(streams: &[(u32, &Decoded)], is_cut: bool) -> String {
     let header = streams[0].1.header;
     let unit_name =
@@ -89,8 +89,9 @@ fn no_records(streams: &[(u32, &Decoded)], is_cut: bool) -> String {
 fn lost_packets(losses: &Losses) -> Option<String> {
     (losses.lost_packets > 0).then(|| {
         format!(
-            "lost packets {}, because the GPU made them faster than it could write them. Hits are \
-             too low, and times near a loss may be wrong. Trace fewer SIMDs or shader engines.",
+            "lost packets {}, because the GPU produced them faster than it could write them. Hits \
+             are too low, and times near a loss may be wrong. Trace fewer SIMDs or shader \
+             engines.",
             counted(losses.lost_packets, "time", "times"),
         )
     })
@@ -102,17 +103,17 @@ fn cut_short(losses: &Losses) -> Option<String> {
         waves => format!(", before the end of {}", counted(waves, "wave", "waves")),
     };
     let cause = match losses {
-        Losses { is_cut: true, .. } => "A stream is not whole: copy its file again.",
+        Losses { is_cut: true, .. } => "A stream is truncated: copy its file again.",
         Losses { waves_without_end: 0, .. } => return None,
         Losses { lost_packets: 1.., .. } => "The lost packets may be why.",
         _ => "If its buffer was full, raise --trace-buffer (rocprofv3: --att-buffer-size).",
     };
-    Some(format!("stops early{unfinished}. What it has up to there counts. {cause}"))
+    Some(format!("stops early{unfinished}. The part before that is included. {cause}"))
 }
 
 fn incomplete(losses: &Losses) -> Option<String> {
     let Losses { waves_without_start, stray_tokens, impossible_tokens, .. } = *losses;
-    // The last issues of a wave that is cut short lack their second token.
+    // The last instructions issued by a truncated wave lack their second token.
     let stray_tokens = stray_tokens.saturating_sub(4 * losses.waves_without_end);
     let parts = [
         (waves_without_start, "wave whose start it lacks", "waves whose start it lacks"),
@@ -123,15 +124,15 @@ fn incomplete(losses: &Losses) -> Option<String> {
     let parts: Vec<_> = parts.map(|(count, one, many)| counted(*count, one, many)).collect();
     (!parts.is_empty()).then(|| {
         format!(
-            "has {}, which count for no instruction. It began while waves were running, or it is \
-             damaged.",
+            "has {}, which could not be attributed to instructions. The trace began while waves \
+             were running, or it is damaged.",
             parts.join(" and ")
         )
     })
 }
 
 fn missing_code(losses: &Losses, objects: &Objects, records: u64) -> Option<String> {
-    let faulty = |(id, fault)| format!("code object {id} is of no use: {fault}");
+    let faulty = |(id, fault)| format!("code object {id} is unusable: {fault}");
     let mut causes: Vec<_> = objects.faults.iter().map(faulty).collect();
     let absent = losses.missing_code_objects.iter().filter(|id| !objects.faults.contains_key(id));
     causes.extend(absent.map(|id| {
@@ -141,15 +142,15 @@ fn missing_code(losses: &Losses, objects: &Objects, records: u64) -> Option<Stri
         causes.push(match objects.offered.is_empty() {
             true => format!("waves ran code at {address:#x}, and there is no code object"),
             false => format!(
-                "waves ran code at {address:#x}, and no code object is known, or can be told from \
-                 the others, to have been loaded there"
+                "waves ran code at {address:#x}, and no code object could be matched to that \
+                 address"
             ),
         });
     }
     (lacks_code(losses) && losses.unattributed > 0).then(|| {
         format!(
-            "lacks code: {}. {} of its {} records belong to no instruction, and are in no totals. \
-             Keep the code objects beside the streams.",
+            "lacks code: {}. {} of its {} records belong to no instruction, and are left out of \
+             the totals. Keep the code objects beside the streams.",
             causes.join("; "),
             grouped(losses.unattributed),
             grouped(records),
@@ -183,7 +184,8 @@ fn unattributed(losses: &Losses, records: u64) -> Option<String> {
 fn interrupted(losses: &Losses) -> Option<String> {
     (losses.traps > 0).then(|| {
         format!(
-            "shows {}. The time in the trap handler or off the GPU counts for no instruction.",
+            "shows {}. Time in the trap handler or off the GPU is not attributed to any \
+             instruction.",
             counted(losses.traps, "trap or context switch", "traps or context switches"),
         )
     })
@@ -192,8 +194,8 @@ fn interrupted(losses: &Losses) -> Option<String> {
 fn stalled(losses: &Losses) -> Option<String> {
     (losses.trace_stalls > 0).then(|| {
         format!(
-            "held the GPU up {} in order to lose nothing, so some waits are longer than without \
-             it. Trace fewer SIMDs or shader engines.",
+            "stalled the GPU {} to avoid losing packets, so some waits are longer than without \
+             tracing. Trace fewer SIMDs or shader engines.",
             counted(losses.trace_stalls, "time", "times"),
         )
     })

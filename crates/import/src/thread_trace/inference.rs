@@ -16,8 +16,8 @@ const PRELOAD_BYTES: u64 = 256;
 
 const MAX_CANDIDATES: usize = 512;
 
-/// Places the only object in which waves can have begun at `entry`. `witness` has records of such
-/// waves, if any stream does. Returns whether there was one.
+/// Sets the load address of the only code object in which waves can have begun at `entry`, and
+/// returns whether there was one. `witness` is a stream with records of such waves, if any.
 pub fn place(entry: u64, witness: Option<&RawStream>, objects: &mut Objects) -> bool {
     let unplaced = objects.offered.values().filter(|object| object.load_address.is_none());
     let ids: Vec<_> = unplaced.map(|object| object.id).collect();
@@ -62,7 +62,7 @@ fn fits(stream: &RawStream, id: u64, load_address: u64, object: &AmdObject<'_>) 
     let code = [objects::code(id, Some(load_address), object)];
     passes::glance(stream, &code).decoded.is_ok_and(|decoded| {
         let hits: u64 = decoded.totals.values().map(|totals| totals.hits).sum();
-        // Each loss of packets may throw every wave of the compute unit off.
+        // Each packet loss may desynchronise every wave of the compute unit.
         let excused = decoded.losses.lost_packets.saturating_mul(40).min(hits / 50);
         hits > 0 && decoded.losses.mismatches <= excused
     })

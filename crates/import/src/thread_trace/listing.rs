@@ -52,7 +52,7 @@ pub fn rows<'a>(
     sums.into_iter().map(row).collect()
 }
 
-/// Its address and its code. In an object without symbols, that is the whole section.
+/// The start address and code of the function at `address`. Without symbols, the whole section.
 fn function_around<'a>(object: &AmdObject<'a>, address: u64) -> Option<(u64, &'a [u8])> {
     if object.functions.is_empty() {
         let mut sections = object.code.iter().map(|section| (section.address, section.bytes));

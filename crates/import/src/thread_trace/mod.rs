@@ -1,4 +1,4 @@
-//! From the raw streams and the code objects of a dispatch to its instructions and waves.
+//! Decodes a dispatch's raw streams and code objects into instructions and waves.
 
 mod findings;
 mod inference;
@@ -23,7 +23,7 @@ pub fn decode(catalog: &mut Catalog, trace: &mut InstructionTrace) {
     Outcome::of(trace).add_to(catalog, trace);
 }
 
-/// What decoding gives that belongs in the catalog.
+/// The results of decoding that belong in the catalog.
 pub(crate) struct Outcome {
     /// The symbol at which most waves began.
     kernel: Option<String>,
@@ -33,7 +33,7 @@ pub(crate) struct Outcome {
 }
 
 impl Outcome {
-    /// The part of [`decode`] that needs no catalog, so that dispatches can be decoded at once.
+    /// The part of [`decode`] that needs no catalog, so that dispatches can be decoded in parallel.
     pub fn of(trace: &mut InstructionTrace) -> Self {
         let mut objects = Objects::new(std::mem::take(&mut trace.code_objects));
         let streams = passes::decode(&trace.streams, &mut objects);
@@ -66,13 +66,13 @@ impl Outcome {
     }
 }
 
-/// At how many addresses waves began whose instructions were traced.
+/// The number of distinct entry addresses among the waves that were traced in detail.
 fn count_kernels(streams: &[Stream]) -> usize {
     let traced = streams.iter().flat_map(|stream| &stream.waves).filter(|wave| wave.records > 0);
     BTreeSet::from_iter(traced.filter_map(|wave| wave.entry)).len()
 }
 
-/// Those of the traced compute unit. The others are decoded again when they are asked for.
+/// The waves of the traced compute unit. Other waves are decoded again on demand.
 fn waves(stream: &Stream, index: u32) -> impl Iterator<Item = Wave> {
     let has_records = stream.waves.iter().any(|wave| wave.records > 0);
     stream.waves.iter().map(move |wave| Wave {

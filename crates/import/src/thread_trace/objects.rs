@@ -8,11 +8,11 @@ use wavetap_sqtt::Code;
 
 pub struct Objects {
     pub offered: BTreeMap<u64, CodeObject>,
-    /// The content of those that waves went into.
+    /// The content of the code objects that waves executed.
     used: BTreeMap<u64, Vec<u8>>,
-    /// Why some that were needed are of no use.
+    /// Why each needed code object is unusable.
     pub faults: BTreeMap<u64, String>,
-    /// Those whose load address nothing stated.
+    /// The ids of the code objects whose load address had to be inferred.
     pub inferred: Vec<u64>,
 }
 
@@ -22,7 +22,7 @@ impl Objects {
         Self { offered, used: BTreeMap::new(), faults: BTreeMap::new(), inferred: Vec::new() }
     }
 
-    /// Makes use of an object that was loaded at `address`. Returns whether that is news.
+    /// Marks a code object as used, loaded at `address`. Returns whether it was newly added.
     pub fn place(&mut self, id: u64, address: u64) -> bool {
         if self.used.contains_key(&id) {
             return false;
@@ -33,7 +33,7 @@ impl Objects {
         true
     }
 
-    /// The content of one that is there and is a code object.
+    /// The content of a code object, if it exists and parses.
     pub fn read(&mut self, id: u64) -> Option<Vec<u8>> {
         let object = self.offered.get(&id).filter(|_| !self.faults.contains_key(&id))?;
         let file = object.content.read().map_err(|error| error.to_string()).and_then(|file| {
@@ -43,8 +43,8 @@ impl Objects {
         file.map_err(|fault| self.faults.insert(id, fault)).ok()
     }
 
-    /// The object with a stated load address that has code at an address in memory, and that
-    /// load address.
+    /// The id and load address of the code object that covers `address`, among those whose load
+    /// address is known.
     pub fn stated_at(&mut self, address: u64) -> Option<(u64, u64)> {
         let starts = self.offered.values().filter_map(|it| Some((it.load_address?, it.id)));
         let (start, id) = starts.filter(|(start, _)| *start <= address).max()?;

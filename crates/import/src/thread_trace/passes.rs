@@ -1,7 +1,7 @@
 //! Decodes the streams of a dispatch until it is known which code their waves ran.
 //!
-//! A look at the start of each stream tells that. Only a marker that comes after its waves, or a
-//! late call into another code object, makes a second whole pass necessary.
+//! The start of each stream usually tells. A second full pass is needed only for a marker that
+//! comes after its waves, or a late call into another code object.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,13 +15,13 @@ use super::objects::Objects;
 /// Calls through more code objects than this leave the rest unattributed.
 const MAX_PASSES: usize = 6;
 
-/// How many waves and records make a look at the start.
+/// How many waves and records [`glance`] decodes.
 const GLANCE: u64 = 20_000;
 
 pub struct Stream {
     pub shader_engine: u32,
     pub decoded: Result<Decoded, NotDecodable>,
-    /// Those of the traced compute unit, in the order in which they began.
+    /// The waves of the traced compute unit, in start order.
     pub waves: Vec<Wave>,
 }
 
@@ -51,7 +51,7 @@ fn decode_one(stream: &RawStream, code: &[Code<'_>], budget: Option<u64>) -> Str
     Stream { shader_engine: stream.shader_engine, decoded, waves: traced.waves }
 }
 
-/// Looks for the code wherever waves went and found none. Returns whether any was found.
+/// Looks for code objects at the addresses that had no code. Returns whether any was found.
 fn place_code(
     raw: &[RawStream],
     streams: &[Stream],
@@ -88,7 +88,7 @@ fn place_code(
 
 struct TracedWaves {
     waves: Vec<Wave>,
-    /// How many more waves and records are of interest, if not all are.
+    /// How many more waves and records to decode. `None` for all.
     budget: Option<u64>,
 }
 

@@ -7,7 +7,7 @@ use wavetap_wire::log::Allocated;
 
 use super::{Recording, time};
 
-/// For each GPU, the bytes and since when.
+/// For each GPU, the bytes currently allocated and the time of the last change.
 #[derive(Default)]
 pub struct Allocations(BTreeMap<GpuId, (u64, i64)>);
 
@@ -25,7 +25,7 @@ impl Recording<'_, '_> {
         levels.into_iter().for_each(|(gpu, level)| self.add_level(gpu, level, end));
     }
 
-    /// It is known only while the process was recorded.
+    /// Adds an allocation level, clipped to the process's recording windows.
     fn add_level(&mut self, gpu: GpuId, (bytes, start): (u64, i64), end: i64) {
         let catalog = &mut self.builder.catalog;
         let key = catalog[self.process].clock_key().to_owned();

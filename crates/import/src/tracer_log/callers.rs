@@ -6,15 +6,15 @@ use wavetap_wire::log;
 
 use super::{Recording, time};
 
-/// More than CUPTI or a queue can hold between a call and the record of its work.
+/// How many callers to keep: more than CUPTI or a queue can buffer between a call and its work.
 pub const KEPT: usize = 1 << 18;
 
-/// By correlation id. A call may give any amount of work, so entries leave only with age.
+/// Callers by correlation id. A call may produce any amount of work, so entries expire only by age.
 #[derive(Default)]
 pub struct Callers {
     recent: FxHashMap<u64, Caller>,
     older: FxHashMap<u64, Caller>,
-    /// These stay, since a graph can be launched at any time.
+    /// Callers captured into graphs. They never expire, since a graph can be launched at any time.
     captured: FxHashMap<u64, Caller>,
 }
 

@@ -123,7 +123,7 @@ impl Recording<'_, '_> {
         self.builder.add_dispatch(row);
     }
 
-    /// Adds all that is held back for a kernel or a call that may yet come.
+    /// Adds everything that was held back while waiting for its kernel or call.
     pub(super) fn release_collectives(&mut self) {
         while !self.collectives.held.is_empty() {
             self.release_kernel();

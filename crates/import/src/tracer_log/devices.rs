@@ -16,7 +16,7 @@ pub struct Devices(FxHashMap<u32, Known>);
 struct Known {
     gpu: GpuId,
     vendor: Vendor,
-    /// Its row in the catalog's aliases.
+    /// The index of its row in the catalog's aliases.
     aliases: usize,
 }
 

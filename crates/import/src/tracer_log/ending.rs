@@ -20,7 +20,7 @@ pub struct Ending {
     dropped: Option<Dropped>,
 }
 
-/// Why there are no more records, should the last not be `End`.
+/// Why a log stops without an `End` record.
 pub enum Stop {
     StillRunning,
     WriteFailed(io::Error),
@@ -85,7 +85,7 @@ impl Recording<'_, '_> {
             self.builder.catalog[self.process].cut_short = true;
             self.report_cut(stop);
         }
-        // Dropped records would be counted a second time, as differences.
+        // Launches are not compared with kernels, or dropped records would be reported twice.
         if let Some(dropped) = self.ending.dropped.take() {
             self.report_dropped(&dropped);
         } else {
@@ -179,9 +179,9 @@ impl Recording<'_, '_> {
                     "It was launched while the process was already exiting."
                 }
                 Some(_) if !is_cut_short => {
-                    "The work was still running or queued when the time to wait for it at exit was up (--exit-timeout)."
+                    "The work was still running or queued when --exit-timeout ran out."
                 }
-                _ => "No end had been seen when the record stopped.",
+                _ => "The recording stopped before the work was seen to end.",
             };
             let names = match self.listed_names(work.iter().copied()) {
                 (0, _) => String::new(),
@@ -216,7 +216,7 @@ impl Recording<'_, '_> {
         }
     }
 
-    /// How many different names the work has, and the first few.
+    /// Returns the number of distinct names in `work`, and a list of the first few.
     fn listed_names<'w>(&self, work: impl Iterator<Item = &'w Unfinished>) -> (usize, String) {
         const MOST_LISTED: usize = 3;
         let mut seen = rustc_hash::FxHashSet::default();

@@ -1,4 +1,4 @@
-//! Launches counted against kernels. Either may be logged first.
+//! Reconciles launches with kernels. Either may be logged first.
 
 use std::collections::BTreeMap;
 
@@ -11,17 +11,18 @@ use super::Recording;
 
 #[derive(Default)]
 pub struct Ledger {
-    /// Launches that no work has answered yet, by correlation id.
+    /// Launches whose work has not been logged yet, by correlation id.
     unanswered: FxHashMap<u64, LoggedLaunch>,
     /// Work whose call has not been logged yet, by correlation id, with the GPU of a lone kernel.
     uncalled: FxHashMap<u64, Option<GpuId>>,
     /// Kernels that were submitted outside any call.
     pub callless: BTreeMap<GpuId, u64>,
     refused: BTreeMap<Refusal, u64>,
-    /// The first of each kind. A launch that waits for its kernel also fails if that faults.
+    /// The first refusal of each kind, by correlation id. It is withdrawn if its kernel turns up,
+    /// since a blocking launch also fails when its kernel faults.
     first_refused: FxHashMap<u64, Refusal>,
     first_correlation: Option<u64>,
-    /// Whether there are calls of HIP or CUDA, without which there is nothing to count against.
+    /// Whether any HIP or CUDA calls were logged. Without them there is nothing to reconcile.
     pub has_runtime_calls: bool,
 }
 
@@ -64,7 +65,7 @@ impl Ledger {
 
     /// Gives the time of the launch, if that has been logged.
     pub fn add_work(&mut self, work: &Work, gpu: GpuId) -> Option<i64> {
-        // HIP's own fills and copies during a launch do not answer it.
+        // Fills and copies that HIP makes during a launch are not that launch's work.
         (work.kernel.is_some() || work.graph).then_some(())?;
         let Some(correlation) = work.correlation else {
             *self.callless.entry(gpu).or_default() += 1;
@@ -87,7 +88,7 @@ impl Ledger {
 
 impl Recording<'_, '_> {
     pub(super) fn report_refusals(&mut self) {
-        /// A program that is refused everything needs no finding for each of its kernels.
+        /// Limits the findings for a program whose launches all fail.
         const MOST_LISTED: usize = 20;
         let refused = std::mem::take(&mut self.launches.refused);
         for (Refusal { gpu, function, kernel, error }, count) in refused.iter().take(MOST_LISTED) {
@@ -171,8 +172,9 @@ impl Recording<'_, '_> {
                 let missing = counted(launches + graph_launches - kernels, "launch", "launches");
                 let graphs = if graph_launches > 0 { ", or a graph was empty" } else { "" };
                 let message = format!(
-                    "No kernel was recorded for {missing} on {place} that the runtime accepted, so it was \
-                     busier than shown. Another profiler may have taken the records{graphs}."
+                    "No kernel was recorded for {missing} on {place} that the runtime accepted, so \
+                     the GPU was busier than shown. Another profiler may have taken the \
+                     records{graphs}."
                 );
                 (Severity::Warning, "kernels_missing", message)
             } else if kernels == 0 {

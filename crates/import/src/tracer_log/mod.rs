@@ -56,7 +56,7 @@ pub fn pid(path: &Path) -> Option<u32> {
     part_name(path).rsplit('-').nth(1)?.parse().ok()
 }
 
-/// The name that the log of a recorded process had. Its key is `HOST/PID@TIME`.
+/// The file name that a recorded process's log had. The process key is `HOST/PID@TIME`.
 pub fn name_of(process: &Process) -> String {
     let (host, pid_and_time) = process.key.rsplit_once('/').unwrap_or_default();
     wavetap_profile::store::file_stem(&format!("{host}-{}", pid_and_time.replace('@', "-")))
@@ -79,7 +79,7 @@ pub fn clock(host_clock: &HostClock) -> Clock {
     }
 }
 
-/// The finding for a log that ends before it has said whose it is.
+/// The finding for a log that ends before its process record.
 pub fn empty(path: &Path) -> Finding {
     let message = format!(
         "The process of {} wrote nothing that can be read: it was killed as it started, or the disk was full.",
@@ -112,9 +112,9 @@ impl Log {
         self.reader.converted.slices
     }
 
-    /// Adds the process, with all that it logged and findings for all that it did not.
+    /// Adds the process, everything that it logged, and findings for what is missing.
     ///
-    /// `machine` is its host, if the catalog does not have that host's GPUs yet.
+    /// `machine` describes its host, if the catalog does not have that host's GPUs yet.
     pub fn read(self, machine: Option<&Machine>, builder: &mut Builder<'_>) {
         if self.slices() > 0 {
             let message = format!(
@@ -127,7 +127,7 @@ impl Log {
         self.add_to(machine, builder);
     }
 
-    /// The same for a log among the parts of its profile, which hold its [`slices`].
+    /// Like [`read`](Self::read), for a log inside its profile, whose parts hold its [`slices`].
     pub fn read_rest(self, builder: &mut Builder<'_>) {
         self.add_to(None, builder);
     }
@@ -147,7 +147,7 @@ impl Log {
             match self.reader.next_record() {
                 Ok(Some(record)) => {
                     if recording.add(record).is_none() {
-                        break Some("a record refers to one that is not there".to_owned());
+                        break Some("a record refers to a missing record".to_owned());
                     }
                 }
                 // The segment has not reached this host yet, or the recorder has just converted it.
@@ -184,7 +184,7 @@ impl Log {
     }
 }
 
-/// The state of one log as it is read. Methods give `None` for a record that refers to nothing.
+/// The state of one log as it is read. Methods return `None` if a record refers to an undefined id.
 struct Recording<'a, 'sink> {
     builder: &'a mut Builder<'sink>,
     process: ProcessId,
@@ -286,7 +286,7 @@ impl<'a, 'sink> Recording<'a, 'sink> {
             }
             Record::Exit(exit) => self.ending.exited_at = Some(time(exit.time)),
             Record::End(end) => self.ending.ended_at = Some(time(end.time)),
-            // These are read with those of the other passes.
+            // Measurements are read by `passes::join`, together with those of the other passes.
             Record::Measured(_)
             | Record::Counted(_)
             | Record::Blob(_)
@@ -351,7 +351,7 @@ impl<'a, 'sink> Recording<'a, 'sink> {
         }
     }
 
-    /// Adds it from the first moment of it that was recorded to the last.
+    /// Adds `range`, clipped to its first and last recorded moment.
     fn add_range(&mut self, range: Range) {
         let mut parts = self.windows.within(Span { start: range.start_ns, end: range.end_ns });
         if let Some(first) = parts.next() {

@@ -1,8 +1,7 @@
 //! The files of one log, read as one stream of records.
 //!
-//! A log starts in `NAME.log` and goes on in numbered segments. Once the recorder has taken
-//! [slices](super::slices) out of it, `NAME.rest` stands for the start and for the segments that
-//! were deleted.
+//! A log starts in `NAME.log` and continues in numbered segments. Once the recorder has taken
+//! [slices](super::slices) out of it, `NAME.rest` replaces the start and the deleted segments.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -14,7 +13,7 @@ use wavetap_wire::log::{Continued, Converted, Header, Reader, Record, segment_pa
 /// The extension of the file that holds what the slices have left of a log.
 pub const REST_EXTENSION: &str = "rest";
 
-/// So many segments are opened at once, so that the recorder cannot delete them under a reader.
+/// How many segments are opened in advance, so that the recorder cannot delete them under a reader.
 const OPENED_AHEAD: u32 = 128;
 
 type Input = Reader<BufReader<File>>;
@@ -23,7 +22,7 @@ pub struct Segments {
     log: PathBuf,
     pub header: Header,
     pub converted: Converted,
-    /// The segment that is being read. 0 stands for the start of the log, and for its rest.
+    /// The current segment. 0 is the log's first file, or its `.rest` file.
     number: u32,
     input: Input,
     ahead: VecDeque<File>,
@@ -33,7 +32,7 @@ fn buffered(file: File) -> BufReader<File> {
     BufReader::with_capacity(64 << 10, file)
 }
 
-/// The rest of `log`, if slices have been taken, and what it says of those.
+/// Opens the `.rest` file of `log`, if there is one, and reads its summary of the slices.
 fn open_rest(log: &Path) -> io::Result<Option<(Converted, Input)>> {
     let mut input = match File::open(log.with_extension(REST_EXTENSION)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -75,8 +74,7 @@ impl Segments {
         slices.is_ok_and(|slices| slices != self.converted.slices) || !self.log.exists()
     }
 
-    /// The next record. A frame that is cut off gives `UnexpectedEof`, and a segment that is gone
-    /// `NotFound`.
+    /// The next record. A truncated frame gives `UnexpectedEof`, and a missing segment `NotFound`.
     pub fn next_record(&mut self) -> io::Result<Option<Record>> {
         loop {
             match self.input.next_record()? {

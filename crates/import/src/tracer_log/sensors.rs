@@ -1,4 +1,4 @@
-//! The log in which a recorder keeps what the sensors of its host's GPUs read.
+//! The log of GPU sensor readings that a recorder writes for its host.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -11,10 +11,9 @@ use wavetap_wire::log::{Record, Sensed};
 use super::passes::read_log;
 use super::time;
 
-/// The extension of its file name.
 pub const EXTENSION: &str = "sensors";
 
-/// The name of the part that it becomes.
+/// The name of the part that this log becomes.
 pub fn part_name(path: &Path) -> String {
     format!("{EXTENSION}-{}", super::part_name(path))
 }
@@ -22,7 +21,7 @@ pub fn part_name(path: &Path) -> String {
 /// Adds its samples. The catalog must have the GPUs of its host.
 pub fn read(path: &Path, builder: &mut Builder<'_>) -> io::Result<()> {
     let mut names = FxHashMap::default();
-    // The latest of each track, which the next may lengthen.
+    // The latest sample of each track, which the next may extend.
     let mut latest = BTreeMap::new();
     let outcome = read_log(path, |record, _| {
         match record {
@@ -30,7 +29,7 @@ pub fn read(path: &Path, builder: &mut Builder<'_>) -> io::Result<()> {
                 _ = names.insert(name.id, builder.catalog.names.intern(&name.text))
             }
             Record::Sensed(sensed) => add(&sensed, &names, &mut latest, builder)
-                .ok_or_else(|| io::Error::other("a record refers to one that is not there"))?,
+                .ok_or_else(|| io::Error::other("a record refers to a missing record"))?,
             _ => {}
         }
         Ok(())

@@ -18,7 +18,7 @@ use super::passes::read_log;
 use super::{Recording, finding_of, time};
 use crate::stack_frames;
 
-/// The definitions in a log. They wait for its end, so that a slice needs no symbols.
+/// The stack definitions in a log. They are resolved at its end, so that a slice needs no symbols.
 #[derive(Default)]
 pub struct Logged {
     pub codes: Vec<log::Code>,
@@ -32,12 +32,12 @@ struct Resolver {
     numbers: StackNumbers,
     /// A kernel's name is also that of the host function through which nvcc launches it.
     kernels: FxHashSet<String>,
-    /// The name of each PyTorch module by its class and address, and the number of each class's.
+    /// The frame of each PyTorch module by class and address, and the instance count of each class.
     modules: FxHashMap<(String, u64), Frame>,
     instances: FxHashMap<String, u32>,
     /// The user's libraries that are gone or have changed.
     missing: BTreeSet<String>,
-    /// These three are of the log that is being read.
+    /// These three maps belong to the log that is being read.
     codes: FxHashMap<u32, Code>,
     places: FxHashMap<(u32, u64), Rc<[Frame]>>,
     stacks: FxHashMap<u32, u32>,
@@ -76,7 +76,7 @@ impl Resolver {
         let mut stack =
             logged.parent.map_or(Some(None), |id| self.stacks.get(&id).copied().map(Some))?;
         for frame in &*self.places[&key] {
-            // Unknown functions of one library are one frame.
+            // Consecutive unknown functions of one library become one frame.
             let caller = stack.and_then(|id| catalog.stacks.get(self.process, id));
             if frame.function.is_some() || caller.is_none_or(|caller| caller.frame != *frame) {
                 stack = Some(self.numbers.of(self.process, stack, *frame, &mut catalog.stacks));
@@ -86,7 +86,7 @@ impl Resolver {
         Some(())
     }
 
-    /// From the outermost, and at least one.
+    /// The frames at one code position, outermost first. There is always at least one.
     fn frames_at(
         &mut self,
         (code, position): (u32, u64),
@@ -130,7 +130,7 @@ impl Recording<'_, '_> {
         let (modules, instances, missing, own_codes, places, stacks) = Default::default();
         let mut resolver = Resolver {
             process: self.process,
-            // Calls have been stored with the numbers of the log.
+            // Stored calls already use the log's stack ids, so new ids start above them.
             numbers: StackNumbers::above(used.iter().max().copied().unwrap_or(0)),
             kernels: kernels.map(str::to_owned).collect(),
             modules,
@@ -162,8 +162,8 @@ impl Recording<'_, '_> {
         }
         if !resolver.missing.is_empty() {
             let message = format!(
-                "Its stacks lack the functions of {}, which had been changed or removed by the time \
-                 that they were looked up.",
+                "Its stacks lack function names for {}, which changed or disappeared before the \
+                 symbols were looked up.",
                 listed(&Vec::from_iter(resolver.missing), 4)
             );
             self.report(Finding::new(Severity::Info, "symbols_missing", message));
@@ -171,7 +171,7 @@ impl Recording<'_, '_> {
     }
 
     fn add_samples(&mut self, path: &Path, resolver: &mut Resolver) -> io::Result<()> {
-        // The latest of each thread, which the next may lengthen.
+        // The latest sample of each thread, which the next may extend.
         let mut latest = BTreeMap::new();
         let outcome = read_log(path, |record, _| {
             let catalog = &mut self.builder.catalog;
@@ -199,7 +199,7 @@ impl Recording<'_, '_> {
         outcome
     }
 
-    /// Adds those of its samples that were taken while recording was on.
+    /// Adds the parts of `sample` that fall within recording windows.
     fn add_sample(&mut self, sample: ThreadSample) {
         let windows = self.windows.within(Span { start: sample.start_ns, end: sample.end_ns });
         windows

@@ -5,7 +5,7 @@ use wavetap_profile::{Catalog, Pause, ProcessId, Span, Window};
 /// The stretches in which recording was on, in order. The last may have no end yet.
 pub struct Windows {
     opened_at: i64,
-    /// What `--delay` and `--duration` leave.
+    /// The interval that `--delay` and `--duration` allow.
     allowed: Span,
     spans: Vec<Span>,
 }
@@ -25,7 +25,7 @@ impl Windows {
         self.spans.extend((records && next.start < next.end).then_some(next));
     }
 
-    /// Whether every window had closed by `time`, so that a log which ends there has them whole.
+    /// Whether every window had closed by `time`, so that a log that ends there misses nothing.
     pub fn are_over_at(&self, time: i64) -> bool {
         self.spans.last().is_none_or(|last| last.end < time)
     }
@@ -51,7 +51,7 @@ impl Windows {
             pause(std::mem::replace(&mut paused_at, end), start);
             catalog.windows.push(Window { process, start_ns: start, end_ns: end });
         }
-        // The process may run on, unheard of.
+        // If recording had stopped, the process may have run on unrecorded, so add a final pause.
         pause(paused_at, if self.are_over_at(end) { end.max(paused_at + 1) } else { end });
     }
 }

@@ -15,9 +15,9 @@ pub struct InFlight {
     submitted: FxHashMap<u64, Submitted>,
     /// HIP may do one copy as several pieces. They are joined by correlation id and GPU.
     copies: BTreeMap<(u64, GpuId), JoinedCopy>,
-    /// For each GPU, the work that ended with no usable times.
+    /// For each GPU, the number of kernels and transfers that ended without usable timestamps.
     pub untimed: BTreeMap<GpuId, u64>,
-    /// For each GPU, the work that ended after the program had begun to exit, and when the last did.
+    /// For each GPU, how much work ended after the program began to exit, and the latest such end.
     pub after_exit: BTreeMap<GpuId, (u64, i64)>,
 }
 
@@ -137,7 +137,7 @@ impl Recording<'_, '_> {
         Transfer { kind, bytes: logged.bytes, source_gpu, destination_gpu, ..Transfer::default() }
     }
 
-    /// The end of work whose submission was dropped is passed over: that loss has been counted.
+    /// Ignores the end of work whose submission was dropped, since that loss is already counted.
     pub(super) fn finish_work(&mut self, finished: &Finished) {
         let Some(Submitted { row, .. }) = self.work.submitted.remove(&finished.id) else { return };
         let span = span_of(finished);
@@ -184,7 +184,7 @@ impl Recording<'_, '_> {
         });
     }
 
-    /// At the end of the log: what never ended, in the order it was submitted, and whether each
+    /// At the end of the log, returns the unfinished work in submission order, each with whether it
     /// is a kernel.
     pub(super) fn take_unfinished(&mut self) -> Vec<(Unfinished, bool)> {
         self.close_copies_older_than(i64::MAX);

@@ -65,7 +65,7 @@ impl Profile {
         &self.catalog[self.kernels[kernel].lane.gpu]
     }
 
-    /// Those of a stack of the first kernel's process, from the innermost.
+    /// The function names in a stack of the first kernel's process, innermost first.
     pub fn functions(&self, stack: Option<u32>) -> Vec<&str> {
         let frames = self.catalog.stacks.frames(self.kernels[0].lane.process, stack);
         frames.map(|frame| &self.catalog.names[frame.function.unwrap()]).collect()

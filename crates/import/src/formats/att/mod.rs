@@ -21,7 +21,7 @@ use neighbours::Neighbours;
 
 pub const FORMAT: Format = Format { recognise, read };
 
-/// A stream that waits for the others of its dispatch.
+/// A stream that is held until all streams of its dispatch have been found.
 pub struct HeldStream {
     path: PathBuf,
     name: StreamName,
@@ -32,7 +32,7 @@ pub fn is_stream(input: &Input) -> bool {
     recognise(input).is_some()
 }
 
-/// A header has too few fixed bits to go by.
+/// Goes by the file name, since the header has too few fixed bits.
 fn recognise(input: &Input) -> Option<Claim> {
     let run = StreamName::parse(input.name())?.run;
     Some(Claim { tool: "rocprofv3", run, holds: Holds::Instructions, richness: Richness::Totals })
@@ -46,7 +46,6 @@ fn read(input: &Input, import: &mut Import<'_, '_>) -> Result<(), Stop> {
     Ok(())
 }
 
-/// Decodes the streams of a run.
 pub fn decode_held(import: &mut Import<'_, '_>) {
     let mut held = std::mem::take(&mut import.streams);
     let Some(first) = held.first() else { return };
@@ -61,7 +60,7 @@ pub fn decode_held(import: &mut Import<'_, '_>) {
             code_objects: neighbours.code_objects.clone(),
             ..InstructionTrace::default()
         });
-        // A file and a packed copy of it.
+        // Skip a compressed copy of a stream that is already there.
         if trace.streams.last().is_none_or(|last| last.shader_engine != stream.shader_engine) {
             trace.streams.push(stream);
         }

@@ -10,7 +10,7 @@ pub struct StreamName {
 }
 
 impl StreamName {
-    /// Any name that ends in `.att` gives something.
+    /// Accepts any name that ends in `.att`.
     pub fn parse(name: &str) -> Option<Self> {
         let (stem, _) = name.rsplit_once('.').filter(|(_, end)| end.eq_ignore_ascii_case("att"))?;
         Some(Self::of_rocprofv3(stem).unwrap_or_else(|| {

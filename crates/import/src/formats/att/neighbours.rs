@@ -12,7 +12,8 @@ use crate::frame::input::without_packing;
 use crate::frame::{Import, Input};
 use crate::json::Cursor;
 
-/// Says what streams without markers do not. docs/formats/thread-trace.md has its keys.
+/// Gives the load addresses that streams without markers lack. docs/formats/thread-trace.md lists
+/// its keys.
 const DESCRIPTION: &str = "case.json";
 
 pub fn is_side_file(name: &str) -> bool {
@@ -23,7 +24,7 @@ pub fn is_side_file(name: &str) -> bool {
 pub struct Neighbours {
     pub code_objects: Vec<CodeObject>,
     pub target: Option<String>,
-    /// For objects without symbols, by id.
+    /// Kernel names for code objects without symbols, by object id.
     pub kernels: BTreeMap<u64, String>,
 }
 
@@ -45,7 +46,7 @@ impl Neighbours {
             let path = stream.with_file_name(name);
             match Input::new(&path, &Progress::default()).and_then(|input| input.blob()) {
                 Ok(content) => found.code_objects.push(CodeObject { id, load_address, content }),
-                // It is reported if waves ran it.
+                // A missing object is reported later, if waves ran its code.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 Err(error) => skip(&path, error),
             }
@@ -70,8 +71,8 @@ impl Neighbours {
     }
 }
 
-/// Processes that share a folder each count their objects from 1. Where only the streams or only
-/// the objects have lost their prefix, there must be no doubt whose they are.
+/// The code objects of `run`. Processes that share a folder each number their objects from 1. If
+/// only the streams or only the objects have lost their name prefix, the match must be unambiguous.
 fn objects_of_run(stream: &Path, run: &str) -> Objects {
     let entries = fs::read_dir(stream.with_file_name(".")).into_iter().flatten().flatten();
     let mut names: Vec<_> = entries.filter_map(|it| it.file_name().into_string().ok()).collect();

@@ -8,7 +8,7 @@ use wavetap_profile::Span;
 
 use crate::json::{Cursor, Dialect, Fault, Opening, Parsed, Role, TextRange, Value};
 
-/// What one writer means by its events.
+/// How one tool's Chrome trace events are interpreted.
 pub trait Writer {
     /// The members of `args` that it uses.
     type Arguments<'a>: Default;
@@ -17,7 +17,7 @@ pub trait Writer {
     /// The members beside `traceEvents` that are wanted.
     const HEADER: &[&str];
 
-    /// Gives whether it has come before, and is one that the writer never repeats.
+    /// Stores one argument. Returns true for a duplicate of a key that this writer never repeats.
     fn set_argument<'a>(arguments: &mut Self::Arguments<'a>, key: &[u8], value: Value<'a>) -> bool;
 
     /// `None` if the event lacks something that the writer always gives.
@@ -38,7 +38,7 @@ pub struct Event<'a> {
     pub tid: Value<'a>,
     pub start: Value<'a>,
     pub duration: Value<'a>,
-    /// All of `args`, for the few events of which more is wanted.
+    /// The whole `args` object, for the few events that need more of it.
     pub arguments: TextRange,
 }
 
@@ -49,7 +49,7 @@ impl Event<'_> {
         Some(Span { start, end: start.checked_add(self.duration.microseconds()?)? })
     }
 
-    /// Its thread. One that is named by text or by an address gets a number made of that.
+    /// The thread id. A thread named by text or by an address gets a hash of that name.
     #[inline]
     pub fn thread(&self) -> u32 {
         self.tid.number().unwrap_or_else(|| FxBuildHasher.hash_one(self.tid.unquoted()) as u32)

@@ -1,4 +1,4 @@
-//! How deep each range lies, which the format leaves to the reader.
+//! Computes the nesting depth of ranges, which the format does not store.
 
 use rustc_hash::FxHashMap;
 use wavetap_profile::{ProcessId, Span};

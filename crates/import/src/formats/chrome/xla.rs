@@ -11,7 +11,7 @@ use crate::json::{self, Consumer, Cursor, Parsed, TextRange, Value, members};
 
 pub const FORMAT: Format = Format { recognise, read };
 
-/// XLA writes only the earliest so many events, and does not say that it left any out.
+/// XLA writes only this many of the earliest events, and does not say that it left any out.
 const MOST_EVENTS: u64 = 1_000_000;
 
 fn recognise(input: &Input) -> Option<Claim> {

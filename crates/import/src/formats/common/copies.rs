@@ -29,7 +29,8 @@ pub fn transfer_kind(name: &str) -> Option<TransferKind> {
     kinds.into_iter().find(|(word, _)| name.contains(word)).map(|(_, kind)| kind)
 }
 
-/// `transfer` between two ends, on the lane of its source if that is a GPU. `None` if neither is.
+/// Sets the source and destination of `transfer`. It goes on the source's lane if that is a GPU, or
+/// else on the destination's. Returns `None` if neither end is a GPU.
 pub fn between(
     mut transfer: Transfer,
     source_gpu: Option<GpuId>,
@@ -42,7 +43,7 @@ pub fn between(
     Some(Transfer { source_gpu, destination_gpu, ..transfer })
 }
 
-/// `transfer` on `gpu`, which is also the end that its kind implies.
+/// Puts `transfer` on `gpu`, and makes that its source or destination as its kind implies.
 pub fn on(gpu: GpuId, mut transfer: Transfer) -> Transfer {
     transfer.lane.gpu = gpu;
     match transfer.kind {
@@ -53,7 +54,7 @@ pub fn on(gpu: GpuId, mut transfer: Transfer) -> Transfer {
     transfer
 }
 
-/// Places the copies that name no GPU: on that of their process's kernels, if it used only one.
+/// Assigns copies that name no GPU to the GPU of their process's kernels, if it used only one.
 #[derive(Default)]
 pub struct Unplaced {
     /// `None` once a process has used several.
@@ -71,7 +72,7 @@ impl Unplaced {
         *self.only_gpus.get(&process)?
     }
 
-    /// Takes a copy whose `lane.gpu` means nothing yet.
+    /// Holds a copy whose `lane.gpu` is not set yet.
     pub fn add(&mut self, transfer: Transfer) {
         self.waiting.push(transfer);
     }

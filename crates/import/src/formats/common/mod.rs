@@ -1,4 +1,4 @@
-//! What several formats share: the habits of one tool, and records that they all leave incomplete.
+//! Code that several importers share: the quirks of one tool, and filling in incomplete records.
 
 pub mod copies;
 pub mod disguises;

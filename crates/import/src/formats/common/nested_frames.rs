@@ -13,12 +13,12 @@ pub struct NestedFrames(BTreeMap<(ProcessId, u32), Thread>);
 #[derive(Default)]
 struct Thread {
     waiting: Vec<(Span, Frame)>,
-    /// The stack that it had at each time, in order.
+    /// The thread's stack id for each interval, in time order.
     stacks: Vec<(Span, u32)>,
 }
 
 impl NestedFrames {
-    /// Of frames with one span, the outer must come first.
+    /// If frames have the same span, the outer one must be added first.
     pub fn add(&mut self, process: ProcessId, thread: u32, span: Span, frame: Frame) {
         self.0.entry((process, thread)).or_default().waiting.push((span, frame));
     }

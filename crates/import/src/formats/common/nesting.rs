@@ -7,8 +7,8 @@ use wavetap_profile::{ProcessId, Range};
 
 use crate::frame::Import;
 
-/// How many ranges are sorted at a time. A file that lists each range when it ends loses a level
-/// only for those that enclose ranges of an earlier lot.
+/// How many ranges are sorted at a time. If a file lists each range when it ends, only ranges that
+/// enclose those of an earlier batch lose a nesting level.
 const LOT: usize = 1 << 20;
 
 #[derive(Default)]

@@ -1,6 +1,6 @@
-//! The rows that rocprof's `bin/tblextr.py` puts into all of its files, and that are no events.
+//! The rows that rocprof's `bin/tblextr.py` puts into all of its files but that are not events.
 
-/// It adds this call for each kernel, to have something to draw an arrow from.
+/// rocprof adds this call for each kernel, as the start of a flow arrow.
 pub const MADE_UP_CALL: &str = "hsa_dispatch";
 
 /// Whether an operation of a HIP trace, by its name, is a barrier rather than a kernel.

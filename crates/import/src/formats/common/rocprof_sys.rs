@@ -10,7 +10,7 @@ use crate::stack_frames;
 /// How the names of the runtimes' functions begin, for frames that name no library.
 const RUNTIME_FUNCTIONS: &str = "hip hsa_ amd:: rocr:: roc:: MPI_ PMPI_ MPID MPIR ompi_ opal_ rocprofsys omnitrace start_thread clone";
 
-/// Its samples and its calls of MPI.
+/// The CPU samples and MPI calls of a rocprof-sys profile.
 #[derive(Default)]
 pub struct Host {
     frames: NestedFrames,
@@ -56,7 +56,7 @@ impl Host {
         self.frames.add(process, thread, span, frame);
     }
 
-    /// Adds a region as a call, if it is one of MPI.
+    /// Adds a region as a call if it is an MPI function, and returns whether it was.
     pub fn add_if_mpi(&mut self, call: Call, import: &mut Import<'_, '_>) -> bool {
         let name = &import.catalog().names[call.name];
         let Some(function) =
@@ -78,7 +78,8 @@ impl Host {
         true
     }
 
-    /// The files name no communicators, so a collective is known by its place among those of its kind.
+    /// The files name no communicators, so collectives are matched by their order among calls of
+    /// the same function.
     pub fn finish(mut self, import: &mut Import<'_, '_>) {
         self.frames.finish(import);
         self.collectives.sort_by_key(|(call, _)| (call.process, call.name, call.start_ns));

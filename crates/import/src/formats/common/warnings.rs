@@ -9,17 +9,16 @@ use crate::frame::{Import, Input};
 const MOST_QUOTED: usize = 8;
 const LONGEST_QUOTE: usize = 400;
 
-/// The messages of one file.
 #[derive(Default)]
 pub struct ToolWarnings {
-    /// The gravest first, each with its severity and the code of its finding.
+    /// The most severe first, each with its severity and the code of its finding.
     quoted: Vec<(Severity, &'static str, String)>,
     unquoted: u64,
 }
 
 impl ToolWarnings {
-    /// Adds a warning. It is only information if it is about nothing that wavetap reads, such as
-    /// samples of the CPU.
+    /// Adds a warning. It is downgraded to information if it concerns only data that wavetap does
+    /// not read, such as CPU samples.
     pub fn add_warning(&mut self, text: &str) {
         let unread = [
             "os runtime",

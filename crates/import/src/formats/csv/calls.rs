@@ -28,7 +28,7 @@ pub fn read(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> 
             let (start_ns, end_ns) = row.times(start, end);
             let call = Call {
                 thread: row.integer(thread).unwrap_or(0),
-                // Without times it is left out, and reported as one with a time of 0 is.
+                // A call without timestamps gets impossible ones, so it is dropped and reported.
                 start_ns: start_ns.unwrap_or(1),
                 end_ns: end_ns.unwrap_or(0),
                 correlation: row.integer(correlation).filter(|id| *id != 0),

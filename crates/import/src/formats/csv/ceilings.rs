@@ -1,7 +1,7 @@
 //! A workload's `roofline.csv`: a row of benchmark results for each HIP device.
 //!
-//! Its `device` is none of the numbers that the counters have, so a GPU gets its row only through
-//! the machine's topology.
+//! Its `device` column uses another numbering than the counter tables, so rows are matched to GPUs
+//! through the machine's topology.
 
 use wavetap_profile::{Basis, Ceiling, Finding, GpuId, Roof, Severity};
 use wavetap_topology::HipOrdinal;
@@ -52,7 +52,9 @@ pub fn add(table: Option<Input>, import: &mut Import<'_, '_>, gpus: &[(DeviceId,
     });
     let (rows, path) = (rows.unwrap_or_default(), input.path().display());
     if rows.is_empty() {
-        let message = format!("{path} has no row with a device and its results, and is not used.");
+        let message = format!(
+            "{path} has no row with a device number and benchmark results, so it is not used."
+        );
         return import.report(Finding::new(Severity::Warning, "ceilings_unreadable", message));
     }
     let name = input.path().file_name().unwrap_or_default().display();
@@ -70,7 +72,7 @@ pub fn add(table: Option<Input>, import: &mut Import<'_, '_>, gpus: &[(DeviceId,
     }
 }
 
-/// From an object with the first row of a `roofline.csv`, which does not say whose that was.
+/// Adds ceilings from a JSON copy of the first row of `roofline.csv`, which does not name its GPU.
 pub fn add_from_json(row: Value<'_>, gpu: GpuId, import: &mut Import<'_, '_>) {
     let ceiling = |(name, value): (&[u8], Value<'_>)| {
         let (_, roof) = COLUMNS.into_iter().find(|(known, _)| *known == simplified(name))?;
@@ -81,7 +83,7 @@ pub fn add_from_json(row: Value<'_>, gpu: GpuId, import: &mut Import<'_, '_>) {
     import.catalog().ceilings.extend(row.members().filter_map(ceiling));
 }
 
-/// The row for a GPU, and why it may be another's.
+/// Chooses the row for a GPU, with the reason if it is another GPU's row.
 fn choose<'a>(
     rows: &'a [(u32, Results)],
     id: DeviceId,
@@ -105,8 +107,8 @@ fn choose<'a>(
             }
         };
     };
-    // With `--device N` there is that one row. Otherwise fewer rows mean that some GPUs were hidden,
-    // and all but the first may have moved down.
+    // With `--device N` there is just that row. Otherwise, missing rows mean that some GPUs were
+    // hidden, so every index but 0 may have shifted down.
     let is_numbered_alike = rows.len() == devices.len() || rows.len() == 1 || place == 0;
     if let Some(own) = row(place).filter(|_| is_numbered_alike) {
         return Some((own, Basis::Own, String::new()));

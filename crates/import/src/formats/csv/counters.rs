@@ -15,12 +15,12 @@ const BLOCKS: [&str; 19] = [
     "SPI", "SQ", "SQC", "TA", "TCA", "TCC", "TCP",
 ];
 
-/// It integrates the level counter that was asked for just before it.
+/// This counter integrates the level counter that was requested just before it.
 const ACCUMULATOR: &str = "SQ_ACCUM_PREV_HIRES";
 
 /// The columns of a table that are counters.
 pub fn columns(header: &Header) -> Vec<usize> {
-    /// What the tools write of the kernel, which may stand after `obj` or `wave_size`.
+    /// Kernel metadata columns, which may also come after `obj` or `wave_size`.
     const OTHERS: &str = "dispatchns beginns endns completens durationns starttimestamp \
         endtimestamp stoptimestamp correlationid kernelid kernelname xccindex sig obj wavesize \
         dispatchid index gpuid queueid queueindex pid tid grd wgr lds scr vgpr sgpr fbar archvgpr \
@@ -36,7 +36,7 @@ pub fn columns(header: &Header) -> Vec<usize> {
     (0..header.names().len()).filter(is_counter).collect()
 }
 
-/// The name of a hardware counter as the tools spell it, whatever became of its letter case.
+/// Restores the tools' spelling of a hardware counter whose letter case has been changed.
 fn hardware_name(written: &str) -> Option<String> {
     let name = written.to_uppercase().replace(' ', "_");
     let (block, _) = name.split_once('_')?;
@@ -129,7 +129,7 @@ fn measured(names: &[NameId], values: Vec<f64>) -> impl Iterator<Item = (NameId,
     names.iter().copied().zip(values).filter(|(_, value)| !value.is_nan())
 }
 
-/// Whether no row has all the counters that the rows have between them.
+/// Whether counter groups rotate: no single row has all the counters that appear in the rows.
 fn takes_turns(rows: &[BTreeSet<NameId>]) -> bool {
     let all: BTreeSet<_> = rows.iter().flatten().collect();
     !rows.is_empty() && rows.iter().all(|row| row.len() < all.len())
@@ -146,7 +146,7 @@ fn named_columns(table: &Table<'_>) -> Vec<(usize, String)> {
         let Some(level) = before.map(|level| format!("{level}_ACCUM")) else {
             return Some((column, level_of_file(table).unwrap_or(own)));
         };
-        // A level's own file has it together with the counters that it is divided by.
+        // Prefer the level's own file, which has the accumulator together with its divisors.
         let file = format!("{}.csv", level.trim_end_matches("_ACCUM"));
         (table.input.stem() != "pmc_perf" || table.input.beside(&file).is_none())
             .then(|| (column, level_of_file(table).unwrap_or(level)))
@@ -154,7 +154,7 @@ fn named_columns(table: &Table<'_>) -> Vec<(usize, String)> {
     columns(&table.header).into_iter().filter_map(named).collect()
 }
 
-/// Rows on their way to becoming columns.
+/// Transposes rows of counter values into columns.
 struct Batch {
     counters: Counters,
     /// The values of the last dispatches, which the columns still lack.
@@ -163,7 +163,7 @@ struct Batch {
 }
 
 impl Batch {
-    /// Few enough to be turned while they are in the processor's cache.
+    /// Few enough rows to be transposed within the CPU cache.
     const ROWS_AT_ONCE: usize = 16;
 
     /// The first batch is a large one, since other passes are lined up by it.
@@ -198,7 +198,7 @@ impl Batch {
         let (columns, width) =
             (self.counters.columns.iter_mut().enumerate(), self.rows.first().map_or(0, Vec::len));
         match self.rows.as_array::<{ Self::ROWS_AT_ONCE }>() {
-            // With the lengths known, the loop has no checks.
+            // With known lengths, the loop needs no bounds checks.
             Some(rows) => {
                 let rows = rows.each_ref().map(|row| &row[..width]);
                 for (index, column) in columns.take(width) {
@@ -227,7 +227,7 @@ struct Dies {
 }
 
 impl Dies {
-    /// On every GPU that has several dies (`mi_gpu_spec.yaml` in rocprof-compute).
+    /// The L2 channels per die, on every multi-die GPU (`mi_gpu_spec.yaml` in rocprof-compute).
     const CHANNELS: u32 = 16;
 
     fn of(table: &Table<'_>, columns: &Columns, names: &[String]) -> Option<Self> {

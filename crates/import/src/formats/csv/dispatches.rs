@@ -38,7 +38,7 @@ pub struct Columns {
 /// What a table's GPU column means.
 #[derive(Clone, Copy)]
 pub enum Numbering {
-    /// rocprofv3's.
+    /// rocprofv3's agent numbers.
     Agent,
     Ordinal,
     /// The runtime's node, or where rocprofv2 writes that instead, the driver's hash.
@@ -113,7 +113,7 @@ pub struct Kernels {
 }
 
 impl Kernels {
-    /// Adds the dispatch of a row, unless an earlier row was of it too.
+    /// Adds the dispatch of a row, unless an earlier row had the same dispatch.
     #[inline]
     fn add(&mut self, import: &mut Import<'_, '_>, texts: &Texts, entry: Entry) -> Dispatch {
         let Entry { dispatch, submitted_ns, dispatch_id, name, place, repeat } = entry;
@@ -127,7 +127,7 @@ impl Kernels {
         dispatch
     }
 
-    /// The same for a row with counters. Without a `number` it gets that of its row.
+    /// Like `add`, for a row with counters. Without a `number`, the row index is used.
     pub fn add_counted(
         &mut self,
         import: &mut Import<'_, '_>,
@@ -145,7 +145,7 @@ pub fn refuse_without_names(_: &Table<'_>, _: &mut Import<'_, '_>) -> Result<(),
     Err(Stop::Damaged("at its header, which lacks the column of the kernels' names".to_owned()))
 }
 
-/// Whether the table is of a run that was timed, and not slowed by counting.
+/// Whether the table comes from a timing run, not one slowed by counter collection.
 pub fn is_trace(header: &Header) -> bool {
     let columns = Columns::find(header);
     columns.start.is_some() && columns.counter.is_none() && counters::columns(header).is_empty()
@@ -154,7 +154,7 @@ pub fn is_trace(header: &Header) -> bool {
 impl Columns {
     fn find(header: &Header) -> Self {
         let column = |names: &[&str]| header.column(names);
-        // Where only the product is given, it stands in the first place.
+        // If only the product of the dimensions is given, it goes into x.
         let sizes = |name: &str, short: &str| {
             let axis = |axis| column(&[&format!("{name}{axis}")]);
             [axis('x').or(column(&[name, short])), axis('y'), axis('z')]
@@ -303,7 +303,8 @@ impl Places {
         self.find_or_add(import, place, || place.guid.map(|guid| texts.get(guid)))
     }
 
-    /// The same for a file that has no pids. `name` tells its process from those of other `Places`.
+    /// Like [`find`](Self::find), for a file without pids. `name` distinguishes its process from
+    /// those of other `Places`.
     pub fn find_by_device(
         &mut self,
         import: &mut Import<'_, '_>,

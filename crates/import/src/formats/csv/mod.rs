@@ -51,7 +51,7 @@ const fn layout(
     Layout { tool, columns, holds, read }
 }
 
-/// The first that fits a header reads the table.
+/// The first layout that fits a header reads the table.
 #[rustfmt::skip]
 static LAYOUTS: &[Layout] = {
     use Holds::{HostEvents, Kernels, Instructions, Other, Transfers};
@@ -93,7 +93,7 @@ static LAYOUTS: &[Layout] = {
     ]
 };
 
-/// Every header has one of these in it.
+/// Every header contains one of these words.
 const HEADER_WORDS: [&str; 7] =
     ["kernel", "sampl", "timestamp", "duration", "instruction", "direction", "total time"];
 

@@ -2,7 +2,8 @@
 
 use crate::frame::Richness;
 
-/// rocprofv3 writes `PREFIX_KIND.csv` (`domain_type.cpp`). The longer of two alike comes first.
+/// rocprofv3 writes `PREFIX_KIND.csv` (`domain_type.cpp`). Of two similar names, the longer comes
+/// first.
 const ROCPROFV3_KINDS: [&str; 17] = [
     "kernel",
     "memory_copy",
@@ -53,8 +54,8 @@ const NSYS_REPORTS: [&str; 9] = [
 /// The part of `stem` that the files of its run share.
 pub fn run<'a>(tool: &str, stem: &'a str, richness: Richness) -> &'a str {
     match split(tool, stem) {
-        // rocprofv3 always writes a prefix. Without one, nothing says that a counter run is the
-        // trace beside it.
+        // rocprofv3 always writes a prefix. Without one, a counter file cannot be assumed to belong
+        // to the trace beside it.
         Some(("", _)) if tool == "rocprofv3" && richness == Richness::Counters => stem,
         Some((run, _)) => run,
         None => stem,

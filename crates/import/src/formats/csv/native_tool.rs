@@ -35,7 +35,8 @@ pub fn is_companion(input: &Input) -> bool {
         || of_pass.is_some_and(|rest| input.beside(&format!("dispatch_{rest}")).is_some())
 }
 
-/// The `PASS_PID.csv` of each process in the pass of a table of dispatches, if that table is the first.
+/// The `PASS_PID.csv` suffix of each process in the pass of `input`, a dispatch table. Returns
+/// `None` unless `input` has the pass's lowest pid.
 pub fn processes_of_pass(input: &Input) -> Option<Vec<String>> {
     let parts = |name: &str| {
         let rest = without_packing(name).strip_prefix("dispatch_")?;
@@ -75,12 +76,12 @@ pub fn read_counters(
         },
     );
     if has_others {
-        import.report_damage(&format!("{} has counters of dispatches that it lacks", input.name()));
+        import.report_damage(&format!("{} has counters for unknown dispatches", input.name()));
     }
     outcome
 }
 
-/// Reads one pass, of all its processes.
+/// Reads one pass, for all its processes.
 pub fn read_pass(first: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> {
     let mut places = Places::new(first);
     Workload::beside(first.input, "").describe(import, &mut places);
@@ -156,7 +157,7 @@ fn read_kernels(
     )
 }
 
-/// Adds each with its id and its agent's handle.
+/// Appends each dispatch to `rows`, with its id and its agent's handle.
 fn read_dispatches(
     input: &Input,
     kernels: &FxHashMap<u64, Dispatch>,

@@ -15,7 +15,7 @@ struct LaunchRow {
     kernel: TextId,
     /// The program, the host, the compute capability and the product.
     texts: [Option<TextId>; 4],
-    /// In threads, and in blocks.
+    /// The block size in threads, and the grid size in blocks.
     block: Option<[u64; 3]>,
     grid: Option<[u64; 3]>,
     metrics: BTreeMap<Metric, u64>,

@@ -32,7 +32,7 @@ const LABELS: [(&str, &str); 28] = [
     ("Waves Per SM", "launch__waves_per_multiprocessor"),
     ("Avg. Active Threads Per Warp", "smsp__thread_inst_executed_per_inst_executed.ratio"),
     ("Executed Instructions", "smsp__inst_executed.sum"),
-    // Those of 2020.
+    // The labels of the 2020 releases.
     ("Memory Frequency", "dram__cycles_elapsed.avg.per_second"),
     ("SM [%]", "sm__throughput.avg.pct_of_peak_sustained_elapsed"),
     ("SOL FB", "gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed"),
@@ -74,7 +74,7 @@ impl Metrics {
         }
     }
 
-    /// Those of a row that are numbers.
+    /// The metrics of a row that have numeric values.
     pub fn read(&self, row: &mut CsvRow<'_, '_>) -> Vec<(Name, f64)> {
         let [name, unit, value] = self.details;
         let unit = row.str(unit);
@@ -115,7 +115,7 @@ impl Names {
     }
 }
 
-/// Metrics are in lower case, but for the unit and the group that may stand before them.
+/// Lower-cases a metric name, unless a unit and a group stand before it.
 fn metric_name(written: &str) -> String {
     match written.split_once("__") {
         Some((unit, _)) if !unit.contains('.') => written.to_lowercase(),
@@ -123,8 +123,8 @@ fn metric_name(written: &str) -> String {
     }
 }
 
-/// How many base units a unit is, as a power of ten. Those are the byte, the nanosecond, and for
-/// rates the second. ncu's prefixes are all decimal.
+/// The size of `unit` in base units, as a power of ten. The base units are the byte, the
+/// nanosecond, and for rates the second. ncu's prefixes are all decimal.
 pub fn power_of_ten(unit: &str) -> i32 {
     let nanoseconds = |unit: &str| match unit.trim_end_matches("econd") {
         "ns" => Some(0),

@@ -156,7 +156,7 @@ fn read_section(
 ) -> Result<(), Stop> {
     let (header, names) = (&table.header, table.header.names());
     let (place, line) = (header.column(&["address"]), header.column(&["lineno"]));
-    // With source lines, the first `Source` is theirs.
+    // When source lines are printed too, they are the first `Source` column.
     let text = names.iter().rposition(|name| name == "source");
     let (samples, hits) = (header.column(&SAMPLES), header.column(&["instructionsexecuted"]));
     let reason = |(column, name): (usize, &String)| {

@@ -69,7 +69,7 @@ fn summed(header: &Header) -> Option<TotalOf> {
     marks.into_iter().find(|(column, _)| header.has(&[column])).map(|(_, of)| of)
 }
 
-/// A column with a unit, and how many nanoseconds or bytes that is.
+/// A column, and the factor that converts its unit to nanoseconds or bytes.
 #[derive(Clone, Copy)]
 struct Measure {
     column: Column,

@@ -34,7 +34,7 @@ impl Listing {
         })
     }
 
-    /// By number, each instruction with its index in the order of source and text.
+    /// The instructions by number, each with its index when sorted by source and text.
     fn finish(self) -> Vec<(usize, Instruction)> {
         let (mut sorted, mut sources) = (Vec::from_iter(self.by_texts), Sources::default());
         sorted.sort_unstable();
@@ -75,7 +75,7 @@ pub fn read(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> 
             sampled.correlation = correlation;
             let (samples, reasons) = sampled.rows.entry(listing.number(cells, texts)).or_default();
             *samples += 1;
-            // A wave that issued has a reason all the same, which means nothing.
+            // A wave that issued also has a stall reason, which is meaningless.
             let Some(state) = state else { return };
             let reason = words.entry(state).or_insert_with(|| {
                 state.map_or(StallReason::ISSUED.into(), |it| word(&texts.get(it)).into())
@@ -148,7 +148,7 @@ fn launches(samples: &Table<'_>, import: &mut Import<'_, '_>) -> HashMap<u64, Sa
     let column = |name: &str| table.header.column(&[name]);
     let (dispatch, kernel) = (column("dispatchid"), column("kernelname"));
     let (agent, start) = (column("agentid"), column("starttimestamp"));
-    // Its damage is reported where it is read for its kernels, and under its own name.
+    // The kernel trace's damage is reported when it is imported itself, under its own name.
     let findings = import.catalog().findings.len();
     let _ = table.read(
         import,

@@ -122,8 +122,8 @@ pub fn read_markers(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<()
         },
     );
     if has_lone_end || (has_pops && open.get(&Some(0)).is_some_and(|left| !left.is_empty())) {
-        let message = "The starts and ends of ranges do not pair up. rocprofv2 writes a mark as it \
-                       writes a start, so a range may have a mark's name and time. Record with \
+        let message = "The starts and ends of ranges do not pair up. rocprofv2 writes marks and \
+                       range starts alike, so a range may have a mark's name and time. Record with \
                        wavetap or rocprofv3 to be sure.";
         import.report(Finding::new(Severity::Warning, "ranges_ambiguous", message));
     }

@@ -1,4 +1,4 @@
-//! rocprofv3's agents, its table of copies, and the tables that the model has no place for.
+//! rocprofv3's agents, its table of copies, and the tables that wavetap does not import.
 
 use wavetap_profile::units::counted;
 use wavetap_profile::{Lane, Transfer, TransferKind};
@@ -9,8 +9,8 @@ use super::table::{Column, CsvRow, Meanings, Shape, Table, plain_number};
 use crate::formats::common::copies::transfer_kind;
 use crate::frame::{DeviceId, Import, Stop};
 
-/// An agent: `4` before ROCm 7.0, then `Agent 4`, or with `--agent-index type-relative` `GPU 0`.
-/// `CPU 0` is none.
+/// Parses an agent: `4` before ROCm 7.0, then `Agent 4`, or `GPU 0` with
+/// `--agent-index type-relative`. `CPU 0` gives `Unstated`.
 pub fn agent(row: &mut CsvRow<'_, '_>, column: Column) -> Option<DeviceId> {
     let cell = row.bytes(column).trim_ascii();
     let (word, digits) =

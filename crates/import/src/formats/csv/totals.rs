@@ -18,7 +18,7 @@ pub fn read(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> 
     let shape = Shape { name, fewest_cells: None };
     let names = table.first_rows(shape, |row| Some(row.str(name).into_owned()));
     let Some(of) = summed(table.input.stem(), &names) else {
-        import.report_not_taken("sums of neither kernels, copies, calls nor ranges");
+        import.report_not_taken("totals of something other than kernels, copies, calls or ranges");
         return Ok(());
     };
 
@@ -31,7 +31,7 @@ pub fn read(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> 
             let mut duration = |column| row.time(column).map(i64::cast_unsigned);
             let (total_ns, min_ns, max_ns) =
                 (duration(total), duration(shortest), duration(longest));
-            // No run has so many that sums of them could overflow.
+            // No real count is this large, and the limit keeps sums from overflowing.
             let count = row
                 .integer(count)
                 .filter(|count| *count < 1 << 40)
@@ -85,8 +85,8 @@ pub fn read(table: &Table<'_>, import: &mut Import<'_, '_>) -> Result<(), Stop> 
     outcome
 }
 
-/// What the table sums up. All have one header, so that is told by the name that the tool gave the
-/// file, or else by the names in it.
+/// What the table sums up. All stats tables have the same header, so this goes by the tool's file
+/// name, or else by the names in the rows.
 fn summed(stem: &str, names: &[String]) -> Option<TotalOf> {
     let all = |test: &dyn Fn(&str) -> bool| names.iter().all(|name| test(name));
     let is_function = |name: &str| {

@@ -12,7 +12,7 @@ use crate::frame::grouping::WORKLOAD_TOOL;
 use crate::frame::{Claim, DeviceId, Holds, Import, Input, Richness};
 use crate::json::Value;
 
-/// Each figure of the GPU, and what Omniperf 1.x or a later rocprof-compute calls it.
+/// Each GPU property, and its name in Omniperf 1.x or a later rocprof-compute.
 const PROPERTIES: [(&str, &str); 20] = [
     ("se_per_gpu", "numse"),
     ("cu_per_gpu", "numcu"),
@@ -43,19 +43,20 @@ pub struct Workload {
     numbers: BTreeMap<String, f64>,
 }
 
-/// That of a table with one pass.
+/// The claim for a table that holds a single pass.
 pub fn claim_of_pass() -> Claim {
     let run = "pmc_perf".to_owned();
     Claim { tool: WORKLOAD_TOOL, run, holds: Holds::Kernels, richness: Richness::Counters }
 }
 
-/// If a table of kernels is part of a workload.
+/// Claims a table of kernels if it is part of a workload.
 pub fn claim(table: &Table<'_>) -> Option<Claim> {
     let (input, header) = (table.input, &table.header);
     let is_in_workload =
         || ["sysinfo.csv", "pmc_perf.csv"].iter().any(|name| input.beside(name).is_some());
     let is_one_pass = |stem: &str| {
-        // With PyTorch's operators traced, each pass is copied under one of the last two.
+        // When PyTorch's operators are traced, each pass is copied under one of the last two
+        // prefixes.
         [
             "pmc_perf_",
             "SQ_",
@@ -85,7 +86,7 @@ pub fn claim(table: &Table<'_>) -> Option<Claim> {
 }
 
 impl Workload {
-    /// From the `sysinfo.csv` in `folder`, which is relative to that of `input`.
+    /// Reads the `sysinfo.csv` in `folder`, which is relative to the folder of `input`.
     pub fn beside(input: &Input, folder: &str) -> Self {
         let read = || {
             let input = &input.beside(&format!("{folder}sysinfo.csv"))?;
@@ -119,7 +120,8 @@ impl Workload {
         }
     }
 
-    /// If `database` is a pass under a workload's `out`, gives `gpus` that workload's figures and roofs.
+    /// If `database` is a pass under a workload's `out`, gives `gpus` that workload's properties
+    /// and roofline ceilings.
     pub fn describe_gpus_of_pass(
         database: &Input,
         gpus: &[(DeviceId, GpuId)],

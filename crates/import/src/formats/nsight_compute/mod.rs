@@ -62,7 +62,7 @@ pub struct ProfiledLaunch {
     /// The compute capability as text, such as `9.0`.
     pub capability: Option<String>,
     pub product: Option<String>,
-    /// In threads, and in blocks.
+    /// The block size in threads, and the grid size in blocks.
     pub block: Option<[u64; 3]>,
     pub grid: Option<[u64; 3]>,
     pub metrics: BTreeMap<Metric, u64>,
@@ -142,7 +142,7 @@ impl ProfiledLaunch {
 
     fn gpu(&self) -> Gpu {
         let version = self.number(Metric::Major).zip(self.number(Metric::Minor));
-        // A spreadsheet makes 9 of 9.0.
+        // A spreadsheet turns 9.0 into 9.
         let written = self.capability.as_deref().and_then(|text| {
             let (major, minor) = text.split_once(['.', ',']).unwrap_or((text, "0"));
             major.parse().ok().zip(minor.get(..1)?.parse().ok())

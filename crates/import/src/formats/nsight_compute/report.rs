@@ -58,7 +58,7 @@ fn next<T: Message + Default>(content: &mut impl Read) -> io::Result<T> {
 
 #[derive(Default)]
 struct Report {
-    /// By their ids, each with what it says of a launch.
+    /// Metric names by id, each with the launch property that it gives, if any.
     names: Vec<(String, NameId, Option<Metric>)>,
     /// By process and reference.
     modules: FxHashMap<(Option<u32>, u64), Module>,

@@ -1,4 +1,4 @@
-//! The debug annotations that the model has a place for, under each tool's name for them.
+//! The debug annotations that wavetap imports, under each tool's name for them.
 
 use std::rc::Rc;
 
@@ -24,10 +24,10 @@ pub enum Key {
     Vgprs,
     Agprs,
     Sgprs,
-    /// These two are of a sampled frame. The second may have the function before an `@`.
+    /// `File` and `Line` describe a sampled frame. `Line` may have the function before an `@`.
     File,
     Line,
-    /// These two are of the inputs of an operator of PyTorch.
+    /// `Shapes` and `Types` describe the inputs of a PyTorch operator.
     Shapes,
     Types,
     /// These are only in what wavetap exports.

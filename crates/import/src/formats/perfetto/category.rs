@@ -15,11 +15,11 @@ pub enum Category {
     Operator,
     /// A frame of a stack that rocprof-sys sampled.
     Frame,
-    /// What the model has no place for, in words.
+    /// Data that wavetap does not import, with a description for the finding.
     NotTaken(&'static str),
     /// A finding that `wavetap export` kept.
     Finding,
-    /// What it draws where there is nothing to draw.
+    /// A slice that `wavetap export` draws only for the viewer, and that is not imported.
     Note,
     Other,
     /// Its definition was in a part that could not be read.

@@ -66,7 +66,7 @@ impl Events {
             }
             Category::NotTaken(what) => return import.report_not_taken(what),
             Category::Note | Category::Lost => return,
-            // The pids of its GPUs' groups are made up.
+            // An export makes up the pids of its GPU track groups.
             category if is_exported && category.is_on_gpu() => {
                 *self.exported_work.get_or_insert_with(|| exported::work_process(import))
             }
@@ -123,7 +123,7 @@ impl Events {
         }
     }
 
-    /// Whether no slice is of a tool that is known.
+    /// Whether the trace has slices, but none from a known tool.
     pub fn has_only_foreign_events(&self) -> bool {
         self.has_other_category && !self.has_known_category
     }
@@ -274,7 +274,8 @@ impl Events {
             run.command = run.command.take().or(described.command.clone());
             let known = import.catalog().processes().len();
             let process = import.process(described);
-            // The times that another file of the run gave must not be left behind on no clock.
+            // Only a new process gets this clock: timestamps from another file of the run may not
+            // be on it.
             if import.catalog().processes().len() > known {
                 let clock = clock(import, slicer, slice);
                 import.process(Process { clock, pid: slice.track.pid, ..Process::default() });
@@ -365,7 +366,7 @@ fn lane(process: ProcessId, slice: &Slice) -> Lane {
     Lane { process, stream, queue, ..Lane::default() }
 }
 
-/// `perfetto::Flow::ProcessScoped` hides the same number in the id of a flow.
+/// The correlation id. `perfetto::Flow::ProcessScoped` also encodes it in the id of a flow.
 fn correlation(slice: &Slice) -> Option<u64> {
     slice
         .arguments

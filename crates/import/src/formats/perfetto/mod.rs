@@ -44,7 +44,7 @@ fn recognise(input: &Input) -> Option<Claim> {
             return Some(rocprof_sys::claim(input, Richness::Timeline));
         }
         Some(Tool::Wavetap) => exported::TOOL,
-        // Its JSON says more.
+        // PyTorch's JSON trace has more detail, so it is read first.
         Some(Tool::PyTorch) => return Some(Claim::whole_run("PyTorch", input, Richness::Merged)),
         Some(Tool::Rocprofv2) => "rocprofv2",
         None if !input.stem().ends_with("_results") => "Perfetto",
@@ -97,7 +97,7 @@ fn read(input: &Input, import: &mut Import<'_, '_>) -> Result<(), Stop> {
     } else {
         return Ok(());
     };
-    Err(Stop::Damaged(format!("at its end, which comes before {lack}")))
+    Err(Stop::Damaged(format!("at the end of the file, which lacks {lack}")))
 }
 
 fn report_unread(

@@ -14,9 +14,9 @@ const PACKET_KEY: u8 = 0x0a;
 const LONGEST_PREFIX: usize = 11;
 const READ_BYTES: usize = 256 << 10;
 
-/// After damage, anything may look like a packet. Only those up to this size are tried,
+/// After damage, anything may look like a packet. Only candidates up to this size are tried.
 const LONGEST_CANDIDATE: usize = 64 << 10;
-/// and only until this many bytes have been tried in vain.
+/// The search for a packet gives up after this many bytes of failed candidates.
 const SEARCH_BYTES: usize = 256 << 20;
 
 /// Shows `visit` every packet that can be read, those inside compressed ones too.
@@ -102,13 +102,13 @@ fn frame(bytes: &[u8]) -> Option<(usize, usize)> {
 struct Packets<R> {
     content: R,
     buffer: Vec<u8>,
-    /// Where in the buffer the next packet is.
+    /// The offset of the next packet in the buffer.
     next: usize,
-    /// Where in the content the buffer starts.
+    /// The offset of the buffer in the content.
     offset: u64,
     is_exhausted: bool,
     read_error: Option<io::Error>,
-    /// The first damage, and its place.
+    /// The offset and description of the first damage.
     damage: Option<(u64, String)>,
     resumed_at: Option<u64>,
     search_left: usize,
@@ -156,7 +156,7 @@ impl<R: Read> Packets<R> {
         self.offset + self.next as u64
     }
 
-    /// The packet at this place, and its size.
+    /// Decodes the packet at the current offset, and returns it with its size.
     fn decode(&mut self, longest: usize) -> Result<(TracePacket, usize), &'static str> {
         let (prefix, length) = frame(self.peek(LONGEST_PREFIX)).ok_or("no packet starts there")?;
         if length > longest {

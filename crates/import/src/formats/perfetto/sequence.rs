@@ -1,5 +1,5 @@
-//! What the packets of one writer leave out because earlier ones said it: texts, the track and
-//! the clock.
+//! A writer's incremental state, which later packets rely on: interned strings, the default track
+//! and the clock.
 
 use std::rc::Rc;
 
@@ -19,7 +19,7 @@ pub struct Sequence {
     keys: FxHashMap<u64, Key>,
     texts: FxHashMap<u64, Rc<str>>,
     stages: FxHashMap<u64, Rc<str>>,
-    /// The id of the argument of a launch that has its registers.
+    /// The interned id of the launch argument that holds the register count.
     registers: Option<u64>,
     pub default_track: u64,
     default_clock: Option<u32>,
@@ -27,7 +27,7 @@ pub struct Sequence {
 }
 
 impl Sequence {
-    /// Takes what `packet` defines. `shared` has the clocks that are not of one sequence.
+    /// Applies the definitions in `packet`. `shared` has the clocks that all sequences share.
     pub fn update(&mut self, packet: &TracePacket, shared: &mut Clocks) {
         if packet.incremental_state_cleared
             || packet.sequence_flags & SEQ_INCREMENTAL_STATE_CLEARED != 0
@@ -69,8 +69,8 @@ impl Sequence {
         }
     }
 
-    /// The time of `packet`, since boot. It is asked of every packet, for a clock may count from
-    /// the one before.
+    /// The time of `packet` since boot. Call this for every packet, since a clock may be
+    /// incremental.
     pub fn time(&mut self, packet: &TracePacket, shared: &mut Clocks) -> Option<i64> {
         let id = packet.timestamp_clock_id.or(self.default_clock).unwrap_or(CLOCK_BOOTTIME);
         let mut reading = packet.timestamp?;
@@ -142,9 +142,9 @@ pub struct Clocks(FxHashMap<u32, Clock>);
 
 struct Clock {
     unit: u64,
-    /// Added to its nanoseconds, with wrapping, it gives those since boot.
+    /// A wrapping offset from this clock's nanoseconds to nanoseconds since boot.
     offset: u64,
-    /// Its latest reading, if each counts from the one before.
+    /// The latest reading, if the clock is incremental.
     last: Option<u64>,
 }
 

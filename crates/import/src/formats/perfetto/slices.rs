@@ -56,7 +56,7 @@ pub struct Slicer {
 struct Open {
     start_ns: i64,
     is_on_gpu: bool,
-    /// `None` if its beginning told its end, so that it has been passed on.
+    /// `None` if the begin event gave the end time, so the slice has already been returned.
     slice: Option<Slice>,
 }
 
@@ -162,8 +162,8 @@ impl Slicer {
         }
     }
 
-    /// The slices still open, matched by time with the stray ends, and how many events of GPU
-    /// work lack their other half.
+    /// Returns the slices still open, matched by time with the stray ends, and the number of GPU
+    /// slices that never ended.
     pub fn take_rest(&mut self) -> (Vec<Slice>, u64) {
         let mut by_track = BTreeMap::<u64, Vec<Open>>::new();
         for ((uuid, _), open) in self.open.drain() {

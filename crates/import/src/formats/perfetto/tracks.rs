@@ -28,7 +28,7 @@ pub struct Track {
 }
 
 impl Tracks {
-    /// A track may be described again, with less.
+    /// Adds or updates a track. A later descriptor may have fewer fields.
     pub fn describe(&mut self, descriptor: &TrackDescriptor) {
         let track = self.tracks.entry(descriptor.uuid).or_default();
         track.parent = descriptor.parent_uuid.or(track.parent);
@@ -46,7 +46,7 @@ impl Tracks {
         }
     }
 
-    /// A track, with the process of the nearest one above it that has one.
+    /// Returns a track, with the process inherited from its nearest ancestor that has one.
     pub fn get(&self, uuid: u64) -> Track {
         let mut track = self.tracks.get(&uuid).copied().unwrap_or_default();
         let parent = |child: &Track| self.tracks.get(&child.parent?).copied();

@@ -1,7 +1,7 @@
 //! The `*_results.json` of `rocprofv3 --output-format json`: for each process some tables, and then
 //! records that refer to them.
 //!
-//! A record names its GPU by a handle, which the process's table of agents leads to a KFD node.
+//! A record names its GPU by a handle, which the process's table of agents maps to a KFD node.
 
 mod agents;
 mod records;
@@ -81,7 +81,7 @@ struct Entry {
 #[derive(Clone, Copy)]
 enum Meaning {
     Call(NameId, CallKind),
-    /// With whether it nests in the other ranges of its thread.
+    /// The name, and whether the marker nests in the other ranges of its thread.
     Marker(NameId, bool),
     NotTaken,
 }
@@ -294,8 +294,8 @@ impl Reader<'_, '_, '_> {
     fn unknown_gpu(&mut self, handle: u64) -> GpuId {
         let process = self.process();
         let catalog = self.import.catalog();
-        let reason =
-            "The file's table of agents is damaged, and nothing else explains its handles.";
+        let reason = "The file's table of agents is damaged, so its agent handles cannot be matched \
+                      to GPUs.";
         let gpu = catalog.add_gpu(GpuEntry {
             key: format!("{}/agent {handle}", catalog[process].key),
             gpu: amd_gpu(),
@@ -315,7 +315,9 @@ impl Reader<'_, '_, '_> {
             for (id, value) in kernel.values {
                 match self.entry.counters.get(&id) {
                     Some(name) => self.readings.add(&row, *name, value),
-                    None => self.import.report_damage("it has values of counters without a name"),
+                    None => {
+                        self.import.report_damage("it has values for counters that have no name")
+                    }
                 }
             }
         }

@@ -10,7 +10,7 @@ pub struct Cell<'row>(ValueRef<'row>);
 impl<'row> Cell<'row> {
     pub const NULL: Self = Self(ValueRef::Null);
 
-    /// The whole number that it holds, if that fits. A float too large to be exact is none.
+    /// The value as an integer, if it fits. A float too large to be exact gives `None`.
     pub fn number<T: TryFrom<i64>>(self) -> Option<T> {
         const EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
         let number = match self.0 {
@@ -22,7 +22,7 @@ impl<'row> Cell<'row> {
         number.try_into().ok()
     }
 
-    /// Any number, as near as a float comes.
+    /// Any finite number, rounded to the nearest float.
     pub fn real(self) -> Option<f64> {
         match self.0 {
             ValueRef::Integer(number) => Some(number as f64),

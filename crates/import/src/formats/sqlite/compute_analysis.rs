@@ -89,7 +89,7 @@ fn read(database: &Database, import: &mut Import<'_, '_>) {
                 None => (start.number(), end.number()),
             };
             let Described { name, places, .. } = workloads.get_mut(&workload)?;
-            // It counts only the GPUs that had work.
+            // `gpu_id` counts only the GPUs that had work.
             let (process, gpu) =
                 places.find_by_device(import, DeviceId::Ordinal(gpu.number()?), Some(name));
             let lane = Lane { process, gpu, ..Lane::default() };
@@ -129,7 +129,8 @@ fn read(database: &Database, import: &mut Import<'_, '_>) {
     import.report(Finding::new(Severity::Info, "metrics_precomputed", message));
 }
 
-/// For each kernel, the metrics that wavetap has too, each with whether it is still to be multiplied by the time.
+/// For each kernel, the metrics that wavetap also has, each with whether it is a rate that must be
+/// multiplied by the duration.
 fn read_means(
     database: &Database,
     workloads: &FxHashMap<i64, Described>,
@@ -173,8 +174,8 @@ fn read_means(
     means
 }
 
-/// What to store a value of rocprof-compute as: the counter or the term that it is, or else the id of its
-/// metric. With that comes whether the value is a rate of that.
+/// The name under which to store a rocprof-compute value: the counter or term that it equals, or
+/// else its metric's id. Also returns whether the value is a rate per nanosecond.
 fn counter_for<'a>(set: &'a MetricSet, peer_name: &str, unit: &str) -> Option<(&'a str, bool)> {
     let mut metric = set
         .metrics

@@ -15,7 +15,7 @@ use super::cell::Cell;
 use super::file::DatabaseFile;
 use crate::frame::{Input, limits};
 
-/// What a row of events takes with those that it refers to, roughly. Counting would take a scan.
+/// The rough size of an event row and the rows that it refers to. An exact count would need a scan.
 const TYPICAL_ROW_BYTES: u64 = 128;
 /// A row takes a pointer, a size, an id and a header. More rows than fit mean pages in a loop.
 const SMALLEST_ROW_BYTES: u64 = 5;
@@ -49,7 +49,7 @@ impl<'input> Database<'input> {
             if file.damage.is_empty() {
                 file.damage.push(format!("its list of tables is corrupt{}", reason(&problem)));
             }
-            // The switch that makes SQLite go on with a short file or a part of the schema.
+            // This setting makes SQLite continue with a truncated file or a partial schema.
             connection.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
         }
         // One transaction for all, or each look-up would start its own.
@@ -84,7 +84,7 @@ impl<'input> Database<'input> {
         self.columns(table).into_iter().map(|column| column.name)
     }
 
-    /// A table whose first row cannot be read has some.
+    /// A table whose first row is unreadable counts as having rows.
     pub fn has_rows(&self, table: &str) -> bool {
         self.select(table, &[], ">=").is_some_and(|mut rows| rows.exists([i64::MIN]) != Ok(false))
     }
@@ -96,8 +96,8 @@ impl<'input> Database<'input> {
         self.file.damage.iter().cloned().chain(tables).collect()
     }
 
-    /// Shows `visit` each row that can be read. It returns `None` for one that makes no sense,
-    /// which counts as damage.
+    /// Calls `visit` for each readable row. `visit` returns `None` for an invalid row, which counts
+    /// as damage.
     ///
     /// An absent table has no rows, and an absent column is null.
     pub fn scan<const N: usize>(
@@ -197,7 +197,7 @@ impl<'input> Database<'input> {
         let quoted = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
         let stored: Vec<_> = self.column_names(table).collect();
         let is_stored = |name: &str| stored.iter().any(|stored| stored.eq_ignore_ascii_case(name));
-        // A column can take a name of the row id, and would make each look-up a scan.
+        // A column can shadow a name of the row id, which would turn each lookup into a scan.
         let id = ["_rowid_", "rowid", "oid"].into_iter().find(|name| !is_stored(name))?;
         let columns: String = (wanted.iter())
             .map(
@@ -275,7 +275,7 @@ fn next_readable(rows: &mut Statement<'_>, after: i64) -> Option<i64> {
     rows.exists([good]).ok()?.then_some(good)
 }
 
-/// SQLite's words in brackets, unless they say no more than "corrupt".
+/// SQLite's error message in parentheses, or nothing if it says only "corrupt".
 fn reason(problem: &rusqlite::Error) -> String {
     match problem {
         rusqlite::Error::SqlInputError { msg, .. } => format!(" ({msg})"),

@@ -37,7 +37,7 @@ impl DatabaseFile {
             Some(PathBuf::from(name)).filter(|side| side.metadata().is_ok_and(|it| it.len() > 0))
         };
         let (mut original, mut damage) = (input.plain_file()?, Vec::new());
-        // It is not rolled back: a journal can name another file, which SQLite would then delete.
+        // The journal is not rolled back: it can name another file, which SQLite would then delete.
         if let Some(journal) = side_file("-journal")
             && is_in_use(&journal)?
         {
@@ -59,15 +59,16 @@ impl DatabaseFile {
         }
         let (bytes, cut) = whole_pages(&copy)?;
         damage.extend(cut);
-        // These two versions say that it needs no log.
+        // Format versions of 1 tell SQLite that the copy has no write-ahead log.
         copy.write_all_at(&[1, 1], 18)?;
         copy.set_len(bytes)?;
         Ok(Self { connection, bytes, damage })
     }
 }
 
-/// An empty file, and a connection that will read what is written to it. SQLite opens files only
-/// by name, so the file has one until then. No content ever has a name, and no kill leaves any.
+/// Creates an empty file, and a connection that will read what is later written to it. SQLite opens
+/// files only by name, so the file is unlinked right after opening. No content ever has a name, so
+/// a killed process leaves none behind.
 fn private_database() -> io::Result<(File, Connection)> {
     let folder = tempfile::Builder::new().prefix("wavetap-").tempdir()?;
     let path = folder.path().join("copy");

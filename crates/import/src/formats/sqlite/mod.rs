@@ -38,7 +38,7 @@ fn recognise(input: &Input) -> Option<Claim> {
     if !input.head().starts_with(file::MAGIC) {
         return None;
     }
-    // One that is too damaged to tell whose it is must not be passed over in silence.
+    // A database too damaged to identify must still be reported.
     let damaged = || Claim::whole_run("SQLite", input, Richness::Records);
     let Ok(database) = open(input) else { return Some(damaged()) };
     let claim = LAYOUTS.iter().find_map(|layout| (layout.recognise)(&database, input));

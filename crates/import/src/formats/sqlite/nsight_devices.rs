@@ -12,11 +12,11 @@ use crate::frame::{DeviceId, Import};
 
 #[derive(Default)]
 pub struct Devices {
-    /// By the profiler's own number.
+    /// The GPUs by the profiler's own GPU id.
     described: BTreeMap<u32, Gpu>,
-    /// That number, by pid and CUDA device number.
+    /// The profiler's GPU id, by pid and CUDA device number.
     numbers: FxHashMap<(u32, u32), u32>,
-    /// That number by the CUDA device number that the profiler saw. `None` if several have it.
+    /// The profiler's GPU id, by the CUDA device number that the profiler saw. `None` if ambiguous.
     by_cuda_device: FxHashMap<u32, Option<u32>>,
     resolved: FxHashMap<(ProcessId, u32), GpuId>,
 }

@@ -36,9 +36,9 @@ struct Communicator {
 
 #[derive(Default)]
 struct Communicators {
-    /// By rank and handle, each from when it was made.
+    /// By rank, handle and creation time.
     made: BTreeMap<(u32, i64, i64), Communicator>,
-    /// The world's rank for a rank in a communicator, as far as those processes are in the file.
+    /// Maps a rank in a communicator to its world rank, for the processes in the file.
     members: FxHashMap<(NameId, u32), u32>,
 }
 
@@ -119,7 +119,7 @@ impl Communicators {
         all
     }
 
-    /// The operation of a row, without its number.
+    /// The operation of a row, without its sequence number.
     fn describe(&self, row: &MpiCall, operation: Operation, rank: Option<u32>) -> Message {
         let Call { process, thread, start_ns, end_ns, .. } = row.call;
         let made = rank.zip(row.handle).and_then(|(rank, handle)| {
@@ -129,7 +129,7 @@ impl Communicators {
         let in_world = |(on, peer): (Communicator, u32)| {
             if on.is_world { Some(peer) } else { self.members.get(&(on.name, peer)).copied() }
         };
-        // It counts a reduction's or a broadcast's buffer once for each rank that gets it.
+        // Nsight Systems counts a reduction's or a broadcast's buffer once for each receiving rank.
         let bytes = match operation {
             Operation::AllReduce => {
                 row.sent.zip(on).and_then(|(all, on)| all.checked_div(on.size.into()))
@@ -165,7 +165,8 @@ fn add_process(rows: &[MpiCall], communicators: &Communicators, import: &mut Imp
     let (mut counts, mut wildcards) = (FxHashMap::<_, u64>::default(), FxHashSet::default());
     let mut begin = |message: Message| {
         let Message { operation, communicator, peer, tag, .. } = message;
-        // The file does not say which message such a receive took, so those after it cannot be counted.
+        // The file does not say which message a wildcard receive matched, so later receives cannot
+        // be numbered.
         if operation == Operation::Receive && (peer.is_none() || tag.is_none()) {
             wildcards.insert((communicator, tag));
         }

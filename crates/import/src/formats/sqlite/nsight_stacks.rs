@@ -11,7 +11,7 @@ use super::strings::Strings;
 use crate::frame::Import;
 use crate::stack_frames;
 
-/// Its default, for a file with too few samples to tell.
+/// The default sampling period, for a file with too few samples to measure it.
 const USUAL_PERIOD_NS: u64 = 1_000_000;
 
 /// The frames of each chain in one table, each with its depth.

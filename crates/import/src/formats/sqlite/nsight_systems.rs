@@ -39,7 +39,7 @@ const TABLES_NOT_TAKEN: [(&str, &str); 3] = [
     ("CUDA_GPU_MEMORY_USAGE_EVENTS", "memory allocations"),
 ];
 
-/// The kinds of activity on a stream that are read, or that are no work.
+/// The kinds of stream activity that are either imported or not GPU work.
 const KNOWN_ACTIVITIES: [&str; 7] = [
     "KERNEL",
     "MEMCPY",
@@ -114,7 +114,7 @@ struct Reader<'a, 'import, 'sink> {
 
 #[derive(Default)]
 struct Processes {
-    /// What all have in common.
+    /// The fields that all processes share.
     template: Process,
     programs: FxHashMap<u32, String>,
     ranks: FxHashMap<u32, u32>,

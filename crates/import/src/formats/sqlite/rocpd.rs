@@ -67,7 +67,7 @@ struct TableSet<'a, 'import, 'sink> {
     unplaced: Unplaced,
 }
 
-/// The ids that say where an event happened.
+/// The ids of an event's process, thread, agent, queue and stream.
 #[derive(Clone, Copy, Default)]
 struct EventIds {
     process: Option<i64>,
@@ -92,11 +92,11 @@ enum Category {
     Marker,
     /// The functions, MPI calls and other regions of rocprof-sys.
     Region,
-    /// Page faults and the like, which are not of a thread.
+    /// Page faults and similar events, which belong to no thread.
     Driver,
     /// A frame of a stack that rocprof-sys sampled.
     Sample,
-    /// The same on the overflow of a counter, which would cover that time twice.
+    /// A stack sampled on counter overflow. Importing it would cover the same time twice.
     Overflow,
 }
 
@@ -244,7 +244,7 @@ impl<'a, 'import, 'sink> TableSet<'a, 'import, 'sink> {
         });
     }
 
-    /// rocprof-sys keeps its readings of sensors in the same table, as values of no kernel.
+    /// rocprof-sys keeps its sensor readings in the same table, as values without a kernel.
     fn read_counters(
         &mut self,
         counted: &FxHashMap<i64, CountedDispatch>,
@@ -269,11 +269,11 @@ impl<'a, 'import, 'sink> TableSet<'a, 'import, 'sink> {
             Some(())
         });
         if has_others {
-            self.import.report_not_taken("counter values that are of no kernel");
+            self.import.report_not_taken("counter values that belong to no kernel");
         }
     }
 
-    /// Gives the kernels by their event, if they may have counters that are wanted.
+    /// Adds the kernels. If their counters are needed, returns them by event id.
     fn read_kernels(&mut self, has_counters_apart: bool) -> FxHashMap<i64, CountedDispatch> {
         let mut counted = FxHashMap::default();
         let counts = has_counters_apart
@@ -383,7 +383,7 @@ impl<'a, 'import, 'sink> TableSet<'a, 'import, 'sink> {
         });
     }
 
-    /// Marks are here, among the readings of rocprof-sys's sensors.
+    /// Reads marks, which share a table with rocprof-sys's sensor readings.
     fn read_samples(&mut self) {
         let columns = ["track_id", "event_id", "timestamp", "timestamp_id"];
         self.database.scan(&self.table("sample"), columns, |[track, event, time, time_id]| {
@@ -445,14 +445,15 @@ impl<'a, 'import, 'sink> TableSet<'a, 'import, 'sink> {
         time.number().or_else(|| self.timestamps.get(id.id(), |[time]| time.number()))
     }
 
-    /// The column named `correlation_id` holds the program's own number instead.
+    /// The correlation id is in `stack_id`. The `correlation_id` column holds the program's own
+    /// number.
     fn correlation(&mut self, event: Cell<'_>) -> Option<u64> {
         self.events.get(event.id(), |[stack_id, ..]| stack_id.number())
     }
 
     /// The lane at `place`, still without its GPU.
     fn lane(&mut self, place: EventIds) -> Lane {
-        // Both tools make the pid the id, which is all there is to go by if the row is lost.
+        // Both tools use the pid as the row id, which is the only clue if the row is lost.
         let pid = place.process.and_then(|id| id.try_into().ok());
         let add = || self.import.process(Process { pid, ..Process::default() });
         let process = *self.processes.entry(place.process).or_insert_with(add);

@@ -12,7 +12,7 @@ use crate::json::Value;
 /// By id: each GPU, and `None` for other agents.
 pub struct Agents {
     described: FxHashMap<i64, Option<Gpu>>,
-    /// The SDK's handle for each, by which the files of thread traces name it.
+    /// The SDK's handle for each agent, which thread trace files use to name it.
     handles: FxHashMap<i64, u64>,
     resolved: FxHashMap<(ProcessId, i64), Option<GpuId>>,
 }
@@ -24,7 +24,7 @@ impl Agents {
         let mut handles = FxHashMap::default();
         let columns = ["id", "type", "absolute_index", "name", "product_name", "extdata"];
         database.scan(table, columns, |[id, kind, node, arch, product, details]| {
-            // rocprof-sys only counts its agents in `absolute_index`.
+            // In rocprof-sys, `absolute_index` is just a running count, not the node.
             let own_node =
                 details.text().and_then(|it| Value(it.as_bytes()).get("node_id").number());
             let gpu = Gpu {
@@ -67,7 +67,7 @@ impl Agents {
         *self.resolved.entry((process, id)).or_insert_with(|| {
             let lost = Some(Gpu { vendor: Some(Vendor::Amd), ..Gpu::default() });
             let known = self.described.get(&id).unwrap_or(&lost).as_ref()?;
-            // rocprofv3 makes the node the id, which is all there is to go by if the row is lost.
+            // rocprofv3 uses the node as the row id, which is the only clue if the row is lost.
             let node = known.kfd_node.or(id.try_into().ok().map(KfdNode))?;
             let gpu = import.gpu(process, DeviceId::KfdNode(node), &id.to_string(), known);
             if let Some(handle) = self.handles.get(&id) {

@@ -43,7 +43,8 @@ fn read(database: &Database<'_>, import: &mut Import<'_, '_>) {
     let mut reader = Reader { database, import, processes, kernel_names, arguments, unplaced };
     reader.read_calls("HIP");
     reader.read_calls("HSA");
-    // Both may hold the same kernels. The profiled ones say more, unless a filter left some out.
+    // `OPS` and the profiled table may hold the same kernels. The profiled table has more detail,
+    // and is used unless a filter left kernels out of it.
     let is_fuller = |table: &&str| {
         !database.has_rows("OPS")
             || count(database, table, "KernelName") >= count(database, "OPS", "Name")
@@ -74,7 +75,7 @@ struct Reader<'a, 'import, 'sink> {
     import: &'a mut Import<'import, 'sink>,
     processes: FxHashMap<Option<u32>, ProcessId>,
     kernel_names: FxHashMap<String, NameId>,
-    /// By correlation, what only the call says of its GPU work.
+    /// By correlation id, the sizes that only the call gives for its GPU work.
     arguments: FxHashMap<(ProcessId, u64), Arguments>,
     unplaced: Unplaced,
 }
@@ -168,7 +169,7 @@ impl Reader<'_, '_, '_> {
             let lane =
                 Lane { stream, queue: queue.number(), ..self.lane(process, device, numbering) };
             let correlation = index.number();
-            // Taken away, so that a copy done in several pieces has its size only once.
+            // Removed, so that a copy done in several pieces counts its size only once.
             let arguments = correlation.and_then(|id| self.arguments.remove(&(process, id)));
             let Arguments { bytes, grid, workgroup } = arguments.unwrap_or_default();
             if table == "COPY" {

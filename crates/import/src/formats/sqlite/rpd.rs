@@ -64,7 +64,8 @@ fn read(database: &Database<'_>, import: &mut Import<'_, '_>) {
 struct Reader<'a, 'import, 'sink> {
     database: &'a Database<'a>,
     import: &'a mut Import<'import, 'sink>,
-    /// A file merged from several nodes adds the node's number times these.
+    /// A file merged from several nodes adds the node number times these strides to pids and GPU
+    /// ids.
     pid_stride: u32,
     gpu_stride: u32,
     names: Strings<'a, Api>,
@@ -292,7 +293,7 @@ impl Reader<'_, '_, '_> {
         row.lane.stream = row.lane.stream.or_else(|| self.stream(row.lane.process, stream));
         row.workgroup = workgroup.map(|size| size.number().filter(|size| *size > 0));
         row.grid = [x, y, z].map(|size| size.number().filter(|size| *size > 0));
-        // The others write the arguments of the call, which lack static LDS and all scratch.
+        // The other sources write the call's arguments, which lack static LDS and all scratch.
         if self.source == Source::RocprofilerSdk {
             (row.lds_bytes, row.scratch_bytes) = (lds.number(), scratch.number());
         } else if !counts_work_items {

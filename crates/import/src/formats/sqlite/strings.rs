@@ -14,7 +14,7 @@ pub struct Strings<'db, T> {
 }
 
 impl<'db, T: Copy> Strings<'db, T> {
-    /// Those in `column` of `table`, whose key is `id`.
+    /// The strings in `column` of `table`, whose key is `id`.
     pub fn new(database: &'db Database<'db>, table: &str, column: &str) -> Self {
         Self { index: database.index(table, "id", [column]), known: FxHashMap::default() }
     }
@@ -23,7 +23,7 @@ impl<'db, T: Copy> Strings<'db, T> {
         self.index.get(id, |[text]| text.string())
     }
 
-    /// What `interpret` makes of a text. It is asked once for each.
+    /// Interprets a string. `interpret` is called once for each id.
     pub fn meaning(&mut self, id: Option<i64>, interpret: impl FnOnce(&str) -> T) -> T {
         if let Some(meaning) = self.known.get(&id) {
             return *meaning;

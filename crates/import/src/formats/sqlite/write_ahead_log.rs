@@ -12,7 +12,7 @@ use super::file::big_endian;
 
 const HEADER_BYTES: usize = 32;
 const FRAME_HEADER_BYTES: usize = 24;
-/// Its lowest bit says that checksums are over big-endian words.
+/// The lowest bit of the magic number says that checksums are over big-endian words.
 const MAGIC: u64 = 0x377f_0682;
 
 /// Writes the committed pages of `log` into `database`. Returns why any were left out.
@@ -68,7 +68,7 @@ pub fn apply(log: &File, database: &File) -> io::Result<Option<String>> {
     }))
 }
 
-/// It runs on from the header through all frames.
+/// The cumulative checksum over the header and all frames.
 struct Checksum {
     is_big_endian: bool,
     sums: [u32; 2],

@@ -1,6 +1,6 @@
 //! From XLA's events, in either of its formats, to the rows of a profile.
 //!
-//! An event says neither whose GPU it ran on nor whether a launch was only captured, so the calls and
+//! An event gives neither its GPU's vendor nor whether a launch was only captured, so the calls and
 //! the GPU work are held until the file ends.
 
 use std::collections::BTreeMap;
@@ -70,7 +70,7 @@ pub struct Event<'a> {
 
 enum Work {
     Kernel(Dispatch),
-    /// With the GPU that it wrote to.
+    /// A transfer, with the number of its destination GPU.
     Transfer(Transfer, Option<u32>),
 }
 
@@ -267,7 +267,8 @@ impl Events {
         }
     }
 
-    /// Gives each call's step, and whether it launched a graph.
+    /// Adds the calls. Returns, by correlation id, each call's step and whether it launched a
+    /// graph.
     fn add_calls(
         &mut self,
         vendor: Option<Vendor>,
@@ -313,7 +314,7 @@ impl Events {
     }
 }
 
-/// Whose runtime has a function of this name.
+/// The vendor whose runtime has a function of this name.
 fn runtime_of(name: &str) -> Option<Vendor> {
     let runtimes = [("hip", Vendor::Amd), ("cuda", Vendor::Nvidia), ("cu", Vendor::Nvidia)];
     let is_it = |(start, _): &(&str, Vendor)| {

@@ -16,7 +16,7 @@ use crate::frame::{Claim, Format, Import, Input, Richness, Stop};
 
 pub const FORMAT: Format = Format { recognise, read };
 
-/// Protobuf writes no larger message.
+/// The largest message that protobuf writes.
 const MOST_BYTES: u64 = 1 << 31;
 
 #[derive(Message)]
@@ -230,7 +230,7 @@ impl Reader {
         let nanoseconds = |picoseconds: i64| picoseconds.saturating_add(500) / 1000;
         let start_ns = base_ns.saturating_add(nanoseconds(own.offset_ps));
         let end_ns = start_ns.saturating_add(nanoseconds(own.duration_ps));
-        // The JSON has the same lower half of a thread's id.
+        // Keep the low 32 bits of the thread id, as the JSON format does.
         let mut event = Event { name, line: line as u32, start_ns, end_ns, ..Event::default() };
         for stat in shared.iter().chain(&own.stats) {
             match self.stat_name(stat.metadata_id) {

@@ -17,47 +17,47 @@ use super::Import;
 /// What a file is read for.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(in crate::frame) enum Role {
-    /// All that it holds.
+    /// Everything in the file.
     #[default]
     Events,
-    /// Its counters, since another file has given the run's events.
+    /// Only the counters, since another file has supplied the run's events.
     Counters,
-    /// Its counters, which are of another start of the program.
+    /// Only the counters, which come from another run of the same program.
     Replay,
 }
 
 /// The passes of one program.
 #[derive(Default)]
 pub(in crate::frame) struct Passes {
-    /// Whether the file that gives the events is only one pass among others.
+    /// Whether the file that supplies the events is just one of several passes.
     pub are_apart: bool,
-    /// What to call the pass that is being read, if not by its file.
+    /// The name of the pass being read. Defaults to its file's path.
     pub label: Option<String>,
-    /// The run and the processes that replays stand for.
+    /// The run index and the processes of the first pass, to which replays are attributed.
     pub first: Option<(usize, Vec<ProcessId>)>,
     join: PassJoin,
     ids: FxHashMap<String, PassId>,
     failure: Option<io::Error>,
 }
 
-/// What one run keeps.
+/// The counter state of one run.
 #[derive(Default)]
 pub(super) struct Counting {
     pub has_counters: bool,
-    /// The times of traced kernels, if a table of counters without any may follow.
+    /// Kernel timestamps by process and correlation id, kept for counter tables that have none.
     pub times: Option<FxHashMap<(ProcessId, u64), Span>>,
-    /// The processes that it has given counters of.
+    /// The processes for which this run has supplied counters.
     pub processes: FxHashSet<ProcessId>,
     described: FxHashSet<GpuId>,
 }
 
 impl Passes {
-    /// Hands on what was held.
+    /// Joins the held passes and adds their counters to `builder`.
     pub fn finish(self, builder: &mut Builder<'_>) {
         if let Some(error) = self.failure.or_else(|| self.join.finish(builder).err()) {
             let message = format!(
-                "Counters were lost, because passes are joined in a temporary file ({error}). Set \
-                 TMPDIR to a folder with room."
+                "Counters were lost, because the temporary file for joining passes failed \
+                 ({error}). Set TMPDIR to a folder with free space."
             );
             builder.catalog.findings.push(Finding::new(Severity::Error, "counters_lost", message));
         }
@@ -70,12 +70,12 @@ impl Passes {
 }
 
 impl Import<'_, '_> {
-    /// Whether the counters of this file are of use. If not, a format should not parse them.
+    /// Whether this file's counters are needed. If not, the importer should skip parsing them.
     pub fn wants_counters(&self) -> bool {
         self.builder.wants_counters() && self.file.may_count
     }
 
-    /// Adds counters of dispatches that are also added by themselves.
+    /// Adds counters. The dispatches that they belong to must be added separately.
     pub fn add_counters(&mut self, mut counters: Counters) {
         self.leave_out_repeated(&mut counters);
         self.prepare(&mut counters);
@@ -89,7 +89,7 @@ impl Import<'_, '_> {
         }
     }
 
-    /// The same, for all of a file that lists values one by one.
+    /// Like [`add_counters`](Self::add_counters), for a whole file that has one value per record.
     pub fn add_readings(&mut self, readings: Readings) {
         if self.run().tool == WORKLOAD_TOOL {
             self.shared.passes.join.timing = Timing::Median;
@@ -106,9 +106,9 @@ impl Import<'_, '_> {
                 && let Some(replays) = undo_summed_waves(&mut counters, &self.builder.catalog)
             {
                 let message = format!(
-                    "In {file}, SQ_WAVES is {replays} times the waves of each grid, as when kernels \
-                     are replayed and the counter is in {replays} groups. It was divided by that. \
-                     Any other counter that is in several groups may be too high as well."
+                    "In {file}, SQ_WAVES is {replays} times the waves of each grid, probably \
+                     because it was summed over {replays} replays. It was divided by {replays}. \
+                     Other counters that are in several groups may still be too high."
                 );
                 self.report(Finding::new(Severity::Warning, "counters_summed", message));
             }
@@ -123,7 +123,7 @@ impl Import<'_, '_> {
         }
     }
 
-    /// The AMD GPUs of the machine in HIP's order, and the place of `gpu` among them.
+    /// The machine's AMD GPUs in HIP order, and the index of `gpu` among them.
     pub fn among_amd_gpus(&self, gpu: GpuId) -> Option<(Vec<&Device>, usize)> {
         let is_amd = |device: &&Device| device.is_identified() && device.is_from(Vendor::Amd);
         let devices: Vec<_> = self.machine()?.devices.iter().filter(is_amd).collect();
@@ -139,8 +139,8 @@ impl Import<'_, '_> {
         }
     }
 
-    /// Drops the rows of a copy of a file whose counters have been read. If only its kernels have
-    /// been, the rows go to their process.
+    /// Drops the rows of a copied file if the original's counters have been read. If only the
+    /// original's kernels have been read, assigns the rows to the original's process.
     fn leave_out_repeated(&mut self, counters: &mut Counters) {
         let original = |process| {
             Some(self.originals.get(&process)?.first()?.process).filter(|it| *it != process)
@@ -165,7 +165,7 @@ impl Import<'_, '_> {
         self.shared.passes.label.clone().unwrap_or_else(file)
     }
 
-    /// Settles the times of the rows, and the figures of their GPUs.
+    /// Validates or fills in each row's timestamps, and records the hardware layout of its GPU.
     fn prepare(&mut self, counters: &mut Counters) {
         self.counting.has_counters |= !counters.columns.is_empty();
         for row in counters.dispatches.iter_mut().map(|row| &mut row.dispatch) {

@@ -1,4 +1,4 @@
-//! Adding events: each counts once, as what it is, and with its times checked.
+//! Adds events: drops duplicates, reclassifies disguised copies, and checks timestamps.
 
 use std::rc::Rc;
 
@@ -15,7 +15,7 @@ use super::{Import, Role};
 use crate::formats::common::copies;
 use crate::formats::common::disguises::Disguise;
 
-/// What the file that is being read has given of one process.
+/// The events that the current file has supplied for one process.
 #[derive(Default)]
 pub(super) struct Part {
     given: Given,
@@ -25,12 +25,12 @@ pub(super) struct Part {
 }
 
 impl Import<'_, '_> {
-    /// Adds a kernel execution. Times that are 0 or run backwards are taken away and reported.
+    /// Adds a kernel execution. Timestamps that are 0 or run backwards are cleared and reported.
     pub fn add_dispatch(&mut self, row: Dispatch) {
         self.add_kernel(row, None, None);
     }
 
-    /// The same, from a file that may give its dispatch id, and when the host submitted it.
+    /// Adds a kernel execution with its dispatch id and submission time, if the file has them.
     ///
     /// When rocprofv3 replays a kernel for each group of counters, every execution has the same
     /// ids. The program launched it once, so only the first counts.
@@ -50,12 +50,12 @@ impl Import<'_, '_> {
                 return;
             }
         }
-        // A workload's columns are joined from several runs.
+        // A workload's columns are joined from several runs, so its submission times are unusable.
         let submitted_ns = submitted_ns.filter(|_| self.run().tool != WORKLOAD_TOOL);
         self.add_kernel(row, submitted_ns, None);
     }
 
-    /// The same, from a file that says in which call of NCCL or RCCL it was launched.
+    /// Adds a kernel execution together with the NCCL or RCCL call that launched it.
     pub fn add_dispatch_of(&mut self, row: Dispatch, call: Option<Box<Collective>>) {
         self.add_kernel(row, None, call);
     }
@@ -116,7 +116,7 @@ impl Import<'_, '_> {
         }
     }
 
-    /// Adds a call. [`call_kind`](super::super::call_kind) gives its kind. A format should add a
+    /// Adds a call. [`call_kind`](super::super::call_kind) gives its kind. An importer should add a
     /// call before its GPU work or soon after, so that the two can be checked against each other.
     pub fn add_call(&mut self, mut row: Call) {
         if !self.is_new(Kind::Call, &row, None, Some(row.name)) {
@@ -142,7 +142,7 @@ impl Import<'_, '_> {
         self.builder.add_call(row);
     }
 
-    /// Says that the call with this id did run, though the file has no event for its work.
+    /// Records that the work of this call ran, although the file has no event for that work.
     pub fn mark_as_run(&mut self, process: ProcessId, correlation: u64) {
         self.launches.tie(process, correlation, None);
     }
@@ -158,7 +158,7 @@ impl Import<'_, '_> {
         }
     }
 
-    /// The number of the stack in which `parent` has called `frame`.
+    /// Returns the id of the stack in which `parent` calls `frame`.
     pub fn stack(&mut self, process: ProcessId, parent: Option<u32>, frame: Frame) -> u32 {
         let numbers = self.shared.stack_numbers.entry(process).or_default();
         numbers.of(process, parent, frame, &mut self.builder.catalog.stacks)
@@ -173,7 +173,7 @@ impl Import<'_, '_> {
         }
     }
 
-    /// Adds an operation of MPI. Its calls are added by themselves.
+    /// Adds an MPI operation. Its calls must be added separately.
     pub fn add_message(&mut self, mut row: Message) {
         if self.is_new(Kind::Message, &row, None, None) && row.start_ns <= row.end_ns {
             self.note(Kind::Message, &mut row, None);
@@ -203,7 +203,7 @@ impl Import<'_, '_> {
         (self.lanes, self.launches) = (lanes, launches);
     }
 
-    /// Whether no earlier file has given this event.
+    /// Returns true unless an earlier file has supplied this event.
     #[inline]
     fn is_new(
         &mut self,
@@ -231,7 +231,8 @@ impl Import<'_, '_> {
         !repeats
     }
 
-    /// A process whose first event an earlier file has too is that file's, whatever its name.
+    /// Samples a process's first events. If an earlier file has the same first event, this process
+    /// repeats that file's, whatever the files are called.
     #[cold]
     fn sample(&mut self, kind: Kind, span: Option<Span>, process: ProcessId, gpu: Option<GpuId>) {
         let id = gpu.and_then(|gpu| self.ids.get(&(process, gpu)));
@@ -247,7 +248,7 @@ impl Import<'_, '_> {
         let device = id.and_then(|id| id.number());
         let owner = Owner { pid: described.pid, rank: described.rank, device };
         let sample = Sample { kind, span, owner };
-        // In another window of a process, times may count from another base.
+        // A later recording window of a process may use another time base, so it is not compared.
         let is_first = !part.samples.iter().any(|earlier| earlier.kind == kind);
         if is_first
             && !self.shifts.contains_key(&process)
@@ -258,7 +259,7 @@ impl Import<'_, '_> {
         part.samples.push(sample);
     }
 
-    /// Notes that the file has given `event`, and puts its times on the clock of its process.
+    /// Records that the file supplied `event`, and shifts its timestamps to its process's clock.
     #[inline]
     fn note(&mut self, kind: Kind, event: &mut impl Event, function: Option<NameId>) {
         self.file.given.add(kind, event.span());
@@ -293,7 +294,7 @@ impl Import<'_, '_> {
         }
     }
 
-    /// Keeps what a file has given of each process, for later files to be compared with.
+    /// Saves what a file supplied for each process, to compare later files with.
     pub(super) fn keep_parts(
         &mut self,
         parts: impl IntoIterator<Item = (ProcessId, Part)>,

@@ -1,4 +1,4 @@
-//! What a format writes to.
+//! The interface through which importers add events.
 
 mod counting;
 mod events;
@@ -32,31 +32,32 @@ use super::{Claim, DeviceId, Holds, Input, Richness};
 use crate::formats::att::HeldStream;
 use crate::formats::common::disguises::Disguise;
 
-/// One run, as its files are read.
+/// One run, while its files are being read.
 ///
-/// A format adds every event, whether or not the sink wants it: from them come the window of each
-/// process and the checks. Events that a richer file of the run has given are dropped here.
+/// An importer adds every event, whether or not the sink wants it, because the checks and each
+/// process's recording window depend on them. Events that a more detailed file of the run has
+/// already supplied are dropped here.
 pub struct Import<'a, 'sink> {
     builder: &'a mut Builder<'sink>,
     shared: &'a mut Shared,
-    /// Its row in the catalog's runs.
+    /// The index of this run in the catalog.
     run: usize,
-    /// For processes whose files name none.
+    /// The default host, for processes whose files name none.
     host: Option<String>,
     resolver: Resolver,
     resolved: FxHashMap<(ProcessId, DeviceId), GpuId>,
-    /// The ids by which work has been added.
+    /// The file's own id for each GPU of each process.
     ids: FxHashMap<(ProcessId, GpuId), DeviceId>,
     processes: Vec<ProcessId>,
-    /// The pid that each of them had when it was first looked for, and its index.
+    /// Each process's pid at its first lookup, with its index in `processes`.
     processes_by_pid: BTreeSet<(Option<u32>, usize)>,
     /// The names by which files tell processes apart, where that is not a pid.
     process_names: FxHashMap<ProcessId, String>,
     windows: FxHashMap<ProcessId, Span>,
-    /// What is added to the times of a process that an earlier run had on another clock.
+    /// The timestamp offset of each process that an earlier run recorded on another clock.
     shifts: FxHashMap<ProcessId, i64>,
     with_events: FxHashSet<ProcessId>,
-    /// The GPUs that a process knows by a number which only counts those that it sees.
+    /// The GPUs that a process identifies only by an index into its own visible devices.
     private_numbers: BTreeSet<(GpuId, ProcessId)>,
     checks: Checks,
     lanes: Lanes,
@@ -66,11 +67,11 @@ pub struct Import<'a, 'sink> {
     last_dispatches: FxHashMap<GpuId, (ProcessId, u64, u64, NameId)>,
     replayed_kernels: u64,
     counting: counting::Counting,
-    /// What the files of this run have given.
+    /// What the earlier files of this run have supplied.
     earlier_files: Vec<Given>,
-    /// From the earliest start of an event in them to the latest.
+    /// The range of start times in `earlier_files`.
     earlier_starts: Option<Span>,
-    /// What other runs have given of a process that this run repeats.
+    /// For each process that this run repeats, what was supplied for it earlier.
     originals: FxHashMap<ProcessId, Vec<Rc<Source>>>,
     file: File,
     is_complete: bool,
@@ -80,7 +81,7 @@ pub struct Import<'a, 'sink> {
     pub(super) tables: Option<Tables>,
 }
 
-/// What is kept from run to run.
+/// State that is kept across runs.
 #[derive(Default)]
 pub(super) struct Shared {
     samples: Samples,
@@ -90,25 +91,24 @@ pub(super) struct Shared {
     with_counters: FxHashSet<ProcessId>,
     tables: Vec<Tables>,
     stack_numbers: FxHashMap<ProcessId, wavetap_profile::StackNumbers>,
-    /// What the catalog has been given. What is new to these needs no search there.
+    /// These three sets mirror the catalog, so that a new entry needs no search of it.
     run_keys: FxHashSet<String>,
     aliased: FxHashSet<(ProcessId, GpuId)>,
     reported: FxHashSet<String>,
     pub recorded: processes::Recorded,
     pub passes: Passes,
-    /// The files with events that had been counted.
+    /// Copied, renamed or merged files whose events had already been counted.
     pub repeats: BTreeSet<PathBuf>,
-    /// The processes that ran kernels on a GPU which they know by a number of their own.
+    /// For each GPU, the processes that used it and identify it only by a visible-device index.
     pub users_by_private_number: BTreeMap<GpuId, BTreeSet<ProcessId>>,
 }
 
-/// The file that is being read.
 #[derive(Default)]
 struct File {
     given: Given,
     parts: FxHashMap<ProcessId, events::Part>,
     role: Role,
-    /// Whether its counters would be the first of the run, or of another pass.
+    /// Whether its counters are needed: the run has none yet, or the file is another pass.
     may_count: bool,
     repeats: bool,
     is_damaged: bool,
@@ -165,7 +165,7 @@ impl<'a, 'sink> Import<'a, 'sink> {
         }
     }
 
-    /// The small tables, for what has no method here: clocks, or more about a process.
+    /// The catalog, for data that has no method here, such as clocks and process details.
     pub fn catalog(&mut self) -> &mut Catalog {
         &mut self.builder.catalog
     }
@@ -180,16 +180,16 @@ impl<'a, 'sink> Import<'a, 'sink> {
         self.resolver.topology.as_ref().map(|topology| &topology.machine)
     }
 
-    /// Takes the file's own description of the machine, before any GPU is asked for.
+    /// Uses the file's own description of the machine. Call this before resolving any GPU.
     pub fn set_machine(&mut self, machine: Machine) {
         self.resolver = Resolver::new(Some(Topology { machine, origin: Origin::Own }));
     }
 
-    /// The GPU that `process` calls `id`, which the file spells `label`.
+    /// Resolves the GPU that `process` calls `id`. `label` is the id as the file spells it.
     ///
-    /// `known` is what else the file says of that very GPU: its vendor, perhaps a name or an
-    /// architecture, at best a PCI address or a UUID. The host is that of the process. To list an
-    /// idle GPU of a file's device table, just ask for it.
+    /// `known` is whatever else the file says about that GPU: its vendor, perhaps a name or an
+    /// architecture, at best a PCI address or a UUID. The host is taken from the process. Calling
+    /// this for an idle GPU from a file's device table adds it to the profile.
     pub fn gpu(&mut self, process: ProcessId, id: DeviceId, label: &str, known: &Gpu) -> GpuId {
         if let Some(gpu) = self.resolved.get(&(process, id)) {
             return *gpu;
@@ -210,13 +210,13 @@ impl<'a, 'sink> Import<'a, 'sink> {
         gpu
     }
 
-    /// The GPU that the files of this run have named so far, if that is one.
+    /// The GPU of this run, if its files have named exactly one so far.
     pub fn only_gpu(&self) -> Option<GpuId> {
         let mut gpus = self.resolved.values().copied();
         gpus.next().filter(|first| gpus.all(|other| other == *first))
     }
 
-    /// The numbers that `gpu` had in `process`, to add to.
+    /// The numbers by which `process` knew `gpu`, for the importer to fill in.
     pub fn aliases(&mut self, process: ProcessId, gpu: GpuId) -> &mut Aliases {
         let rows = &mut self.builder.catalog.aliases;
         let find = || rows.iter().rposition(|row| (row.process, row.gpu) == (process, gpu));
@@ -228,18 +228,18 @@ impl<'a, 'sink> Import<'a, 'sink> {
         &mut rows[index]
     }
 
-    /// The name of a call or a range.
+    /// Interns the name of a call or a range.
     pub fn name(&mut self, text: &str) -> NameId {
         self.builder.catalog.names.intern(text)
     }
 
-    /// The name of a kernel, demangled and without `.kd`. That is slow, so keep the result.
+    /// Interns a kernel name, demangled and without `.kd`. This is slow, so cache the result.
     pub fn kernel_name(&mut self, symbol: &str) -> NameId {
         self.name(&wavetap_profile::in_gnu_spelling(&readable_kernel_name(symbol.trim())))
     }
 
-    /// Adds the sum of events that the file does not list, unless another file of the run did.
-    /// `gpu` is asked only then.
+    /// Adds a total of events that the file does not list individually. Returns false, without
+    /// calling `gpu`, if another file of the run has supplied those events.
     pub fn add_total(&mut self, row: Total, gpu: impl FnOnce(&mut Self) -> Option<GpuId>) -> bool {
         let (kind, function) = match row.of {
             TotalOf::Kernel => (Kind::Kernel, None),
@@ -284,39 +284,40 @@ impl<'a, 'sink> Import<'a, 'sink> {
         }
     }
 
-    /// Says where this file is damaged, if reading went on after that: `line 7 was left out`.
+    /// Reports damage that reading continued past, such as `line 7 was left out`.
     pub fn report_damage(&mut self, damage: &str) {
         self.file.is_damaged = true;
         let message = format!("{} is damaged: {damage}.", self.file.given.path.display());
         self.report(Finding::new(Severity::Error, "damaged", message));
     }
 
-    /// Says that this file also holds `what`, such as `12 counters`, which the model cannot take.
+    /// Reports that this file also holds `what`, such as `12 counters`, which is not imported.
     pub fn report_not_taken(&mut self, what: &str) {
         let path = self.file.given.path.display();
         let message = format!("{path} holds {what}, which wavetap does not read.");
         self.report(Finding::new(Severity::Info, "not_imported", message));
     }
 
-    /// Says that this file has sums in place of events.
+    /// Reports that this file has totals instead of events.
     pub fn report_only_totals(&mut self) {
         let message = format!(
-            "{} holds only sums. `report` counts them, but they are on no timeline and in no stretch of time.",
+            "{} holds only sums. `report` counts them, but they have no timestamps, so timelines \
+             and time ranges leave them out.",
             self.file.given.path.display()
         );
         self.report(Finding::new(Severity::Info, "totals_only", message));
     }
 
-    /// Says that `source` has no starts, so that kernels were given made-up ones.
+    /// Reports that `source` has no start times, so the kernels were given made-up ones.
     pub fn report_only_durations(&mut self, source: &str) {
         let message = format!(
-            "{source} gives how long each kernel took and not when it ran, so its kernels are laid \
-             end to end. Only their durations mean anything."
+            "{source} gives each kernel's duration but not its start time, so the kernels are laid \
+             end to end. Only their durations are real."
         );
         self.report(Finding::new(Severity::Info, "durations_only", message));
     }
 
-    /// Says that this file holds GPU work which cannot be read, such as `12 render stage events`.
+    /// Reports GPU work in this file that cannot be read, such as `12 render stage events`.
     pub fn report_unread_work(&mut self, what: &str) {
         let path = self.file.given.path.display();
         let message = format!(
@@ -325,7 +326,7 @@ impl<'a, 'sink> Import<'a, 'sink> {
         self.report(Finding::new(Severity::Warning, "not_traced", message));
     }
 
-    /// Says that this file holds `what`, of which it is not known whether it is GPU work.
+    /// Reports that this file holds `what`, which may or may not be GPU work.
     pub fn report_unknown(&mut self, what: &str) {
         let path = self.file.given.path.display();
         let message = format!(
@@ -335,7 +336,7 @@ impl<'a, 'sink> Import<'a, 'sink> {
         self.report(Finding::new(Severity::Warning, "unknown_events", message));
     }
 
-    /// Makes this run stand for the first pass of the program, which it replays.
+    /// Treats this run as a replay: its data goes to the run and processes of the first pass.
     pub(super) fn replay(&mut self) {
         if let Some((run, processes)) = self.shared.passes.first.clone() {
             self.builder.catalog.runs.pop();
@@ -343,12 +344,12 @@ impl<'a, 'sink> Import<'a, 'sink> {
         }
     }
 
-    /// Keeps the times of kernels, for counters that come without.
+    /// Keeps kernel timestamps, for counter rows that have none.
     pub(super) fn keep_times(&mut self) {
         self.counting.times = Some(FxHashMap::default());
     }
 
-    /// Whether counters are wanted of the file.
+    /// Starts a file in the given role. Returns whether its counters are needed.
     pub(super) fn start_file_for(&mut self, role: Role, path: &Path) -> bool {
         let is_workload = self.run().tool == super::grouping::WORKLOAD_TOOL;
         let may_count = is_workload || !self.counting.has_counters;
@@ -356,8 +357,9 @@ impl<'a, 'sink> Import<'a, 'sink> {
         self.wants_counters()
     }
 
-    /// Whether a file would be taken for a repeat of those before it, but is of another time.
-    /// Profilers use one name for every run, and overwrite only the kinds of file that they write.
+    /// Whether a file that looks like a repeat of earlier files was recorded at another time.
+    /// Profilers reuse one name for every run, and overwrite only the kinds of file that they
+    /// write.
     pub(super) fn is_of_another_run(&self, input: &Input, claim: &Claim) -> bool {
         /// A file may begin with a kind of event that the others do not have.
         const SLACK_NS: i64 = 1_000_000_000;
@@ -377,10 +379,10 @@ impl<'a, 'sink> Import<'a, 'sink> {
             && self.earlier_starts.zip(crate::formats::first_times(input)).is_some_and(is_apart)
     }
 
-    /// Whether the file may add anything to those before it.
+    /// Starts a file. Returns false if it can add nothing to the earlier files.
     pub(super) fn start_file(&mut self, path: &Path, claim: &Claim) -> bool {
         self.start_file_for(Role::Events, path);
-        // A damaged file is filled in only from one that has the same times.
+        // A damaged file is completed only from a file that has the same timestamps.
         let is_timeline = claim.richness >= Richness::Merged;
         let has = |kind| {
             self.earlier_files.iter().any(|it| it.has_all(kind) || (it.has(kind) && !is_timeline))
@@ -398,7 +400,7 @@ impl<'a, 'sink> Import<'a, 'sink> {
         !repeats
     }
 
-    /// Whether the file had any event.
+    /// Ends the current file. Returns whether it had any event.
     pub(super) fn end_file(&mut self, claim: &Claim) -> bool {
         if self.file.role != Role::Events {
             return false;
@@ -417,7 +419,7 @@ impl<'a, 'sink> Import<'a, 'sink> {
         had_events
     }
 
-    /// Whether the run had kernels.
+    /// Ends the run. Returns whether it had kernels.
     pub(super) fn finish(mut self) -> bool {
         self.release_work(true);
         let repeats_kernels =
@@ -447,7 +449,7 @@ impl<'a, 'sink> Import<'a, 'sink> {
         let has_kernels =
             repeats_kernels || self.earlier_files.iter().any(|given| given.has(Kind::Kernel));
         if has_kernels && self.checks.kernels == 0 {
-            // They were counted with another run's.
+            // The kernels of these launches were counted with another run.
             (self.checks.launches, self.checks.graph_launches) = (0, 0);
             self.launches = Launches::default();
         }
@@ -457,7 +459,7 @@ impl<'a, 'sink> Import<'a, 'sink> {
         if self.replayed_kernels > 0 {
             let message = format!(
                 "In {run}, the profiler ran kernels again for each group of counters. Each launch \
-                 counts once, and {} left out but for the counters.",
+                 counts once: {} left out, except for the counters.",
                 counted(self.replayed_kernels, "replay was", "replays were"),
             );
             findings.push(Finding::new(Severity::Info, "replay_passes", message));

@@ -1,4 +1,4 @@
-//! The processes of a run, and which of them an earlier run has had too.
+//! Creates the processes of a run, and matches them with those of earlier runs.
 
 use rustc_hash::FxHashMap;
 use wavetap_profile::{Catalog, Pause, Process, ProcessId, Span};
@@ -6,7 +6,7 @@ use wavetap_profile::{Catalog, Pause, Process, ProcessId, Span};
 use super::super::agree;
 use super::{Import, Role};
 
-/// The first that a file shows of a process.
+/// The first event of a process in a file.
 #[derive(Clone, Copy, Default)]
 pub struct FirstEvent {
     /// On the clock that the file gives the process.
@@ -31,12 +31,12 @@ struct History {
 impl History {
     /// Whether a file that begins with `first` can be another window of this process.
     fn is_continued_by(&self, first: FirstEvent) -> bool {
-        // What begins just before a window is likely to run on into it.
+        // A process that starts just before a window probably overlaps it.
         let is_beside = |window: &Span| {
             let reach = window.start.saturating_sub_unsigned(window.duration() / 2);
             (reach..window.end).contains(&first.start_ns)
         };
-        // In containers, unrelated runs often have one pid. Their serials start afresh.
+        // In containers, unrelated runs often share a pid, but their serial numbers restart.
         let order = first.start_ns.cmp(&self.first.start_ns);
         let is_in_order =
             first.serial.zip(self.first.serial).is_none_or(|(a, b)| a.cmp(&b) == order);
@@ -55,7 +55,7 @@ impl Recorded {
         self.histories.remove(&process);
     }
 
-    /// Adds a pause between each two windows of a process.
+    /// Adds a pause between consecutive recording windows of each process.
     pub fn add_pauses(self, catalog: &mut Catalog) {
         let mut histories = Vec::from_iter(self.histories);
         histories.sort_by_key(|(process, _)| *process);
@@ -78,14 +78,13 @@ impl Recorded {
 }
 
 impl Import<'_, '_> {
-    /// The process of this run with that `pid`, `host` and `rank`, added if it is new. What is
-    /// `None` matches anything, and is filled in when it becomes known. `key` and `run` are set
-    /// here.
+    /// Finds or adds the process of this run with the given `pid`, `host` and `rank`. A `None`
+    /// field matches anything, and is filled in once known. This function sets `key` and `run`.
     pub fn process(&mut self, described: Process) -> ProcessId {
         self.process_called(None, described)
     }
 
-    /// The same, for files that tell processes apart by a `name` of their own.
+    /// Like [`process`](Self::process), for files that identify processes by their own `name`.
     pub fn process_called(&mut self, name: Option<String>, described: Process) -> ProcessId {
         let (name, described) = match self.file.role {
             Role::Replay => (None, Process { pid: None, ..described }),
@@ -159,8 +158,8 @@ impl Import<'_, '_> {
         id
     }
 
-    /// The same for a rank in a file that was merged from those of the ranks. If that rank's own
-    /// file has been read, the events that it gave are left out of this one.
+    /// Like [`process_from`](Self::process_from), for one rank of a merged trace. If the rank's own
+    /// file has been read, the events that it supplied are dropped from the merged file.
     pub fn merged_process(&mut self, first: FirstEvent, described: Process) -> ProcessId {
         let catalog = &self.builder.catalog;
         let is_original = |(id, history): &(&ProcessId, &History)| {
@@ -181,8 +180,8 @@ impl Import<'_, '_> {
         id
     }
 
-    /// Takes back the processes of a file that only repeated the events of others. Ids must stay
-    /// valid, so that ends at the last process that has anything of its own.
+    /// Removes the processes of a file that only repeated other files' events. Ids must stay valid,
+    /// so removal goes backwards and stops at the first process with data of its own.
     pub(super) fn remove_repeated_processes(&mut self) {
         let catalog = &mut self.builder.catalog;
         while let Some(&id) = self.processes.last() {

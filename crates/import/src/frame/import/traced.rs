@@ -1,5 +1,5 @@
-//! The GPU of a thread trace. Its files name only an agent handle and a dispatch id, and both mean
-//! something only in the tables that the same run wrote.
+//! Finds the GPU of a thread trace. Its files give only an agent handle and a dispatch id, which
+//! must be looked up in the tables of the same run.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -27,7 +27,7 @@ impl Tables {
         Self { folder: folder.to_owned(), run: run.to_owned(), ..Self::default() }
     }
 
-    /// Whether the traces of `other` may be of this run. Decoded ones are in folders of their own.
+    /// Whether the traces of `other` may belong to this run. Decoded traces lie in subfolders.
     fn may_describe(&self, other: &Self) -> bool {
         let pid = |tables: &Self| tables.run.parse::<u32>().ok();
         other.folder.ancestors().take(3).any(|folder| folder == self.folder)
@@ -36,7 +36,7 @@ impl Tables {
 }
 
 impl Import<'_, '_> {
-    /// Says that `process` knew `gpu` by this handle of rocprofiler-sdk.
+    /// Records that `process` knew `gpu` by this rocprofiler-sdk handle.
     pub fn note_agent_handle(&mut self, process: ProcessId, handle: u64, gpu: GpuId) {
         if let Some(tables) = &mut self.tables {
             tables.handles.insert(handle, (process, gpu));

@@ -1,4 +1,4 @@
-//! What is said of wrong times, repaired or not.
+//! Findings about wrong timestamps, repaired or not.
 
 use std::collections::BTreeMap;
 
@@ -9,13 +9,13 @@ use super::Held;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Fault {
-    /// A kernel that swallowed its successors, and was cut.
+    /// A kernel whose end time enclosed later kernels. It was shortened.
     Stretched,
-    /// A kernel beside another of its lane, with no sign of which time is wrong.
+    /// A kernel that overlaps another on its lane, with no sign of which timestamp is wrong.
     Overlap,
     /// Work that ended before its launch, and was moved.
     Moved,
-    /// The same, where the lane had no room for it.
+    /// Work that ended before its launch, and for which the lane had no room to move it.
     EndsEarly,
     /// Work that starts before its launch and ends after it.
     StartsEarly,
@@ -30,7 +30,7 @@ struct Tally {
     total_ns: u64,
     /// The largest error, and the kernel that it concerns. A transfer has no name.
     worst: (u64, Option<NameId>),
-    /// How many later kernels lay within that one.
+    /// How many later kernels lay within the worst kernel.
     swallowed: u64,
 }
 
@@ -98,23 +98,24 @@ impl Tally {
             Fault::Stretched => format!(
                 "{name} ends {worst} after the next kernel of its stream or queue starts, and at \
                  least {} later kernels lie within it.{others} The tracer's end time is wrong, so \
-                 such a kernel was cut at the start of the next, which took {total} out of the \
-                 kernel time.",
+                 each such kernel now ends where the next starts. That removed {total} of kernel \
+                 time.",
                 self.swallowed
             ),
             Fault::Overlap => format!(
-                "{} beside another of the same stream or queue, which takes its kernels in \
-                 order. The longest overlap is {worst}, with {name}. Unless the program asked for \
-                 any order, those times are wrong, and {total} of kernel time may be counted twice.",
+                "{} at the same time as another on the same in-order stream or queue. The longest \
+                 overlap is {worst}, with {name}. Unless the program allowed out-of-order \
+                 launches, those times are wrong, and {total} of kernel time may be counted \
+                 twice.",
                 counted(self.count, "kernel runs", "kernels run")
             ),
             Fault::Moved => format!(
                 "{early} The tracer's timestamps are wrong, so such work keeps its duration and is \
-                 shown at the earliest time at which it can have run."
+                 shown at the earliest time it could have run."
             ),
             Fault::EndsEarly => format!(
-                "{early} The GPU's times are not on the host's clock, so durations hold, but GPU \
-                 work cannot be compared with the calls around it."
+                "{early} The GPU's timestamps are not on the host's clock. Durations are valid, \
+                 but GPU work cannot be compared with the calls around it."
             ),
             Fault::StartsEarly => format!("{early} At least {total} of the GPU time is not real."),
         }

@@ -16,33 +16,33 @@ use wavetap_profile::{
 use self::findings::Faults;
 use super::launches::Launches;
 
-/// How much later work has been read, at the least, when a kernel or a transfer is released.
+/// The minimum number of later kernels and transfers that are read before one is released.
 const LOOKAHEAD: usize = 4096;
 
 /// Some files round times to microseconds.
 const ROUNDING_NS: i64 = 1000;
 
-/// On an AMD queue one kernel's start is stamped up to a few microseconds before the last one's
-/// end. CUDA's dependent launches may overlap for much longer, and have a stream but no queue.
+/// On an AMD queue, a kernel's start timestamp can be a few microseconds before the previous
+/// kernel's end. CUDA's dependent launches may overlap much longer, but have a stream and no queue.
 const LONGEST_HANDOVER_NS: u64 = 20_000;
 
 /// A GPU's times are converted to the host's clock, with an error far below this.
 const CLOCK_ERROR_NS: u64 = 1_000_000;
 
-/// Copy engines have clocks of their own, which a real trace of ROCm 5.7 has off by 8 ms.
+/// Copy engines have their own clocks. In one real ROCm 5.7 trace they are off by 8 ms.
 const COPY_CLOCK_ERROR_NS: u64 = 100_000_000;
 
 pub enum Work {
-    /// With the call of NCCL or RCCL that launched it.
+    /// A kernel, with the NCCL or RCCL call that launched it.
     Kernel(Dispatch, Option<Box<Collective>>),
     Transfer(Transfer),
 }
 
-/// The latest work of one run, in the order of its files.
+/// The most recent work of one run, in file order.
 #[derive(Default)]
 pub struct Lanes {
     held: VecDeque<Held>,
-    /// The kernel that each lane had last. That of the latest lane is kept at hand.
+    /// The last kernel of each lane. The most recently used lane is cached in `latest`.
     last_kernels: FxHashMap<Lane, Span>,
     latest: Option<(Lane, Span)>,
     /// Whether the held work has to be sorted and examined, which a sound trace seldom needs.
@@ -55,7 +55,7 @@ struct Held {
     work: Work,
     launched_ns: Option<i64>,
     is_tied: bool,
-    /// How long it runs beside an earlier kernel of its lane, and that kernel.
+    /// How long it overlaps an earlier kernel of its lane, and that kernel's name.
     overlap: Option<(u64, NameId)>,
 }
 
@@ -148,7 +148,7 @@ impl Held {
         (*start_ns, *end_ns) = (Some(span.start), Some(span.end));
     }
 
-    /// How long before its launch it starts, if that is more than the clocks can be off by.
+    /// How long before its launch the work starts, if clock error cannot explain the gap.
     fn early_ns(&self) -> Option<u64> {
         let early = Span { start: self.span()?.start, end: self.launched_ns? }.duration();
         let error = if self.kernel().is_some() { CLOCK_ERROR_NS } else { COPY_CLOCK_ERROR_NS };
@@ -160,13 +160,13 @@ impl Held {
     }
 }
 
-/// Whether the lane is known to take its kernels one after the other.
+/// Whether the lane is known to run its kernels in order.
 fn is_ordered(lane: Lane) -> bool {
     lane.stream.is_some() || lane.queue.is_some()
 }
 
-/// For how long two kernels of a lane run together, if they cannot. A kernel may start while the
-/// one before it drains, but cannot also end first.
+/// How long two kernels of a lane overlap, if that overlap is impossible. A kernel may start while
+/// the previous one drains, but cannot also end first.
 fn overlap(lane: Lane, first: Span, second: Span) -> Option<u64> {
     let shared = first.intersection(second).duration();
     let is_impossible = ends_within(first, second)

@@ -7,8 +7,8 @@ use wavetap_profile::Span;
 use super::findings::Faults;
 use super::{CLOCK_ERROR_NS, Held, ROUNDING_NS, ends_within, is_ordered, overlap};
 
-/// Repairs `held`, and marks the overlaps that remain. `has_released` says that earlier work of
-/// the run is no longer there to look at.
+/// Repairs `held`, and marks the overlaps that remain. `has_released` means that earlier work of
+/// the run has been passed on and can no longer be inspected.
 pub fn all(held: &mut [Held], has_released: bool, faults: &mut Faults) {
     let mut order: Vec<_> = (0..held.len()).filter(|index| held[*index].span().is_some()).collect();
     order.sort_by_key(|index| held[*index].lane());
@@ -28,8 +28,8 @@ pub fn all(held: &mut [Held], has_released: bool, faults: &mut Faults) {
     }
 }
 
-/// Moves work that ends before its launch to the earliest time at which it can have run, if the
-/// lane has room for it there. Its duration stays.
+/// Moves work that ends before its launch to the earliest time it could have run, if the lane has
+/// room there. The duration is kept.
 fn move_early_work(held: &mut [Held], lane: &[usize], faults: &mut Faults) {
     let launched = |&index: &usize| Some((held[index].launched_ns?, held[index].span()?, index));
     let mut by_launch: Vec<_> = lane.iter().filter_map(launched).collect();
@@ -101,7 +101,7 @@ fn runs_alone(held: &Held) -> bool {
         .is_some_and(|row| row.collective.is_none() && (!row.graph || row.lane.queue.is_some()))
 }
 
-/// By the time of the launch, or else its correlation id, or else the order of the file.
+/// Orders by launch time, then by correlation id, then by position in the file.
 fn launch_order(held: &[Held], one: usize, other: usize) -> Ordering {
     fn compare<T: Ord>(one: Option<T>, other: Option<T>) -> Ordering {
         one.zip(other).map_or(Ordering::Equal, |(one, other)| one.cmp(&other))

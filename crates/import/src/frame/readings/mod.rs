@@ -1,5 +1,5 @@
-//! Counters that a file lists one by one, in any order. The values wait in a temporary file, so
-//! memory grows only with the executions.
+//! Collects counters from files that have one value per record, in any order. The values are
+//! spooled to a temporary file, so memory grows only with the number of kernel executions.
 
 mod replays;
 mod rotation;
@@ -16,15 +16,15 @@ use wavetap_profile::{CountedDispatch, CounterColumn, Counters, GpuId, NameId, P
 pub(super) use self::replays::undo_summed_waves;
 pub(super) use self::rotation::Rotation;
 
-/// The values of one file, by the execution that they are of.
+/// The counter values of one file, grouped by kernel execution.
 pub struct Readings {
     executions: Vec<Execution>,
     by_start: FxHashMap<(Id, i64), usize>,
     latest: usize,
-    /// What has been read of the latest execution since the last row of another.
+    /// The names and values read for the current execution and not yet spooled.
     names: Vec<NameId>,
     values: Vec<f64>,
-    /// Most executions list the same counters.
+    /// Interned lists of counter names, since most executions have the same list.
     lists: FxHashSet<Rc<[NameId]>>,
     spool: io::Result<BufWriter<SpooledTempFile>>,
     spooled_bytes: u64,
@@ -34,17 +34,17 @@ pub struct Readings {
 
 struct Execution {
     row: CountedDispatch,
-    /// Each run of its rows: the counters, and where their values are in the spool.
+    /// For each group of consecutive rows: the counter names, and the spool offset of the values.
     pieces: Vec<(Rc<[NameId]>, u64)>,
 }
 
 /// The executions of each pass of a file.
 pub(super) struct Passes {
     passes: Vec<Vec<Execution>>,
-    /// If the only pass is a run in which groups of counters took turns.
+    /// Set if there is one pass, in which counter groups rotated over the launches.
     pub rotation: Option<Rotation>,
     has_groups: bool,
-    /// The counters of the latest execution, and which of those values replays repeated.
+    /// The latest execution's counter names, and which of its values are duplicates from replays.
     repeats: (Vec<NameId>, Vec<bool>),
     spool: SpooledTempFile,
 }
@@ -75,12 +75,13 @@ impl Default for Readings {
 }
 
 impl Readings {
-    /// For the tools over rocprofiler-sdk, which can measure several groups of counters in one run.
+    /// For tools built on rocprofiler-sdk, which can measure several counter groups in one run.
     pub fn of_rocprofiler_sdk() -> Self {
         Self { has_groups: true, ..Self::default() }
     }
 
-    /// Adds a value. Those of one counter and execution are of its instances, and are summed.
+    /// Adds a value. Several values for one counter and execution are hardware instances, and are
+    /// summed.
     pub fn add(&mut self, row: &CountedDispatch, name: NameId, value: f64) {
         let start = row.dispatch.start_ns.filter(|start| *start > 0);
         let is_same = |it: &Execution| {
@@ -118,8 +119,8 @@ impl Readings {
         self.values.clear();
     }
 
-    /// A file has several passes if a dispatch ran more than once in it, and they are told apart by
-    /// what they counted.
+    /// Splits the file into passes. It has several if a dispatch ran more than once, and they are
+    /// told apart by their sets of counters.
     pub(super) fn into_passes(mut self) -> io::Result<Passes> {
         self.end_piece();
         let spool = self.spool?.into_inner()?;
@@ -139,7 +140,7 @@ impl Readings {
         for execution in self.executions {
             let (own, id) = (BTreeSet::from_iter(execution.names()), id(&execution.row));
             let free = || passes.iter().enumerate().filter(|(_, (_, ids, _))| !ids.contains(&id));
-            // A damaged row takes a counter away.
+            // A damaged row loses a counter, so a subset or superset also matches.
             let found = free().find(|(_, (names, ..))| *names == own).or_else(|| {
                 free().find(|(_, (names, ..))| names.is_subset(&own) || own.is_subset(names))
             });
@@ -169,8 +170,8 @@ impl Execution {
 }
 
 impl Passes {
-    /// Gives `take` each pass in batches with the same columns, and the pass's number from 1 if
-    /// there are several.
+    /// Calls `take` with batches of each pass that have the same columns. If there are several
+    /// passes, it also gets the pass number, from 1.
     pub fn read(mut self, mut take: impl FnMut(Option<usize>, Counters)) -> io::Result<()> {
         let (are_several, rotation) = (self.passes.len() > 1, self.rotation.take());
         for (executions, number) in mem::take(&mut self.passes).into_iter().zip(1..) {

@@ -6,8 +6,8 @@
 use rustc_hash::FxHashMap;
 use wavetap_profile::{Catalog, Counters, Dispatch, NameId};
 
-/// For each value of one dispatch, whether a later replay wrote it of a counter that an earlier
-/// one had too. The instances of a counter follow one another.
+/// Flags each value of one dispatch that a later replay wrote for a counter already measured. The
+/// instances of a counter are consecutive.
 pub fn repeated(names: &[NameId]) -> Vec<bool> {
     let (mut runs, mut repeated) = (FxHashMap::<NameId, u32>::default(), Vec::new());
     for run in names.chunk_by(|a, b| a == b) {
@@ -15,14 +15,15 @@ pub fn repeated(names: &[NameId]) -> Vec<bool> {
         *count += 1;
         repeated.extend(run.iter().map(|_| *count > 1));
     }
-    // No two groups are the same, so if every counter comes as often, they are listed by instance.
+    // No two groups are identical. So if every counter recurs equally often, the values are ordered
+    // by instance and none is a duplicate.
     let is_by_instance = runs.values().min() == runs.values().max();
     if is_by_instance { Vec::new() } else { repeated }
 }
 
-/// Where a counter ends one group and begins the next, or a tool has summed it already, only the
-/// grid shows the replays. Divides `SQ_WAVES` if it is the same multiple of the grid's waves in
-/// every row, and returns that multiple.
+/// If a counter ends one group and begins the next, or a tool has already summed it, only the grid
+/// size reveals the replays. Divides `SQ_WAVES` if in every row it is the same multiple of the
+/// grid's wave count, and returns that multiple.
 pub fn undo_summed_waves(counters: &mut Counters, catalog: &Catalog) -> Option<u32> {
     let name = catalog.names.find("SQ_WAVES")?;
     let column = counters.columns.iter_mut().find(|column| column.name == name)?;
@@ -38,7 +39,7 @@ pub fn undo_summed_waves(counters: &mut Counters, catalog: &Catalog) -> Option<u
     Some(multiple as u32)
 }
 
-/// Only on gfx9 is every wave 64 wide.
+/// The number of waves in a dispatch. Known only on gfx9, where every wave is 64 wide.
 fn waves(dispatch: &Dispatch, catalog: &Catalog) -> Option<u64> {
     catalog[dispatch.lane.gpu].gpu.arch.as_ref().filter(|arch| arch.starts_with("gfx9"))?;
     let product = |sizes: [Option<u64>; 3]| sizes.into_iter().flatten().reduce(u64::saturating_mul);

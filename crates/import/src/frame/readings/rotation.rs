@@ -1,8 +1,8 @@
-//! One run in which groups of counters took turns over the launches: rocprof-compute's iteration
-//! multiplexing, and rocprofv3's `pmc_groups`.
+//! Runs in which counter groups rotate over the launches: rocprof-compute's iteration multiplexing,
+//! and rocprofv3's `pmc_groups`.
 //!
-//! They are joined as `record --rotate` joins its own. A *round* is one launch for each group, all
-//! of one kernel with one grid. It becomes one row: the first of them, with their mean duration.
+//! They are joined as for `record --rotate`. A *round* is one launch for each group, all with the
+//! same kernel and grid. It becomes one row: the first launch, with the round's mean duration.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +14,7 @@ use wavetap_profile::{
 
 use super::Execution;
 
-/// No tool plans so many groups. Past this the counters of a file are damaged, and left as they are.
+/// No tool plans more groups than this. A file with more is damaged, and its rows are not joined.
 const MOST_GROUPS: usize = 256;
 
 pub struct Rotation {
@@ -23,7 +23,7 @@ pub struct Rotation {
     /// The indices of the executions of each round.
     pub(super) rounds: Vec<Vec<usize>>,
     most_groups: usize,
-    /// The kernels of which no round is whole.
+    /// The kernels that have no complete round.
     incomplete: BTreeSet<NameId>,
 }
 
@@ -59,16 +59,16 @@ impl Rotation {
 
     pub fn findings(&self, file: &str, catalog: &Catalog) -> Vec<Finding> {
         let message = format!(
-            "In {file}, {} groups of counters took turns over the launches. Launches of one kernel \
-             with one grid were joined, so a metric may combine counters of different launches.",
+            "In {file}, {} groups of counters took turns over the launches. Launches with the same \
+             kernel and grid were joined, so a metric may combine counters of different launches.",
             self.most_groups
         );
         let mut findings = vec![Finding::new(Severity::Info, "rotated", message)];
         if !self.incomplete.is_empty() {
             let names: Vec<_> = self.incomplete.iter().map(|name| &catalog.names[*name]).collect();
             let message = format!(
-                "In {file}, {} not launched with one grid for every group, and so lack counters: \
-                 {}. Run for longer, or collect fewer counters.",
+                "In {file}, {} launched too rarely with the same grid to collect every counter \
+                 group: {}. Run for longer, or collect fewer counters.",
                 counted(names.len() as u64, "kernel was", "kernels were"),
                 listed(&names, 3),
             );
@@ -78,8 +78,8 @@ impl Rotation {
     }
 }
 
-/// The group of each execution. One that lacks some counters of a group, as after a damaged row,
-/// is of that group.
+/// The group number of each execution. An execution that lacks some of a group's counters, as after
+/// a damaged row, still belongs to that group.
 fn groups_of(executions: &[Execution]) -> Option<Vec<u32>> {
     let (mut sets, mut known) = (Vec::<BTreeSet<NameId>>::new(), FxHashMap::default());
     let mut own_sets = Vec::new();
@@ -105,7 +105,7 @@ fn groups_of(executions: &[Execution]) -> Option<Vec<u32>> {
     Some(own_sets.into_iter().map(|set| groups[set]).collect())
 }
 
-/// The row of the executions with these indices.
+/// Merges the executions of one round into a row with their mean duration.
 pub(super) fn row_of(round: &[usize], executions: &[Execution]) -> CountedDispatch {
     let mut row = executions[round[0]].row;
     let spans = round.iter().filter_map(|index| executions[*index].row.dispatch.span());

@@ -1,10 +1,10 @@
-//! The kinds of number that files give GPUs.
+//! The GPU numberings that files use.
 
 use std::fmt;
 
 use wavetap_topology::{KfdGpuId, KfdNode, LogicalNode, RuntimeNode, SmiIndex};
 
-/// A number that a file gives a GPU, with what it means there.
+/// A file's number for a GPU, tagged with the numbering that it belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum DeviceId {
     /// Its position among the GPUs, from 0: rocprofv3's type index.
@@ -32,7 +32,7 @@ pub enum DeviceId {
 }
 
 impl DeviceId {
-    /// The bare number, to tell whether two files may speak of one GPU.
+    /// The bare number, to check whether two files may refer to the same GPU.
     pub fn number(self) -> Option<u32> {
         match self {
             Self::Ordinal(number)
@@ -49,7 +49,7 @@ impl DeviceId {
         }
     }
 
-    /// Whether it means another GPU in a process that sees other GPUs.
+    /// Whether the number depends on which GPUs the process could see.
     pub(in crate::frame) fn counts_from_zero(self) -> bool {
         matches!(self, Self::Ordinal(_) | Self::Visible(_) | Self::OrdinalOrNode(0))
     }

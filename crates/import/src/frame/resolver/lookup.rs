@@ -1,4 +1,4 @@
-//! Which GPU of a machine an id stands for, and what that rests on.
+//! Looks up an id in a machine's topology, and records any assumption behind the match.
 
 use wavetap_topology::{Device, Gpu, KfdNode, LogicalNode, RuntimeNode, Source};
 
@@ -7,24 +7,24 @@ use super::{DeviceId, Origin, Topology};
 /// A GPU of a topology.
 pub struct Match<'a> {
     pub device: &'a Device,
-    /// What has to be true for it to be the right one.
+    /// What was assumed in order to choose this GPU.
     pub assumption: Option<&'static str>,
 }
 
-const NONE_HIDDEN: &str = "The number counts only the GPUs that the process could see, and it \
-                           was taken that no visibility variable or cgroup hid any.";
-const SAME_NODES: &str = "The number counts only the nodes that the process could open, and it \
-                          was taken that no container or cgroup hid an earlier GPU.";
+const NONE_HIDDEN: &str = "The number counts only the GPUs that the process could see. This match \
+                           assumes that no visibility variable or cgroup hid any.";
+const SAME_NODES: &str = "The number counts only the nodes that the process could open. This match \
+                          assumes that no container or cgroup hid an earlier GPU.";
 const NODE_NOT_ORDINAL: &str = "The number was taken as a node, as rocprof writes it from ROCm \
                                 5.4. Up to 5.3 it counts GPUs from 0, which gives another GPU.";
 const LOGICAL_NOT_ABSOLUTE: &str = "The number was taken as the logical node, rocprofv3's default. \
                                     With --agent-index absolute it would be another GPU.";
-const ANOTHER_RUN: &str = "The machine's description is that of another run in the same folder.";
+const ANOTHER_RUN: &str = "The machine's description comes from another run in the same folder.";
 
 impl Topology {
-    /// The GPU with the address or the UUID of `known`, or else the one that `id` stands for.
+    /// The GPU with the address or the UUID of `known`, or else the GPU that `id` stands for.
     ///
-    /// `has_ordinals` says that other ids of the run could only be ordinals.
+    /// `has_ordinals` means that other ids of the run can only be ordinals.
     pub(super) fn find(&self, id: DeviceId, known: &Gpu, has_ordinals: bool) -> Option<Match<'_>> {
         let is_candidate = |device: &&Device| {
             device.is_identified() && known.vendor.is_none_or(|vendor| device.is_from(vendor))
@@ -53,7 +53,7 @@ impl Topology {
             assumption: (!is_sure).then_some(assumption),
         };
         let exact = |device| Match { device, assumption: None };
-        // What the tool itself saw is numbered as the process's GPUs were.
+        // A topology written by the tool itself numbers GPUs as the process saw them.
         let is_own = self.origin != Origin::Given;
         let is_alone = devices.len() == 1;
         let ordinal = |number: u32, is_sure: bool| {

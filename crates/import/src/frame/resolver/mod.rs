@@ -1,4 +1,4 @@
-//! From a file's number for a GPU to the physical device.
+//! Resolves a file's number for a GPU to the physical device.
 
 mod device_id;
 mod lookup;
@@ -30,13 +30,12 @@ pub enum Origin {
     Neighbour,
 }
 
-/// The GPUs of one run.
 #[derive(Default)]
 pub struct Resolver {
     pub topology: Option<Topology>,
     /// The hosts for which the topology's GPUs have been put into the catalog.
     listed: BTreeSet<Option<String>>,
-    /// What the ids that may be ordinals or nodes were taken for. No two are one GPU.
+    /// The GPU chosen for each id that may be an ordinal or a node. No two ids share a GPU.
     ambiguous: Vec<(u32, GpuId)>,
 }
 
@@ -45,13 +44,13 @@ impl Resolver {
         Self { topology, ..Self::default() }
     }
 
-    /// The GPU called `id`, of which the file also says `known`.
+    /// Resolves `id`. `known` is whatever else the file says about that GPU.
     pub fn resolve(&mut self, catalog: &mut Catalog, id: DeviceId, known: &Gpu) -> GpuId {
         // Node 0 is a CPU, or the first GPU either way.
         let has_ordinals = self.ambiguous.iter().any(|(number, _)| *number == 0);
         let found = self.topology.as_ref().and_then(|it| it.find(id, known, has_ordinals));
         if found.is_none() && matches!(id, DeviceId::AgentHandle(_)) {
-            // It is one of the machine's GPUs, and would look like one more beside them.
+            // This GPU is one of the machine's, so listing those too would show one GPU too many.
             self.listed.insert(known.host.clone());
         }
         if let Some(topology) = &self.topology
@@ -75,14 +74,14 @@ impl Resolver {
         add_apart(catalog, entry)
     }
 
-    /// At the end of a run on `host`, which may have had no GPU work.
+    /// Lists the topology's GPUs for `host` at the end of a run that had no GPU work.
     pub fn finish(&mut self, catalog: &mut Catalog, host: &Option<String>) {
         if let Some(topology) = self.topology.as_ref().filter(|_| self.listed.is_empty()) {
             list_gpus(topology, catalog, host);
         }
     }
 
-    /// A GPU that no topology has.
+    /// The entry for a GPU that is not in any topology.
     fn unlisted(&self, id: DeviceId, known: &Gpu) -> GpuEntry {
         let mut gpu = known.clone();
         match id {
@@ -103,8 +102,8 @@ impl Resolver {
                     .into()
             }
             (_, Some(_)) => format!(
-                "No GPU of the machine's description fits {id}. Give --topology with that of the \
-                 machine and the job that were profiled."
+                "No GPU of the machine's description fits {id}. Give --topology with a description \
+                 of the profiled machine, as the job saw it."
             ),
             (_, None) if known.vendor == Some(wavetap_topology::Vendor::Nvidia) => {
                 format!("The file says only {id}, and has neither a PCI address nor a UUID for it.")
@@ -143,8 +142,8 @@ fn on_host(gpu: &Gpu, place: &str) -> String {
     gpu.host.as_ref().map_or_else(|| place.to_owned(), |host| format!("{host}/{place}"))
 }
 
-/// Adds `entry`. Files often name no host, so a GPU with its key may be one of another machine.
-/// Where the facts show that, it gets a key of its own.
+/// Adds `entry`. Files often name no host, so a GPU with the same key may be on another machine. If
+/// their properties differ, the new GPU gets its own key.
 fn add_apart(catalog: &mut Catalog, mut entry: GpuEntry) -> GpuId {
     let plain_key = entry.key.clone();
     for number in 2.. {
@@ -163,7 +162,7 @@ fn add_apart(catalog: &mut Catalog, mut entry: GpuEntry) -> GpuId {
     catalog.add_gpu(entry)
 }
 
-/// Takes from `other` what `gpu` lacks and its key does not depend on.
+/// Fills the missing fields of `gpu` from `other`, except those that would change its key.
 fn fill_in(gpu: &mut Gpu, other: &Gpu) {
     macro_rules! fill {
         ($($field:ident)*) => { $(gpu.$field = gpu.$field.take().or_else(|| other.$field.clone());)* };

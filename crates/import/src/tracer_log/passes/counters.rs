@@ -28,7 +28,7 @@ pub struct Open<'a> {
     by_gpu: BTreeMap<PciLocation, Table<'a>>,
 }
 
-/// One GPU's rows in that pass, on their way to its join.
+/// One GPU's rows in that pass, buffered for its join.
 struct Table<'a> {
     join: &'a mut PassJoin,
     id: PassId,
@@ -77,7 +77,7 @@ impl<'a> Joins<'a> {
 }
 
 impl Open<'_> {
-    /// `grid` is the one that the dispatch had in this pass.
+    /// `grid` is the grid that the dispatch had in this pass.
     pub fn add(
         &mut self,
         launch: usize,
@@ -101,7 +101,8 @@ impl Open<'_> {
     pub fn end(self) -> io::Result<()> {
         for (place, mut table) in self.by_gpu {
             table.join.hold(table.id, table.rows.take())?;
-            // What other passes count and this one was not asked to is not missing from it.
+            // Dispatches that only other passes measure get empty rows, so they do not count as
+            // missing.
             let others = self.first_run.launches.iter().filter(|launch| {
                 launch.place == place && launch.is_counted && !launch.is_due_in(self.pass)
             });
@@ -112,7 +113,7 @@ impl Open<'_> {
     }
 }
 
-/// Counters that come row by row.
+/// Collects counters row by row into columns.
 #[derive(Default)]
 pub struct Rows {
     held: Counters,
@@ -177,11 +178,11 @@ fn total(reading: &Reading) -> f64 {
     reading.value.map_or_else(|| sum(&reading.instances), f64::from)
 }
 
-/// How the counters that are to be stored follow from the events of an AMD GPU.
+/// Computes the stored counters from the raw events of an AMD GPU.
 pub struct Formulas<'a> {
     catalogue: Catalogue,
     values: Vec<(NameId, &'a str, Shortcut<'a>)>,
-    /// Those that the values without a shortcut need.
+    /// The events needed by the values that have no shortcut.
     events: Vec<Event>,
 }
 

@@ -10,7 +10,7 @@ use wavetap_wire::log::{Device, Measured, Record};
 use super::{Definitions, Pass, read_log};
 use crate::tracer_log::{Recording, work};
 
-/// A GPU as every run knows it: its PCI domain and location.
+/// Identifies a GPU across runs: its PCI domain and location.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PciLocation(u32, u32);
 
@@ -23,14 +23,14 @@ impl PciLocation {
 #[derive(Default)]
 pub struct FirstRun {
     pub launches: Vec<FirstRunDispatch>,
-    /// For each GPU and symbol, each occurrence's place in `launches`.
+    /// For each GPU and symbol, the index in `launches` of each occurrence.
     occurrences: FxHashMap<(PciLocation, String), Vec<Option<usize>>>,
 }
 
 pub struct FirstRunDispatch {
     pub row: CountedDispatch,
     pub place: PciLocation,
-    /// Whether some pass was to count it.
+    /// Whether some pass was to collect counters for it.
     pub is_counted: bool,
     /// The runs that were to measure it.
     runs: Vec<u32>,
@@ -47,7 +47,7 @@ impl Pass {
         self.tasks(place).next()
     }
 
-    /// Several, if passes rotate.
+    /// The tasks for a GPU. There are several if passes rotate.
     pub fn tasks(&self, place: PciLocation) -> impl Iterator<Item = &Task> {
         self.assignment
             .tasks
@@ -121,7 +121,7 @@ impl FirstRun {
         all
     }
 
-    /// The place in `launches` of a dispatch of a pass.
+    /// The index in `launches` of a dispatch that a pass measured.
     pub fn find(&self, measured: &Measured, defined: &Definitions) -> Option<usize> {
         let place = *defined.places.get(&measured.device)?;
         let symbol = defined.names.get(&measured.kernel.name)?.clone();

@@ -1,8 +1,8 @@
-//! What was measured of a process, in all the runs of its program.
+//! The measurements of a process, from all runs of its program.
 //!
 //! The first run gives the dispatches and their times. Run `N` logs to the folder `pass-N` beside
-//! the first run's logs, and there the recorder gives each log the name of its counterpart. A
-//! dispatch is found again by its kernel, its GPU, and how many of that pair came before.
+//! the first run's logs, where the recorder names each log after its first-run counterpart.
+//! Dispatches are matched by kernel, GPU, and occurrence number within that pair.
 
 mod counters;
 mod first_run;
@@ -35,7 +35,7 @@ pub fn folder(logs: &Path, run: u32) -> PathBuf {
 struct Pass {
     run: u32,
     assignment: Assignment,
-    /// The process's log, which is not there if the process did not come again.
+    /// The process's log. It is missing if the process did not start in this run.
     log: PathBuf,
 }
 
@@ -47,7 +47,7 @@ pub struct Definitions {
 }
 
 impl Definitions {
-    /// Gives the record back unless it is a definition.
+    /// Stores a definition. Any other record is returned.
     fn take(&mut self, record: Record) -> Option<Record> {
         match record {
             Record::Name(log::Name { id, text }) => _ = self.names.insert(id, text),
@@ -58,7 +58,7 @@ impl Definitions {
     }
 }
 
-/// Hands on each record of a log with the position of its end. What was cut off is passed over.
+/// Calls `take` with each record of a log and its end offset. A truncated last record is ignored.
 pub(super) fn read_log(
     path: &Path,
     mut take: impl FnMut(Record, u64) -> io::Result<()>,
@@ -107,16 +107,16 @@ struct Joiner<'a, 'builder, 'sink> {
     first_run: &'a FirstRun,
     recording: &'a mut Recording<'builder, 'sink>,
     counters: counters::Joins<'a>,
-    /// Those of the later runs, each once.
+    /// The notices of the later runs, without duplicates.
     notices: Vec<log::Notice>,
-    /// For each run, the dispatches that it measured and the first run does not have.
+    /// For each run, the number of measured dispatches that the first run does not have.
     strangers: BTreeMap<u32, u64>,
 }
 
 impl Joiner<'_, '_, '_> {
     fn add(&mut self, pass: &Pass) -> io::Result<()> {
         let (mut defined, mut traces) = (Definitions::default(), traces::Traces::new(pass));
-        // By the id of their `Measured`: the first run's dispatch, and this run's kernel.
+        // By `Measured` id: the index of the first run's dispatch, and the grid in this run.
         let mut measured = FxHashMap::default();
         let mut counters = self.counters.begin(pass, &mut self.recording.builder.catalog)?;
         let read = read_log(&pass.log, |record, end| {
@@ -164,8 +164,8 @@ impl Joiner<'_, '_, '_> {
         }
         if let Some((run, count)) = self.strangers.first_key_value() {
             let message = format!(
-                "{} measured in pass {run} but missing from the first, and left out. The program \
-                 must launch the same kernels each time it is run.",
+                "{} measured in pass {run} but missing from the first pass, and so left out. The \
+                 program must launch the same kernels each time it is run.",
                 counted(*count, "dispatch was", "dispatches were")
             );
             recording.report(Finding::new(

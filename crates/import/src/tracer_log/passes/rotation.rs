@@ -1,7 +1,8 @@
-//! Counters from one run, in which the passes took turns over like dispatches.
+//! Counters from a single run, in which the passes rotate over dispatches with the same kernel and
+//! grid.
 //!
-//! A *round* is as many of those in a row as there are passes. It becomes one row of counters: the
-//! first of its dispatches, with their mean duration. On NVIDIA, CUPTI has joined each round already.
+//! A *round* is one such dispatch for each pass. It becomes one row of counters: the first
+//! dispatch, with the round's mean duration. On NVIDIA, CUPTI has already joined each round.
 
 use std::collections::hash_map::Entry;
 
@@ -24,14 +25,14 @@ struct Rotation<'a, 'builder, 'sink> {
     defined: Definitions,
     /// For each pass of each GPU.
     formulas: FxHashMap<PciLocation, Vec<Option<Formulas<'a>>>>,
-    /// The dispatches so far, and the rows of those that have not been chosen or ended yet.
+    /// The number of dispatches so far, and the rows of those not yet measured or finished.
     sequence: u64,
     submitted: FxHashMap<u64, CountedDispatch>,
-    /// By the id of their `Measured`, until they have both their counters and their times.
+    /// Measured dispatches by id, held until they have both counters and timestamps.
     members: FxHashMap<u64, Member>,
     rounds: FxHashMap<(Likeness, u64), Round>,
     rows: Rows,
-    /// The kernels that were chosen, and those of which a round was whole.
+    /// The kernels chosen for measuring, and those that completed a round.
     chosen: FxHashSet<NameId>,
     whole: FxHashSet<NameId>,
 }
@@ -196,8 +197,8 @@ impl<'a> Rotation<'a, '_, '_> {
         rare.sort_unstable();
         if !rare.is_empty() {
             let message = format!(
-                "{} launched less often with one grid than there are passes, and so lack counters: \
-                 {}. Record for longer, or choose a smaller set.",
+                "{} launched too rarely with the same grid to collect every pass's counters: {}. \
+                 Record for longer, or choose a smaller set.",
                 counted(rare.len() as u64, "kernel was", "kernels were"),
                 listed(&rare, 3),
             );

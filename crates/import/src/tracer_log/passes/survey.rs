@@ -8,14 +8,12 @@ use wavetap_wire::log::{Device, Process, Record};
 
 use super::read_log;
 
-/// What one log says.
 #[derive(Default)]
 pub struct Survey {
-    /// Whose it is.
     pub process: Process,
     /// Whether its runtime found a GPU.
     pub has_gpus: bool,
-    /// The GPUs that ran kernels, each with the symbols of those.
+    /// The GPUs that ran kernels, each with its kernels' symbols.
     pub kernels: Vec<(Device, BTreeSet<String>)>,
     /// Whether it holds counters, traces or samples.
     pub has_measurements: bool,
@@ -24,7 +22,7 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// Of all that can be read.
+    /// Surveys as much of `log` as can be read.
     pub fn of(log: &Path) -> Self {
         let (mut survey, mut names) = (Self::default(), FxHashMap::default());
         let (mut devices, mut ran) = (FxHashMap::default(), BTreeMap::<_, BTreeSet<_>>::new());

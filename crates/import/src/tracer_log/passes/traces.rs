@@ -15,7 +15,7 @@ pub struct Traces<'a> {
     pass: &'a Pass,
     blobs: FxHashMap<u64, Blob>,
     code_objects: FxHashMap<u64, CodeObject>,
-    /// By the dispatch's place in the first run.
+    /// By the dispatch's index in the first run.
     collected: BTreeMap<usize, Collected>,
 }
 
@@ -106,7 +106,7 @@ impl<'a> Traces<'a> {
         };
         if let Some((first, size)) = full.first() {
             let what = format!(
-                "filled the trace buffer of {}, so that later instructions are missing. Give it more \
+                "filled the trace buffer of {}, so that later instructions are missing. Enlarge it \
                  with --trace-buffer, or trace less with --trace-engines or --trace-simd.",
                 bytes(*size)
             );

@@ -1,10 +1,10 @@
-//! Converting a log while it is being written.
+//! Converts a log while it is being written.
 //!
-//! Most records of a log are launches that are over, and that nothing later can change. A *slice*
-//! takes those out of the log's oldest segments, as a part that holds only events. All others are
-//! written to the log's *rest*, which takes the place of those segments. So the rest and the later
-//! segments are still a log, and are read like any other: by a reader now, or after the recorder
-//! was killed, and by the recorder when the process has ended.
+//! Most records of a log are finished launches that nothing later can change. A *slice* moves those
+//! from the log's oldest segments into a part that holds only events. The other records go to the
+//! log's *rest* file, which replaces those segments. The rest and the later segments are still a
+//! valid log. A reader can read it at once or after the recorder was killed, and the recorder reads
+//! it when the process has ended.
 
 mod sieve;
 #[cfg(test)]
@@ -34,17 +34,17 @@ pub fn source_of(part: &str) -> Option<(&str, u32)> {
 /// A slice that has been chosen, and has yet to be converted.
 pub struct Slice {
     log: PathBuf,
-    /// Its place among the slices of its log, from 1.
+    /// Its number among the slices of its log, from 1.
     pub number: u32,
-    /// The first segment that it leaves as it is.
+    /// The first segment that this slice does not touch.
     next_segment: u32,
-    /// Of each record before that segment.
+    /// The fate of each record before `next_segment`.
     fates: Vec<Fate>,
 }
 
 impl Slice {
-    /// Chooses from all that `log` has before `next_segment`, which must hold a record by now.
-    /// Gives up with `Interrupted` once `is_cancelled` says so.
+    /// Chooses among the records before `next_segment`, which must already hold a record. Returns
+    /// `Interrupted` once `is_cancelled` is true.
     pub fn choose(
         log: &Path,
         next_segment: u32,
@@ -120,7 +120,7 @@ fn next_record(segments: &mut Segments, is_cancelled: &dyn Fn() -> bool) -> io::
 }
 
 impl Recording<'_, '_> {
-    /// Adds what the log's slices counted towards its findings.
+    /// Adds the counts that earlier slices saved for the log's findings.
     pub(super) fn add_tallies(&mut self, converted: &Converted) {
         let add = |sum: &mut u64, more| *sum = sum.saturating_add(more);
         add(&mut self.collectives.without_call, converted.collectives_without_call);

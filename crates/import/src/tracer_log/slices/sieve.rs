@@ -1,8 +1,8 @@
-//! Which records go into a slice, and which stay in the log's rest.
+//! Decides which records go into a slice, and which stay in the log's rest.
 //!
-//! Reading the slice and the rest apart must give what reading the log whole gives. So records
-//! that are joined with each other form a *group*, which goes one way as a whole. It goes into the
-//! slice only when it is over and has nothing wrong with it: findings come from the rest.
+//! Reading the slice and the rest separately must give the same result as reading the whole log. So
+//! records that are joined with each other form a *group*, which is never split. A group goes into
+//! the slice only if it is finished and error-free, because findings come from the rest.
 
 use std::collections::VecDeque;
 
@@ -29,17 +29,17 @@ enum Role {
     Caller(u32),
 }
 
-/// A call with all that has its correlation id, a range, or a piece of work that has no call.
+/// A call with all records of its correlation id, a range, or a piece of work that has no call.
 #[derive(Default)]
 struct Group {
     last_record: usize,
-    /// Work that has not ended, or 1 for a range that is open.
+    /// The number of unfinished pieces of work, or 1 for an open range.
     open: u32,
     calls: u32,
     is_launch: bool,
-    /// Work that answers a launch: kernels, and all work of a graph.
+    /// The number of pieces of work that belong to a launch: kernels, and all work of a graph.
     answers: u32,
-    /// Whether an answer would be reported if it had no launch of its own.
+    /// Whether it has a kernel that would be reported if it had no launch of its own.
     has_lone_kernel: bool,
     /// Whether it has records that may be followed by others until their call has returned.
     awaits_call: bool,
@@ -58,11 +58,11 @@ impl Group {
     }
 }
 
-/// What tells a GPU from the others of a log, whose runtime may describe it twice under two ids.
+/// Identifies a GPU within a log, whose runtime may describe it twice under two ids.
 type GpuKey = (u32, u32, Option<u32>, String);
 
 pub struct Sieve {
-    /// A group with one of so many last records stays, since its next may be about to follow.
+    /// A group with a record among the last `lag` records stays, since more may be about to follow.
     lag: usize,
     roles: Vec<Role>,
     groups: Vec<Group>,
@@ -71,7 +71,7 @@ pub struct Sieve {
     by_range: FxHashMap<u64, u32>,
     /// Groups that share a record, and so go the same way.
     bundles: Vec<Vec<u32>>,
-    /// The records of the latest callers, as many as a reader keeps.
+    /// The record indices of the latest callers, as many as a reader keeps.
     callers: VecDeque<usize>,
     gpus: FxHashMap<u32, GpuKey>,
     last_allocated: FxHashMap<Option<GpuKey>, usize>,
@@ -105,7 +105,6 @@ impl Sieve {
         }
     }
 
-    /// Takes the log's next record.
     pub fn add(&mut self, record: &Record) {
         let role = self.role_of(record);
         if let Role::Member(group) | Role::Caller(group) = role {
@@ -163,7 +162,7 @@ impl Sieve {
             Record::Operator(_) | Record::Message(_) => Role::Fixed(Fate::Slice),
             // Stacks are stored once, with their process.
             Record::Code(_) | Record::Frame(_) | Record::StackUsed(_) => Role::Fixed(Fate::Rest),
-            // Each ends the level that the one before it began.
+            // Each record ends the allocation level that the previous one began.
             Record::Allocated(allocated) => {
                 self.last_allocated.insert(self.gpus.get(&allocated.device).cloned(), index);
                 Role::Fixed(Fate::Slice)
@@ -222,7 +221,7 @@ impl Sieve {
         Role::Member(index)
     }
 
-    /// For a record that belongs with each of these calls.
+    /// The role of a record that belongs to all of these calls.
     fn add_to_calls(&mut self, correlations: impl Iterator<Item = u64>) -> Role {
         let bundle: Vec<_> = correlations.map(|correlation| self.group_of(correlation)).collect();
         bundle.iter().for_each(|group| self.groups[*group as usize].awaits_call = true);
@@ -231,7 +230,8 @@ impl Sieve {
         role
     }
 
-    /// For the end of work or of a range. Without a group its start was dropped, and it makes no event.
+    /// The role of the end of work or of a range. Without a group, its start was dropped and it
+    /// makes no event.
     fn close(&mut self, group: Option<u32>, must_stay: bool) -> Role {
         let Some(index) = group else { return Role::Fixed(Fate::Slice) };
         let group = &mut self.groups[index as usize];

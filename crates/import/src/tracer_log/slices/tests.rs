@@ -10,7 +10,7 @@ use wavetap_wire::log::*;
 use super::{Sieve, Slice};
 use crate::tracer_log::{Log, REST_EXTENSION};
 
-/// No two records that follow each other at once are further apart than this, in records.
+/// The largest distance, in records, between two records that are logged back to back.
 const LAG: usize = 40;
 const SEGMENT_RECORDS: usize = 300;
 // The ids of names.
@@ -92,13 +92,13 @@ impl Program {
         Finished { id: work.id, start: self.time, end: self.time + 5 }
     }
 
-    /// As on AMD: it is logged within its call, and ends later.
+    /// Logs work as on AMD: within its call, with the end logged later.
     fn submit(&mut self, work: Work) {
         self.pending.push(self.finished(&work).into());
         self.log(Work { submitted: Some(self.time), ..work });
     }
 
-    /// As on NVIDIA: it is logged once it has ended.
+    /// Logs work as on NVIDIA: only after it has ended.
     fn report_later(&mut self, work: Work) {
         let finished = self.finished(&work);
         self.pending.extend([work.into(), finished.into()]);
@@ -241,7 +241,7 @@ impl Program {
     }
 }
 
-/// Gives the number of its last segment.
+/// Writes a log, and returns the number of its last segment.
 fn write(log: &Path, records: &[Record]) -> u32 {
     let files: Vec<_> = records.chunks(SEGMENT_RECORDS).collect();
     let last = files.len() as u32 - 1;

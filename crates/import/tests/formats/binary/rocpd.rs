@@ -64,7 +64,7 @@ fn the_instances_of_a_counter_are_summed() {
     let (counters, waves) = (&profile.counters[0], &profile.counters[0].columns[0]);
     assert_eq!((&profile.catalog.names[waves.name], &waves.values[..]), ("SQ_WAVES", &[3.5][..]));
     assert_eq!(counters.dispatches[0].dispatch, profile.kernels[0]);
-    assert!(profile.message("not_imported").contains("of no kernel"));
+    assert!(profile.message("not_imported").contains("belong to no kernel"));
 }
 
 #[test]

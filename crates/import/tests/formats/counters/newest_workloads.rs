@@ -58,7 +58,7 @@ fn the_analysis_database_gives_each_dispatch_its_kernels_means() {
         ["sol.valu_busy", "read_bytes"].map(|it| profile.values(it)),
         [[40.0, 40.0], [500.0, 1000.0]]
     );
-    // A count for each wave is no counter.
+    // A per-wave count is not imported as a counter.
     assert_eq!(profile.values("TCP_TCC_READ_REQ"), [-1.0; 2]);
     assert_eq!(
         (profile.property("max_sclk"), profile.catalog.ceilings[0].value),

@@ -30,7 +30,7 @@ impl Profile {
         &self.catalog.names[name]
     }
 
-    /// Its PCI address, or nothing.
+    /// The GPU's PCI address, or an empty string.
     pub fn address_of(&self, kernel: usize) -> String {
         self.gpu_of(kernel).gpu.pci.map(|pci| pci.to_string()).unwrap_or_default()
     }

@@ -36,12 +36,12 @@ pub fn marked(name: &str, arguments: Value<'_>) -> Collective {
         let element = element_bytes(&kind?.text()?)?;
         shape?.elements().try_fold(element, |bytes, size| bytes.checked_mul(size.number()?))
     };
-    // Their larger buffer is the output.
+    // The larger buffer of a gather is the output, so the input shape does not give its size.
     let bytes = bytes().filter(|_| !matches!(operation, Operation::AllGather | Operation::Gather));
     Collective { operation, bytes, ..Collective::default() }
 }
 
-/// For the name of a `ScalarType`, or of its C++ type.
+/// The element size for the name of a `ScalarType` or of its C++ type.
 fn element_bytes(name: &str) -> Option<u64> {
     Some(match &*name.trim_start_matches("c10::").to_lowercase() {
         "byte" | "char" | "bool" | "signed char" | "unsigned char" => 1,

@@ -35,7 +35,7 @@ pub enum Record {
         pid: u32,
         name: TextRange,
     },
-    /// Something that the model has no place for.
+    /// Something that wavetap does not import.
     NotTaken(&'static str),
     /// Something that may be GPU work, and is not understood.
     Unknown(&'static str),
@@ -45,7 +45,7 @@ pub enum Record {
 pub enum RangeKind {
     Operator,
     Annotation,
-    /// Not one of PyTorch's.
+    /// A range from a tool other than PyTorch.
     Foreign,
 }
 
@@ -66,7 +66,7 @@ pub struct Work {
     pub device: u32,
     /// For a copy between two GPUs, its source and its destination.
     pub peers: Option<[u32; 2]>,
-    /// Whose tracer writes arguments like these, for a trace without a header.
+    /// The vendor implied by the event's arguments, for a trace without a header.
     pub vendor: Option<Vendor>,
     pub stream: Option<u32>,
     pub queue: Option<u32>,
@@ -118,7 +118,8 @@ impl Writer for Kineto {
 
     #[inline(always)]
     fn set_argument<'a>(arguments: &mut Arguments<'a>, key: &[u8], value: Value<'a>) -> bool {
-        // An operator's own arguments may have the names of the others.
+        // Only `correlation` counts as a duplicate, since an operator's own arguments may reuse the
+        // other names.
         arguments.set(key, value) && key == b"correlation"
     }
 
@@ -242,7 +243,7 @@ impl Arguments<'_> {
     }
 }
 
-/// CUPTI's names say it, and ROCm's do not.
+/// Whether a copy used pageable memory. CUPTI's names say so, and ROCm's do not.
 fn pageable(name: &[u8]) -> Option<bool> {
     let kinds = std::str::from_utf8(name.strip_prefix(b"Memcpy ")?).ok()?;
     (kinds.contains("Pageable") || kinds.contains("Pinned")).then(|| kinds.contains("Pageable"))

@@ -1,4 +1,4 @@
-//! What a trace says beside its events, and what its device numbers therefore mean.
+//! The metadata beside a trace's events, which determines what its device numbers mean.
 
 use std::collections::BTreeMap;
 
@@ -73,15 +73,15 @@ impl Header {
             }
             b"roctracer_version" => self.amd_tracer = Some(AmdTracer::Roctracer),
             b"rocprofiler-sdk_version" => self.amd_tracer = Some(AmdTracer::RocprofilerSdk),
-            // Kineto's log, which it writes into the traces that are asked for from outside.
+            // Kineto's log, which it writes into on-demand traces.
             b"WARNING" => messages(value).for_each(|text| self.warnings.add_warning(&text)),
             b"ERROR" => messages(value).for_each(|text| self.warnings.add_error(&text)),
             _ => {}
         }
     }
 
-    /// Whether the events can be understood without what may follow them. A rank or a host that
-    /// comes late is still taken for the process.
+    /// Whether enough of the header has been read to interpret the events. A rank or host that
+    /// comes after the events is still applied to the process.
     pub fn is_sufficient(&self) -> bool {
         let knows_numbering = self.vendor == Some(Vendor::Nvidia) || self.amd_tracer.is_some();
         knows_numbering && !self.devices.is_empty() && self.base_time_ns.is_some()
@@ -105,7 +105,8 @@ impl Header {
         matches!(self.amd_tracer, Some(AmdTracer::RocprofilerSdk))
     }
 
-    /// With the sdk, a copy's `device` is its destination, and CPUs count from 0 as GPUs do.
+    /// Whether this copy's `device` is a CPU. With rocprofiler-sdk it is the destination, and CPUs
+    /// count from 0 as GPUs do.
     pub fn names_cpu_for(&self, copy: Option<TransferKind>) -> bool {
         self.is_from_sdk()
             && matches!(copy, Some(TransferKind::DeviceToHost | TransferKind::HostToHost))
@@ -124,7 +125,7 @@ impl Header {
         };
         let described = match id {
             DeviceId::Visible(_) => self.devices.get(&number),
-            // The table is by another numbering, so it helps only if its rows are all alike.
+            // The device table uses another numbering, so it helps only if all its rows are alike.
             _ => (self.devices.values().next())
                 .filter(|first| self.devices.values().all(|other| other == *first)),
         };

@@ -7,12 +7,12 @@ use crate::json::{Value, has_key};
 /// TraceLens and Triton-distributed add this times the rank. Linux has no pid above 2^22.
 const RANK_STRIDE: u64 = 100_000_000;
 
-/// Whose event it is.
+/// The process and rank that an event belongs to.
 #[derive(Clone, Copy)]
 pub struct Origin {
     /// Only in a merged trace.
     pub label: Option<RankLabel>,
-    /// Without what the merger added. For GPU work it is the device.
+    /// The pid without the merger's rank marking. For GPU work it is the device number.
     pub pid: Option<u32>,
 }
 

@@ -63,7 +63,7 @@ struct State {
     processes: Processes,
     programs: FxHashMap<u32, String>,
     gpus: FxHashMap<(ProcessId, u32), GpuId>,
-    /// Whose runtime the calls are to.
+    /// The vendor of the runtime that the calls go to.
     called_vendor: Option<Vendor>,
     kernels: NameCache<NameId>,
     functions: NameCache<(NameId, Function)>,
@@ -88,8 +88,8 @@ const UNSTATED: u32 = u32::MAX;
 const FAR_FROM_ZERO_NS: i64 = 60_000_000_000;
 
 impl State {
-    /// Kineto writes 0 for a time that it did not get. Such a span is made to run backwards, which
-    /// the frame reports.
+    /// Kineto writes 0 for a missing timestamp. Such a span is made to run backwards, so that the
+    /// shared checks report it.
     fn checked(&self, span: Option<Span>) -> Span {
         let span = span.filter(|span| span.start != 0 || !self.is_far_from_zero);
         span.unwrap_or(Span { start: 0, end: -1 })
@@ -253,7 +253,7 @@ impl Reader<'_, '_, '_> {
                 (Some(peers), _) => peers.map(|peer| Some(self.gpu(process, peer, vendor))),
                 (_, TransferKind::HostToDevice | TransferKind::Fill) => [None, own],
                 (_, TransferKind::DeviceToHost) => [own, None],
-                // HIP says the same of a copy to another GPU.
+                // Only on NVIDIA, since HIP uses the same name for a copy to another GPU.
                 (_, TransferKind::DeviceToDevice) if vendor == Some(Vendor::Nvidia) => [own, own],
                 _ => [None, None],
             };
@@ -310,10 +310,11 @@ impl Reader<'_, '_, '_> {
         })
     }
 
-    /// Each goes to the GPU of its stream, or else to the only one of its process.
+    /// Assigns each held copy to the GPU of its stream, or else to its process's only GPU.
     fn add_copies_to_host(&mut self) {
         let lanes = std::mem::take(&mut self.state.lanes);
-        // By process and stream, and with no stream for all of the process.
+        // The only device of each process and stream. A key without a stream covers the whole
+        // process.
         let mut only = FxHashMap::default();
         for (process, stream, device) in lanes {
             for key in [(process, Some(stream)), (process, None)] {
@@ -374,7 +375,7 @@ impl Reader<'_, '_, '_> {
         }
     }
 
-    /// Adds the idle GPUs of the device table, where its numbers are those of the events.
+    /// Adds the idle GPUs of the device table, if it numbers GPUs as the events do.
     fn list_devices(&mut self, file: &str) {
         let numbers: Vec<_> = self.state.header.devices.keys().copied().collect();
         let used: Vec<_> = self.state.gpus.iter().map(|(key, gpu)| (key.0, *gpu)).collect();
@@ -389,8 +390,9 @@ impl Reader<'_, '_, '_> {
             self.import.aliases(*process, *gpu).hip = Some(HipOrdinal(*only));
         } else if numbers.len() > used.len() && self.import.machine().is_none() {
             let message = format!(
-                "The process of {file} saw {} GPUs. The trace lists them by HIP number but places \
-                 work by another, so the idle ones are not shown. Give --topology to see them.",
+                "The process of {file} saw {} GPUs. The trace lists them by HIP number but uses \
+                 another numbering for their work, so the idle ones are not shown. Give --topology \
+                 to see them.",
                 numbers.len()
             );
             self.import.report(Finding::new(Severity::Info, "idle_gpus_unknown", message));

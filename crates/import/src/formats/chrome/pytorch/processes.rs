@@ -27,8 +27,8 @@ impl Processes {
         self.by_origin.is_empty()
     }
 
-    /// GPU work gives no pid. Where traces were joined without any mark, it follows the host's
-    /// events of its own process.
+    /// GPU work has no pid. In traces concatenated without rank marks, it goes to the process of
+    /// the preceding host event.
     #[inline]
     pub fn find(&mut self, Origin { label, pid }: Origin) -> Option<ProcessId> {
         if let Some((latest_label, latest_pid, process)) = self.latest
@@ -80,8 +80,8 @@ impl Processes {
         process
     }
 
-    /// The number in the label, unless another group of ranks has had it. SGLang lists its groups
-    /// in order, so counting on then gives the global rank.
+    /// The number in the label, unless another group already has that rank. SGLang lists its groups
+    /// in order, so the next free number is then the global rank.
     fn rank(&mut self, label: RankLabel, import: &mut Import<'_, '_>) -> u32 {
         if self.ranks.is_empty() && label.rank > 0 {
             // A merger that adds a multiple of the rank to each pid leaves rank 0 unmarked.

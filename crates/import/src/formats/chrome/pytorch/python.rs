@@ -15,7 +15,8 @@ pub struct Python {
     /// When the threads of each process wait for a backward pass, and which thread does.
     backward_passes: FxHashMap<ProcessId, Vec<(Span, u32)>>,
     run_backward: Option<NameId>,
-    /// For the stacks of such a wait and of a forward operator, the first with the second's modules.
+    /// Caches joined stacks: a stack that waits for the backward pass, plus a forward operator's
+    /// modules.
     joined: FxHashMap<(ProcessId, u32, u32), u32>,
 }
 
@@ -42,8 +43,8 @@ impl Python {
         self.frames.add(process, thread, span, frame);
     }
 
-    /// A call of the backward pass gets the stack that waits for that pass. It also gets the modules
-    /// of its forward operator, if `forward` gives the thread and the time of that.
+    /// The stack of `call`. A call in the backward pass gets the stack that waits for that pass,
+    /// plus the modules of its forward operator if `forward` gives that operator's thread and time.
     pub fn stack_of(
         &mut self,
         call: &Call,
@@ -89,7 +90,7 @@ fn frame_named(name: &str, import: &mut Import<'_, '_>) -> Frame {
     {
         return stack_frames::python_in_trace(function, file, line.parse().ok(), names);
     }
-    // The name of a built-in method goes on with its object's address.
+    // The name of a built-in method is followed by its object's address.
     let builtin = name.strip_prefix("<built-in ").and_then(|rest| rest.split([' ', '>']).nth(1));
     Frame { function: Some(names.intern(builtin.unwrap_or(name))), ..Frame::default() }
 }

@@ -125,7 +125,8 @@ impl Writer for Rocprof {
 }
 
 impl Arguments<'_> {
-    /// Ordinals became nodes at about the time that these columns changed. Node 0 is a CPU.
+    /// rocprof switched from ordinals to nodes at about the time these columns changed. Node 0 is a
+    /// CPU.
     fn numbering(&self) -> fn(u32) -> DeviceId {
         if self.barriers.is_present() {
             DeviceId::Ordinal

@@ -61,7 +61,7 @@ struct Reader<'a, 'run, 'sink> {
 struct State {
     processes: FxHashMap<Option<u32>, ProcessId>,
     gpus: FxHashMap<(ProcessId, u32), GpuId>,
-    /// Whether the profiler's own table of kernels came, which rocprof writes before HIP's.
+    /// Whether the profiler's own kernel table has been seen. rocprof writes it before HIP's.
     has_kernel_table: bool,
     kernels: NameCache<NameId>,
     names: NameCache<(NameId, CallKind)>,
@@ -133,7 +133,7 @@ impl Reader<'_, '_, '_> {
         }
     }
 
-    /// Only the copies of an HSA trace have no device, and their lane's GPU means nothing yet.
+    /// Only the copies of an HSA trace have no device. Their lane's GPU is filled in later.
     fn lane(&mut self, row: &TableEvent, process: ProcessId) -> Lane {
         let mut lane = Lane { process, stream: row.stream, queue: row.queue, ..Lane::default() };
         let Some(number) = row.device else { return lane };
@@ -146,7 +146,7 @@ impl Reader<'_, '_, '_> {
     }
 }
 
-/// Every row should have times, so one without gets those that the frame reports as lost.
+/// Every row should have timestamps, so missing ones become 0, which the shared checks report.
 fn times(row: &TableEvent) -> (Option<i64>, Option<i64>) {
     let Span { start, end } = row.span.unwrap_or(Span { start: 0, end: 0 });
     (Some(start), Some(end))

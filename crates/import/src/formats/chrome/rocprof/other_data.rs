@@ -19,7 +19,7 @@ const FIELDS: [&str; 9] = [
     "Size",
 ];
 
-/// Makes rocminfo's output again of members such as `"Agent3.DeviceType": "GPU"`, and reads that.
+/// Rebuilds rocminfo's output from members such as `"Agent3.DeviceType": "GPU"`, and parses it.
 pub fn machine(other_data: Value<'_>) -> Option<Machine> {
     let mut fields = Vec::new();
     for (key, value) in other_data.members() {

@@ -1,4 +1,4 @@
-//! What a thread was in when it made a call: an operator, a step, and perhaps a collective.
+//! The context of a call: its operator, its step, and perhaps a collective.
 //!
 //! Kineto lists a thread's operators before its calls, so they are held until the file ends.
 
@@ -15,7 +15,8 @@ pub struct Gradient {
 #[derive(Default)]
 pub struct Callers {
     threads: FxHashMap<(ProcessId, u32), Thread>,
-    /// A step is marked on one thread, and holds for all: the backward pass has its own.
+    /// A step is marked on one thread but applies to all, since the backward pass has its own
+    /// thread.
     steps: FxHashMap<ProcessId, Nest<u32>>,
     /// The thread and the start of the last forward operator with each number. `None` where several
     /// threads have used the number.
@@ -29,7 +30,7 @@ struct Thread {
     collectives: Nest<Collective>,
     /// What the ranges called `nccl:…` say, which is less.
     marked_collectives: Nest<Collective>,
-    /// Each with the number of its forward operator.
+    /// Backward functions, each with the sequence number of its forward operator.
     backward_functions: Nest<u64>,
 }
 
@@ -69,7 +70,8 @@ impl Callers {
             known.filter(|known| known.0 == thread).map(|known| (thread, known.1.max(span.start)));
     }
 
-    /// The thread and the start of the operator whose gradient a thread works out at `time`.
+    /// The thread and start time of the forward operator whose gradient `thread` computes at
+    /// `time`.
     pub fn forward_operator(
         &mut self,
         process: ProcessId,
@@ -95,11 +97,10 @@ impl Callers {
     }
 }
 
-/// Spans that nest.
 struct Nest<T> {
-    /// By start, each with the place of the one around it, or its own.
+    /// Spans sorted by start time, each with the index of its parent. A root points to itself.
     linked: Vec<(Span, T, u32)>,
-    /// Those that came since the last question.
+    /// The number of spans added since the last lookup, which are not yet sorted or linked.
     fresh: usize,
 }
 
@@ -112,7 +113,7 @@ impl<T> Default for Nest<T> {
 impl<T: Copy> Nest<T> {
     fn add(&mut self, span: Span, value: T) {
         let settled = self.linked.len() - self.fresh;
-        // The calls in one that comes this late have been answered.
+        // A span that arrives this late is dropped, since the calls inside it have been looked up.
         if self.linked[..settled].last().is_none_or(|(last, ..)| last.start <= span.start) {
             self.linked.push((span, value, 0));
             self.fresh += 1;
@@ -130,7 +131,7 @@ impl<T: Copy> Nest<T> {
         self.around(begun, time.saturating_add(1)).map(|place| self.linked[place].1)
     }
 
-    /// The innermost of the first `count` that lasts until `end`.
+    /// The index of the innermost span, among the first `count`, that lasts until `end`.
     fn around(&self, count: usize, end: i64) -> Option<usize> {
         let outer = |place: &usize| Some(self.linked[*place].2 as usize).filter(|it| it != place);
         std::iter::successors(count.checked_sub(1), outer).find(|it| self.linked[*it].0.end >= end)

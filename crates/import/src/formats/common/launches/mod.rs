@@ -14,7 +14,7 @@ pub use self::waits::Wait;
 use self::waits::Waits;
 use crate::frame::{Import, call_kind};
 
-/// What was asked of the GPU. On ROCm, some releases say it only on the call.
+/// The requested grid, block or byte count. Some ROCm releases give these only on the call.
 #[derive(Clone, Copy, Default)]
 pub struct Request {
     pub grid: Option<[u32; 3]>,
@@ -65,7 +65,7 @@ impl Function {
     }
 }
 
-/// GPU work that still lacks what its call says.
+/// GPU work that has not yet been joined with its call.
 pub enum Waiting {
     /// With the unit of the request's grid, if that does not depend on the call, and the
     /// collective that the kernel itself describes.
@@ -95,8 +95,8 @@ pub struct Launches {
     waiting: VecDeque<Waiting>,
 }
 
-/// On ROCm the calls come before all work. CUPTI gives a call just after its work, or after the
-/// kernels of its graph, so that much work is held back.
+/// How much work is held back. CUPTI lists a call just after its work, or after the kernels of its
+/// graph. On ROCm, the calls come before all work.
 const LOOKAHEAD: usize = 4096;
 
 /// The most work-items that a workgroup can have, on the GPUs of both vendors.
@@ -203,7 +203,7 @@ impl Launches {
             .unwrap_or_default()
     }
 
-    /// Adds the last work.
+    /// Adds the work that is still held back.
     pub fn finish(mut self, import: &mut Import<'_, '_>) {
         while !self.waiting.is_empty() {
             self.complete_oldest(import);
@@ -218,7 +218,7 @@ fn shape(request: Request, unit: Option<GridUnit>) -> ([Option<u64>; 3], [Option
         |sizes: [u32; 3]| sizes.into_iter().map(u128::from).product::<u128>() <= LARGEST_WORKGROUP;
     let (grid, block) = match (request.grid, request.block) {
         (grid, Some(block)) if can_be_workgroup(block) => (grid, block),
-        // Some traces made with rocprofiler-sdk have the two the other way round.
+        // Some traces made with rocprofiler-sdk have the grid and the block swapped.
         (Some(grid), block @ Some(_)) if can_be_workgroup(grid) => (block, grid),
         _ => return Default::default(),
     };

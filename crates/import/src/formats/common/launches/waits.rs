@@ -8,11 +8,11 @@ use wavetap_profile::{Call, ProcessId};
 use crate::frame::Import;
 
 pub struct Wait {
-    /// That of its call.
+    /// The correlation id of the waiting call.
     pub correlation: u64,
     /// The stream that is waited for, or that is made to wait.
     pub stream: Option<u32>,
-    /// The correlation id of the call that recorded its event, and the stream of that.
+    /// The correlation id of the call that recorded the event, and the stream it was recorded on.
     pub event: Option<(u64, u32)>,
 }
 

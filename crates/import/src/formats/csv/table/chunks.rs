@@ -1,4 +1,4 @@
-//! Cuts a stream into whole lines, and has every core work on them in bounded memory.
+//! Splits a stream into chunks of whole lines, and parses them in parallel in bounded memory.
 
 use std::convert::Infallible;
 use std::io::{self, Read};
@@ -15,7 +15,6 @@ const CHUNK_BYTES: usize = 256 << 10;
 /// One thread takes all rows in order, so more would only wait for it.
 const POOL: Pool = Pool { most_threads: 4, results_ahead: 8 };
 
-/// A stream of lines.
 pub struct Chunks<R> {
     source: Option<R>,
     /// The start of the next chunk.
@@ -91,7 +90,7 @@ impl<R: Read + Send> Chunks<R> {
     /// it is not cut. Failing that, the end of the last line.
     fn end_of_rows(&self, text: &[u8]) -> Option<usize> {
         let break_before = |at: usize| memrchr2(b'\n', b'\r', &text[..at]);
-        // A `\r` in the last place may be half of a `\r\n`.
+        // A final `\r` may be half of a `\r\n`.
         let last = break_before(text.len() - usize::from(text.ends_with(b"\r")))?;
         let mut end = last;
         for _ in 0..256 {

@@ -9,14 +9,14 @@ use super::cells::{self, Lines};
 pub struct Header {
     /// In lower case, with letters and digits only: `gpu-id` and `GPU_ID` are both `gpuid`.
     names: Vec<String>,
-    /// As they are written.
+    /// The column names as the file writes them.
     pub(super) written: Vec<Vec<u8>>,
     pub(super) separator: u8,
     pub(super) decimal_mark: char,
     pub(super) is_quoted: bool,
-    /// The bytes and the lines up to its end.
+    /// The number of bytes and lines up to the end of the header.
     pub(super) length: (usize, u64),
-    /// The text after it, where that is not among the first bytes of the file.
+    /// The text after the header, if the header lies beyond the first bytes of the file.
     pub(super) following: Option<Arc<[u8]>>,
 }
 
@@ -27,8 +27,8 @@ pub type Column = Option<usize>;
 const MOST_LINES_ABOVE: u64 = 5000;
 
 impl Header {
-    /// The first line of `text` that `accept` takes for a header, with what it makes of it. Such a
-    /// line has one of `words` in it.
+    /// Finds the first line of `text` that contains one of `words` and that `accept` takes for a
+    /// header. Also returns the result of `accept`.
     pub fn find<T>(
         text: &[u8],
         words: &[&str],
@@ -51,7 +51,7 @@ impl Header {
                     names: written.iter().map(|name| simplified(name)).collect(),
                     written,
                     separator,
-                    // Where cells are parted by semicolons, that is because the comma is taken.
+                    // A semicolon separator implies that the comma is the decimal mark.
                     decimal_mark: if separator == b';' { ',' } else { '.' },
                     is_quoted: line.starts_with(b"\""),
                     length: (next, number),
@@ -66,7 +66,8 @@ impl Header {
         None
     }
 
-    /// The same header, if the `text` in which it was found comes after so many bytes and lines.
+    /// Adjusts a header found in `text`, which starts `bytes` bytes and `lines` lines into the
+    /// file.
     pub fn below(self, bytes: usize, lines: u64, text: &[u8]) -> Self {
         let following = text.get(self.length.0..).map(Arc::from);
         Self { length: (self.length.0 + bytes, self.length.1 + lines), following, ..self }
@@ -81,7 +82,6 @@ impl Header {
         names.iter().find_map(|name| self.names.iter().position(|own| own == name))
     }
 
-    /// Whether it has all of these columns.
     pub fn has(&self, names: &[&str]) -> bool {
         names.iter().all(|name| self.column(&[name]).is_some())
     }
@@ -91,7 +91,6 @@ impl Header {
         &self.names
     }
 
-    /// A column's name as it is written.
     pub fn written(&self, column: usize) -> std::borrow::Cow<'_, str> {
         cells::unescape(&self.written[column])
     }

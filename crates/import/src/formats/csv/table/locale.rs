@@ -1,4 +1,4 @@
-//! The decimal mark of a table whose tool writes numbers as the locale has them.
+//! Detects the decimal mark of a table whose numbers follow the locale.
 
 use wavetap_profile::{Finding, Severity};
 
@@ -9,7 +9,8 @@ use crate::frame::Import;
 /// What the numbers of a table show.
 #[derive(Default)]
 struct Evidence {
-    /// How many can only be read with each mark. A spreadsheet may have converted some columns.
+    /// How many numbers can only be read with each mark. A spreadsheet may have converted some
+    /// columns.
     decimal_commas: u64,
     decimal_points: u64,
     /// The first number such as `262.144`, and its column.
@@ -19,8 +20,8 @@ struct Evidence {
 }
 
 impl Table<'_> {
-    /// The same table with its decimal mark, whatever parts its cells. `counts_whole` says
-    /// whether the unit of a cell has only whole numbers, such as bytes or instructions.
+    /// Returns this table with its decimal mark detected, whatever its separator. `counts_whole`
+    /// says whether a cell's unit has only whole numbers, such as bytes or instructions.
     pub fn in_its_locale(
         &self,
         shape: Shape,

@@ -29,7 +29,6 @@ use parser::{Parsed, Parser};
 use row::Digits;
 use texts::Interner;
 
-/// A file whose header has been found.
 pub struct Table<'a> {
     pub input: &'a Input,
     pub header: Header,
@@ -45,7 +44,8 @@ pub struct Shape {
 }
 
 impl Table<'_> {
-    /// Gives `add` what `read` makes of each row. `read` passes over a row by giving `None`.
+    /// Parses each row with `read`, and passes the results to `add` in order. `read` returns `None`
+    /// to skip a row.
     pub fn read<'a, 'sink, T: Send>(
         &self,
         import: &mut Import<'a, 'sink>,
@@ -56,7 +56,8 @@ impl Table<'_> {
         self.read_part((self.input.open_text()?, 0), import, shape, read, add)
     }
 
-    /// The same for one of several tables in a file: its text, and how many lines come before.
+    /// Like [`read`](Self::read), for one of several tables in a file. It takes the table's text
+    /// and the number of lines before it.
     pub fn read_part<'a, 'sink, T: Send>(
         &self,
         (mut content, lines_before): (impl Read + Send, u64),
@@ -112,7 +113,7 @@ impl Table<'_> {
         }
     }
 
-    /// What `read` makes of the rows among the first bytes, to tell what kind of table it is.
+    /// Parses only the rows in the file's first bytes, to tell what kind of table it is.
     pub fn first_rows<T>(
         &self,
         shape: Shape,
@@ -129,12 +130,12 @@ impl Table<'_> {
     }
 
     fn report_digits(&self, digits: &Digits, import: &mut Import<'_, '_>) {
-        /// With fewer, times may all end in 0 by chance.
+        /// With fewer timestamps than this, all may end in 0 by chance.
         const FEWEST_TIMES: u64 = 6;
         let path = self.input.path().display();
         let loss = if let Some((column, cell)) = &digits.first_lost {
             format!(
-                "{} in {path} lost digits, as a spreadsheet does it: {} is {cell:?}. They are \
+                "{} in {path} lost digits, probably in a spreadsheet: {} is {cell:?}. They are \
                  taken as unknown",
                 counted(digits.lost, "number", "numbers"),
                 cells::unescape(&self.header.written[*column]),

@@ -45,7 +45,7 @@ pub fn plain_in(text: &[u8], cell: Cell) -> Option<u64> {
     }
 }
 
-/// The same for up to 8 digits, perhaps with `.0` after them, and with hardly a branch.
+/// A nearly branch-free [`plain`] for up to 8 digits, optionally followed by `.0`.
 #[inline(always)]
 pub fn short_in(text: &[u8], cell: Cell) -> Option<u32> {
     let (start, end) = (cell.start as usize, cell.end as usize);
@@ -108,7 +108,6 @@ impl Decimal {
         self.exponent > 0 && self.digits > 0
     }
 
-    /// Whether it has no fraction.
     pub fn is_whole(self) -> bool {
         self.exponent >= 0
             || 10_u128
@@ -116,14 +115,14 @@ impl Decimal {
                 .is_some_and(|unit| self.digits.is_multiple_of(unit))
     }
 
-    /// It times ten to the `power`, as near as a float comes.
+    /// The value times ten to the `power`, as the nearest float.
     pub fn to_float(self, power: i32) -> f64 {
         let exponent = self.exponent + power;
         let (digits, unit) = (self.digits as f64, 10_f64.powi(exponent.abs()));
         if exponent < 0 { digits / unit } else { digits * unit }
     }
 
-    /// It times ten to the `power`, to the nearest whole number.
+    /// The value times ten to the `power`, rounded to a whole number.
     pub fn scaled(self, power: i32) -> Option<u64> {
         let exponent = self.exponent + power;
         let unit = 10_u128.checked_pow(exponent.unsigned_abs())?;

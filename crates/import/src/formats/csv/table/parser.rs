@@ -1,4 +1,4 @@
-//! From a chunk of lines to rows, and to what is wrong with the lines that are none.
+//! Parses a chunk of lines into rows, and describes the lines that are not valid rows.
 
 use super::cells::{self, Cell, Lines};
 use super::row::{CsvRow, Digits};
@@ -14,7 +14,6 @@ pub struct Parser<'a> {
     most_rows: usize,
 }
 
-/// What a chunk held.
 pub struct Parsed<T> {
     pub rows: Vec<T>,
     pub lines: u64,
@@ -70,7 +69,7 @@ impl<'a> Parser<'a> {
         parsed
     }
 
-    /// Gives the end of the row, and whether it has the header's cells.
+    /// Returns the end of the row, and whether its cells match the header's.
     #[inline]
     fn split(&mut self, text: &[u8], at: usize, lines: &mut u64) -> (usize, bool) {
         self.cells.resize(self.header.written.len(), Cell::default());
@@ -142,13 +141,13 @@ impl<'a> Parser<'a> {
         true
     }
 
-    /// A name with a long number between separators is the remains of two rows.
+    /// Whether a name has a timestamp between separators, which makes it the remains of two rows.
     fn holds_times(&self, name: &[u8]) -> bool {
         let pieces = name.split(|byte| [self.header.separator, b'"', b'\n', b'\r'].contains(byte));
         pieces.skip(1).filter_map(number::plain).any(|number| number >= 1_000_000_000)
     }
 
-    /// A remark, or the header again where files were joined.
+    /// Whether the line is a comment, or a repeated header from concatenated files.
     fn is_no_row(&self, text: &[u8], at: usize) -> bool {
         let mut pairs = self.cells.iter().zip(&self.header.written);
         let is_header =
@@ -167,7 +166,7 @@ impl<'a> Parser<'a> {
             None if end == text.len() => "the file ends within a row".to_owned(),
             None => {
                 format!(
-                    "it has {} cells, and the header {}",
+                    "it has {} cells, but the header has {}",
                     self.cells.len(),
                     self.header.written.len()
                 )

@@ -7,7 +7,7 @@ use super::number::{self, Decimal};
 use super::texts::{Interner, TextId};
 use super::{Column, Header};
 
-/// A row as a layout reads it. A cell that is not what its column says spoils the whole row.
+/// A row as a layout reads it. One cell of the wrong type invalidates the whole row.
 pub struct CsvRow<'a, 'texts> {
     pub(super) text: &'a [u8],
     pub(super) cells: &'a [Cell],
@@ -21,9 +21,9 @@ pub struct CsvRow<'a, 'texts> {
 /// What a spreadsheet did to the numbers.
 #[derive(Default)]
 pub struct Digits {
-    /// How many were left without their last digits.
+    /// The number of values that lost their last digits.
     pub lost: u64,
-    /// The column and the cell of the first.
+    /// The column and text of the first such value.
     pub first_lost: Option<(usize, String)>,
     /// How many times have over 15 digits, and how many of those have only zeros after the 15th.
     pub long_times: u64,
@@ -51,7 +51,6 @@ impl<'a> CsvRow<'a, '_> {
         column.and_then(|column| self.cells.get(column)).map_or(&[], |cell| cell.of(self.text))
     }
 
-    /// The cell as text.
     pub fn str(&self, column: Column) -> Cow<'a, str> {
         cells::unescape(self.bytes(column))
     }
@@ -62,7 +61,7 @@ impl<'a> CsvRow<'a, '_> {
         self.interner.intern(self.bytes(column))
     }
 
-    /// The same, if the table has the column.
+    /// Like [`text`](Self::text), but `None` if the table lacks the column.
     #[inline(always)]
     pub fn optional_text(&mut self, column: Column) -> Option<TextId> {
         column.map(|_| self.text(column))
@@ -85,7 +84,7 @@ impl<'a> CsvRow<'a, '_> {
             self.digits.long_times += 1;
             self.digits.rounded_times += u64::from(unit == 0);
         }
-        // A time that cannot be is reported as one of 0 is.
+        // An out-of-range timestamp becomes 0, which the shared checks report.
         Some(value.try_into().unwrap_or(0))
     }
 
@@ -95,11 +94,11 @@ impl<'a> CsvRow<'a, '_> {
         let lost = self.digits.lost;
         match (self.time(start), self.time(end)) {
             (Some(first), Some(last)) if first > last && self.ends_the_file(end) => {
-                (None, self.refuse(end, "a whole time: the file ends within it"))
+                (None, self.refuse(end, "a complete timestamp: the file ends within it"))
             }
             (Some(first), Some(last)) => (Some(first), Some(last)),
             _ if start.is_none() || self.digits.lost > lost => (None, None),
-            // Empty cells in a table with times are reported as times of 0 are.
+            // Empty cells in a timestamp column become 0, which the shared checks report.
             _ => (Some(0), Some(0)),
         }
     }
@@ -109,19 +108,19 @@ impl<'a> CsvRow<'a, '_> {
         cell.is_some_and(|cell| cell.end as usize == self.text.len())
     }
 
-    /// A measurement times ten to the `power`. Any other text is none.
+    /// A measurement times ten to the `power`, or `None` if the cell is not a number.
     pub fn measurement(&self, column: Column, power: i32) -> Option<u64> {
         Decimal::parse(&self.str(column), self.header.decimal_mark)?.scaled(power)
     }
 
-    /// The value of a counter, or NaN. Other text than a number is reported, and spoils nothing.
+    /// The value of a counter, or NaN. Text that is not a number is reported, but the row is kept.
     #[inline(always)]
     pub fn value(&mut self, column: Column) -> f64 {
         let Some((column, mut cell)) = column.and_then(|at| Some((at, *self.cells.get(at)?)))
         else {
             return f64::NAN;
         };
-        // pandas writes whole numbers so.
+        // pandas writes whole numbers with `.0`.
         cell.end -= 2 * u32::from(cell.of(self.text).ends_with(b".0"));
         match number::plain_in(self.text, cell).and_then(|whole| i64::try_from(whole).ok()) {
             Some(whole) => whole as f64,
@@ -167,7 +166,7 @@ impl<'a> CsvRow<'a, '_> {
         value.filter(|value| value.is_finite()).unwrap_or(f64::NAN)
     }
 
-    /// Spoils the row, because this cell is not `expected`.
+    /// Marks the row as invalid, because this cell is not `expected`.
     pub fn refuse<T>(&mut self, column: Column, expected: &'static str) -> Option<T> {
         self.fault.get_or_insert((column?, expected));
         None

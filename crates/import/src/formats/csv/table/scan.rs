@@ -1,4 +1,4 @@
-//! The quick way to the cells of an ordinary row, 64 bytes at a time.
+//! The fast path for splitting an ordinary row into cells, 64 bytes at a time.
 
 use wide::{CmpEq, i8x16};
 

@@ -31,7 +31,7 @@ impl Texts {
     }
 }
 
-/// One thread's way to [`Texts`], which takes the lock only for what is new to it.
+/// One thread's cache of [`Texts`], which takes the lock only for new texts.
 pub struct Interner<'a> {
     shared: &'a Texts,
     ids: FxHashMap<Arc<[u8]>, TextId>,
@@ -61,7 +61,7 @@ impl<'a> Interner<'a> {
     }
 }
 
-/// What a reader has made of each text.
+/// Caches a reader's interpretation of each text.
 pub struct Meanings<T>(Vec<Option<T>>);
 
 impl<T> Default for Meanings<T> {
@@ -71,7 +71,7 @@ impl<T> Default for Meanings<T> {
 }
 
 impl<T: Copy> Meanings<T> {
-    /// `meaning` is asked once for each text.
+    /// `meaning` is called once for each text.
     pub fn of(&mut self, id: TextId, texts: &Texts, meaning: impl FnOnce(&str) -> T) -> T {
         let index = id.0 as usize;
         if index >= self.0.len() {
