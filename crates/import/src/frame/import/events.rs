@@ -225,9 +225,11 @@ impl Import<'_, '_> {
             let is_told_apart = described.pid.or(described.rank).is_some();
             covers(if is_told_apart { &original.of_process } else { &original.of_file })
         };
-        let repeats = self.earlier_files.iter().any(covers)
+        let is_in_this_run = self.earlier_files.iter().any(covers);
+        let repeats = is_in_this_run
             || self.originals.get(&process).is_some_and(|all| all.iter().any(is_in_original));
         self.file.repeats |= repeats;
+        self.file.repeats_other_run |= repeats && !is_in_this_run;
         !repeats
     }
 

@@ -25,6 +25,7 @@ pub(super) use traced::Tables;
 use super::checks::Checks;
 use super::collectives::CollectiveKernels;
 use super::given::{Given, Kind, Samples, Source};
+use super::input::without_packing;
 use super::lanes::Lanes;
 use super::launches::Launches;
 use super::resolver::{Origin, Resolver, Topology};
@@ -111,6 +112,8 @@ struct File {
     /// Whether its counters are needed: the run has none yet, or the file is another pass.
     may_count: bool,
     repeats: bool,
+    /// Whether it repeats events of another run, as a copied, renamed or merged file does.
+    repeats_other_run: bool,
     is_damaged: bool,
     has_traces: bool,
 }
@@ -394,10 +397,17 @@ impl<'a, 'sink> Import<'a, 'sink> {
             Holds::Transfers => has(Kind::Transfer),
             Holds::Everything | Holds::Work | Holds::HostEvents => false,
         };
-        if repeats {
+        if repeats && self.is_copy_of_earlier_file(path) {
             self.shared.repeats.insert(path.to_owned());
         }
         !repeats
+    }
+
+    /// Whether an earlier file of the run has the same name, apart from its compression. Other
+    /// repeats within a run are not reported, since the tool wrote those files together.
+    fn is_copy_of_earlier_file(&self, path: &Path) -> bool {
+        let plain = |path: &Path| without_packing(&path.to_string_lossy()).to_owned();
+        self.earlier_files.iter().any(|earlier| plain(&earlier.path) == plain(path))
     }
 
     /// Ends the current file. Returns whether it had any event.
@@ -405,8 +415,9 @@ impl<'a, 'sink> Import<'a, 'sink> {
         if self.file.role != Role::Events {
             return false;
         }
-        let File { given, parts, repeats, is_damaged, has_traces, .. } = mem::take(&mut self.file);
-        if repeats {
+        let File { given, parts, repeats, repeats_other_run, is_damaged, has_traces, .. } =
+            mem::take(&mut self.file);
+        if repeats_other_run || (repeats && self.is_copy_of_earlier_file(&given.path)) {
             self.shared.repeats.insert(given.path.clone());
         }
         let had_events = repeats || has_traces || !given.is_empty();

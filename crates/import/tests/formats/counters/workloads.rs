@@ -57,6 +57,27 @@ fn a_level_file_is_joined_by_key_and_keeps_its_own_pass() {
 }
 
 #[test]
+fn only_a_copied_table_is_reported_as_a_duplicate() {
+    let (joined, times) = (
+        wide(",SQ_WAVES", &JOINED),
+        wide("", &JOINED.map(|(number, kernel, duration, _)| (number, kernel, duration, ""))),
+    );
+    let mut files = vec![SYSINFO, ("pmc_perf.csv", &*joined), ("timestamps.csv", &*times)];
+    let profile = Profile::of_workload(&files);
+    assert_eq!(profile.kernels.len(), 3);
+    assert!(profile.catalog.findings.iter().all(|finding| finding.code != "counted_once"));
+
+    files.push(("backup/pmc_perf.csv", &*joined));
+    let profile = Profile::of_workload(&files);
+    let message = profile.message("counted_once");
+    assert_eq!(profile.kernels.len(), 3);
+    assert!(
+        message.contains("backup/pmc_perf.csv") && !message.contains("timestamps"),
+        "{message}"
+    );
+}
+
+#[test]
 fn a_dispatch_that_a_pass_lacks_is_a_finding_and_shifts_nothing() {
     let profile = with_level(&JOINED, &[(1, "b", 9, ",0,0,20"), (2, "a", 9, ",0,0,30")]);
     assert_eq!(profile.values("SQ_LEVEL_WAVES_ACCUM"), [-1.0, 20.0, 30.0]);
