@@ -1,4 +1,5 @@
-//! Readers of other tools' files and of the tracer's logs. Each format is one module that fills a `Builder`.
+//! Readers of other tools' files and of the tracer's logs. Each format is one module that fills a
+//! `Builder`.
 //!
 //! A damaged input yields what could be read, and a finding. Only one with nothing to read is an
 //! error.
@@ -76,7 +77,8 @@ impl Found {
     /// Reads the logs and the files of other tools. `machine` describes the GPUs of those that do
     /// not bring a topology of their own.
     ///
-    /// After each run, `on_run` gets its files, the catalog, and the index of its first window there.
+    /// After each run, `on_run` gets its files, the catalog, and the index of its first window
+    /// there.
     pub fn read(
         self,
         machine: Option<&Machine>,

@@ -1,4 +1,5 @@
-//! The `.nsys-rep` of Nsight Systems. Its format is closed, so an installed nsys exports it to SQLite.
+//! The `.nsys-rep` of Nsight Systems. Its format is closed, so an installed nsys exports it to
+//! SQLite.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};

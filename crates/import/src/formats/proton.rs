@@ -1,4 +1,5 @@
-//! The `.hatchet` file of Triton's Proton: a tree of scopes with sums for each kernel, and a table of GPUs.
+//! The `.hatchet` file of Triton's Proton: a tree of scopes with sums for each kernel, and a table
+//! of GPUs.
 
 use wavetap_profile::{Process, ProcessId, Total, TotalOf};
 use wavetap_topology::{Gpu, Vendor};

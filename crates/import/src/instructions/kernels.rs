@@ -1,4 +1,5 @@
-//! Which kernels ran in a thread trace. rocprofv3's `--att-consecutive-kernels` puts several in one.
+//! Which kernels ran in a thread trace. rocprofv3's `--att-consecutive-kernels` puts several in
+//! one.
 
 use std::collections::BTreeSet;
 

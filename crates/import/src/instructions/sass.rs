@@ -1,7 +1,7 @@
 //! From the cubins of a trace to the addresses, the text and the source of its instructions.
 //!
-//! Every section of a cubin starts at 0. So an address is the offset in the kernel's own section, as
-//! NVIDIA's tools print it, and any other section has its index in the upper 32 bits.
+//! Every section of a cubin starts at 0. So an address is the offset in the kernel's own section,
+//! as NVIDIA's tools print it, and any other section has its index in the upper 32 bits.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};

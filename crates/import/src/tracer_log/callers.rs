@@ -19,7 +19,8 @@ pub struct Callers {
 }
 
 impl Callers {
-    /// A graph's work belongs to the operator that was captured, or else to the one that launched it.
+    /// A graph's work belongs to the operator that was captured, or else to the one that launched
+    /// it.
     pub fn of(&self, work: &log::Work) -> Caller {
         let captured = work.node.and_then(|node| self.captured.get(&node.captured));
         let find = |call| self.recent.get(&call).or_else(|| self.older.get(&call));

@@ -1,5 +1,5 @@
-//! The operations of MPI, and the calls of NCCL and RCCL. Such a call is joined with its kernel, and
-//! either may be logged first.
+//! The operations of MPI, and the calls of NCCL and RCCL. Such a call is joined with its kernel,
+//! and either may be logged first.
 
 use std::collections::{BTreeMap, VecDeque};
 

@@ -144,7 +144,8 @@ impl Recording<'_, '_> {
             .filter(|work| fault.queue.is_none_or(|queue| work.lane.queue == Some(queue)))
             .filter(|work| work.submitted_ns.is_none_or(|submitted| submitted <= time(fault.time)))
             .collect();
-        // A queue runs in order, and so does a stream, so only its first unfinished kernel was running.
+        // A queue runs in order, and so does a stream, so only its first unfinished kernel was
+        // running.
         let mut lanes_seen = rustc_hash::FxHashSet::default();
         suspects.retain(|Unfinished { lane, .. }| {
             !fault.earlier_work_is_logged || lanes_seen.insert(lane.queue.ok_or(lane.stream))

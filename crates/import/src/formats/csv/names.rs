@@ -38,7 +38,8 @@ const ROCPROFV2_KINDS: [&str; 7] = [
 /// rocprof writes `NAME.KIND.csv` beside `NAME.csv`.
 const ROCPROF_KINDS: [&str; 5] = ["stats", "hip_stats", "hsa_stats", "copy_stats", "kfd_stats"];
 
-/// `nsys stats` writes `NAME_REPORT.csv`. These are how the names of reports begin, now and before 2023.
+/// `nsys stats` writes `NAME_REPORT.csv`. These are how the names of reports begin, now and before
+/// 2023.
 const NSYS_REPORTS: [&str; 9] = [
     "cuda_gpu_",
     "cuda_api_",

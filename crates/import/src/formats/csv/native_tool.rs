@@ -1,7 +1,8 @@
-//! The tables of rocprof-compute's own counting library, which writes some for each pass and process.
+//! The tables of rocprof-compute's own counting library, which writes some for each pass and
+//! process.
 //!
-//! Its counters are `PID_native_counter_collection.csv` in the folder of a pass, where a database has
-//! the kernels. Or they are `counters_PASS_PID.csv` in the workload's folder, beside
+//! Its counters are `PID_native_counter_collection.csv` in the folder of a pass, where a database
+//! has the kernels. Or they are `counters_PASS_PID.csv` in the workload's folder, beside
 //! `dispatch_PASS_PID.csv` and `kernel_symbols_PASS_PID.csv`.
 
 use std::collections::BTreeMap;

@@ -1,4 +1,5 @@
-//! The reports of `nsys stats --format csv`. Each header has its unit: `Duration (ns)`, `Bytes (MB)`.
+//! The reports of `nsys stats --format csv`. Each header has its unit: `Duration (ns)`,
+//! `Bytes (MB)`.
 
 use std::io::Read;
 

@@ -1,4 +1,5 @@
-//! The `.ncu-rep` file: a header, and blocks of protobuf messages that each have their length in front.
+//! The `.ncu-rep` file: a header, and blocks of protobuf messages that each have their length in
+//! front.
 //!
 //! A block's header adds to the names of the metrics. Its payload has cubins, and then results.
 

@@ -1,4 +1,5 @@
-//! The Perfetto traces of rocprofv3, rocprof-sys, Omnitrace, rocprofv2, PyTorch and `wavetap export`.
+//! The Perfetto traces of rocprofv3, rocprof-sys, Omnitrace, rocprofv2, PyTorch and
+//! `wavetap export`.
 
 mod arguments;
 mod category;

@@ -1,4 +1,5 @@
-//! PyTorch's own Perfetto traces. Operators and calls are slices, and GPU work is render stage events.
+//! PyTorch's own Perfetto traces. Operators and calls are slices, and GPU work is render stage
+//! events.
 //!
 //! They come in no useful order, so all are held until the file ends.
 

@@ -1,5 +1,5 @@
-//! The database of `rocprof-compute analyze --output-format db`. It has the dispatches of one or more
-//! workloads, and in place of counters each kernel's mean of each metric.
+//! The database of `rocprof-compute analyze --output-format db`. It has the dispatches of one or
+//! more workloads, and in place of counters each kernel's mean of each metric.
 
 use rustc_hash::FxHashMap;
 use wavetap_counters::expr::{Expr, Operator};

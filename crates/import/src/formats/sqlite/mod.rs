@@ -1,4 +1,5 @@
-//! The SQLite databases of rocprof, rocprofv3 and rocprof-sys (rocpd), rpd, rocprof-compute and Nsight Systems.
+//! The SQLite databases of rocprof, rocprofv3 and rocprof-sys (rocpd), rpd, rocprof-compute and
+//! Nsight Systems.
 
 mod cell;
 mod compute_analysis;

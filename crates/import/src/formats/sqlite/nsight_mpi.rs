@@ -1,4 +1,5 @@
-//! The tables of MPI in an export of Nsight Systems. A call has a row for each of its operations or requests.
+//! The tables of MPI in an export of Nsight Systems. A call has a row for each of its operations or
+//! requests.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -60,7 +61,8 @@ pub fn read(
             columns,
             |[start, end, thread, name, handle, request, tag, peer, root, sent, received]| {
                 let (start_ns, end_ns): (i64, i64) = (start.number()?, end.number()?);
-                // `MPI_Finalize` can outlast the collection, and then has no length and another clock's time.
+                // `MPI_Finalize` can outlast the collection, and then has no length and another
+                // clock's time.
                 if table == OTHERS && end_ns <= start_ns {
                     return Some(());
                 }

@@ -70,8 +70,8 @@ impl Chains {
     }
 }
 
-/// Adds the samples of running threads, and the calls into the system that have a chain because they
-/// took long. `thread_of` gives `None` for a process that is not in the profile.
+/// Adds the samples of running threads, and the calls into the system that have a chain because
+/// they took long. `thread_of` gives `None` for a process that is not in the profile.
 pub fn read_samples(
     database: &Database<'_>,
     thread_of: impl Fn(Cell<'_>) -> Option<(ProcessId, u32)>,

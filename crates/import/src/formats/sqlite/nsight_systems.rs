@@ -87,7 +87,8 @@ fn read(database: &Database<'_>, import: &mut Import<'_, '_>) {
     }
 }
 
-/// The stream and the event of each call that waits or records an event, by process and correlation id.
+/// The stream and the event of each call that waits or records an event, by process and correlation
+/// id.
 type Waits = FxHashMap<(Option<u32>, Option<i64>), [Option<u32>; 2]>;
 
 fn read_waits(database: &Database<'_>) -> Waits {

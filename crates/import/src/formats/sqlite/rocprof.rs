@@ -302,7 +302,8 @@ impl Reader<'_, '_, '_> {
 }
 
 impl Arguments {
-    /// From `( dst(0x7f00) sizeBytes(128) kind(1))`. Structures, such as `dim3`, are left empty there.
+    /// From `( dst(0x7f00) sizeBytes(128) kind(1))`. Structures, such as `dim3`, are left empty
+    /// there.
     fn parse(text: &str) -> Self {
         let (mut arguments, mut blocks) = (Self::default(), [None::<u64>; 3]);
         for (name, value) in text.split(' ').filter_map(|word| word.split_once('(')) {

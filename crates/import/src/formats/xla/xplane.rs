@@ -1,4 +1,5 @@
-//! `HOST.xplane.pb`: planes of lines of events. Names and numbers are those of TSL's `xplane.proto`.
+//! `HOST.xplane.pb`: planes of lines of events. Names and numbers are those of TSL's
+//! `xplane.proto`.
 
 use std::collections::HashMap;
 use std::io::Read;

@@ -67,7 +67,8 @@ impl FirstRun {
                     let kernel = logged.kernel.as_ref()?;
                     let (place, symbol) =
                         (*defined.places.get(&logged.device)?, defined.names.get(&kernel.name)?);
-                    // CUPTI cannot measure the kernels of a graph, and never shows them to the tracer.
+                    // CUPTI cannot measure the kernels of a graph, and never shows them to the
+                    // tracer.
                     (!logged.graph || !recording.devices.is_nvidia(logged.device)).then_some(())?;
                     let (gpu, name) =
                         (recording.devices.gpu(logged.device)?, recording.name(kernel.name)?);
@@ -100,7 +101,8 @@ impl FirstRun {
             }
             Some(())
         };
-        // CUPTI has a buffer for each thread, and a pass counts kernels in the order of their calls.
+        // CUPTI has a buffer for each thread, and a pass counts kernels in the order of their
+        // calls.
         let (mut held, mut calls) = (Vec::new(), FxHashMap::default());
         let _ = read_log(path, |record, _| {
             let call = match &record {

@@ -131,7 +131,8 @@ impl Recording<'_, '_> {
         }
     }
 
-    /// Adds the events that were held back, and gives the counts for [`add_tallies`](Self::add_tallies).
+    /// Adds the events that were held back, and gives the counts for
+    /// [`add_tallies`](Self::add_tallies).
     fn finish_slice(mut self) -> Converted {
         self.close_copies_older_than(i64::MAX);
         self.release_collectives();

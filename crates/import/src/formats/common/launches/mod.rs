@@ -1,4 +1,5 @@
-//! Ties the GPU work in a trace of PyTorch to the call that asked for it, which may hold its size and says what it means.
+//! Ties the GPU work in a trace of PyTorch to the call that asked for it, which may hold its size
+//! and says what it means.
 
 mod callers;
 mod waits;

@@ -1,6 +1,7 @@
 //! The streams and events of the calls that wait, from the events of the category `cuda_sync`.
 //!
-//! Only a wait says which stream an event was recorded on, so such calls are held until the file ends.
+//! Only a wait says which stream an event was recorded on, so such calls are held until the file
+//! ends.
 
 use rustc_hash::FxHashMap;
 use wavetap_profile::{Call, ProcessId};

@@ -86,8 +86,8 @@ impl<R: Read + Send> Chunks<R> {
         }
     }
 
-    /// The end of the last line that looks like the end of a row, so that a name with line breaks in
-    /// it is not cut. Failing that, the end of the last line.
+    /// The end of the last line that looks like the end of a row, so that a name with line breaks
+    /// in it is not cut. Failing that, the end of the last line.
     fn end_of_rows(&self, text: &[u8]) -> Option<usize> {
         let break_before = |at: usize| memrchr2(b'\n', b'\r', &text[..at]);
         // A final `\r` may be half of a `\r\n`.
