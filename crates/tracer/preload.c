@@ -1,8 +1,8 @@
 // The library that is preloaded into every recorded process.
 //
-// Whatever a preloaded library exports, the program finds too, and so does every library of the
-// program's that has a function of the same name. So this one only has what the C library has
-// anyway, and loads the tracer, the file beside it, outside the global scope.
+// A preloaded library's exports are visible to the program, and interpose on functions of the same
+// name in the program's libraries. So this library exports only names that the C library has
+// anyway. It loads the tracer, the file beside it, outside the global scope.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -38,21 +38,22 @@ __attribute__((constructor)) static void load_tracer(void) {
     wrapped_function = (const void *(*)(const void *, const char **))dlsym(tracer, "wavetap_wrapped_function");
     library_loaded = (void (*)(void))dlsym(tracer, "wavetap_library_loaded");
   }
-  // The program must not take an error of ours for its own.
+  // The program must not mistake our errors for its own.
   dlerror();
   errno = earlier_errno;
 }
 
-// The start-up code of every shared library calls `__gmon_start__`, if anyone defines it. The library
-// and those that came with it are then bound, and its constructors have yet to run. The symbol has
-// a version that is not the default, so that start-up code binds to it and `dlsym` does not find it.
+// The start-up code of every shared library calls `__gmon_start__`, if it is defined. At that point
+// the library and its dependencies are relocated, and its constructors have not run yet. The symbol
+// has a non-default version, so that start-up code binds to it and `dlsym` does not find it.
 __asm__(".symver on_library_start, __gmon_start__@WAVETAP");
 void on_library_start(void) {
   load_tracer();
   if (library_loaded) library_loaded();
 }
 
-// A program that asks where a wrapped function is, to find its ROCm, must not be sent to the tracer.
+// A program may call `dladdr` on a wrapped function to locate its ROCm. It must get the original
+// library, not the tracer.
 int dladdr(const void *address, Dl_info *info) {
   const char *name;
   const void *original = wrapped_function ? wrapped_function(address, &name) : NULL;
@@ -61,7 +62,7 @@ int dladdr(const void *address, Dl_info *info) {
   return is_found;
 }
 
-// It runs no exit handlers, and it is how the workers of Python's `multiprocessing` end.
+// `_exit` runs no exit handlers, and the workers of Python's `multiprocessing` end with it.
 void _exit(int status) {
   if (exiting) exiting();
   for (;;) syscall(SYS_exit_group, status);

@@ -17,7 +17,7 @@ pub enum Role {
     Transfer,
     BeginCapture,
     EndCapture,
-    /// The program asks that recording be resumed, or paused.
+    /// The program asks to resume or pause recording.
     Resume,
     Pause,
     Wait,
@@ -55,7 +55,7 @@ impl Role {
         self.launches() || self == Self::Transfer
     }
 
-    /// Does what a call of this role asks of a profiler, as it is entered.
+    /// Resumes or pauses recording if this role asks for it. Called on entry to the call.
     pub fn obey(self, session: &Session) {
         if matches!(self, Self::Resume | Self::Pause) {
             session.set_recording(self == Self::Resume);
@@ -82,7 +82,8 @@ impl Captures {
     }
 }
 
-/// A recorded or captured call that may give a GPU work has been entered. [`end_submitting`] must follow.
+/// Called on entry to a recorded or captured call that may submit GPU work. [`end_submitting`] must
+/// follow.
 #[inline]
 pub fn begin_submitting(session: &'static Session, correlation: u64, time: u64, is_captured: bool) {
     session.submitting.fetch_add(1, Relaxed);

@@ -13,7 +13,7 @@ use crate::{Settings, amd, nvidia, system};
 
 static SETTINGS: OnceLock<Option<Settings>> = OnceLock::new();
 static SESSION: AtomicPtr<Session> = AtomicPtr::new(ptr::null_mut());
-/// A lock that a forked child can release, as it cannot a mutex.
+/// A spin lock, because a forked child can release it, unlike a mutex.
 static STARTING: AtomicBool = AtomicBool::new(false);
 /// Whether `wait_for_gpus` is among the exit handlers that have yet to run.
 static WILL_WAIT: AtomicBool = AtomicBool::new(false);
@@ -22,8 +22,8 @@ static IS_FORKED: AtomicBool = AtomicBool::new(false);
 
 /// Runs when the library is loaded, before the program can change its environment.
 pub extern "C" fn loaded() {
-    // Before glibc 2.39, all thread-local variables of this thread's libraries are slow until it has
-    // used those of the library that was loaded last.
+    // Before glibc 2.39, every access to a library's thread-local variables is slow until the
+    // thread has used a thread-local variable of the most recently loaded library.
     system::thread_id();
     settings();
     crate::exports::libraries::find();
@@ -75,7 +75,8 @@ extern "C" fn forked() {
 }
 
 /// Makes `exit` wait for the GPUs. Called for each launch, because exit handlers and destructors
-/// launch too, after the wait has run. By then other threads no longer hold the process up.
+/// can launch after the wait has run. From then on, only the exiting thread's launches renew the
+/// wait.
 pub fn expect_work_at_exit() {
     let may_ask = || [0, system::thread_id()].contains(&EXITING_THREAD.load(Relaxed));
     if !WILL_WAIT.load(Relaxed) && may_ask() && !WILL_WAIT.swap(true, AcqRel) {
@@ -100,7 +101,7 @@ extern "C" fn wait_for_gpus() {
 
 /// The last exit handler to run.
 extern "C" fn exited() {
-    // In a forked child, the loader's list of libraries may be locked by a thread that is not there.
+    // In a forked child, the loader's lock may be held by a thread that no longer exists.
     if !IS_FORKED.load(Relaxed) {
         // A panic must not reach the C library. There is no session to report it to.
         let _ = std::panic::catch_unwind(nvidia::report_if_bypassed);
@@ -111,7 +112,8 @@ extern "C" fn exited() {
     }
 }
 
-/// `_exit` runs no handlers, and it is how the workers of Python's `multiprocessing` end.
+/// Called from `_exit`, which runs no exit handlers. The workers of Python's `multiprocessing` end
+/// this way.
 pub extern "C" fn exiting_at_once() {
     // The writer would wait for this thread, and this thread for the writer.
     if crate::session::is_in_tracer() {

@@ -31,7 +31,7 @@ pub fn forget_thread_id() {
     THREAD_ID.set(0);
 }
 
-/// The same without a thread-local variable.
+/// Like [`thread_id`], without using a thread-local variable.
 pub fn thread_id_from_kernel() -> u32 {
     // SAFETY: gettid takes no arguments and cannot fail.
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
@@ -51,8 +51,8 @@ pub fn stack_bounds() -> std::ops::Range<u64> {
     start.addr() as u64..(start.addr() + size) as u64
 }
 
-/// A flag of each thread that a signal handler can read. It cannot read our thread-local
-/// variables: a thread's first use of those allocates.
+/// A per-thread flag that a signal handler can read. A handler cannot read our thread-local
+/// variables, since a thread's first use of them allocates.
 pub struct ThreadMark(OnceLock<Option<libc::pthread_key_t>>);
 
 impl ThreadMark {
@@ -81,11 +81,11 @@ impl ThreadMark {
     }
 }
 
-/// Starts a thread that takes no signals: those are the program's. That includes the `SIGXFSZ`
-/// of a write past a file size limit, which then merely fails.
+/// Starts a thread with all signals blocked, since signals belong to the program. That includes the
+/// `SIGXFSZ` of a write past a file size limit, so such a write merely fails.
 ///
-/// Not one of `std`'s, which wait for the loader's lock as they start: a library that starts a GPU
-/// runtime in its constructor holds that lock, and we wait for this thread.
+/// This does not use `std::thread`, whose threads take the loader's lock as they start. A library
+/// that starts a GPU runtime in its constructor holds that lock while we wait for this thread.
 pub fn spawn<Body: FnOnce() + Send + 'static>(body: Body) -> std::io::Result<()> {
     extern "C" fn run<Body: FnOnce()>(body: *mut c_void) -> *mut c_void {
         // SAFETY: the box below, which is this thread's alone.
@@ -112,7 +112,7 @@ pub fn spawn<Body: FnOnce() + Send + 'static>(body: Body) -> std::io::Result<()>
     if error == 0 { Ok(()) } else { Err(std::io::Error::from_raw_os_error(error)) }
 }
 
-/// Lets other threads end the sleep of one of ours. Safe to ring in a signal handler.
+/// Wakes one of our sleeping threads. Safe to ring in a signal handler.
 #[derive(Default)]
 pub struct Bell(OnceLock<Thread>);
 

@@ -9,7 +9,7 @@ use crate::log::{self, Device, Memory};
 use crate::session::Session;
 use crate::system::text_in;
 
-/// Who has allocated memory of the host.
+/// Who allocated a range of host memory: the program or the runtime.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum HostMemory {
     Programs,
@@ -63,12 +63,13 @@ impl Runtime {
         self.gpu(handle).map_or(Memory::Host, |agent| Memory::Device(agent.device.id))
     }
 
-    /// Whose memory an address is in.
+    /// Where an address is: in host memory or in a GPU's memory.
     pub(super) fn memory_at(&self, address: usize) -> (Memory, HostMemory) {
         // `hsa_amd_pointer_type_t`: memory that the runtime does not know, or has only pinned.
         const UNKNOWN: u32 = 0;
         const LOCKED: u32 = 2;
-        /// Before ROCm 7.2 this is also mapped memory of any GPU, with the CPU for its owner.
+        /// Before ROCm 7.2 this type also covers mapped memory of any GPU, with the CPU reported as
+        /// owner.
         const RESERVED: u32 = 5;
         let mut info = PointerInfo { size: size_of::<PointerInfo>() as u32, ..Default::default() };
         match ((self.hsa.pointer_info)(address, &mut info, 0, 0, 0), info.kind) {

@@ -1,4 +1,4 @@
-//! The memory that the process takes from the pools of its GPUs, for HIP or by itself.
+//! Tracks the memory that the process allocates from GPU memory pools, through HIP or directly.
 
 use super::hsa::{self, SUCCESS, Status};
 use super::runtime;

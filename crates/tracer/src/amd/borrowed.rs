@@ -1,7 +1,7 @@
-//! Timing work by the completion signal that the program gave it.
+//! Times work by borrowing the completion signal that the program gave it.
 //!
-//! The hardware writes its times into that signal. We only have to read them before the program
-//! uses the signal again, so the work runs and completes exactly as it would without us.
+//! The hardware writes the start and end times into that signal. We only have to read them before
+//! the program reuses the signal, so the work runs and completes exactly as it would untraced.
 
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
@@ -24,23 +24,23 @@ pub struct Borrowed {
 
 #[derive(Default)]
 struct State {
-    /// The signals that the runtime has made, and so will tell us of before they are freed.
+    /// The signals that the runtime created. Only for these do we see the call that destroys them.
     live: FxHashSet<Signal>,
     loans: FxHashMap<Signal, Loan>,
 }
 
 struct Loan {
     timed: Timed,
-    /// Other work has been given the signal too, and will write its own times there.
+    /// Other work uses the same signal, and will overwrite the times.
     is_spoiled: bool,
 }
 
 /// What [`Runtime::borrow`] found.
 pub enum Offer {
     Borrowed,
-    /// It counts down several pieces of work, and has room for the times of one.
+    /// The signal is shared by several pieces of work, but holds the times of only one.
     Shared,
-    /// The program has laid it out by itself.
+    /// The program built the signal itself, without the runtime.
     Foreign,
 }
 
@@ -61,7 +61,7 @@ impl Borrowed {
         result
     }
 
-    /// The work was refused, and will not run.
+    /// Cancels the loan for work that the runtime refused.
     pub fn give_back(&self, signal: Signal, work: u64) {
         self.with(|state| {
             state.loans.retain(|own, loan| (*own, loan.timed.work) != (signal, work))
@@ -87,7 +87,7 @@ impl Runtime {
         })
     }
 
-    /// The program gives the signal to work that we do not time by it.
+    /// Called when the program uses the signal for work that we do not time with it.
     pub(super) fn signal_is_used_untimed(&self, signal: Signal) {
         if signal == Signal(0) {
             return;
@@ -102,7 +102,7 @@ impl Runtime {
         }
     }
 
-    /// The program is about to store a value, as it does to use the signal again.
+    /// Called before the program stores a value in the signal, as it does to reuse it.
     #[inline]
     pub(super) fn signal_is_set(&self, signal: Signal) {
         if !self.session.is_abandoned() {
@@ -113,8 +113,9 @@ impl Runtime {
         }
     }
 
-    /// Ends the signal's loan if its work is over. The program may have counted it up again by
-    /// now, so recent times show that too.
+    /// Ends the signal's loan if its work has finished, and returns whether the signal is free. The
+    /// program may have incremented the signal again by now, so a recent end time also counts as
+    /// finished.
     fn is_free(&self, state: &mut State, signal: Signal) -> bool {
         let Some(loan) = state.loans.get(&signal) else { return true };
         let has_times = || {
@@ -144,7 +145,7 @@ impl Runtime {
     }
 }
 
-/// For a signal that is on loan.
+/// `signal` must be on loan.
 fn is_complete(signal: Signal) -> bool {
     // SAFETY: a loan ends before its signal is destroyed.
     unsafe { signal.value() }.load(Acquire) < 1

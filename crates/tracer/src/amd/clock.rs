@@ -3,7 +3,7 @@
 use super::hsa::Functions;
 use crate::system::now;
 
-/// From the runtime's system ticks to [`now`].
+/// Converts the runtime's system ticks to the clock of [`now`].
 pub struct Clock {
     ticks_per_second: u64,
     offset: i64,

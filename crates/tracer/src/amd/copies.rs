@@ -1,4 +1,4 @@
-//! Copies that go to a DMA engine, and so through no queue of the program's.
+//! Copies that run on a DMA engine, and so bypass the program's queues.
 
 use super::hsa::{self, AgentHandle, CopyOperation, SUCCESS, Signal, Status};
 use super::origin::Origin;
@@ -29,12 +29,12 @@ struct Request {
 /// A recorded copy that is about to be submitted.
 struct Prepared {
     work: u64,
-    /// The signal that it is to complete.
+    /// The completion signal to submit the copy with.
     signal: Signal,
 }
 
 impl Request {
-    /// Calls `submit` with the signal that the copy is to complete.
+    /// Records the copy, and calls `submit` with the completion signal to use.
     fn record(self, submit: impl FnOnce(Signal) -> Status) -> Status {
         let prepared = self.prepare();
         let status = submit(prepared.as_ref().map_or(self.completion, |it| it.signal));
@@ -59,7 +59,8 @@ impl Request {
     }
 
     fn describe(&self, runtime: &'static Runtime) -> Option<(Work, Timed)> {
-        // A copy of nothing never completes its signal, and one without a signal is refused.
+        // An empty copy never completes its signal, and the runtime refuses a copy without a
+        // signal.
         (self.bytes != 0 && self.completion != Signal::default()).then_some(())?;
         let agent = self.agents.iter().find_map(|agent| runtime.gpu(*agent))?;
         let origin = Origin::of_work_on(runtime.session, agent.device.id)?;
@@ -78,7 +79,8 @@ impl Request {
         Some((work, timed))
     }
 
-    /// An operation of a batch as one copy, from its first source to its first destination.
+    /// Describes an operation of a batch as one copy, from its first source to its first
+    /// destination.
     ///
     /// # Safety
     /// Its lists have as many entries as it says.
@@ -216,7 +218,8 @@ unsafe extern "C" fn copy_batch(
     // SAFETY: the program's arguments. The version of an operation gives its size and layout.
     unsafe {
         let report = || {
-            let message = "It made batched copies of a kind that this wavetap does not know. Those are missing.";
+            let message = "Some batched copies are not recorded, because this wavetap does not \
+                           know their kind.";
             runtime.session.guard(|| runtime.session.notice("copies_not_recorded", message));
         };
         let is_known = |index| (*operations.add(index)).version == CopyOperation::VERSION;

@@ -1,5 +1,5 @@
-//! GPU faults. The runtime usually aborts the process right after it has told us, so each is
-//! written out before we return.
+//! GPU faults. The runtime usually aborts the process right after reporting one, so each fault is
+//! written to the log before our handler returns.
 
 use std::ffi::c_void;
 
@@ -53,7 +53,8 @@ pub struct ErrorHandler {
 }
 
 impl ErrorHandler {
-    /// What to give the runtime in its place. Where the program has none, the runtime's must stay.
+    /// The callback and data to give the runtime instead of the program's. If the program has no
+    /// handler, the runtime's default must stay in place.
     pub fn callback(&'static self) -> (QueueErrorCallback, *mut c_void) {
         (self.on_error.map(|_| queue_failed as _), std::ptr::from_ref(self).cast_mut().cast())
     }

@@ -1,5 +1,5 @@
-//! The calls into the HSA runtime: those of a program without HIP, and on request those of any.
-//! There are many for each HIP call.
+//! Traces calls into the HSA runtime: always in a program without HIP, and otherwise only on
+//! request, since each HIP call makes many of them.
 
 use super::table::Table;
 use super::{hip, origin};
@@ -14,18 +14,21 @@ use std::cell::Cell;
 const POLLED: [&str; 2] = ["hsa_signal_load_", "hsa_queue_load_"];
 
 thread_local! {
-    /// While the thread is in a recorded call: its correlation id, once it has given a GPU work.
+    /// `Some` while the thread is in a recorded call. The inner value is the call's correlation id,
+    /// assigned when the call first submits GPU work.
     static CURRENT: Cell<Option<Option<u64>>> = const { Cell::new(None) };
 }
 
-/// The correlation id of the call that the thread is in. A kernel's call rings the doorbell.
+/// The correlation id of the HSA call that the thread is in. For a kernel, that is the call that
+/// rings the doorbell.
 pub fn giving_work() -> Option<u64> {
     let correlation = CURRENT.get()?.unwrap_or_else(origin::new_correlation);
     CURRENT.set(Some(Some(correlation)));
     Some(correlation)
 }
 
-/// Wraps what is in the table now, so it comes after the other hooks.
+/// Wraps the functions that are in the table now, so it must run after the other hooks are
+/// installed.
 pub fn install(table: &Table, session: &'static Session) {
     if hip::is_present() && !session.wants_hsa_calls() {
         return;

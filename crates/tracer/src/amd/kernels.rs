@@ -114,7 +114,8 @@ fn registers(descriptor: Descriptor, arch: &str) -> Registers {
     let scalar = Some(((descriptor.rsrc1 >> 6 & 0xf) / 2 + 1) * 16);
     let is_wave32 = descriptor.properties & 1 << 10 != 0;
     match arch.strip_prefix("gfx").unwrap_or_default() {
-        // One file holds both kinds, and ACCUM_OFFSET says where the accumulation registers start.
+        // Both kinds share one register file, and ACCUM_OFFSET says where the accumulation
+        // registers start.
         "90a" | "940" | "941" | "942" | "950" => {
             let vector = ((descriptor.rsrc3 & 0x3f) + 1) * 4;
             let accumulation = (vector_blocks * 8).checked_sub(vector);

@@ -40,7 +40,7 @@ use table::{Slot, Table};
 /// The HSA runtime from one `hsa_init` to its `hsa_shut_down`.
 pub(crate) struct Runtime {
     session: &'static Session,
-    /// The functions that were in the table before ours.
+    /// The runtime's functions, as they were before we replaced them.
     hsa: hsa::Functions,
     clock: clock::Clock,
     agents: Vec<agents::Agent>,
@@ -52,7 +52,7 @@ pub(crate) struct Runtime {
     queues: queue::Registry,
     borrowed: borrowed::Borrowed,
     mistimed: queue::other_tools::Mistimed,
-    /// The calls of `hsa_init` that no `hsa_shut_down` has answered.
+    /// The number of `hsa_init` calls without a matching `hsa_shut_down`.
     users: AtomicI32,
     /// Cleared when the runtime shuts down.
     is_open: AtomicBool,
@@ -96,7 +96,7 @@ pub unsafe fn attach(table: *const c_void) -> bool {
     outcome == Some(Ok(()))
 }
 
-/// The runtime has begun to shut down. From ROCm 7 on it no longer answers by then.
+/// Called when the runtime begins to shut down. From ROCm 7 on, it can no longer be called by then.
 pub fn detach() {
     let Some(runtime) = attached().filter(|runtime| !runtime.session.is_abandoned()) else {
         return;
@@ -165,8 +165,8 @@ impl Runtime {
         table.replace(Slot::ShutDown, shut_down as hsa::Init);
         if table.unknown_functions() > 0 {
             let message = format!(
-                "This wavetap does not know {} of its HSA runtime's functions. If it copies \
-                 with one of those, as with hsa_amd_memory_async_batch_copy_rect, the copy is missing.",
+                "This wavetap does not know {} of the HSA runtime's functions. Copies made with \
+                 them, such as hsa_amd_memory_async_batch_copy_rect, are not recorded.",
                 table.unknown_functions()
             );
             session.notice("newer_runtime", message);
@@ -184,8 +184,8 @@ impl Runtime {
         session.add_source(runtime);
     }
 
-    /// Waits for the work in flight while the runtime still gives times, and frees our signals:
-    /// it counts those that are left at its shutdown, and warns the user.
+    /// Waits for the work in flight while the runtime can still report times. Then frees our
+    /// signals, since the runtime warns the user about signals that are left at shutdown.
     fn drain(&self) {
         let deadline = now() + self.session.exit_patience();
         self.collect();
@@ -225,7 +225,7 @@ impl Source for Runtime {
 
     fn is_busy(&self, time: u64) -> bool {
         let is_busy = |agent: &agents::Agent| {
-            // The queues come first, since work moves from them to the others.
+            // Check the queues first, since work moves from them to the other trackers.
             let mut is_busy = false;
             self.queues.each(|queue| is_busy |= ptr::eq(queue.agent, agent) && queue.is_busy(time));
             is_busy

@@ -13,7 +13,7 @@ use crate::session::Session;
 
 #[derive(Clone, Default)]
 pub struct Origin {
-    /// Decided once for a call and its work, so that a window holds both or neither.
+    /// Decided once for a call and its work, so that a recording window holds both or neither.
     pub is_recorded: bool,
     pub time: u64,
     pub correlation: Option<u64>,
@@ -34,7 +34,7 @@ pub struct AskedCopy {
 /// A HIP call that is under way.
 pub struct Current {
     pub origin: Origin,
-    /// The device that it last submitted anything to.
+    /// The device that the call last submitted work to.
     pub submitted_to: Cell<Option<u32>>,
 }
 
@@ -61,7 +61,8 @@ pub fn is_all_unrecorded(session: &Session) -> bool {
     session.is_paused() && session.submitting.load(Relaxed) == 0
 }
 
-/// HIP calls its own functions, which are not the program's calls.
+/// Whether the thread is inside a HIP call. HIP calls its own functions, and those calls are not
+/// recorded.
 #[inline]
 pub fn is_in_call() -> bool {
     !matches!(PLACE.get(), CallState::OutsideCalls)
@@ -106,12 +107,13 @@ impl Origin {
         }
     }
 
-    /// A record of work from here, with neither a kernel nor a transfer yet.
+    /// A work record with this origin, and no kernel or transfer yet.
     pub fn work(&self, session: &Session, device: u32, queue: Option<u32>) -> Work {
         Work {
             id: session.new_id(),
             device,
-            // A graph's branches run side by side on streams of HIP's own, so its lanes are queues.
+            // A graph's branches run concurrently on HIP's internal streams, so its work is shown
+            // by queue, not by stream.
             stream: self.stream.filter(|_| !self.is_graph),
             queue,
             correlation: self.correlation.or_else(super::hsa_calls::giving_work),

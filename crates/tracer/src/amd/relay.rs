@@ -1,7 +1,8 @@
-//! Passes a completion on from our signal to the program's. This is for work that shares its signal
-//! with other work, which HIP's never does.
+//! Forwards a completion from our signal to the program's. This is needed for work that shares its
+//! completion signal with other work, which HIP's work never does.
 //!
-//! A thread of its own does that, whatever has become of the recording, and never touches the disk.
+//! A dedicated thread does the forwarding. It keeps running even if recording fails, and never
+//! touches the disk.
 
 use std::sync::{Mutex, OnceLock};
 use std::thread;
@@ -35,7 +36,8 @@ struct InFlight {
 }
 
 impl Relay {
-    /// Gives the signal to submit the work with, unless signals or threads have run out.
+    /// Returns the signal to submit the work with, or `None` if no signal or thread could be
+    /// created.
     pub fn watch(&self, runtime: &'static Runtime, timed: Timed, theirs: Signal) -> Option<Signal> {
         self.has_thread
             .get_or_init(|| system::spawn(|| runtime.relay.run(runtime)).is_ok())
@@ -57,7 +59,8 @@ impl Relay {
             .extend(in_flight.extract_if(.., |it| it.ours.handle() == signal).map(|it| it.ours));
     }
 
-    /// The program is destroying a signal. It may have learnt by later work that this has ended.
+    /// The program is destroying a signal. It may know from later work that the signal's work has
+    /// finished, before we have forwarded the completion.
     pub fn forget(&self, runtime: &Runtime, theirs: Signal) {
         if self.has_thread.get().is_some() {
             self.pass_on_completed(runtime);

@@ -1,10 +1,10 @@
-//! Timing work by its completion signal, into which the hardware writes its start and end.
+//! Times work by its completion signal, into which the hardware writes the start and end times.
 //!
-//! Work that has no signal gets one of ours. Otherwise the program's is [borrowed](super::borrowed),
-//! or if that is shared, [relayed](super::relay).
+//! Work without a signal gets one of ours. Otherwise the program's signal is
+//! [borrowed](super::borrowed), or, if it is shared, [relayed](super::relay).
 //!
-//! Ours raise no interrupt and are polled. Nothing here may depend on the runtime's thread for
-//! signal handlers: HIP's own handlers block it while they wait for the program's signals.
+//! Our signals raise no interrupt and are polled. Nothing here may depend on the runtime's signal
+//! handler thread: HIP's own handlers block it while they wait for the program's signals.
 
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -32,7 +32,7 @@ pub enum Engine {
 }
 
 impl Timed {
-    /// Whether it was launched on that GPU by that time.
+    /// Whether the work was launched on `agent` at or before `time`.
     pub fn is_on_by(&self, agent: &Agent, time: u64) -> bool {
         std::ptr::eq(self.agent, agent) && self.launched <= time
     }
@@ -87,7 +87,8 @@ impl Runtime {
         spare.into_iter().for_each(|signal| _ = unsafe { (self.hsa.signal_destroy)(signal.0) });
     }
 
-    /// Sees to the times of work that has the signal `theirs`, and gives the one to submit it with.
+    /// Arranges to time work whose completion signal is `theirs`, and returns the signal to submit
+    /// it with.
     pub(super) fn time_with_signal_of_program(
         &'static self,
         timed: Timed,

@@ -1,5 +1,6 @@
-//! The program's signals that one of ours has stood in for. The times went into ours, so the
-//! program's own timing, as in `hipEventElapsedTime`, is answered from here.
+//! The program's completion signals that we replaced with our own. The hardware wrote the times
+//! into ours, so the program's timing queries, such as `hipEventElapsedTime`, are answered from
+//! here.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -12,11 +13,11 @@ use super::table::{Slot, Table};
 use super::{Runtime, runtime};
 use crate::system::lock;
 
-/// By the program's signal, for its last use, until it is used otherwise or destroyed.
+/// The times of the last use of each replaced signal, kept until the program reuses or destroys it.
 #[derive(Default)]
 pub struct StandIns {
     all: Mutex<HashMap<Signal, Times>>,
-    /// Most programs never have one.
+    /// Skips the lock in most programs, where no signal is ever replaced.
     is_used: AtomicBool,
 }
 
@@ -32,7 +33,7 @@ impl StandIns {
         lock(&self.all).insert(theirs, Times::In(ours));
     }
 
-    /// Must come before `ours` is used again.
+    /// Saves the times. Must be called before `ours` is reused.
     pub fn end(&self, theirs: Signal, ours: OwnSignal, ticks: Option<Ticks>) {
         if let Some(times) =
             lock(&self.all).get_mut(&theirs).filter(|times| **times == Times::In(ours))

@@ -37,14 +37,15 @@ pub struct Communicators(Mutex<HashMap<Handle, Communicator>>);
 
 #[derive(Default)]
 struct Communicator {
-    /// `None` if its making was not seen.
+    /// `None` if the communicator's creation was not seen.
     name: Option<u64>,
     /// Its size and its device, once the library has been asked.
     described: Option<[Option<u32>; 2]>,
     splits: u64,
-    /// Counted for each set of excluded ranks, since those make no call.
+    /// The number of shrinks for each set of excluded ranks. Excluded ranks make no call, so one
+    /// count would differ between ranks.
     shrinks: HashMap<Vec<c_int>, u64>,
-    /// The calls so far: collectives, or those to or from one peer.
+    /// The number of calls so far: one count for collectives, and one for each peer and direction.
     calls: HashMap<Partner, u64>,
 }
 
@@ -83,7 +84,7 @@ impl Communicators {
         lock(&self.0).insert(handle, Communicator { name: Some(name), ..Communicator::default() });
     }
 
-    /// For one that cannot be asked. `id` is the same in all its ranks.
+    /// Adds a communicator that cannot be queried. `id` is the same on all its ranks.
     pub(super) fn introduce(&self, handle: Handle, id: u64, size: Option<u32>) {
         let known = Communicator {
             name: Some(hash(id)),
@@ -117,7 +118,8 @@ impl Communicators {
         lock(&self.0).entry(handle).or_default().described = Some(answers);
     }
 
-    /// Counts a call, and gives what its communicator tells of it.
+    /// Counts a call, and returns a record with the communicator's fields and the sequence number
+    /// filled in.
     pub(super) fn next(&self, handle: Handle, partner: Partner) -> Collective {
         let mut all = lock(&self.0);
         let own = all.entry(handle).or_default();

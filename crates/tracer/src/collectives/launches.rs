@@ -1,7 +1,8 @@
-//! Which kernel carries out each collective.
+//! Finds the kernel that carries out each collective.
 //!
-//! The library launches before the call returns, or in a group before `ncclGroupEnd` does. For a
-//! communicator that does not block, a thread of the library's launches, perhaps later.
+//! The library launches the kernel before the call returns, or in a group before `ncclGroupEnd`
+//! returns. For a non-blocking communicator, one of the library's threads launches it, perhaps
+//! later.
 
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
@@ -49,7 +50,8 @@ impl Watches {
     /// The calling thread enters a call that may launch on these streams.
     pub fn begin(&self, session: &Session, streams: Vec<u32>) {
         let (thread, all) = (thread_id(), &mut *lock(&self.all));
-        // A program waits for such a call before it makes the next, so that one launched nothing.
+        // A program waits for a non-blocking call before it makes the next, so the earlier call
+        // will launch nothing more.
         for earlier in all.extract_if(.., |watch| watch.thread == thread) {
             log_tied(session, earlier.waiting.unwrap_or_default(), &earlier.by_other_threads);
         }
@@ -117,7 +119,7 @@ fn log_tied(session: &Session, asked: Vec<Asked>, seen: &[Seen]) {
     places.sort_unstable();
     places.dedup();
     for Asked { collective, stream, is_recorded } in asked {
-        // Each communicator has a kernel of its own, which only its stream tells from the others.
+        // Each communicator launches its own kernel, and only the stream tells those kernels apart.
         let is_rival = |(ordinal, communicator, _): &&_| {
             *ordinal == collective.ordinal && *communicator != collective.communicator
         };

@@ -27,7 +27,7 @@ pub struct Collectives {
 }
 
 impl Collectives {
-    /// The process is ending, so no more kernels will come for the calls that wait for theirs.
+    /// Logs the calls that still wait for their kernels. The process is ending, so none will come.
     pub fn log_waiting(&self, session: &Session) {
         self.watches.log_waiting(session);
     }
@@ -38,11 +38,12 @@ impl Collectives {
 const QUERIES: [&std::ffi::CStr; 2] = [c"ncclCommCount", c"ncclCommCuDevice"];
 type Queries = [Option<Query>; 2];
 
-/// What a thread has asked for since it was last outside any group.
+/// The calls that a thread has made in its current outermost NCCL group.
 struct Group {
     depth: u32,
     asked: Vec<Asked>,
-    /// Where each new communicator is to be found once the group has ended, and its name.
+    /// For each new communicator: the pointer that holds its handle once the group has ended, and
+    /// its name.
     created: Vec<(*const Handle, u64)>,
 }
 
@@ -90,8 +91,9 @@ fn wrapper(name: &str, original: usize, queries: [Option<usize>; 2]) -> Option<u
     wrap(name, original, move |call| {
         let Some(session) = lifecycle::session() else { return call.pass_on() };
         let request = read(call);
-        // Afterwards, a communicator that does not block may be too busy to answer. A nested call
-        // asks too, since the outer one may be of a library that only stands in front of NCCL.
+        // Query before the call, since a non-blocking communicator may be too busy afterwards. A
+        // nested call queries too, since the outer call may belong to a library that only
+        // interposes on NCCL.
         if let Request::Communicate(Communication { on, .. }) = request {
             session.guard(|| session.collectives.communicators.describe(on, queries));
         }
@@ -191,7 +193,7 @@ impl Group {
                 communicators.add(*handle, name);
             }
         }
-        // RCCL's all-to-all reports success also while a thread of its own has yet to launch it.
+        // RCCL's all-to-all can report success before one of RCCL's threads has launched it.
         let must_launch =
             |it: &Asked| it.collective.size > Some(1) && it.collective.bytes > Some(0);
         let may_launch_later = is_in_progress || self.asked.iter().any(must_launch);

@@ -1,7 +1,7 @@
-//! NCCL's profiler plugin, for an NCCL that is linked in statically and so has no symbols to wrap.
+//! NCCL's profiler plugin, for an NCCL that is linked statically and so has no symbols to wrap.
 //!
-//! It tells less than the wrappers: nothing of a communicator with one rank, and no peer for a send
-//! or a receive that is captured into a graph. So a call that a wrapper follows is left to that.
+//! The plugin sees less than the wrappers do: nothing for a communicator with one rank, and no peer
+//! for a send or receive that is captured into a graph. So it ignores calls that a wrapper traces.
 
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -21,11 +21,11 @@ use crate::{lifecycle, nvidia};
 pub const PLUGIN: Plugin =
     Plugin { name: &b"wavetap\0"[0], init, start_event, stop_event, record_state, finalize };
 
-// The handles of events. That of a call is `FIRST_CALL` plus its position in its group.
+// The handles of events. A call's handle is `FIRST_CALL` plus its index in its group.
 const GROUP: usize = 1;
 const LAUNCH: usize = 2;
 const FIRST_CALL: usize = 3;
-/// Until its task tells.
+/// The peer of a send or receive until its task event arrives.
 const UNKNOWN_PEER: c_int = -1;
 
 /// The outermost group that a thread is in. A call outside any group has one of its own.
@@ -166,7 +166,7 @@ impl Open {
             "Recv" => (Amount::Whole(count, kind), Partner::ReceivesFrom(root)),
             _ => (Amount::Whole(count, kind), Partner::All),
         };
-        // These come as one event for each of their sends and receives.
+        // These collectives arrive as one event for each of their sends and receives.
         let ranks = session.collectives.communicators.size_of(on).unwrap_or(1);
         let most_events = match &function[4..] {
             "AlltoAll" => 2 * ranks,
@@ -204,7 +204,7 @@ impl Open {
                 session.name(function.as_bytes()),
                 time,
             );
-            // Calls are numbered for each peer.
+            // Calls are numbered per peer, so a call with an unknown peer has no sequence number.
             if let (
                 Partner::SendsTo(UNKNOWN_PEER) | Partner::ReceivesFrom(UNKNOWN_PEER),
                 Some(asked),

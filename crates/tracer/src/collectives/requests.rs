@@ -16,7 +16,7 @@ pub enum Request {
     Destroy(Handle),
     StartGroup,
     EndGroup,
-    /// It ends, and its calls are not carried out.
+    /// Ends the group without running its calls.
     DropGroup,
     Communicate(Communication),
 }

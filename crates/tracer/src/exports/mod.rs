@@ -12,8 +12,9 @@ use crate::{amd, interpose, lifecycle, nvidia};
 #[cfg_attr(not(test), used, unsafe(link_section = ".init_array"))]
 pub static CONSTRUCTOR: extern "C" fn() = lifecycle::loaded;
 
-/// From ROCm 5.4, this makes the HSA runtime take a loaded library for a tool, also if it is not
-/// in `HSA_TOOLS_LIB`. The number only counts then: a listed tool keeps its place in the list.
+/// From ROCm 5.4, this symbol makes the HSA runtime treat a loaded library as a tool, even if it is
+/// not in `HSA_TOOLS_LIB`. The priority applies only in that case: a listed tool keeps its position
+/// in the list.
 #[cfg_attr(not(test), unsafe(no_mangle))]
 pub static HSA_AMD_TOOL_PRIORITY: u32 = 1000;
 

@@ -1,9 +1,9 @@
-//! Standing between a program and the functions of a vendor's library.
+//! Interposes on the functions of a vendor's library.
 //!
-//! Exporting functions of the same names would do harm: a program that asks whether it has NCCL
+//! Exporting functions of the same names would do harm: a program that checks whether it has NCCL
 //! would be told yes. It would also miss callers that look a function up in the library itself, as
-//! `ctypes` does. So the tracer waits until a library has been loaded, and then redirects that
-//! library's own symbols to [wrappers](wrap).
+//! `ctypes` does. So the tracer waits until a library is loaded, and then redirects that library's
+//! own symbols to [wrappers](wrap).
 
 mod object;
 mod wrapper;
@@ -16,8 +16,8 @@ use std::sync::atomic::Ordering::Relaxed;
 pub use object::Object;
 pub use wrapper::{Bypass, Invocation, wrap, wrapped_by};
 
-/// A library, known by a function that it exports, and what to do when it has been loaded.
-/// That must redirect this function too, which marks the library as done.
+/// A function whose export identifies a library, and a handler to run once that library is loaded.
+/// The handler must redirect this function too, which marks the library as done.
 pub type Target = (&'static CStr, fn(&Object));
 
 static FAILURE: OnceLock<String> = OnceLock::new();
@@ -27,7 +27,7 @@ pub fn failure() -> Option<&'static str> {
     FAILURE.get().map(String::as_str)
 }
 
-/// Deals with the targets that have been loaded since the last call.
+/// Attaches to the targets that have been loaded since the last call.
 pub fn find(targets: &[Target]) {
     static LOADS: AtomicU64 = AtomicU64::new(0);
     let mut has_news = None;
@@ -43,8 +43,8 @@ pub fn find(targets: &[Target]) {
 }
 
 impl Object {
-    /// Asks `replacement` about each function that the library exports, with its name and address.
-    /// Whoever has been given that address, or looks it up from now on, gets the replacement.
+    /// Calls `replacement` with the name and address of each exported function. If it returns an
+    /// address, both existing bindings and later lookups of the function resolve to that address.
     pub fn redirect(&self, mut replacement: impl FnMut(&str, usize) -> Option<usize>) {
         let (mut symbols, mut addresses) = (Vec::new(), Vec::new());
         for (name, symbol) in self.exported_functions() {

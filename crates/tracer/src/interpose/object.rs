@@ -28,10 +28,10 @@ struct Relocation {
     addend: usize,
 }
 
-/// The program or one of its libraries. It is only lent while the loader keeps it in place.
+/// The program or one of its libraries. It is valid only while the loader keeps the object loaded.
 pub struct Object(dl_phdr_info);
 
-/// Visits each object until `visit` says no, with the number of objects that were ever loaded.
+/// Calls `visit` with each object and the number of objects ever loaded, until it returns false.
 /// The loader holds a lock meanwhile, so only one thread at a time changes objects.
 pub fn for_each<Visit: FnMut(&Object, u64) -> bool>(mut visit: Visit) {
     unsafe extern "C" fn next<Visit: FnMut(&Object, u64) -> bool>(
@@ -64,7 +64,7 @@ impl Object {
         self.segments(PT_LOAD).any(|(range, _)| range.contains(&address))
     }
 
-    /// Where its instructions are.
+    /// The address ranges of the object's executable segments.
     pub fn code(&self) -> impl Iterator<Item = Range<usize>> {
         self.segments(PT_LOAD).filter(|(_, flags)| flags & libc::PF_X != 0).map(|(range, _)| range)
     }
@@ -153,7 +153,7 @@ impl Object {
         self.base().wrapping_add(unsafe { (*symbol).st_value } as usize)
     }
 
-    /// What to [`write`](Self::write) for a symbol to stand for `address`.
+    /// The address and value to [`write`](Self::write) so that `symbol` resolves to `address`.
     pub(super) fn symbol_change(&self, symbol: *const Elf64_Sym, address: usize) -> (usize, usize) {
         (
             symbol.addr() + std::mem::offset_of!(Elf64_Sym, st_value),
@@ -161,14 +161,14 @@ impl Object {
         )
     }
 
-    /// Each word in which the loader puts a symbol's address: its place, and what it holds now.
+    /// The address and current value of each word that the loader fills with a symbol's address.
     pub(super) fn bound_addresses(&self) -> impl Iterator<Item = (usize, usize)> {
         let list = |start, bytes| {
             let count = self.dynamic_entry(bytes)? / size_of::<Relocation>();
             // SAFETY: the dynamic section gives the table and its size.
             Some(unsafe { std::slice::from_raw_parts(self.table::<Relocation>(start)?, count) })
         };
-        // Those that name no symbol come first, and are most.
+        // Relative relocations name no symbol. They come first, and are the majority.
         let relative = self.dynamic_entry(DT_RELACOUNT).unwrap_or(0);
         let data = list(DT_RELA, DT_RELASZ).and_then(|all| all.get(relative..));
         let all = data.into_iter().chain(list(DT_JMPREL, DT_PLTRELSZ)).flatten();
@@ -179,7 +179,7 @@ impl Object {
         })
     }
 
-    /// Stores each word at its place in this object, and leaves the pages protected as they were.
+    /// Writes each (address, value) pair into this object, and restores the pages' protection.
     pub(super) fn write(&self, changes: &[(usize, usize)]) -> io::Result<()> {
         // SAFETY: it only reads a setting.
         let page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;

@@ -54,7 +54,7 @@ pub struct Invocation {
     number: usize,
 }
 
-/// Until this is dropped, a wrapper only jumps to its function.
+/// Until this is dropped, a wrapper jumps straight to the original function.
 pub struct Bypass(usize);
 
 impl Drop for Bypass {
@@ -64,7 +64,7 @@ impl Drop for Bypass {
 }
 
 impl Invocation {
-    /// Only x86-64 has the jump. Elsewhere the handler goes on being called.
+    /// Only x86-64 has the jump. On other architectures the handler is still called.
     pub fn bypass_from_now_on(&self) -> Bypass {
         BYPASSES[self.number].store(self.original, SeqCst);
         Bypass(self.number)
@@ -77,9 +77,9 @@ impl Invocation {
         changed
     }
 
-    /// An integer or pointer argument, by its position among those. The upper half of an `int` is
-    /// arbitrary. On x86-64 a structure of over 16 bytes takes no position among the first six, but
-    /// follows them; a smaller one takes a position for each 8 bytes.
+    /// An integer or pointer argument, by its position among such arguments. The upper half of an
+    /// `int` is arbitrary. On x86-64, a structure of over 16 bytes is passed on the stack, so it
+    /// follows the first six positions. A smaller one takes a position for each 8 bytes.
     pub fn word(&self, position: usize) -> usize {
         self.words[position]
     }
@@ -101,7 +101,7 @@ macro_rules! signature {
         }
 
         impl Invocation {
-            /// Calls the function that the caller meant, and gives its result.
+            /// Calls the original function, and returns its result.
             #[inline]
             pub fn pass_on(&self) -> usize {
                 let ([$($word),*], [x, y]) = (self.words, self.floats);

@@ -14,14 +14,14 @@ use crate::system::{lock, now, thread_id};
 /// A program that never closes its ranges must not fill the memory.
 const MOST_OPEN: usize = 50_000;
 
-/// A set of ranges that nest, and have ids, apart from all others.
+/// A set of ranges whose nesting and ids are independent of other domains.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Domain {
     Roctx,
     /// NVTX's default domain is 0.
     Nvtx(usize),
     Torch,
-    /// That of the Python module.
+    /// The ranges of wavetap's Python module.
     Python,
 }
 
@@ -38,19 +38,20 @@ struct Open {
 #[derive(Default)]
 struct Stack {
     ranges: Vec<Range>,
-    /// Pushes past the limit, so that their pops close nothing.
+    /// The number of pushes past the limit. Their pops close nothing.
     untracked: u32,
 }
 
 struct Range {
     logging: Logging,
-    /// Whether it keeps recording on.
+    /// Whether the range has the name that turns recording on.
     is_chosen: bool,
 }
 
 enum Logging {
     Logged(u64),
-    /// Opened in this epoch, while recording was off. It is logged if it reaches into a recording.
+    /// Opened while recording was off, in the given epoch. It is logged only if it overlaps a
+    /// recording.
     Early(RangeOpened, u64),
     Ignored,
 }
@@ -103,7 +104,7 @@ pub fn pop(domain: Domain) -> Option<u32> {
     })?
 }
 
-/// Gives the id of the new range: `id` if the library has chosen one.
+/// Returns the id of the new range, which is `id` if the library has chosen one.
 fn start(domain: Domain, name: String, id: Option<u64>) -> u64 {
     let started = with_session(|session, all| {
         let id = id.unwrap_or_else(|| session.new_id());

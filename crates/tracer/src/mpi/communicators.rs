@@ -1,5 +1,5 @@
-//! Names for communicators, and numbers for their operations, on which all ranks agree without a
-//! message of ours.
+//! Names communicators and numbers their operations, so that all ranks agree without any extra
+//! messages.
 
 use std::ffi::c_int;
 use std::hash::BuildHasher;
@@ -11,7 +11,8 @@ use wavetap_gpu_sys::mpi::Handle;
 use super::library::{Library, Side};
 use crate::system::lock;
 
-/// A communicator is told by this many of its members. Asking for all would take long in a large job.
+/// A communicator is identified by about this many of its members. Querying all would be slow in a
+/// large job.
 const NAMING_MEMBERS: c_int = 64;
 /// Tags that differ by a multiple of this are counted together, since a program may never reuse one.
 const COUNTED_TAGS: u32 = 4096;
@@ -19,13 +20,14 @@ const COUNTED_TAGS: u32 = 4096;
 #[derive(Default)]
 pub struct Communicators {
     known: FxHashMap<Handle, Arc<Communicator>>,
-    /// How many there have been with each set of members. All members make them in the same order.
+    /// How many communicators have been created with each set of members. All members create them
+    /// in the same order.
     made: FxHashMap<u64, u64>,
 }
 
 pub struct Communicator {
     pub name: u64,
-    /// Of the side that the process talks to.
+    /// The size of the group that the process talks to: the remote group of an intercommunicator.
     pub size: u32,
     pub own_rank: c_int,
     pub world_rank: u32,
@@ -35,7 +37,7 @@ pub struct Communicator {
 
 #[derive(Default)]
 struct State {
-    /// `None` once the program has freed it. Its requests may outlive that.
+    /// `None` once the program has freed the communicator. Its requests may outlive it.
     handle: Option<Handle>,
     world_ranks: FxHashMap<c_int, Option<u32>>,
     counts: FxHashMap<Series, u64>,
@@ -106,7 +108,7 @@ impl Communicator {
         std::mem::replace(count, *count + 1)
     }
 
-    /// The rank in the world of one that the process talks to.
+    /// Translates a peer's rank to its rank in `MPI_COMM_WORLD`.
     pub fn world_rank_of(&self, peer: c_int, library: &Library) -> Option<u32> {
         let State { handle, world_ranks, .. } = &mut *lock(&self.state);
         *world_ranks.entry(peer).or_insert_with(|| {

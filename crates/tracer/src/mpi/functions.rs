@@ -3,19 +3,19 @@
 /// What a function means to the tracer. Numbers are the positions of arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Function {
-    /// It begins one operation, or with `Sendrecv` two.
+    /// Begins one operation, or two for `Sendrecv`.
     Begin {
         operations: [Option<Operation>; 2],
         communicator: usize,
         ending: Ending,
     },
     Complete(Completion),
-    /// It begins one persistent request, or an array of them after their count.
+    /// Starts one persistent request, or an array of requests that follows its count.
     Start {
         is_array: bool,
     },
     FreeRequest,
-    /// It waits for a message, or with a `flag` asks for one, and leaves that to another call.
+    /// Waits for a message, or polls for one if there is a `flag`, without receiving it.
     Probe {
         flag: Option<usize>,
     },
@@ -37,7 +37,7 @@ pub enum Operation {
     Receive {
         peer: usize,
     },
-    /// `at_root` is the buffer there, if that is another.
+    /// `at_root` is the buffer on the root rank, if that differs from `buffer`.
     Collective {
         buffer: Option<Buffer>,
         root: Option<usize>,
@@ -49,13 +49,13 @@ pub enum Operation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Buffer {
     One(usize, usize),
-    /// That many for each rank.
+    /// The count applies to each rank.
     ForEach(usize, usize),
     /// An array with a count for each rank.
     Varying(usize, usize),
 }
 
-/// How an operation comes to its end.
+/// How an operation completes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     /// In this call, unless `flag` says that there was nothing to receive.
@@ -64,7 +64,7 @@ pub enum Ending {
         flag: Option<usize>,
     },
     Request(usize),
-    /// The request only describes it, and can be started again and again.
+    /// The call only creates a request, which can be started many times.
     Persistent(usize),
 }
 
@@ -83,9 +83,9 @@ pub struct Completion {
 pub enum Requests {
     One,
     All,
-    /// The third argument gets its index.
+    /// The third argument receives the index of the completed request.
     Any,
-    /// The third and fourth get their number and their indices.
+    /// The third and fourth arguments receive the number and the indices of the completed requests.
     Some,
 }
 
@@ -156,7 +156,7 @@ impl Function {
     }
 }
 
-/// With the position of the communicator.
+/// The operations of a function, and the position of its communicator argument.
 fn operations_of(name: &str) -> Option<([Option<Operation>; 2], usize)> {
     use Buffer::{ForEach, One, Varying};
     let send = Some(Operation::Send { buffer: One(1, 2), peer: 3 });

@@ -1,6 +1,7 @@
-//! One copy of MPI: which interface it has, and the questions that the tracer asks it.
+//! One loaded MPI library: its ABI, and the queries that the tracer makes.
 //!
-//! A wrong argument ends the program, so it is asked only about what a call has just accepted.
+//! A wrong argument aborts the program, so the tracer only queries handles that a call has just
+//! accepted.
 
 use std::ffi::{CStr, c_int};
 
@@ -24,7 +25,7 @@ pub enum Side {
 }
 
 impl Library {
-    /// `None` if its interface is not known.
+    /// `None` if the library's ABI is unknown.
     pub fn new(object: &Object) -> Option<Self> {
         let has = |name: &CStr| object.function(name).is_some();
         let (abi, from_fortran) = match object.function(c"PMPI_Comm_f2c") {
@@ -37,7 +38,7 @@ impl Library {
                     }),
                 )
             }
-            // The standard's own interface has this function and other constants.
+            // The MPI standard ABI library also has this function, but different constants.
             _ if has(c"MPIR_Dup_fn") && !object.path().contains("libmpi_abi") => (mpi::MPICH, None),
             _ => return None,
         };
@@ -90,7 +91,7 @@ impl Library {
             .is_some_and(|it| it != 0)
     }
 
-    /// The size of a side, and the ranks in the world of the members that `choose` picks by that size.
+    /// The size of a group, and the world ranks of the members that `choose` picks given that size.
     pub unsafe fn members(
         &self,
         communicator: Handle,

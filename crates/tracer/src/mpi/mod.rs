@@ -27,22 +27,22 @@ use functions::{Completion, Ending, Function, Requests};
 use library::Library;
 use operations::{Arguments, Begun};
 
-/// Only MPI itself has this, and no tool that stands in front of it.
+/// Only MPI itself exports this function, and no tool that interposes on MPI.
 pub const MARKER: &CStr = c"PMPI_Init";
 /// Tests and probes that follow each other within this time are one wait.
 const POLLING_NS: u64 = 5_000;
 
 /// One copy of MPI.
 struct Mpi {
-    /// `None` if its interface is not known, so that only the times of its calls can be recorded.
+    /// `None` if the ABI is unknown. Then only the times of calls are recorded.
     library: Option<Library>,
-    /// That of its first call. A forked child cannot use MPI.
+    /// The session at MPI's first call. A forked child cannot use MPI.
     session: OnceLock<Option<&'static Session>>,
     communicators: Mutex<communicators::Communicators>,
     requests: Mutex<operations::Requests>,
 }
 
-/// One of its functions.
+/// One wrapped MPI function.
 struct Api {
     mpi: &'static Mpi,
     name: &'static str,
@@ -51,12 +51,12 @@ struct Api {
     has_wide_counts: bool,
 }
 
-/// A thread's latest calls that looked for a message or a request's end, and completed nothing.
+/// A thread's latest run of probes and tests that completed nothing.
 #[derive(Clone, Copy)]
 struct Polling {
     start: u64,
     end: u64,
-    /// Their name and stack, if they have yet to be logged. They are logged as one call.
+    /// Their name and stack, if they have not been logged yet. The run is logged as one call.
     unlogged: Option<(u32, Option<u32>)>,
 }
 
@@ -97,11 +97,12 @@ pub fn attach(object: &Object) {
     });
 }
 
-/// What must be kept from before a call, which overwrites its handles.
+/// State that must be saved before a call, because the call overwrites its handles.
 #[derive(Default)]
 struct Before {
     handles: Vec<Handle>,
-    /// The position of the statuses, and ours if the program has asked for none.
+    /// The position of the status argument, and our own buffer if the program passed
+    /// `MPI_STATUS_IGNORE`.
     statuses: Option<(usize, Vec<u64>)>,
 }
 
@@ -268,8 +269,8 @@ impl Api {
     fn log(&self, session: &Session, outcome: Outcome, start: u64, end: u64, status: c_int) {
         let name = *self.name_id.get_or_init(|| {
             if self.mpi.library.is_none() {
-                let message = "Its MPI has the interface of neither Open MPI nor MPICH, so only the \
-                               times of its calls are recorded, and not their bytes and peers.";
+                let message = "The MPI library has neither Open MPI's ABI nor MPICH's, so MPI \
+                               calls are recorded with their times but without sizes and peers.";
                 session.notice("messages_not_recorded", message);
             }
             session.name(self.name.as_bytes())

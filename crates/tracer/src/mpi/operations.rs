@@ -17,11 +17,11 @@ use crate::log::Message;
 #[derive(Clone)]
 pub struct Described {
     communicator: Arc<Communicator>,
-    /// What the log calls it.
+    /// The operation's name in the log.
     name: &'static str,
     /// `None` for a receive from any rank or with any tag.
     series: Option<Series>,
-    /// As a rank of the world.
+    /// The peer's rank in `MPI_COMM_WORLD`.
     peer: Option<u32>,
     bytes: Option<u64>,
 }
@@ -63,7 +63,7 @@ impl Arguments<'_> {
                 let is_sure = source >= 0 && tag != ANY_TAG;
                 ("recv", is_sure.then_some(Series::Receives(source, tag as u32)), source, None)
             }
-            // Only some ranks of these wait for each other.
+            // In these collectives, only some ranks wait for each other.
             Operation::Collective { .. } if on.is_inter || self.name.contains("eighbor") => {
                 ("other", Some(Series::Collectives), -1, None)
             }
@@ -103,7 +103,7 @@ impl Arguments<'_> {
                 ((0..ranks as usize).map(count).try_fold(0, u64::checked_add)?, datatype)
             }
         };
-        // No elements need no valid datatype.
+        // With a count of 0, the datatype need not be valid.
         if elements == 0 {
             return Some(0);
         }
@@ -121,7 +121,8 @@ impl Described {
 }
 
 impl Begun {
-    /// Its name, and its record without the call that completed it. `None` if it was cancelled.
+    /// Returns the operation's name and record, without the fields of the completing call. `None`
+    /// if it was cancelled.
     pub fn complete(
         self,
         status: Option<Status>,
@@ -158,7 +159,8 @@ impl Begun {
 /// The operations behind the program's requests.
 #[derive(Default)]
 pub struct Requests {
-    /// Both libraries give one handle to all sends that were complete at once.
+    /// A queue per handle, since Open MPI and MPICH return the same handle for all sends that
+    /// complete immediately.
     active: FxHashMap<Handle, VecDeque<Vec<Begun>>>,
     pub persistent: FxHashMap<Handle, Vec<Described>>,
 }

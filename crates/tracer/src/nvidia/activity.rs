@@ -23,13 +23,13 @@ struct Common {
     node: u64,
 }
 
-/// What is read from one buffer. Its records are much alike, so the last answers are kept: each
-/// question takes a lock that the program's threads need too.
+/// The state for reading one buffer. Its records are similar, so the last lookups are cached: each
+/// lookup takes a lock that the program's threads need too.
 #[derive(Default)]
 pub struct Reading {
     pub records: Vec<Record>,
     recorded: Option<RangeInclusive<u64>>,
-    /// How many of its kernels were launched one by one.
+    /// How many of the buffer's kernels were launched outside graphs.
     pub launched_kernels: u32,
     /// By the address of a kernel's symbol, which CUPTI keeps for all its records.
     functions: FxHashMap<usize, Function>,

@@ -12,19 +12,19 @@ use crate::system::{field, lock};
 
 #[derive(Clone, Copy)]
 pub enum Function {
-    /// Takes a place for the address, and the size.
+    /// Arguments: a pointer to receive the address, and the size.
     Allocate,
-    /// Takes places for the address and the pitch, the width, and the height.
+    /// Arguments: pointers to receive the address and the pitch, then the width and the height.
     AllocatePitched,
-    /// Takes a place for the handle, the size, and a `CUmemAllocationProp`.
+    /// Arguments: a pointer to receive the handle, the size, and a `CUmemAllocationProp`.
     CreateHandle,
     Free,
     ReleaseHandle,
-    /// Takes a place for the handle.
+    /// Arguments: a pointer to receive the handle.
     RetainHandle,
-    /// Takes the address, the size, an offset and the handle.
+    /// Arguments: the address, the size, an offset and the handle.
     Map,
-    /// Takes the address and the size.
+    /// Arguments: the address and the size.
     Unmap,
 }
 
@@ -37,7 +37,7 @@ pub struct Mappings {
 }
 
 impl Mappings {
-    /// False for a handle that another process made.
+    /// Adds a reference. Returns false for a handle that another process created.
     fn refer(&mut self, handle: u64) -> bool {
         self.references.get_mut(&handle).map(|count| *count += 1).is_some()
     }
@@ -60,7 +60,7 @@ impl Mappings {
 }
 
 impl Function {
-    /// By its name without a variant.
+    /// `name` has no variant suffix, such as `_v2`.
     pub fn named(name: &str) -> Option<Self> {
         Some(match name {
             "cuMemAlloc" | "cuMemAllocManaged" | "cuMemAllocAsync" | "cuMemAllocFromPoolAsync" => {

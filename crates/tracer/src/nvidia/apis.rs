@@ -61,7 +61,7 @@ pub struct Api {
     /// The positions of its stream and of its event among its parameters.
     pub stream: Option<usize>,
     pub event: Option<usize>,
-    /// Whether a null stream is the thread's own.
+    /// Whether the null stream means the per-thread stream.
     pub is_per_thread: bool,
 }
 
@@ -91,7 +91,7 @@ impl Api {
         })
     }
 
-    /// Whether it must be seen before recording starts.
+    /// Whether the function must be traced even before recording starts.
     pub fn matters_while_paused(&self) -> bool {
         use Role::{BeginCapture, EndCapture, Pause, Resume};
         self.memory.is_some() || matches!(self.role, BeginCapture | EndCapture | Pause | Resume)

@@ -1,4 +1,4 @@
-//! Taking CUPTI when recording starts, and letting go of it afterwards.
+//! Attaches to CUPTI when recording starts, and releases it afterwards.
 //!
 //! Once started, CUPTI slows a program down until `cuptiFinalize`, whether or not it traces.
 
@@ -21,11 +21,13 @@ use crate::clock::quick_now;
 use crate::system::{self, lock, now, text_in};
 
 const SECOND: u64 = 1_000_000_000;
-/// How long CUPTI is kept after recording was last on: for a launch that was entered just before,
-/// and for a range that comes again at once. It doubles whenever letting go was in vain.
+/// How long CUPTI is kept after recording stops, for a launch that began just before and for a
+/// range that reopens at once. The time doubles whenever CUPTI is needed again soon after its
+/// release.
 const SHORTEST_LINGER_NS: u64 = SECOND / 4;
 const LONGEST_LINGER_NS: u64 = 60 * SECOND;
-/// That of CUDA 12.6. Earlier releases can crash if they are finalized after tracing a graph.
+/// The CUPTI API version of CUDA 12.6. Earlier releases can crash if they are finalized after
+/// tracing a graph.
 const FINALIZES_GRAPHS: u32 = 24;
 
 /// Asks that Blackwell GPUs time kernels in hardware. CUPTI cannot undo that for another profiler,
@@ -39,30 +41,31 @@ pub type Failure = (&'static str, String);
 pub struct Attachment {
     subscription: Option<Subscription>,
     is_tracing: bool,
-    /// When recording was last seen to be due.
+    /// When recording was last seen to be wanted.
     due_at: u64,
     released_at: u64,
     /// How often [`SHORTEST_LINGER_NS`] has doubled.
     doublings: u32,
-    /// Set for good by an error, and when a run that measures kernels has had to give way.
+    /// Set permanently by an error, or when a measuring run has had to yield CUPTI to the program's
+    /// profiler.
     has_given_up: bool,
 }
 
 #[derive(Clone, Copy)]
 struct Subscription {
     handle: usize,
-    /// Whether it is the program's.
+    /// Whether the subscription belongs to the program's own profiler.
     is_borrowed: bool,
 }
 
-/// What becomes of CUPTI when the tracer lets go of it.
+/// What happens to CUPTI when the tracer releases it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Ending {
     Finalize,
-    /// It keeps what the program's profiler has set up.
+    /// CUPTI stops tracing, but keeps what the program's profiler has set up.
     StopTracing,
-    /// It goes on tracing, for the program's profiler. A graph that ran untraced in between would
-    /// not survive if that profiler finalized CUPTI.
+    /// CUPTI keeps tracing, for the program's profiler. A graph that ran untraced in between would
+    /// break if that profiler finalized CUPTI.
     HandOverTracing,
 }
 
@@ -90,7 +93,7 @@ impl Cuda {
         Locked { state: lock(&self.attachment), _ourselves: Ourselves::begin() }
     }
 
-    /// For a thread that the holder of the lock may be waiting for.
+    /// Locks with a timeout, for a thread that the lock's holder may be waiting for.
     fn lock_attachment_within(&self, patience: u64) -> Option<Locked<'_>> {
         let mut state = None;
         wait_until(now() + patience, || {
@@ -103,8 +106,9 @@ impl Cuda {
         Some(Locked { state: state?, _ourselves: Ourselves::begin() })
     }
 
-    /// With `CUDA_LAUNCH_BLOCKING` the GPU writes its times into host memory, where those of the
-    /// kernels before a fault survive it. That makes each kernel read 0.2 µs longer than it is.
+    /// With `CUDA_LAUNCH_BLOCKING`, the GPU writes its timestamps to host memory, so the times of
+    /// kernels before a fault survive the fault. This adds 0.2 µs to each kernel's reported
+    /// duration.
     pub(super) fn times_survive_faults(&self) -> bool {
         self.has_times_on_host.load(Relaxed)
     }
@@ -170,9 +174,11 @@ impl Cuda {
         extern "C" fn clock() -> u64 {
             quick_now()
         }
-        // These hold only for contexts that are made later, and would outlast our turn with CUPTI.
+        // These attributes apply only to contexts created later, and would stay set after we
+        // release CUPTI.
         if self.is_starting.load(Relaxed) && !own_profiler::has_used_cupti() {
-            // Each context starts with three, and gets more if it needs them. One holds 25,000 kernels.
+            // Each context starts with three device buffers, and gets more if needed. One buffer
+            // holds 25,000 kernels.
             cupti.set_attribute(DEVICE_BUFFER_SIZE, &800_000_usize.to_ne_bytes());
             let is_on_host =
                 is_set("CUDA_LAUNCH_BLOCKING") && cupti.set_attribute(HOST_PINNED, &[1]) == SUCCESS;
@@ -186,7 +192,7 @@ impl Cuda {
         cupti.check("cuptiActivityRegisterTimestampCallback", (api.register_clock)(clock))?;
         let status = (api.register_buffers)(buffers::requested, buffers::completed);
         cupti.check("cuptiActivityRegisterCallbacks", status)?;
-        // Asking resets the count, which so far is of another profiler's records.
+        // Reading the dropped count resets it. Any drops so far belong to another profiler.
         (api.dropped_records)(0, 0, &mut 0);
         let enable = |kind| cupti.check("cuptiActivityEnable", (api.enable_activity)(kind));
         activity::KINDS.into_iter().try_for_each(enable)?;
@@ -194,7 +200,7 @@ impl Cuda {
         Ok(())
     }
 
-    /// The driver has started, and has no context yet.
+    /// Called when the driver has started but has no context yet.
     pub(super) fn enable_hardware_trace(&self) {
         let Some(cupti) =
             self.cupti().filter(|_| is_set(HARDWARE_TRACE) && self.measuring.get().is_none())
@@ -204,19 +210,19 @@ impl Cuda {
         let reason = match cupti.newer.enable_hardware_trace.map(|enable| enable(1)) {
             Some(SUCCESS) => return,
             Some(status) => cupti.failure("cuptiActivityEnableHWTrace", status),
-            None => "this CUPTI does not have it".to_owned(),
+            None => "this CUPTI does not support it".to_owned(),
         };
         let message = format!(
-            "Kernels are timed as usual, though {HARDWARE_TRACE} is set: {reason}. Hardware trace \
-             needs a Blackwell GPU and CUPTI 12.8 or later."
+            "{HARDWARE_TRACE} is set, but kernels are timed without hardware trace: {reason}. \
+             Hardware trace needs a Blackwell GPU and CUPTI 12.8 or later."
         );
         self.session.notice("no_hardware_trace", message);
     }
 
     fn enable_callbacks(&self, state: &Attachment, is_on: bool, chosen: impl Fn(&Api) -> bool) {
-        // After the runtime's callbacks had been turned on within `cudaProfilerStart`, CUPTI 13 gave
-        // the program's profiler no more of the runtime's calls, until it was finalized. It is not
-        // finalized under a borrowed subscription, so there only the driver's calls are followed.
+        // If the runtime's callbacks are enabled within `cudaProfilerStart`, CUPTI 13 reports no
+        // more runtime calls to the program's profiler until it is finalized. We never finalize it
+        // under a borrowed subscription, so in that case only driver calls are traced.
         let is_borrowed = state.subscription.is_some_and(|it| it.is_borrowed);
         let apis = self.calls.apis.get().into_iter().flat_map(Apis::all);
         apis.filter(|api| chosen(api) && !(is_borrowed && api.domain == cupti::RUNTIME))
@@ -244,20 +250,22 @@ impl Cuda {
     /// Pauses the session while another profiler has CUPTI, and resumes it afterwards.
     pub(super) fn follow_other_profilers(&self) {
         self.session.guard(|| {
-            let is_displaced = || own_profiler::is_active() || self.is_held_by_stranger.load(SeqCst);
+            let is_displaced =
+                || own_profiler::is_active() || self.is_held_by_stranger.load(SeqCst);
             self.session.follow_displacement(is_displaced);
             if own_profiler::is_active() && self.session.is_due_at(now()) {
                 self.session.notice(
                     "other_profiler",
-                    "The program ran a profiler of its own, and CUPTI serves only one at a time. That \
-                     profiler missed nothing. wavetap stood back, and lacks the GPU work that was \
-                     launched meanwhile: the profile has that time as paused.",
+                    "The program ran a profiler of its own, and CUPTI serves only one at a time. \
+                     That profiler missed nothing. wavetap did not record the GPU work launched \
+                     meanwhile, and shows that time as paused.",
                 );
             }
         });
     }
 
-    /// The program's profiler is about to call CUPTI. True if CUPTI has been finalized for it.
+    /// Releases CUPTI because the program's profiler is about to call it. Returns true if CUPTI was
+    /// finalized.
     pub(super) fn give_way(&'static self, is_finalizing: bool) -> bool {
         self.follow_other_profilers();
         let state = &mut self.lock_attachment();
@@ -299,8 +307,8 @@ impl Cuda {
         if is_piling_up {
             self.session.notice(
                 "records_dropped",
-                "A kernel ran so long that the records behind it had to be taken from CUPTI early. \
-                 What was running then has no times, and is listed as unfinished.",
+                "A kernel ran so long that CUPTI's buffers filled up and had to be flushed early. \
+                 Work that was running then has no times, and is listed as unfinished.",
             );
         }
         self.flush(state, if is_piling_up { FORCED } else { 0 });
@@ -334,7 +342,7 @@ impl Cuda {
                     if is_shared { Ending::StopTracing } else { Ending::Finalize },
                 );
             }
-            // The program has been held up for nothing, so the next try is a long way off.
+            // The program was stalled for nothing, so wait a long time before the next try.
             (state.due_at, state.doublings) = (now(), u32::BITS);
         }
         self.is_recording.store(true, SeqCst);
@@ -348,12 +356,13 @@ impl Cuda {
             && !(is_old && self.calls.have_launched_graph.load(Relaxed))
     }
 
-    /// Closes the gate, and says whether the GPUs have come to rest by `deadline`.
+    /// Closes the gate, and returns whether the GPUs became idle by `deadline`.
     fn stop_launches(&'static self, deadline: u64) -> (gate::Closed, bool) {
-        // First, since a recorded call of the runtime's would not end behind the gate.
+        // Wait before closing the gate, since a recorded runtime call could not finish once it is
+        // closed.
         wait_until(deadline, || self.session.submitting.load(Acquire) == 0);
         let mut gate = gate::close();
-        // Waiting for a context would end a capture with an error, so that is let through first.
+        // Synchronizing a context would abort a stream capture, so let captures finish first.
         while wait_until(deadline, || gate.is_empty()) && self.is_capturing() && now() < deadline {
             drop(gate);
             wait_until(deadline, || !self.is_capturing());
@@ -390,7 +399,7 @@ impl Cuda {
         (state.subscription, state.is_tracing) = (None, false);
         self.has_cupti.store(false, SeqCst);
         self.calls.start_afresh();
-        // A call that has outlasted our patience will not be seen to end.
+        // A call that is still running after the timeout will get no exit callback.
         self.session.submitting.store(0, Release);
         self.devices.forget_contexts();
     }
@@ -402,13 +411,13 @@ impl Cuda {
         }
     }
 
-    /// Takes from CUPTI the records of unfinished work too.
+    /// Flushes CUPTI's records, including those of unfinished work.
     pub(super) fn flush_by_force(&self) {
         self.lock_attachment_within(3 * SECOND).inspect(|state| self.flush(state, FORCED));
     }
 }
 
-/// An exit handler, ahead of CUPTI's own: those must not run while it is being finalized.
+/// An exit handler that runs before CUPTI's own, which must not run while CUPTI is being finalized.
 extern "C" fn finish_releasing() {
     if let Some(cuda) = CUDA.get().filter(|cuda| !cuda.session.is_abandoned()) {
         cuda.is_exiting.store(true, Release);

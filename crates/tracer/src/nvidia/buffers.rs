@@ -1,7 +1,8 @@
-//! The buffers that CUPTI fills.
+//! The activity buffers that CUPTI fills.
 //!
-//! It hands them back in order, and only once all their work has finished, so one long kernel holds
-//! up all that were begun after its own. They are small when little is launched, and limited in all.
+//! CUPTI returns buffers in order, and only once all their work has finished, so one long kernel
+//! holds up every later buffer. Buffers are small when launches are rare, and their total size is
+//! limited.
 
 use std::collections::VecDeque;
 use std::ptr;
@@ -13,7 +14,8 @@ use super::activity::Reading;
 use super::{CUDA, own_profiler, with_cuda};
 use crate::system::{lock, now};
 
-/// In words, since CUPTI wants them aligned to 8 bytes. A kernel's record has 27.
+/// Buffer sizes are in 8-byte words, since CUPTI needs that alignment. A kernel's record takes 27
+/// words.
 const SMALL: usize = 512;
 const MEDIUM: usize = 16 << 10;
 /// Each request holds a launch up: with medium buffers, launches take 2% longer.
@@ -22,10 +24,11 @@ const LARGE: usize = 128 << 10;
 const MOST_FOR_LARGE: usize = 6 << 20;
 /// Two requests this close together mean that launches come fast.
 const FAST_NS: u64 = 40_000_000;
-/// Past this many bytes held by CUPTI we take them back by force, and past the second it gets none.
+/// When CUPTI holds more than `PILING_UP` bytes we force a flush. Past `MOST` bytes it gets no more
+/// buffers.
 const PILING_UP: usize = 16 << 20;
 const MOST: usize = 24 << 20;
-/// So many stay in the processor's cache.
+/// Records are logged in batches of this size, which fit the CPU cache.
 const RECORDS_AT_ONCE: usize = 256;
 
 #[derive(Default)]
@@ -33,7 +36,7 @@ pub struct Buffers(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// With the time at which each was requested.
+    /// The buffers that CUPTI holds, each with the time it was requested.
     lent: VecDeque<(Vec<u64>, u64)>,
     lent_bytes: usize,
     spare: Vec<Vec<u64>>,
@@ -41,7 +44,8 @@ struct State {
 }
 
 impl Buffers {
-    /// When the oldest buffer that CUPTI holds was requested. All launched earlier has been logged.
+    /// When the oldest buffer that CUPTI holds was requested. All work launched before then has
+    /// been logged.
     pub fn oldest(&self) -> Option<u64> {
         lock(&self.0).lent.front().map(|(_, requested)| *requested)
     }
@@ -76,7 +80,7 @@ impl Buffers {
         lock(&self.0).lent.iter().any(|(buffer, _)| buffer.as_ptr().addr() == address.addr())
     }
 
-    /// False if the buffer is another client's.
+    /// Returns false if the buffer belongs to another CUPTI client.
     fn take_back(&self, address: *mut u8) -> bool {
         let state = &mut *lock(&self.0);
         let position =
@@ -94,7 +98,8 @@ impl Buffers {
 
 /// Without a buffer, CUPTI drops records and counts them.
 pub extern "C" fn requested(address: &mut *mut u8, bytes: &mut usize, most_records: &mut usize) {
-    /// That of CUDA 12.9, whose release notes fix a crash without a buffer.
+    /// The CUPTI API version of CUDA 12.9, whose release notes list a fix for a crash when no
+    /// buffer is given.
     const SURVIVES_REFUSAL: u32 = 27;
     let cuda = CUDA.get().filter(|cuda| !cuda.session.is_abandoned());
     let lent = cuda.and_then(|cuda| cuda.buffers.lend(cuda.cupti()?.version >= SURVIVES_REFUSAL));

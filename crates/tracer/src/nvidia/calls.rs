@@ -34,7 +34,7 @@ pub struct Calls {
     /// The highest correlation id so far, counted past the 32 bits that CUPTI gives.
     last_correlation: AtomicU64,
     windows: Mutex<Windows>,
-    /// Counts how often the callbacks have ended.
+    /// Incremented each time CUPTI is released.
     generation: AtomicU32,
 }
 
@@ -42,16 +42,16 @@ pub struct Calls {
 #[derive(Clone, Copy)]
 struct Nest {
     depth: u32,
-    /// [`Calls::generation`] when that was entered.
+    /// [`Calls::generation`] when the outermost call was entered.
     generation: u32,
-    /// When that was, if it is to be logged.
+    /// When the outermost call was entered, if it is to be logged.
     started: Option<u64>,
-    /// The callback id of the runtime's function that it is to be logged as.
+    /// The callback id of the runtime function whose name the call is logged under.
     logged_as: Option<u32>,
 }
 
-/// A kernel is launched through the runtime. The driver's launch within it is what is logged, under
-/// its name, so that its own callbacks can come and go with a [`Storm`].
+/// A kernel launch through the CUDA runtime. We log the driver launch inside it, under the runtime
+/// function's name, so that the runtime's callbacks can be turned off during a [`Storm`].
 #[derive(Clone, Copy)]
 struct RuntimeLaunch {
     id: u32,
@@ -59,18 +59,18 @@ struct RuntimeLaunch {
     start: u64,
 }
 
-/// The generation of a thread of ours.
+/// The generation that marks the tracer's own threads.
 const IGNORED: u32 = u32::MAX;
 
 thread_local! {
     static NEST: Cell<Nest> = const {
         Cell::new(Nest { depth: 0, generation: 0, started: None, logged_as: None })
     };
-    /// Until the driver's launch has taken it.
+    /// The current runtime launch, until the driver launch inside it takes it.
     static RUNTIME_LAUNCH: Cell<Option<RuntimeLaunch>> = const { Cell::new(None) };
 }
 
-/// For a thread of ours.
+/// Ignores the calling thread's CUDA calls. For the tracer's own threads.
 pub fn ignore_this_thread() {
     NEST.set(Nest { depth: 1, generation: IGNORED, ..NEST.get() });
 }
@@ -80,7 +80,8 @@ impl Calls {
         self.generation.load(Relaxed)
     }
 
-    /// The callbacks have ended. When they come back, CUPTI may count from 1 again.
+    /// Called when CUPTI is released. After the next attach, its correlation ids may restart from
+    /// 1.
     pub fn start_afresh(&self) {
         self.generation.fetch_add(1, Relaxed);
         self.last_correlation
@@ -92,12 +93,12 @@ impl Calls {
         }
     }
 
-    /// The full correlation id that is nearest to the latest and ends in these 32 bits.
+    /// Extends a 32-bit correlation id to the 64-bit id that is nearest to the latest one.
     pub fn widen(&self, correlation: u32) -> u64 {
         let last = self.last_correlation.load(Relaxed);
         let ahead = correlation.wrapping_sub(last as u32).cast_signed();
         let wide = last.checked_add_signed(ahead.into()).unwrap_or(correlation.into());
-        // Seldom written, so that threads do not fight over it.
+        // Written rarely, to avoid contention between threads.
         if ahead > 1 << 20 {
             self.last_correlation.store(wide, Relaxed);
         }
@@ -124,7 +125,7 @@ pub unsafe extern "C" fn called(_: usize, domain: u32, id: u32, data: *const c_v
     }
 }
 
-/// The number that CUPTI's records have for a stream, while there are such records.
+/// The id that CUPTI's records use for a stream. `None` unless activity is being recorded.
 pub fn stream_number(stream: usize) -> Option<u32> {
     let cuda = CUDA.get().filter(|cuda| cuda.is_recording.load(Acquire))?;
     (stream > THREADS_STREAM).then(|| cuda.stream_number(0, stream, false))?
@@ -167,7 +168,7 @@ impl Cuda {
                 self.stand_in_for_hook(api, data);
             }
             self.entered_or_left(api, data);
-            // A thread that only waits keeps nothing from being measured.
+            // A thread that only waits does not disturb a measurement.
             if let Some(measuring) = self.measuring.get()
                 && api.domain == DRIVER
                 && !api.name.ends_with("Synchronize")
@@ -178,7 +179,7 @@ impl Cuda {
         }
     }
 
-    /// Does for a call that has gone round the [`hooks`] what cannot be left undone.
+    /// Does the essential work of the [`hooks`] for a call that bypassed them.
     unsafe fn stand_in_for_hook(&self, api: &Api, data: &CallbackData) {
         if api.domain == RUNTIME && hooks::are_in_place() {
             return;
@@ -210,7 +211,7 @@ impl Cuda {
                 start: quick_now(),
             }));
         }
-        // The runtime has answered without asking the driver.
+        // The runtime returned without calling the driver.
         if let Some(launch) = RUNTIME_LAUNCH.take().filter(|it| it.correlation == correlation) {
             // SAFETY: the caller's promise.
             unsafe { self.left(api, api, data, self.entered(api, data, launch.start)) };
@@ -221,17 +222,19 @@ impl Cuda {
         NEST.with(|cell| {
             let (nest, generation) = (cell.get(), self.calls.generation());
             if data.is_exit != 0 {
-                // The depth is kept while we work, since what we ask of the driver may be followed too.
+                // Keep the depth until we are done, since our own driver calls may cause callbacks
+                // too.
                 if nest.depth == 1 && nest.generation == generation {
                     let logged_as = |id| self.calls.apis.get()?.get(RUNTIME, id);
                     let logged_as = nest.logged_as.and_then(logged_as).unwrap_or(api);
                     // SAFETY: the caller's promise.
                     unsafe { self.left(api, logged_as, data, nest.started) };
                 }
-                // A call that was under way when the callbacks began has no entry.
+                // A call that was running when the callbacks were enabled had no entry callback.
                 return cell.set(Nest { depth: nest.depth.saturating_sub(1), ..nest });
             }
-            // And one that was under way when they ended has no exit.
+            // A call that was running when the callbacks were disabled had no exit callback, so
+            // check the generation.
             if nest.depth > 0 && [generation, IGNORED].contains(&nest.generation) {
                 return cell.set(Nest { depth: nest.depth + 1, ..nest });
             }
@@ -273,7 +276,7 @@ impl Cuda {
         Some(start)
     }
 
-    /// What the records of a launch will not tell.
+    /// The details of a launch that CUPTI's activity records lack.
     unsafe fn details_of(&self, api: &Api, data: &CallbackData) -> Option<Details> {
         // SAFETY: the caller's promise. A kernel that CUPTI has named is a valid one.
         unsafe {
@@ -292,7 +295,8 @@ impl Cuda {
         }
     }
 
-    /// The recorded calls around the one with this correlation id, if it is among them.
+    /// The range of recorded correlation ids that `correlation` belongs to, if its call was
+    /// recorded.
     pub(super) fn recorded_around(&self, correlation: u64) -> Option<RangeInclusive<u64>> {
         let open = self.session.records_at(now()).then(|| self.session.epoch());
         lock(&self.calls.windows).around(correlation, open)
@@ -318,7 +322,8 @@ impl Cuda {
             let handle = |position: usize| {
                 (!data.parameters.is_null()).then(|| field::<usize>(data.parameters, 8 * position))
             };
-            // A kernel's own record has its stream, but comes too late to find a collective by.
+            // A kernel's activity record has its stream, but arrives too late to match the kernel
+            // to a collective.
             let is_wanted = api.domain == DRIVER && self.session.collectives.are_being_launched();
             let of_launch = || Some(CudaLaunch::of(api.id, data.parameters)?.configuration.stream);
             let stream = api.stream.and_then(handle).or_else(|| is_wanted.then(of_launch)?);

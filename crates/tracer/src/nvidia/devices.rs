@@ -33,7 +33,7 @@ pub struct Known {
 #[derive(Default)]
 struct State {
     contexts: Vec<(Context, u32)>,
-    /// CUPTI's number for a device, which is not promised to be its ordinal.
+    /// Pairs of CUPTI's device id and the log's. CUPTI's id is not guaranteed to be the ordinal.
     cupti_ids: Vec<(u32, u32)>,
     faulted: Vec<u32>,
 }
@@ -48,12 +48,12 @@ impl Devices {
         self.waits.load(Acquire) > 0
     }
 
-    /// From now on nothing tells us that a context is destroyed.
+    /// Called when CUPTI is released, since we then no longer see contexts being destroyed.
     pub fn forget_contexts(&self) {
         lock(&self.state).contexts.clear();
     }
 
-    /// Gives its device, if that has no other context.
+    /// Returns the context's device, if that device has no other context.
     pub fn context_destroyed(&self, context: Context) -> Option<u32> {
         let state = &mut *lock(&self.state);
         let (_, device) = state.contexts.extract_if(.., |(known, _)| *known == context).last()?;
@@ -123,7 +123,8 @@ impl Cuda {
         known.inspect(|known| self.session.freed_all(known.description.id));
     }
 
-    /// The same for a callback, which has that context and its id in CUPTI.
+    /// The log's device id for the calling thread's context, in a callback. `unique_id` is CUPTI's
+    /// id for the context.
     pub(super) fn device_of_current(&self, context: Context, unique_id: u32) -> Option<u32> {
         thread_local! {
             static LAST: Cell<Option<([u32; 2], u32)>> = const { Cell::new(None) };
@@ -146,8 +147,8 @@ impl Cuda {
         Some(device)
     }
 
-    /// The device that an activity record names. One that no call was made on, such as the far end
-    /// of a peer copy, is taken by ordinal.
+    /// The device that an activity record names. For a device that no call was made on, such as the
+    /// far end of a peer copy, CUPTI's id is taken to be the ordinal.
     pub(super) fn device_of_record(&self, cupti_id: u32) -> Option<u32> {
         let observed =
             lock(&self.devices.state).cupti_ids.iter().find(|(id, _)| *id == cupti_id).copied();
@@ -156,8 +157,9 @@ impl Cuda {
             .or_else(|| Some(self.known_devices().get(cupti_id as usize)?.description.id))
     }
 
-    /// Waits, on threads that can be left behind, for the work of each context that calls were made
-    /// in. CUDA itself cannot wait with a time limit. `then` gets the context, its device and the outcome.
+    /// Synchronizes each context that calls were made in. Each wait runs on a thread that can be
+    /// abandoned, since CUDA has no wait with a timeout. `then` gets the context, its device and
+    /// the status.
     pub(super) fn start_waiting_for_contexts(
         &'static self,
         then: fn(&'static Self, Context, u32, Status),
@@ -178,9 +180,11 @@ impl Cuda {
         }
     }
 
-    /// Logs the first sight of an error after which the context runs nothing more.
+    /// Logs a fault the first time a device returns a sticky error, after which its context runs
+    /// nothing more.
     pub(super) fn note_if_fault(&self, status: Status, device: u32) {
-        // From an uncorrectable ECC error and an illegal address to leaked tensor memory (`CUresult`).
+        // The sticky `CUresult` errors, such as an uncorrectable ECC error, an illegal address or
+        // leaked tensor memory.
         let is_fatal = matches!(status, 214 | 220 | 226 | 700 | 702 | 710 | 714..=719 | 721);
         if is_fatal && !lock(&self.devices.state).faulted.contains(&device) {
             lock(&self.devices.state).faulted.push(device);

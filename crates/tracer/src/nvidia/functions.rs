@@ -1,7 +1,8 @@
-//! What CUPTI's record of a kernel lacks: its local memory, which reads 0 there, and its code object.
+//! What CUPTI's record of a kernel lacks: its local memory, which reads 0 there, and its code
+//! object.
 //!
-//! A record has only the kernel's symbol. Mostly that stands for one function. The launches of any
-//! other function of the same symbol are noted one by one, in [`launched`](super::launched).
+//! A record has only the kernel's symbol, which usually identifies one function. If other functions
+//! share the symbol, each of their launches is noted in [`launched`](super::launched).
 
 use std::cell::Cell;
 use std::ffi::{CStr, OsStr, c_char, c_void};
@@ -18,18 +19,20 @@ use super::Cuda;
 use crate::session::Fingerprint;
 use crate::system::{self, field, lock};
 
-/// A program that compiles kernels as it runs has no end of symbols.
+/// Bounds the table, since a program that compiles kernels at run time can create symbols without
+/// limit.
 const MOST_SYMBOLS: usize = 50_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Function {
-    /// The name that is its symbol.
+    /// The log's name id for the symbol.
     pub symbol: u32,
-    /// The name that it is logged under.
+    /// The log's name id for the name that the function is shown with.
     pub name: u32,
     pub local_bytes: u32,
     pub code_object: Option<u32>,
-    /// Whether it is not the function that its symbol stands for.
+    /// Whether the symbol alone does not identify this function, because another function had it
+    /// first.
     pub is_namesake: bool,
 }
 
@@ -47,7 +50,7 @@ struct State {
     /// By `CUfunction` or `CUkernel`.
     by_handle: FxHashMap<usize, Function>,
     by_symbol: FxHashMap<u32, Function>,
-    /// The names that are not just a symbol.
+    /// The names that have a suffix such as ` #2`, by name id.
     numbered: FxHashMap<u32, String>,
 }
 
@@ -108,7 +111,8 @@ impl Functions {
     }
 }
 
-/// The driver is given no size, so it comes from the header of a cubin or a fat binary.
+/// The bytes of an image. The driver is not given a size, so it is read from the header of the
+/// cubin or fat binary.
 ///
 /// # Safety
 /// `image` is one of those, or PTX that ends in a NUL.
@@ -148,7 +152,7 @@ impl Cuda {
         Some(function)
     }
 
-    /// The text of the name of `function`, which has this symbol.
+    /// The name that `function` is logged under: `symbol`, perhaps with a suffix such as ` #2`.
     pub(super) fn logged_name(&self, function: Option<Function>, symbol: &str) -> String {
         let numbered = |it: Function| lock(&self.functions.state).numbered.get(&it.name).cloned();
         function.and_then(numbered).unwrap_or_else(|| symbol.to_owned())

@@ -12,10 +12,10 @@ use std::time::Duration;
 
 use crate::system::now;
 
-/// Should CUPTI hang, the program goes on after this long.
+/// If CUPTI hangs, the program continues after this long.
 const LONGEST_HOLD_NS: u64 = 15_000_000_000;
 
-/// When it opens at the latest. It is open while this is 0.
+/// The time at which the gate reopens at the latest, or 0 while it is open.
 static CLOSED_UNTIL: AtomicU64 = AtomicU64::new(0);
 static THREADS_INSIDE: AtomicU32 = AtomicU32::new(0);
 
@@ -53,7 +53,7 @@ fn is_open() -> bool {
     until == 0 || now() > until
 }
 
-/// Until this is dropped, only the thread that has it passes. There is one at a time.
+/// Until this is dropped, only the thread that closed the gate can pass. Only one exists at a time.
 pub struct Closed {
     was_inside: bool,
 }

@@ -1,6 +1,6 @@
-//! CUDA's graphs: the kernel of each node, and the call that was captured as it.
+//! CUDA graphs: each node's kernel, and the call that was captured to create the node.
 //!
-//! A server captures its graphs as it starts, so all this is followed while recording is paused too.
+//! A server captures its graphs at start-up, so they are tracked even while recording is paused.
 
 use std::ptr;
 use std::sync::atomic::AtomicU64;
@@ -19,7 +19,8 @@ use crate::call::{Captures, Role};
 use crate::log::{Call, Launches};
 use crate::system::{lock, now, thread_id};
 
-/// Captured calls have correlation ids of their own, since CUPTI may not be there to give any.
+/// Captured calls get correlation ids from a separate range, since CUPTI may not be attached to
+/// assign any.
 const FIRST_CAPTURED_CALL: u64 = 1 << 62;
 #[derive(Default)]
 pub struct Graphs {
@@ -38,14 +39,14 @@ struct State {
     executables: FxHashMap<usize, Executable>,
 }
 
-/// A `CUstream`, with the thread for the one that each thread has of its own.
+/// A `CUstream` and, for the per-thread stream, the thread's id.
 type Stream = (usize, u32);
 
 #[derive(Default)]
 struct Captured {
     /// The correlation id for each `CUgraphNode`.
     calls: FxHashMap<usize, u64>,
-    /// Shared by all that is instantiated from it.
+    /// The launch count, shared by all executables instantiated from the graph.
     launches: Arc<AtomicU64>,
 }
 
@@ -81,7 +82,7 @@ impl Graphs {
         lock(&self.state).executables.get(&executable).map(|it| it.launches.fetch_add(1, Relaxed));
     }
 
-    /// Its nodes in the order of their making, and how often they have been launched.
+    /// An executable graph's nodes in creation order, and how often they have been launched.
     pub fn nodes_of(&self, executable: usize) -> Option<(Arc<[Node]>, u64)> {
         let state = lock(&self.state);
         state.executables.get(&executable).map(|it| (it.nodes.clone(), it.launches.load(Relaxed)))
@@ -89,7 +90,7 @@ impl Graphs {
 }
 
 impl Cuda {
-    /// Whether any stream is being captured. Some questions to the driver would end that in an error.
+    /// Whether any stream is being captured. Some driver queries would abort a capture.
     pub(super) fn is_capturing(&self) -> bool {
         self.graphs.captures.any() || self.calls.captures.any()
     }
@@ -100,7 +101,7 @@ impl Cuda {
         crate::torch::count_capture(self.session, 1);
     }
 
-    /// Also after an error, which ends a capture too.
+    /// Also called when `cuStreamEndCapture` fails, since that ends the capture too.
     pub(super) fn capture_ended(&self, stream: usize) {
         let stream = stream_of(stream);
         if lock(&self.graphs.state).capturing.extract_if(.., |it| *it == stream).next().is_some() {

@@ -23,15 +23,15 @@ pub const CLIENTS: usize = 64;
 static ARE_IN_PLACE: AtomicBool = AtomicBool::new(false);
 static NEWEST_CLIENT: AtomicU32 = AtomicU32::new(0);
 
-/// Who calls a function that launches kernels. Each library that asks the driver for one gets a
-/// wrapper of its own, with a number below [`CLIENTS`].
+/// Identifies the caller of a launch function. Each library that looks one up in the driver gets
+/// its own wrapper, with a number below [`CLIENTS`].
 pub type Client = Option<usize>;
 
 thread_local! {
     static CURRENT: Cell<Option<Client>> = const { Cell::new(None) };
 }
 
-/// Whether the program gets the driver's functions in a way that we see.
+/// Whether the program's calls to the driver go through our wrappers.
 pub fn are_in_place() -> bool {
     ARE_IN_PLACE.load(Relaxed)
 }
@@ -79,7 +79,7 @@ fn wrapper_for_lookup(name: &str, found: usize) -> Option<usize> {
 #[derive(Clone, Copy)]
 enum Hook {
     Initialize,
-    /// Takes a name, a place for the function's address, and a CUDA version.
+    /// Arguments: a name, a pointer to receive the function's address, and a CUDA version.
     GetProcAddress,
     Switch(Role),
     Memory(allocations::Function),
@@ -90,19 +90,19 @@ enum Hook {
     /// Takes the stream.
     BeginCapture,
     EndCapture,
-    /// Takes a place for the executable graph, and the graph.
+    /// Arguments: a pointer to receive the executable graph, and the graph.
     Instantiate(FlagsArgument),
-    /// Takes the executable graph, and the graph that it is to be like.
+    /// Arguments: the executable graph, and the graph to update it from.
     UpdateExecutable,
     LaunchGraph,
     DestroyExecutable,
     DestroyGraph,
-    /// Takes a place for the module or the library, and its image.
+    /// Arguments: a pointer to receive the module or library, and its image.
     LoadImage,
-    /// The same with a path.
+    /// Like `LoadImage`, with a path instead of an image.
     LoadFile,
     Unload,
-    /// It only has to wait at the gate.
+    /// The call only has to wait at the gate.
     Gated,
 }
 
@@ -113,7 +113,7 @@ enum StreamArgument {
     InConfiguration,
 }
 
-/// Where the flags of an instantiation are, which is in the third argument if anywhere.
+/// How the third argument of an instantiation holds its flags, if it does.
 #[derive(Clone, Copy)]
 enum FlagsArgument {
     None,
@@ -219,11 +219,12 @@ unsafe fn replace_answer(call: &Invocation) {
     }
 }
 
-/// They lie in memory as CUPTI's parameters of the same function do.
+/// A call's arguments. They have the same layout as CUPTI's parameter structure for the function.
 type Arguments = [usize; 9];
 
 impl Cuda {
-    /// What a call destroys is forgotten first, since another thread may get its address at once.
+    /// A handle is forgotten before the call destroys it, since another thread may reuse its
+    /// address at once.
     unsafe fn before_call(&self, hook: Hook, arguments: &Arguments) {
         match hook {
             Hook::Switch(role) => role.obey(self.session),

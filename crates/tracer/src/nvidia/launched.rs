@@ -14,7 +14,7 @@ use crate::system::lock;
 const MOST: usize = 1 << 17;
 
 pub enum Details {
-    /// A kernel that is not the one that its symbol stands for.
+    /// A kernel that shares its symbol with a different, earlier kernel.
     Namesake(Function),
     /// The nodes of a graph, and how often they had been launched before.
     Graph(Arc<[Node]>, u64),
@@ -37,7 +37,7 @@ impl Launched {
         self.any.store(true, Release);
     }
 
-    /// All that was launched before `time` has been logged.
+    /// Drops the launches before `time`, whose records have all been logged.
     pub fn forget_before(&self, time: u64) {
         let all = &mut *lock(&self.all);
         while all.pop_front_if(|it| it.1 < time).is_some() {}
@@ -58,7 +58,8 @@ impl Launched {
                 match &all[all.binary_search_by_key(&correlation, |it| it.0).ok()?].2 {
                     Details::Namesake(function) => (Some(*function), None),
                     Details::Graph(nodes, replay) => {
-                        // A node's id is its graph's, and then its position. A child graph has another id.
+                        // A node's id is the graph's id in the upper half and the node's index in
+                        // the lower. A child graph has a different id.
                         let (_, id) = node.filter(|(graph, id)| id >> 32 == u64::from(*graph))?;
                         let Node { function, captured_call } = *nodes.get(id as u32 as usize)?;
                         (

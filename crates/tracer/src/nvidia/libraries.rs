@@ -17,7 +17,7 @@ pub struct Cupti {
     pub library: Library,
     /// `CUPTI_API_VERSION`.
     pub version: u32,
-    /// With the driver's release.
+    /// The versions of the driver and of CUPTI, such as `CUDA 13.0 with CUPTI 13`.
     pub description: String,
 }
 
@@ -28,7 +28,7 @@ impl Cupti {
         (driver.version)(&mut driver_version);
         let library = find_cupti(driver_version / 1000).ok_or(
             "libcupti.so.12 or .13 was not found. Install it with the CUDA toolkit or from pip \
-             (nvidia-cuda-cupti), and name the file in WAVETAP_CUPTI",
+             (nvidia-cuda-cupti), and set WAVETAP_CUPTI to its path",
         )?;
         let api = CuptiApi::load(library).map_err(|it| format!("this CUPTI has no {it}"))?;
         let mut version = 0;
@@ -87,7 +87,8 @@ pub fn load_beside_cupti(cupti: Library) {
     }
 }
 
-/// Only one copy ever works in a process, so one that the program has used or loaded comes first.
+/// Only one copy of CUPTI can work in a process, so a copy that the program has used or loaded is
+/// preferred.
 fn find_cupti(driver_major: c_int) -> Option<Library> {
     let used = super::own_profiler::copy_in_use().and_then(Library::with_code);
     if let Some(loaded) = used.or_else(|| Library::loaded("libcupti")) {

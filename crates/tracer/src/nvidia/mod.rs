@@ -40,7 +40,8 @@ use attachment::Failure;
 use libraries::Cupti;
 use measuring::Measuring;
 
-/// A buffer is handed over only on request or when full, so this is about what a kill can cost.
+/// CUPTI returns a buffer only when it is flushed or full, so a killed process loses about this
+/// much.
 const FLUSH_PERIOD: Duration = Duration::from_millis(100);
 /// A launch can wait for room in a queue, or for its kernel to be compiled, before it has a record.
 const LONGEST_LAUNCH_NS: u64 = 10_000_000_000;
@@ -59,7 +60,7 @@ struct Cuda {
     launched: launched::Launched,
     buffers: buffers::Buffers,
     mappings: Mutex<allocations::Mappings>,
-    /// In a run that measures kernels, which records no calls and no activity.
+    /// Set in a run that measures kernels. Such a run records no calls and no activity.
     measuring: OnceLock<Measuring>,
     /// Whether the driver is starting, and so has no context yet.
     is_starting: AtomicBool,
@@ -67,7 +68,7 @@ struct Cuda {
     has_started_cupti: AtomicBool,
     /// Whether CUPTI's callbacks come to the tracer.
     has_cupti: AtomicBool,
-    /// Whether a tool that we cannot see at work had CUPTI when we last tried.
+    /// Whether another tool, whose calls we cannot see, held CUPTI at our last attempt.
     is_held_by_stranger: AtomicBool,
     has_times_on_host: AtomicBool,
     /// Whether activity is being recorded. Calls are logged only then, so that each has its work.
@@ -75,7 +76,7 @@ struct Cuda {
     is_exiting: AtomicBool,
     /// The session's epoch in the last flush period.
     last_epoch: AtomicU64,
-    /// When the last flush that has returned began.
+    /// The start time of the last completed flush.
     flushed_at: AtomicU64,
 }
 
@@ -161,7 +162,8 @@ impl Cuda {
         self.cupti.get()
     }
 
-    /// A thread of its own, because a flush can wait for the driver while calls are to be written.
+    /// Runs on its own thread, because a flush can block in the driver while the log must keep
+    /// being written.
     fn keep_flushing(&'static self) {
         loop {
             let until_window =

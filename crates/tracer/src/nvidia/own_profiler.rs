@@ -1,8 +1,9 @@
 //! The program's own profiler: PyTorch's, JAX's, Triton's Proton, or any other client of CUPTI.
 //!
-//! CUPTI serves one client at a time, and of several copies only the first to start ever works. So
-//! every function of every copy is wrapped. The program comes first: when it turns to CUPTI, the
-//! tracer lets go before the call goes on, and takes CUPTI back once the program has stopped tracing.
+//! CUPTI serves one client at a time, and if several copies are loaded, only the first to start
+//! works. So every function of every copy is wrapped. The program has priority: when it calls
+//! CUPTI, the tracer releases CUPTI before the call proceeds, and takes it back once the program
+//! has stopped tracing.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
@@ -21,7 +22,7 @@ use super::{CUDA, Cuda, calls};
 use crate::interpose::{self, Invocation, Object};
 use crate::system::{lock, now};
 
-/// A profiler that has set things up and traces nothing is taken for stopped after this long.
+/// A profiler that has configured CUPTI but traces nothing counts as stopped after this long.
 const QUIET_NS: u64 = 200_000_000;
 /// The `CUpti_ActivityKind`s of copies, fills, kernels and calls. Profilers leave some others on.
 const MAIN_KINDS: [u32; 7] = {
@@ -33,7 +34,7 @@ const WHOLE_DOMAIN: u32 = u32::MAX;
 const DOMAINS: std::ops::RangeInclusive<u32> = 1..=6;
 
 type Clock = extern "C" fn() -> u64;
-/// None of CUPTI's functions has more.
+/// No CUPTI function has more arguments than this.
 type Arguments = [usize; 8];
 
 /// What the program has asked of CUPTI since it last finalized it.
@@ -43,14 +44,14 @@ struct Profiler {
     calls_under_way: u32,
     last_call: u64,
     subscriber: Option<usize>,
-    /// Domains and ids.
+    /// The enabled callbacks, as pairs of domain and id.
     callbacks: BTreeSet<(u32, u32)>,
     kinds: BTreeSet<u32>,
     /// How many collections of counters or samples it has under way.
     collections: u32,
     clock: Option<Clock>,
     buffers: Option<(BufferRequested, BufferCompleted)>,
-    /// Those that it set while the tracer had CUPTI.
+    /// The attributes that the program set while the tracer had CUPTI. They are applied later.
     deferred_attributes: Vec<(u32, Vec<u8>)>,
 }
 
@@ -69,7 +70,7 @@ fn with_profiler<T>(body: impl FnOnce(&mut Profiler) -> T) -> T {
     body(lock(&PROFILER).get_or_insert_default())
 }
 
-/// Whether it needs CUPTI now.
+/// Whether the program's profiler needs CUPTI now.
 pub fn is_active() -> bool {
     IS_ACTIVE.load(SeqCst)
 }
@@ -109,7 +110,7 @@ extern "C" fn default_clock() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
 }
 
-/// Takes a profiler that has gone quiet for stopped.
+/// Marks the program's profiler as stopped if it has been idle for [`QUIET_NS`].
 pub fn look_for_end() {
     with_profiler(|it| {
         if it.is_idle() && now() > it.last_call + QUIET_NS {
@@ -135,7 +136,7 @@ impl Drop for Ourselves {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Function {
-    /// It answers a question, or works on what the caller has.
+    /// A query, or a function that only works on the caller's own data.
     Harmless,
     Timestamp,
     SetAttribute,
@@ -224,7 +225,7 @@ pub fn attach(cupti: &Object) {
 struct Wrapped {
     function: Function,
     name: CString,
-    /// An address in its library.
+    /// An address in the copy of CUPTI that the function belongs to.
     copy: usize,
     original: usize,
     in_our_copy: OnceLock<Option<usize>>,
@@ -320,7 +321,8 @@ impl UnderWay {
         Self
     }
 
-    /// Whether the profiler has stopped with this call, which is one that profilers end with.
+    /// Ends the call, and returns whether the profiler has now stopped. `is_closing` is true for
+    /// the calls that profilers usually end with.
     fn end(self, is_closing: bool) -> bool {
         drop(self);
         with_profiler(|it| {
@@ -346,7 +348,8 @@ impl Profiler {
             && self.callbacks.iter().all(|(domain, _)| *domain == RESOURCE)
     }
 
-    /// Answers what a stopped profiler may still ask, which must not disturb the tracer.
+    /// Emulates the CUPTI calls that a stopped profiler may still make, so that they do not disturb
+    /// the tracer.
     unsafe fn answer_for_cupti(&mut self, function: Function, arguments: &Arguments) -> Status {
         // SAFETY: the arguments are the function's, as `cupti_activity.h` has them.
         unsafe {

@@ -1,15 +1,17 @@
 //! Cheaper launches for a program that makes very many.
 //!
-//! A launch through the runtime causes callbacks for the runtime's function and for the driver's.
-//! The first pair costs as much as all that the tracer does, and tells only the function's name.
-//! So in a storm of launches it is turned off, and the name comes from who calls the driver.
+//! A launch through the runtime causes callbacks for both the runtime function and the driver
+//! function. The runtime's callbacks cost as much as everything else the tracer does, and only
+//! supply the function's name. So in a storm of launches they are turned off, and the name is
+//! inferred from which client calls the driver.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use super::hooks::{self, CLIENTS};
 
-/// Within one flush period. At this rate the runtime's callbacks take 3% of a thread's time.
+/// This many launches in one flush period are a storm. At this rate the runtime's callbacks take 3%
+/// of a thread's time.
 const LAUNCHES: u32 = 5_000;
 /// Earlier runtimes refuse some launches without asking the driver, which would then go unseen.
 const FIRST_RUNTIME: u32 = 13_000;
@@ -17,7 +19,8 @@ const FIRST_RUNTIME: u32 = 13_000;
 pub struct Storm {
     is_on: AtomicBool,
     launches: AtomicU32,
-    /// For each client of the driver, the callback id of the runtime's function that it is, or 0.
+    /// For each client of the driver, the callback id of the runtime function that it last launched
+    /// from, or 0.
     runtime_functions: [AtomicU32; CLIENTS],
 }
 
@@ -33,7 +36,7 @@ impl Storm {
         self.launches.fetch_add(launches, Relaxed);
     }
 
-    /// Ends a flush period, and says whether a storm has begun or ended with it.
+    /// Ends a flush period. Returns `Some(true)` if a storm began, and `Some(false)` if one ended.
     pub fn change(&self) -> Option<bool> {
         let is_on = self.launches.swap(0, Relaxed) >= LAUNCHES
             && hooks::newest_client() >= FIRST_RUNTIME

@@ -1,12 +1,12 @@
-//! Which activity records are of recorded calls.
+//! Decides which activity records belong to recorded calls.
 //!
-//! CUPTI goes on for a moment after recording is paused, and its records come long after their
-//! calls. They have no time of launch, but correlation ids rise with the calls.
+//! CUPTI keeps tracing briefly after recording is paused, and its records arrive long after their
+//! calls. They have no launch time, but correlation ids increase in call order.
 
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
-/// Far more than can pass while CUPTI holds a record.
+/// Far more windows than can pass while CUPTI holds a record.
 const MOST: usize = 1 << 16;
 
 /// For each of the session's epochs that recorded calls, their first and last correlation id.
@@ -28,8 +28,8 @@ impl Windows {
         }
     }
 
-    /// The recorded calls around `call`, if it is among them. Those of `open`, the epoch that is
-    /// recording, have no end: a call that is not followed can give work too.
+    /// The window that `call` belongs to, if any. The window of `open`, the epoch that is recording
+    /// now, has no upper bound, since an untraced call can submit work too.
     pub fn around(&self, call: u64, open: Option<u64>) -> Option<RangeInclusive<u64>> {
         let begun = self.0.partition_point(|(_, calls)| *calls.start() <= call);
         let mut near = self.0.range(begun.saturating_sub(2)..begun);

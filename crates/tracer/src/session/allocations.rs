@@ -11,11 +11,11 @@ use crate::system::{lock, now};
 /// About 8 MB.
 const MOST_HELD: usize = 200_000;
 
-/// What the program frees it by.
+/// The value by which the program frees an allocation.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Allocation {
     Address(u64),
-    /// Of memory that the program maps itself.
+    /// The handle of memory that the program maps itself.
     Handle(u64),
 }
 
@@ -33,11 +33,13 @@ struct State {
 
 impl Session {
     pub fn allocated(&self, allocation: Allocation, device: u32, bytes: u64) {
-        // An address comes again without a free where a graph owns the memory.
+        // Where a graph owns the memory, an address can be allocated again without a free.
         self.freed(allocation);
         let state = &mut *lock(&self.allocations.0);
         if state.held.len() >= MOST_HELD {
-            let message = format!("Past {MOST_HELD} allocations at once, more are not counted.");
+            let message = format!(
+                "Over {MOST_HELD} allocations were live at once. The rest are not counted."
+            );
             return self.notice("allocations_not_counted", message);
         }
         state.held.insert(allocation, (device, bytes));
@@ -52,7 +54,7 @@ impl Session {
         }
     }
 
-    /// A context has ended. What has a handle belongs to none.
+    /// Called when a context is destroyed. Memory with a handle belongs to no context, and is kept.
     pub fn freed_all(&self, device: u32) {
         let state = &mut *lock(&self.allocations.0);
         let ends =

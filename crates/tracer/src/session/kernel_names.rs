@@ -47,8 +47,8 @@ impl Namesakes {
 }
 
 impl Session {
-    /// The symbol, with ` #2` and so on if another code object's kernel has had it before.
-    /// It stands for the kernel everywhere: in the log, and in the choice of what to measure.
+    /// The symbol, with ` #2` and so on if a kernel in another code object had it first. This name
+    /// identifies the kernel both in the log and when choosing what to measure.
     pub fn distinct_symbol(&self, symbol: &str, arch: &str, code_object: Fingerprint) -> String {
         self.namesakes.distinct(symbol, arch, code_object)
     }

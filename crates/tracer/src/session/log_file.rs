@@ -17,7 +17,7 @@ use wavetap_wire::log::{
 /// it is running.
 pub struct LogFile<'a> {
     start: OpenFile<'a>,
-    /// The segment that it has gone on in, with its number.
+    /// The current segment, with its number.
     segment: Option<(u32, OpenFile<'a>)>,
     has_segments: bool,
     header: Header,
@@ -48,8 +48,8 @@ struct Slot {
 }
 
 impl<'a> LogFile<'a> {
-    /// With `has_segments` it goes on in a new file now and then, so that the recorder can delete
-    /// what it has converted.
+    /// With `has_segments`, the log continues in a new file now and then, so that the recorder can
+    /// delete the files it has converted.
     pub fn create(
         folder: &Path,
         name: &str,
@@ -66,7 +66,7 @@ impl<'a> LogFile<'a> {
         Ok(log)
     }
 
-    /// Tells `wavetap capture` and the recorder where the process stands.
+    /// Updates the header, which tells `wavetap capture` and the recorder the state of the process.
     pub fn announce(&mut self, answered: u64, is_recording: bool) -> io::Result<()> {
         let header = Header { answered, is_recording, ..self.header };
         let earlier = std::mem::replace(&mut self.header, header);
@@ -116,7 +116,8 @@ impl<'a> LogFile<'a> {
         }
         let number = self.segment.as_ref().map_or(1, |(number, _)| number + 1);
         let path = segment_path(&self.start.path, number);
-        // A process that has given up its rights, say, goes on in the file that it has open.
+        // If the file cannot be created, for example after the process dropped its privileges, keep
+        // using the open one.
         if File::create_new(&path).is_err() {
             return Ok(());
         }
@@ -141,7 +142,7 @@ impl<'a> OpenFile<'a> {
         let _ = self.file.lock();
     }
 
-    /// Gives whether it was closed.
+    /// Returns whether the file had been closed.
     fn reopen_if_closed(&mut self) -> io::Result<bool> {
         let is_closed = !self.slot.holds(&self.file);
         if is_closed {
@@ -158,7 +159,7 @@ impl<'a> OpenFile<'a> {
 }
 
 impl Descriptor {
-    /// Otherwise the child would hold the parent's lock.
+    /// Closes the log in a forked child, which would otherwise hold the parent's lock.
     pub fn close_in_child(&self) {
         self.start.close();
         self.segment.close();

@@ -28,7 +28,8 @@ impl Session {
         self.settings.measures.then_some(())?;
         let read = || {
             let report = |error: &_| {
-                let message = format!("It could not read what it was to measure: {error}.");
+                let message =
+                    format!("The process could not read the list of what to measure: {error}.");
                 self.notice("not_measured", message);
             };
             Assignment::read(&self.settings.logs).inspect_err(report).ok()
@@ -36,8 +37,8 @@ impl Session {
         self.measuring.assignment.get_or_init(read).as_ref()
     }
 
-    /// Takes note of a dispatch, and gives its occurrence if the assignment's filters let it
-    /// through. Every dispatch of the process must come here once, also on a GPU with no task.
+    /// Counts a dispatch, and returns its occurrence number if it passes the assignment's filters.
+    /// Must be called once for every dispatch of the process, even on a GPU with no task.
     pub fn choose(&self, device: u32, symbol: &str) -> Option<u64> {
         let assignment = self.assignment()?;
         let next = |count: &mut u64| std::mem::replace(count, *count + 1);
@@ -48,7 +49,8 @@ impl Session {
         assignment.includes(symbol, occurrence, sequence).then_some(occurrence)
     }
 
-    /// Takes note of a chosen dispatch, and gives how many like it were chosen before.
+    /// Counts a chosen dispatch, and returns how many with the same [`Likeness`] were chosen
+    /// before.
     pub fn count_alike(&self, likeness: Likeness) -> u64 {
         let seen = &mut *lock(&self.measuring.seen);
         let count = seen.chosen_alike.entry(likeness).or_default();

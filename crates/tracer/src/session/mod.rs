@@ -42,7 +42,7 @@ thread_local! {
 }
 static HAS_BEEN_IN_TRACER: system::ThreadMark = system::ThreadMark::new();
 
-/// Whether a signal handler has interrupted this thread where it may hold a lock of ours.
+/// Whether this thread is in tracer code, where it may hold one of our locks. For signal handlers.
 pub fn is_in_tracer() -> bool {
     HAS_BEEN_IN_TRACER.is_set() && IN_TRACER.get() == Some(true)
 }
@@ -59,7 +59,8 @@ pub fn as_tracer<T>(body: impl FnOnce() -> T) -> T {
     })
 }
 
-/// A GPU runtime with work in flight. Only the writer thread calls these, but for `resume`.
+/// A GPU runtime with work in flight. Only the writer thread calls these methods, except for
+/// `resume`.
 pub trait Source: Sync {
     /// Recording is on again. Once this returns, launches are recorded.
     fn resume(&self) {}
@@ -92,7 +93,7 @@ pub struct Session {
     measuring: measuring::Measuring,
     switch: switch::Switch,
     allocations: allocations::Allocations,
-    /// The recorded calls under way that may yet give a GPU work.
+    /// The number of recorded calls in progress that may still submit GPU work.
     pub submitting: AtomicU32,
     pub ranges: OpenRanges,
     pub collectives: Collectives,
@@ -193,7 +194,7 @@ impl Session {
         added != outbox::Added::No
     }
 
-    /// Takes many records, holding up the program's threads no longer than one would.
+    /// Logs many records, and takes the lock only once.
     pub fn log_all(&self, records: &mut Vec<Record>) {
         let mut chunk = Vec::with_capacity(records.len() * 32);
         records.iter().for_each(|record| record.encode(&mut chunk));
@@ -203,13 +204,13 @@ impl Session {
         records.clear();
     }
 
-    /// The program has waited for its GPU, and so may be about to end: a pool of Python workers is
-    /// killed as soon as the results are in.
+    /// Wakes the writer. Called after the program has waited for its GPU, since it may be about to
+    /// end: a pool of Python workers is killed as soon as the results are in.
     pub fn write_soon(&self) {
         self.writer.ring();
     }
 
-    /// Reports, once, something that keeps the recording from being whole.
+    /// Reports a problem that makes the recording incomplete. Each message is logged once.
     pub fn notice(&self, code: &str, message: impl Into<String>) {
         let message = message.into();
         if self.is_healthy() && !lock(&self.noticed).contains(&message) {
@@ -220,7 +221,8 @@ impl Session {
 
     /// The id of a name, which is logged when it is new.
     pub fn name(&self, text: &[u8]) -> u32 {
-        /// A program that compiles kernels as it runs has no end of names.
+        /// Bounds the cache, since a program that compiles kernels at run time can create names
+        /// without limit.
         const MOST_BYTES: usize = 4 << 20;
         let mut names = lock(&self.names);
         if let Some(id) = names.ids.get(text) {
@@ -277,9 +279,8 @@ impl Session {
             text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic")
         });
         if let Some(failure) = failure {
-            let message = format!(
-                "The tracer stopped on an error of its own: {failure}. Please report this."
-            );
+            let message =
+                format!("The tracer stopped on an internal error: {failure}. Please report this.");
             self.notice("tracer_failed", message);
             self.stop();
         }
@@ -302,8 +303,8 @@ impl Session {
         self.ask_writer(self.settings.exit_timeout + PATIENCE);
     }
 
-    /// How many nanoseconds a runtime that shuts down may be held up for its work. One that does
-    /// so as the process exits has been waited for already.
+    /// How many nanoseconds a runtime's shutdown may be delayed for its unfinished work. 0 if the
+    /// process is exiting, since the wait has then already happened.
     pub fn exit_patience(&self) -> u64 {
         if self.requests.exiting.load(Acquire) {
             0
@@ -312,7 +313,7 @@ impl Session {
         }
     }
 
-    /// Marks the log as whole.
+    /// Marks the log as complete.
     pub fn end(&self) {
         self.collectives.log_waiting(self);
         self.requests.end.store(true, Release);
@@ -340,7 +341,8 @@ impl Session {
         self.descriptor.close_in_child();
     }
 
-    /// If so, its locks may be held by threads that the fork left behind.
+    /// Whether this is the parent's session in a forked child. Its locks may then be held by
+    /// threads that no longer exist.
     pub fn is_abandoned(&self) -> bool {
         self.abandoned.load(Relaxed)
     }

@@ -4,7 +4,7 @@ use crate::log::{Caller, Collective, Dropped, Record};
 use crate::system::now;
 
 const CHUNK_BYTES: usize = 256 << 10;
-/// Over a second of the fastest launching seen.
+/// Enough for over a second at the highest launch rate seen.
 const MOST_BYTES: usize = 24 << 20;
 
 #[derive(Default)]
@@ -12,7 +12,8 @@ pub struct Outbox {
     open: Vec<u8>,
     full: std::collections::VecDeque<Vec<u8>>,
     full_bytes: usize,
-    /// A chunk that has been written. Growing a new one would fault on the program's threads.
+    /// A written chunk, kept for reuse. Growing a new one would cause page faults on the program's
+    /// threads.
     spare: Vec<u8>,
     dropped: Option<Dropped>,
 }
@@ -26,8 +27,8 @@ pub enum Added {
 }
 
 impl Outbox {
-    /// When it is full, events are dropped and counted. What defines or completes other records
-    /// is always kept: there is a bound to how many of those can be outstanding.
+    /// When the outbox is full, events are dropped and counted. Records that define or complete
+    /// other records are always kept, since only a bounded number can be outstanding.
     pub fn add(&mut self, record: &Record) -> Added {
         if self.full_bytes >= MOST_BYTES && self.count_as_dropped(record) {
             return Added::No;
@@ -53,7 +54,7 @@ impl Outbox {
         has_room
     }
 
-    /// Adds whole frames, full or not.
+    /// Adds whole frames, even if the outbox is full.
     pub fn add_chunk(&mut self, frames: Vec<u8>) {
         self.close_chunk(frames);
         self.close_chunk(Vec::new());
@@ -118,7 +119,8 @@ impl Outbox {
     }
 }
 
-/// The writer's core had this memory last, and releasing the lock would wait for it to arrive.
+/// The writer's core last owned this cache line. Without a prefetch, releasing the lock would stall
+/// on it.
 fn prefetch(_address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: it is only a hint, and takes any address.

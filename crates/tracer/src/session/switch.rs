@@ -1,4 +1,4 @@
-//! Whether the process is recording: as the user, the program and its ranges have it.
+//! Whether the process is recording, as decided by the user, the program and its ranges.
 
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
@@ -18,7 +18,7 @@ const LOOK_PERIOD: Duration = Duration::from_millis(100);
 pub struct Switch {
     /// Counts the changes, and is odd while recording is on.
     epoch: AtomicU64,
-    /// Whether it would be on, if no other profiler were in the way.
+    /// Whether recording would be on if no other profiler were in the way.
     is_due: AtomicBool,
     state: Mutex<State>,
     /// The user's last request that has been applied, and when.
@@ -31,7 +31,7 @@ struct State {
     is_wanted: bool,
     /// How many ranges are open that have the name in the settings.
     open_ranges: u32,
-    /// Whether another profiler has what the tracer records with.
+    /// Whether another profiler holds CUPTI, which the tracer needs.
     is_displaced: bool,
 }
 
@@ -42,7 +42,8 @@ impl Switch {
 }
 
 impl Session {
-    /// The log must exist by now. A request that comes later then finds it, and waits for us.
+    /// The log must exist by now, so that the sender of a later request finds it and waits for our
+    /// answer.
     pub(super) fn start_switch(&'static self, opened_at: u64) {
         let first = Request::read(&self.settings.requests);
         let is_wanted = first.map_or(!self.settings.paused, |request| request.records);
@@ -55,7 +56,10 @@ impl Session {
         }
         *lock(&self.switch.applied) = first.map(|request| (request, opened_at));
         if system::spawn(|| self.follow_requests()).is_err() {
-            self.notice("runtime_failed", "It has no thread left to hear `wavetap capture`.");
+            self.notice(
+                "runtime_failed",
+                "A thread could not be started, so the process ignores `wavetap capture`.",
+            );
         }
     }
 
@@ -92,7 +96,7 @@ impl Session {
         self.change(|state| state.is_displaced = is_displaced());
     }
 
-    /// Resumes or pauses. What is launched once this has returned is recorded, or is not.
+    /// Resumes or pauses recording. The change applies to every launch after this returns.
     pub fn set_recording(&self, is_wanted: bool) {
         self.change(|state| state.is_wanted = is_wanted);
     }

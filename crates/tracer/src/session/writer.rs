@@ -12,7 +12,7 @@ use crate::system::{lock, now};
 
 /// The most that a killed process loses, beyond what its runtime still holds.
 const TICK: Duration = Duration::from_millis(20);
-/// However often the program asks for a write.
+/// The shortest time between writes, however often the program asks for one.
 const SHORTEST_TICK: Duration = Duration::from_millis(2);
 /// How often an idle process notes that it is still being recorded.
 const IDLE_CHECKPOINT_NS: u64 = 250_000_000;
@@ -20,7 +20,7 @@ const IDLE_CHECKPOINT_NS: u64 = 250_000_000;
 pub fn run(session: &'static Session, name: &str) {
     session.writer.listen();
     let folder = &session.settings.logs;
-    // What was measured is found again by its position in one file.
+    // Measurements are read back by their file offset, so a measuring run uses a single file.
     let has_segments = !session.settings.measures;
     match LogFile::create(folder, name, has_segments, &session.descriptor) {
         Ok(file) => {
@@ -37,7 +37,7 @@ pub fn run(session: &'static Session, name: &str) {
             // A write that fails leaves its reason in the log's header.
             let _ = writer.run();
         }
-        // With no log to say it in, this is the only way for the loss not to be silent.
+        // There is no log to report the failure in, so print it.
         Err(error) => {
             let (pid, folder) = (session.pid, folder.display());
             let _ =
@@ -56,9 +56,10 @@ struct Writer {
     ended: bool,
     /// The number of the user's last request that has been carried out.
     answered: u64,
-    /// A request to stop, and the time by which all that it waits for had been submitted.
+    /// The number of a stop request, and the time by which all the work that it waits for had been
+    /// submitted.
     stopping: Option<(u64, u64)>,
-    /// The session's epoch when it was last seen, and when it was last seen to have recorded.
+    /// The session's epoch at the last check, and the last time that recording was seen on.
     last_recording: (u64, u64),
 }
 
@@ -109,7 +110,8 @@ impl Writer {
                 self.answered = number;
             }
         } else if self.session.submitting.load(Acquire) == 0 {
-            // The margin is for a thread that has just seen recording on, and has yet to count itself.
+            // The margin is for a thread that has just seen recording on, but has not incremented
+            // `submitting` yet.
             let is_settled = now() > time + TICK.as_nanos() as u64;
             self.stopping = is_settled.then(|| (number, now()));
         }

@@ -30,16 +30,18 @@ pub struct Backward(Mutex<State>);
 struct State {
     /// The stacks of the threads that wait for a pass.
     callers: Vec<u32>,
-    /// Each operator's number and stack, by its thread and the low bits of that number.
+    /// Each forward operator's sequence number and stack, by its thread and the low bits of that
+    /// number.
     forward: FxHashMap<Operator, (u64, u32)>,
-    /// For the stacks of a caller and of a forward operator, the first with the second's modules.
+    /// For a caller's stack and a forward operator's stack: the caller's stack with the operator's
+    /// modules appended.
     joined: FxHashMap<(u32, u32), Option<u32>>,
 }
 
 thread_local! {
-    /// The operator whose gradient the thread works out.
+    /// The forward operator whose gradient the thread is computing.
     static FORWARD: Cell<Option<Operator>> = const { Cell::new(None) };
-    /// The stack of its latest forward operator that was in no other.
+    /// The stack of the thread's latest top-level forward operator.
     static OUTERMOST: Cell<Option<u32>> = const { Cell::new(None) };
 }
 
@@ -92,12 +94,13 @@ pub fn note_forward(session: &Session, (thread, number): Operator, is_nested: bo
     }
 }
 
-/// The calling thread begins to work out the gradient of `forward`, or has ended.
+/// Sets the operator whose gradient the calling thread is computing, or `None` when it has
+/// finished.
 pub fn set_forward(forward: Option<Operator>) {
     FORWARD.set(forward);
 }
 
-/// For a thread without Python frames, while a pass runs.
+/// The stack to use for a thread without Python frames during a backward pass.
 pub(super) fn stack(session: &Session) -> Option<u32> {
     let State { callers, forward, joined } = &mut *lock(&session.stacks.backward.0);
     let caller = *callers.last()?;

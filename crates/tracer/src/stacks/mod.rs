@@ -1,7 +1,7 @@
 //! The stack from which the program makes a call.
 //!
-//! A thread keeps the ids of the stacks that it has had, by their hashes. So a call from a known
-//! place costs a walk of the frames and no lock that another thread writes.
+//! Each thread caches its stack ids by hash. So a call from a known location costs one walk of the
+//! frames, and takes no lock that another thread writes.
 
 pub mod backward;
 
@@ -23,8 +23,8 @@ use crate::system::lock;
 
 /// Any call that takes this long has a stack.
 const SLOW_NS: u64 = 100_000;
-/// A thread of a Python program that launches only from a framework's native code is unwound for
-/// one launch in this many, to see whether that still holds.
+/// In a Python program, a thread that launches only from a framework's native code is unwound once
+/// in this many launches, to check that this is still so.
 const RECHECK_PERIOD: u32 = 64;
 /// How many stacks a thread remembers.
 const MOST_KNOWN: usize = 1 << 16;
@@ -32,9 +32,10 @@ const MOST_KNOWN: usize = 1 << 16;
 /// How much of its stack a call is recorded with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
-    /// All of it, but only if the call was slow.
+    /// The whole stack, but only if the call was slow.
     IfSlow,
-    /// As much as tells the user's line. Below Python, that leaves out the frameworks' native frames.
+    /// Enough to find the user's source line. Under Python, the frameworks' native frames are left
+    /// out.
     Line,
     Whole,
 }
@@ -65,14 +66,14 @@ impl Detail {
 /// What a session knows of stacks.
 pub struct Stacks {
     code: RwLock<Code>,
-    /// With the stacks that calls have referred to.
+    /// The stack tree, and the ids of the stacks that calls have referred to.
     tree: Mutex<(Tree, FxHashSet<u32>)>,
     backward: backward::Backward,
 }
 
 struct Code {
     libraries: Libraries,
-    /// [`LOADS`] when they were last listed.
+    /// The value of [`LOADS`] when the libraries were last listed.
     loads: u64,
     interpreter: Option<Interpreter>,
 }
@@ -94,12 +95,13 @@ pub fn library_loaded() {
 
 #[derive(Default)]
 struct Thread {
-    /// The address of the session and the count of loads that the other fields hold for.
+    /// The session's address and the value of [`LOADS`] for which the other fields are valid.
     valid_for: (usize, u64),
     bounds: Range<u64>,
     native: NativeStack,
     python: Option<Reader>,
-    /// By hash. `None` for a stack of Python below which the user has native code.
+    /// Stack ids by hash. `None` for a Python stack that calls the user's own native code, and so
+    /// must be unwound.
     known: FxHashMap<u64, Option<u32>>,
     /// How many more launches go without a stack.
     skipped_launches: u32,

@@ -1,7 +1,8 @@
-//! PyTorch's `at::RecordFunction` (`ATen/record_function.h`), by the symbols of libtorch.
+//! PyTorch's `at::RecordFunction` (`ATen/record_function.h`), through the symbols of libtorch.
 //!
-//! Its accessors for inputs and sizes are inline, and the places that they read move between
-//! releases. So each place is found in the running library, and checked with a function of its own.
+//! Its accessors for inputs and sizes are inline, and the offsets that they read change between
+//! releases. So each offset is found in the running library, and checked against one of the
+//! library's own functions.
 
 use std::ffi::{c_char, c_void};
 use std::slice;
@@ -24,7 +25,8 @@ const INLINE_SIZES: usize = 5;
 /// Far more than a `RecordFunction` takes.
 const FUNCTION_WORDS: usize = 256;
 
-/// It returns a `std::unique_ptr`, for which x86-64 passes a place first and wants that back.
+/// The callback returns a `std::unique_ptr`. On x86-64 the caller passes a pointer to the result as
+/// the first argument, and expects that pointer back.
 pub type Start = unsafe extern "C" fn(*mut usize, Function) -> *mut usize;
 pub type End = unsafe extern "C" fn(Function, usize);
 
@@ -68,16 +70,16 @@ functions! {
 
 pub struct Interface {
     functions: Functions,
-    /// Where a `RecordFunction` has its inputs, and a `TensorImpl` its sizes.
+    /// The offset of the inputs in a `RecordFunction`, and of the sizes in a `TensorImpl`.
     places: Option<(usize, usize)>,
-    /// Where a `TensorImpl` has its type.
+    /// The offset of the element type in a `TensorImpl`.
     type_at: Option<usize>,
-    /// Where a backward function has the thread of its forward operator.
+    /// The offset of the forward operator's thread id in a backward function.
     forward_thread_at: Option<usize>,
 }
 
 impl Interface {
-    /// Names what is missing, if anything is.
+    /// Fails with a description of what is missing.
     pub fn new(library: Library) -> Result<Self, String> {
         if !cfg!(target_arch = "x86_64") {
             return Err("it needs an x86-64 processor".to_owned());
@@ -94,7 +96,7 @@ impl Interface {
         self.places.is_some()
     }
 
-    /// Has both called on every thread, and gives their handle.
+    /// Registers `start` and `end` as callbacks on every thread, and returns their handle.
     pub fn observe(&self, scopes: &[usize], needs_inputs: bool, start: Start, end: End) -> u64 {
         let scopes = std::array::from_fn(|scope| scopes.contains(&scope));
         let needs_others = [false; _];
@@ -128,8 +130,8 @@ impl Interface {
         unsafe { (self.functions.is_async)(function) }
     }
 
-    /// The forward operator that `function` is, or that it is the backward function of. Operators
-    /// without a gradient have no number.
+    /// The thread and sequence number of `function`, or of its forward operator if `is_backward`.
+    /// Operators without a gradient have no number.
     ///
     /// # Safety
     /// `function` is starting.
@@ -205,7 +207,7 @@ impl Functions {
         }
     }
 
-    /// It lies two words before the flag that `isAsync` reads.
+    /// The forward thread id lies two words before the flag that `isAsync` reads.
     fn forward_thread_place(&self) -> Option<usize> {
         let mut words = [0_usize; FUNCTION_WORDS];
         let is_flag = |word: &usize| {
@@ -216,8 +218,9 @@ impl Functions {
         (2..FUNCTION_WORDS).find(is_flag).map(|word| (word - 2) * size_of::<usize>())
     }
 
-    /// The sizes and strides are followed by the offset, the number of elements, and the type. In the
-    /// undefined tensor the first two are 0, and the type is the last of some dozens.
+    /// The sizes and strides are followed by the storage offset, the number of elements, and the
+    /// type. In the undefined tensor the first two are 0, and the type is the last of a few dozen
+    /// enum values.
     fn type_place(&self, sizes_at: usize) -> Option<usize> {
         let tensor = std::ptr::with_exposed_provenance(self.undefined);
         let offset_at = sizes_at + 2 * INLINE_SIZES * size_of::<i64>();

@@ -22,9 +22,9 @@ use crate::stacks::backward;
 use crate::system::{lock, thread_id};
 use interface::{BACKWARD_SCOPES, Function, Interface, OPERATOR_SCOPES, USER_SCOPES};
 
-/// A function that ends on another thread than it began on would stay for ever.
+/// Bounds the stack, since a function that ends on a different thread would never be popped.
 const DEEPEST: usize = 512;
-/// Shapes that follow the input may never repeat.
+/// Bounds the cache, since shapes that depend on the input may never repeat.
 const MOST_DESCRIBED: usize = 1 << 14;
 /// How often a process without PyTorch is looked at again.
 const LOOK_PERIOD_NS: u64 = 100_000_000;
@@ -43,15 +43,15 @@ static CAPTURES: AtomicI32 = AtomicI32::new(0);
 #[derive(Default)]
 struct Stack {
     frames: Vec<Frame>,
-    /// For each input of each frame: its type or -1, the number of its sizes, and then those.
+    /// For each input of each frame: its type or -1, its number of dimensions, and then the sizes.
     sizes: Vec<i64>,
-    /// The names of the shapes and the types, for what recent operators had in `sizes`.
+    /// The log's name ids for the shapes and the types, cached by an operator's part of `sizes`.
     described: FxHashMap<Box<[i64]>, [u32; 2]>,
 }
 
 struct Frame {
     function: Function,
-    /// `None` for a range of the script's own.
+    /// `None` for a range that the script opened with `record_function`.
     start: Option<u64>,
     first_size: usize,
     gave_work: bool,
@@ -79,7 +79,10 @@ pub fn attach_if_loaded(session: &'static Session) {
         let interface = Interface::new(library);
         let interface = interface.inspect_err(|reason| report("Its operators", reason)).ok()?;
         if !interface.knows_shapes() {
-            report("The shapes of its operators", "this wavetap does not know that PyTorch");
+            report(
+                "The shapes of its operators",
+                "this wavetap does not support this PyTorch version",
+            );
         }
         interface.observe(USER_SCOPES, false, range_began, ended);
         let wants_shapes = interface.knows_shapes();
@@ -106,7 +109,7 @@ pub fn count_capture(session: &'static Session, more: i32) {
     follow(session);
 }
 
-/// Operators cost nothing while recording is paused.
+/// Turns the operator callbacks on or off, so that they cost nothing while recording is paused.
 pub fn follow(session: &Session) {
     if let Some(Some(torch)) = TORCH.get() {
         let (handles, is_on) = &mut *lock(&torch.operators);

@@ -19,7 +19,7 @@ pub struct Arguments {
 #[derive(Clone, Copy)]
 pub struct HipLaunch {
     pub kernel: Kernel,
-    /// In work-items.
+    /// The grid size in work-items.
     pub grid: [u64; 3],
     pub workgroup: [u32; 3],
 }
@@ -48,7 +48,7 @@ pub struct Layout {
     event: Option<usize>,
     launch: Option<fn(&Invocation) -> Option<HipLaunch>>,
     transfer: Option<TransferLayout>,
-    /// The `_spt` variant of a function takes the null stream for the thread's own.
+    /// Whether this is an `_spt` variant, for which the null stream means the per-thread stream.
     is_per_thread: bool,
 }
 
@@ -95,7 +95,7 @@ impl Layout {
             |element_bytes| TransferLayout { is_fill: true, source: None, element_bytes, ..copy };
         let fill_2d =
             |element_bytes| TransferLayout { width: 3, height: Some(4), ..fill(element_bytes) };
-        // Most functions have a twin that takes a stream after its other arguments.
+        // Most functions have an `Async` variant that takes a stream as its last argument.
         let (stem, is_async) =
             function.strip_suffix("Async").map_or((function, false), |it| (it, true));
         let last = |position| if is_async { At(position) } else { Null };
@@ -161,7 +161,7 @@ impl Layout {
         }
     }
 
-    /// `call` is one of this layout's function.
+    /// `call` must be a call of the function that this layout describes.
     pub fn read(&self, call: &Invocation) -> Arguments {
         let at = |position| call.word(position);
         let stream = match self.stream {

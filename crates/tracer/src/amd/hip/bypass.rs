@@ -1,7 +1,7 @@
-//! Going round HIP's wrappers while recording is paused, so that a call then costs one jump.
+//! Bypasses HIP's wrappers while recording is paused, so that a call costs only one jump.
 //!
-//! The tracer does not know of such a call. If recording resumes in the middle of one, its work
-//! arrives as if from no call, and must be told from work that really has none.
+//! The tracer does not see a bypassed call. If recording resumes during one, its work seems to come
+//! from no call, and must be told apart from work that really has no call.
 
 use std::ffi::{c_int, c_void};
 use std::sync::Mutex;
@@ -15,11 +15,11 @@ use crate::system::{lock, now};
 const LONGEST_CALL_NS: u64 = 10_000_000_000;
 
 static OPEN: Mutex<Vec<Bypass>> = Mutex::new(Vec::new());
-/// Until then, a call that went round its wrapper may still be under way.
+/// Until this time, a bypassed call may still be running.
 static IN_DOUBT_UNTIL: AtomicU64 = AtomicU64::new(0);
 
-/// Lets later calls of this function go round its wrapper, if that `is_allowed` while no other
-/// thread can [`close_all`].
+/// Lets later calls of this function bypass its wrapper, if `is_allowed` returns true. No other
+/// thread can run [`close_all`] during that check.
 pub fn open(call: &Invocation, is_allowed: impl FnOnce() -> bool) {
     let open = &mut *lock(&OPEN);
     if is_allowed() {
@@ -36,9 +36,9 @@ pub fn close_all() {
     }
 }
 
-/// Whether the calling thread, which is in no call that we know of, is in one that went round.
+/// Whether the calling thread, which is in no traced call, is inside a bypassed call.
 pub fn is_in_bypassed_call(time: u64) -> bool {
-    // With `AMD_DIRECT_DISPATCH=0` a thread of HIP's submits all work, and never within a call.
+    // With `AMD_DIRECT_DISPATCH=0`, a HIP worker thread submits all work, outside any call.
     time < IN_DOUBT_UNTIL.load(Acquire)
         && std::env::var_os("AMD_DIRECT_DISPATCH").is_none_or(|value| value != "0")
         && is_called_by_hip()

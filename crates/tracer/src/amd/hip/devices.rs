@@ -1,4 +1,5 @@
-//! Which HSA agent each HIP device is. HIP is asked, since its rules for masks differ by version.
+//! Maps HIP devices to HSA agents. We ask HIP itself, since its rules for `HIP_VISIBLE_DEVICES`
+//! differ between versions.
 
 use std::env;
 
@@ -7,7 +8,7 @@ use super::Functions;
 use crate::log::Device;
 use crate::system::text_in;
 
-/// The device of each ordinal.
+/// The log's device id for each HIP ordinal.
 pub fn describe(hip: &Functions, runtime: &Runtime) -> Vec<Option<u32>> {
     let devices: Vec<_> = runtime.agents.iter().map(|agent| &agent.device).collect();
     let mask = env::var("HIP_VISIBLE_DEVICES").or_else(|_| env::var("CUDA_VISIBLE_DEVICES")).ok();
@@ -35,7 +36,7 @@ fn identify(
     mask: Option<&str>,
     ordinal: u32,
 ) -> Option<u32> {
-    // Older versions print 0 for the function, whatever it is.
+    // Older versions of HIP always print 0 as the PCI function.
     let slot = bus_id.split('.').next()?;
     let fits = |device: &&&Device| {
         let (bus, number) = (device.location >> 8 & 0xff, device.location >> 3 & 0x1f);
@@ -48,7 +49,7 @@ fn identify(
     if let [only] = candidates[..] {
         return Some(only.id);
     }
-    // Partitions may share both, and then only the mask tells them apart.
+    // Partitions may share both the PCI address and the UUID. Then only the mask tells them apart.
     let mut positions = Vec::new();
     for position in
         mask.unwrap_or("").trim_matches('"').split(',').map_while(|entry| entry.parse().ok())

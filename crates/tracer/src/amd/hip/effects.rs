@@ -1,10 +1,10 @@
-//! The calls that change what the tracer must know later, and so are followed even while paused.
+//! HIP calls that change state which the tracer needs later. They are tracked even while paused.
 
 use super::graphs::Graphs;
 use super::handles;
 use crate::interpose::Invocation;
 
-/// What the call had named before it ran.
+/// The stream and event in a call's arguments, numbered before the call ran.
 pub struct Named {
     pub stream: Option<u32>,
     pub event: Option<u64>,
@@ -12,12 +12,13 @@ pub struct Named {
 
 #[derive(Clone, Copy)]
 pub enum Effect {
-    /// A handle goes. This comes first, since another thread may get its address at once.
+    /// The call destroys a handle. This runs before the call, since another thread may reuse the
+    /// address at once.
     Before(fn(&Graphs, &Invocation)),
     OnSuccess(fn(&Graphs, &Invocation, Named)),
     /// Only needed while some stream is being captured.
     InCapture(fn(&Graphs, Named)),
-    /// It ends also if the call fails.
+    /// The call ends a capture, even if it fails.
     EndsCapture,
 }
 
@@ -83,7 +84,7 @@ impl Effect {
     }
 }
 
-/// The handle that a successful call has written where the argument at `position` points.
+/// The handle that a successful call wrote through the output pointer at `position`.
 fn result(call: &Invocation, position: usize) -> usize {
     // SAFETY: HIP has just accepted the pointer.
     unsafe { (call.word(position) as *const usize).as_ref() }.copied().unwrap_or(0)

@@ -1,8 +1,8 @@
-//! Which captured call each kernel of a graph comes from.
+//! Links each kernel of a graph replay to the call that was captured for it.
 //!
-//! A packet does not name its node. But the nodes that were captured on one stream run in that
-//! order, so the n-th packet of a kernel and size is the n-th such node. Where like nodes were
-//! captured on several streams, their order is open and they stay untied.
+//! A packet does not name its graph node. But nodes captured on one stream run in capture order, so
+//! the n-th packet with a given kernel and size is the n-th such node. If identical nodes were
+//! captured on several streams, their order is unknown and they are not linked.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -37,10 +37,11 @@ pub enum Node {
 
 #[derive(Default)]
 struct Graph {
-    /// For each shape, the stream that it was captured on if that is one, and its calls in order.
+    /// For each shape: the stream it was captured on (`None` if several), and its calls in order.
     kernels: FxHashMap<Shape, (Option<u32>, Vec<u64>)>,
     kernel_count: u64,
-    /// By the number of kernels before it, if it is alone there.
+    /// Keyed by the number of kernels captured before the transfer. `None` if several transfers
+    /// have the same key.
     transfers: FxHashMap<u64, Option<(u64, AskedCopy)>>,
     has_branches: bool,
     launches: AtomicU64,
@@ -48,7 +49,7 @@ struct Graph {
 
 struct Capture {
     streams: Vec<u32>,
-    /// A stream that waits for one of these joins the capture.
+    /// A stream that waits for one of these events joins the capture.
     events: Vec<u64>,
     graph: Graph,
 }
@@ -120,7 +121,8 @@ impl Graphs {
                 graph.kernel_count += 1;
             }
             Node::Transfer(copy) => {
-                // Its pieces cannot be joined by the call, which all nodes of a replay share.
+                // The pieces of this copy cannot be merged by their call, since all nodes of a
+                // replay share one call.
                 let copy =
                     AskedCopy { transfer: Transfer { whole_call: false, ..copy.transfer }, ..copy };
                 let place = graph.transfers.entry(graph.kernel_count);
@@ -177,7 +179,7 @@ impl Replay {
         Some(GraphNode { captured, replay: self.number })
     }
 
-    /// HIP may do one copy as several pieces. The first has the bytes of all.
+    /// HIP may split a copy into several pieces. The first piece is given all the bytes.
     pub fn next_transfer(&self, is_fill: bool) -> Option<(GraphNode, AskedCopy)> {
         let progress = &mut *lock(&self.progress);
         let (captured, mut copy) = (*self.graph.transfers.get(&progress.kernels)?)?;

@@ -13,7 +13,7 @@ use crate::amd::{Runtime, attached};
 use crate::log::{Memory, Transfer};
 use crate::system::{lock, thread_id};
 
-/// Numbers that count from 1. A handle that is made at a freed address gets a new one.
+/// Numbers handles from 1. A new handle at a freed address gets a new number.
 #[derive(Default)]
 struct Numbers {
     known: FxHashMap<usize, u64>,
@@ -31,14 +31,15 @@ impl Numbers {
 
 static STREAMS: LazyLock<Mutex<Numbers>> = LazyLock::new(Mutex::default);
 static EVENTS: LazyLock<Mutex<Numbers>> = LazyLock::new(Mutex::default);
-/// The ends of the program's own memory that it has registered, and of managed memory, by start.
+/// The host memory that the program has registered, and managed memory: start address to end
+/// address.
 static NOT_PAGEABLE: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 
 /// The null stream is 0.
 pub fn stream_number(stream: usize) -> u32 {
     let key = match stream {
         0 | LEGACY => return 0,
-        // Odd, and so no stream's address.
+        // An odd key cannot collide with a stream's address.
         PER_THREAD => (thread_id() as usize) << 1 | 1,
         address => address,
     };
@@ -65,7 +66,7 @@ pub fn forget_registered(start: usize) {
     lock(&NOT_PAGEABLE).remove(&start);
 }
 
-/// Whose memory an address is in, and for the host's whether it is pageable.
+/// Where an address is and, for host memory, whether it is pageable.
 fn locate(runtime: Option<&Runtime>, address: Option<usize>) -> (Memory, Option<bool>) {
     let Some(address) = address else { return (Memory::Own, None) };
     // Before the runtime has started, there is only the program's own memory.

@@ -1,7 +1,8 @@
-//! HIP's calls.
+//! Traces HIP calls.
 //!
-//! They are taken from HIP's dispatch table where rocprofiler-register is offered that, and from
-//! its exported functions on every build. HIP's one callback for tools is left to others.
+//! Calls are intercepted in HIP's dispatch table, in builds that offer it to rocprofiler-register,
+//! and at HIP's exported functions in every build. HIP's single callback for tools is left free for
+//! other profilers.
 
 mod arguments;
 pub mod bypass;
@@ -35,19 +36,20 @@ use arguments::{Arguments, Kernel, Layout};
 use effects::{Effect, Named};
 use graphs::{Graphs, Node, Symbol};
 
-/// A function that only HIP itself exports, and no library that stands in front of it.
+/// A function that only HIP itself exports, and no library that interposes on HIP.
 pub const MARKER: &CStr = c"hipExtStreamGetCUMask";
 
 /// One copy of HIP.
 struct Hip {
     functions: Functions,
-    /// That of its first call. A forked child cannot use a HIP that has started, and records nothing.
+    /// The session at HIP's first call. A forked child cannot use a HIP that has started, and
+    /// records nothing.
     session: OnceLock<Option<&'static Session>>,
     /// The device of each ordinal. HIP can only be asked once a call has started it.
     devices: OnceLock<Vec<Option<u32>>>,
 }
 
-/// One of its functions.
+/// One wrapped HIP function.
 struct Api {
     hip: &'static Hip,
     name: String,
@@ -57,7 +59,8 @@ struct Api {
     detail: Detail,
     layout: Layout,
     effect: Option<Effect>,
-    /// Whether it is followed while recording is paused and nothing is being captured.
+    /// Whether the function is traced even while recording is paused and no stream is being
+    /// captured.
     is_always_followed: bool,
 }
 
@@ -96,7 +99,7 @@ pub fn attach_table(mut table: DispatchTable) {
     }
 }
 
-/// The function of HIP's interface that a symbol stands for. Two of those are C++.
+/// The HIP function that a symbol names. Two HIP functions have mangled C++ symbols.
 fn function_name(symbol: &str) -> Option<&str> {
     const CPP: [&str; 2] = ["hipExtModuleLaunchKernel", "hipHccModuleLaunchKernel"];
     match symbol.strip_prefix("_Z24") {
@@ -137,10 +140,10 @@ impl Hip {
         wrap(name, original, move |call| api.called(call))
     }
 
-    /// Logs HIP's version and devices. It must follow a call that succeeded: up to HIP 6 each call
-    /// overwrites the last error, which the program may yet ask for.
+    /// Logs HIP's version and devices. Call this only after a HIP call that succeeded: up to HIP 6,
+    /// every call overwrites the last error, which the program may still read.
     fn describe_once(&self, session: &Session) {
-        /// A table and the exports may both lead to one copy.
+        /// The dispatch table and the exported functions may belong to the same copy of HIP.
         static IS_LOGGED: AtomicBool = AtomicBool::new(false);
         let Some(runtime) = super::attached().filter(|runtime| runtime.is_open()) else { return };
         self.devices.get_or_init(|| {
@@ -173,9 +176,9 @@ impl Hip {
     }
 }
 
-/// The stream of a call that ended with `status`, for a question to HIP. Some of HIP's functions
-/// take any handle for an address, so a special or a wrong one becomes the null stream, which is on
-/// the same device.
+/// A stream that is safe to pass to HIP's query functions, for a call that ended with `status`.
+/// Some of them dereference any handle, so a special or invalid handle is replaced by the null
+/// stream, which is on the same device.
 fn stream_to_ask_about(arguments: &Arguments, status: c_int) -> usize {
     let is_suspect = [INVALID_HANDLE, CONTEXT_IS_DESTROYED].contains(&status);
     arguments.stream.filter(|stream| *stream > PER_THREAD && !is_suspect).unwrap_or(0)
@@ -211,7 +214,7 @@ impl Api {
 
     #[inline(never)]
     fn follow(&self, session: &'static Session, call: &Invocation) -> usize {
-        // Our own questions to HIP are no calls of the program's either.
+        // The tracer's own calls into HIP must not be recorded either.
         origin::within(None, || {
             let entered = session.guard(|| self.enter(session, call));
             let result = origin::within(entered.as_ref().map(|it| &it.current), || call.pass_on());

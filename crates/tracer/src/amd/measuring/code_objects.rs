@@ -26,7 +26,8 @@ struct Loaded {
     agent: AgentHandle,
     addresses: Range<u64>,
     load_delta: u64,
-    /// A copy, since the program may free the file once it is loaded. Emptied when it is logged.
+    /// A copy of the ELF file, since the program may free it after loading. Emptied once it is
+    /// logged.
     file: Vec<u8>,
     announced: Option<Announced>,
 }

@@ -39,7 +39,7 @@ use turns::{Turn, Turns};
 
 pub struct Measuring {
     assignment: &'static Assignment,
-    /// Those that have a task.
+    /// The GPUs that have a task.
     gpus: Vec<Gpu>,
     pub code: CodeObjects,
 }
@@ -50,13 +50,13 @@ struct Gpu {
     /// Set when the GPU gets its first queue. `None` if that failed, which has been reported.
     instrument: OnceLock<Option<Instrument>>,
     turns: Turns,
-    /// Held from when it first counts until the runtime shuts down.
+    /// The claim on the counters, held from the GPU's first queue until the runtime shuts down.
     counters: Mutex<Option<(CounterClaim, Option<Setting>)>>,
 }
 
 /// One set of packets and buffers, which each dispatch uses in its turn.
 enum Instrument {
-    /// One for each pass that is to rotate.
+    /// One set of counters for each rotating pass.
     Counters(Vec<(Counters, &'static Task)>),
     ThreadTrace(ThreadTracer),
 }
@@ -69,12 +69,13 @@ pub struct Subject {
     pass: usize,
 }
 
-/// A dispatch that is to take a turn.
+/// A dispatch that must run alone on its GPU.
 pub struct Chosen {
     turns: &'static Turns,
     instrument: &'static Instrument,
     symbol: String,
-    /// `None` for a kernel that only has to keep out of the way.
+    /// `None` for a kernel that is not measured, and is serialised only so that it does not disturb
+    /// others.
     measured: Option<Measured>,
     launched: u64,
 }
@@ -106,8 +107,8 @@ impl Measuring {
         self.gpu(handle).is_some_and(|gpu| gpu.task.instructions.is_some())
     }
 
-    /// The GPU is getting a queue. Libraries cannot be loaded later, while a queue is locked.
-    /// False if nothing is measured on it.
+    /// Sets up measuring when the GPU gets a queue, since libraries cannot be loaded later while a
+    /// queue is locked. Returns false if nothing is measured on this GPU.
     pub fn prepare(&'static self, runtime: &'static Runtime, agent: &'static Agent) -> bool {
         let Some(gpu) = self.gpu(agent.handle) else { return false };
         let build = || {
@@ -119,7 +120,7 @@ impl Measuring {
                 for block in &counters.unknown_blocks {
                     let arch = &agent.device.arch;
                     let message =
-                        format!("This aqlprofile cannot count in the block {block} of {arch}.");
+                        format!("This aqlprofile does not support the {block} counters of {arch}.");
                     runtime.session.notice("not_measured", message);
                 }
                 Ok((counters, task))
@@ -141,7 +142,9 @@ impl Measuring {
                 Some(Some(Instrument::ThreadTrace(tracer))) => tracer.log(runtime, subject),
                 _ => {}
             };
-            gpu.turns.serve(runtime, agent, read).map_err(|error| format!("no thread: {error}"))?;
+            gpu.turns
+                .serve(runtime, agent, read)
+                .map_err(|error| format!("a thread could not be started: {error}"))?;
             // The library's objects must outlive the wait for the last kernels.
             lifecycle::wait_first_at_exit();
             Ok(instrument)
@@ -153,7 +156,8 @@ impl Measuring {
         gpu.instrument.get_or_init(|| build().inspect_err(report).ok()).is_some()
     }
 
-    /// Must see every recorded dispatch. `None` if it is to run as it is.
+    /// Decides whether to measure or serialise a dispatch. Must be called for every recorded
+    /// dispatch. `None` if it runs unchanged.
     pub fn choose(
         &'static self,
         runtime: &Runtime,
@@ -180,8 +184,9 @@ impl Measuring {
         if !has_room {
             runtime.session.notice(
                 "not_serialised",
-                "Some of its kernels were not measured and ran beside others, because their queue \
-                 had no room for the packets that measure them. For HIP, raise ROC_AQL_QUEUE_SIZE.",
+                "Some kernels were not measured and ran concurrently with others, because their \
+                 queue had no room for the packets that measure them. For HIP, raise \
+                 ROC_AQL_QUEUE_SIZE.",
             );
             return None;
         }
@@ -197,7 +202,7 @@ impl Measuring {
         Some(Chosen { turns, instrument, symbol, measured, launched })
     }
 
-    /// Appends a dispatch to `packets`, with what is needed to measure it or keep it out of the way.
+    /// Appends a dispatch to `packets`, with the packets that serialise and measure it.
     pub fn surround(
         &self,
         runtime: &'static Runtime,
@@ -240,7 +245,7 @@ impl Measuring {
         packets.push_back(Packet::fence(none, signal));
     }
 
-    /// Whether a dispatch that was launched up to `time` has yet to be read.
+    /// Whether a dispatch launched by `time` still has to finish or have its results read.
     pub fn is_busy(&self, agent: &Agent, time: u64) -> bool {
         self.gpu(agent.handle).is_some_and(|gpu| gpu.turns.is_busy(time))
     }

@@ -43,7 +43,8 @@ impl ThreadTracer {
         settings: &Instructions,
     ) -> Result<Self, String> {
         let functions = Att::load(library.0).map_err(too_old)?;
-        // The library asks the runtime for its own functions, and aborts if it does not get them.
+        // aqlprofile asks the runtime for aqlprofile's own function table, and aborts if that
+        // fails.
         let mut first_function = 0_usize;
         let (size, table) = (size_of::<usize>(), (&raw mut first_function).cast());
         // SAFETY: the runtime copies no more of the table than `size`.
@@ -82,7 +83,7 @@ impl ThreadTracer {
         Ok(Self { functions, agent, memory, handle, packets: packets.map(|it| it.as_commands()) })
     }
 
-    /// The packet that writes into the stream where a code object is loaded.
+    /// The packet that records a code object's load address in the trace.
     pub fn marker(&self, id: u64, address: u64, size: u64) -> Option<Packet> {
         let marker =
             Marker { id, address, size, agent: self.agent.handle, flags: LOADED_BEFORE_TRACE };
@@ -126,7 +127,7 @@ impl ThreadTracer {
         if ![SUCCESS, BUFFER_FULL].contains(&status) {
             let message = format!(
                 "The GPU reported an error while it wrote a thread trace (status {status:#x}), so \
-                 that may be incomplete."
+                 the trace may be incomplete."
             );
             session.notice("not_measured", message);
         }
@@ -134,7 +135,7 @@ impl ThreadTracer {
         for (shader_engine, stream) in all.by_engine {
             session.log(ThreadTrace { dispatch, code_object, shader_engine, stream, is_full });
         }
-        // Or streams would pile up in memory faster than a disk takes them.
+        // Flush now, or traces would pile up in memory faster than the disk takes them.
         if all.bytes > 4 << 20 {
             session.flush();
         }

@@ -1,11 +1,11 @@
-//! Lets the kernels of one GPU run one at a time, whatever their queues and processes.
+//! Serialises the kernels of one GPU, across queues and processes.
 //!
-//! A kernel asks for its turn only when its queue has reached it, and turns are given to those
-//! that ask. So one that waits for an event of another queue never holds up the kernel it waits
-//! for. A kernel may also wait for another in its own code, which cannot be seen: when it has kept
-//! others waiting for too long they run beside it, and none of them is measured.
+//! A kernel asks for its turn only when its queue reaches it. So a kernel that waits for an event
+//! of another queue never blocks the kernel it waits for. A kernel may also wait for another in its
+//! own code, which we cannot see. If it blocks others for too long, they run beside it, and none of
+//! them is measured.
 //!
-//! A thread for each GPU gives out the turns, whatever has become of the recording.
+//! One thread per GPU grants the turns, and keeps running even if recording fails.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::{File, TryLockError};
@@ -21,7 +21,8 @@ use crate::amd::signals::OwnSignal;
 use crate::assignment::TURN_EXTENSION;
 use crate::system::{self, Bell, lock, now};
 
-// The values of a turn's signal. The GPU counts it down twice, and we do once in between.
+// The values of a turn's signal. The GPU decrements it to ask for the turn, we decrement it to
+// grant the turn, and the GPU decrements it again at the end.
 const QUEUED: i64 = 2;
 const ASKING: i64 = 1;
 const RUNNING: i64 = 0;
@@ -29,7 +30,7 @@ const RUNNING: i64 = 0;
 pub struct Turn {
     pub queue: u32,
     pub symbol: String,
-    /// `None` for a kernel that only has to keep out of the way.
+    /// `None` for a kernel that is serialised but not measured.
     pub subject: Option<Subject>,
     pub launched: u64,
 }
@@ -46,14 +47,14 @@ pub struct Turns {
 struct State {
     /// By queue, in the queue's order.
     queued: BTreeMap<u32, VecDeque<(OwnSignal, Turn)>>,
-    /// More than one only when patience has run out.
+    /// More than one only after the serial timeout has expired.
     running: Vec<(OwnSignal, Turn)>,
     is_reading: bool,
-    /// Since when a turn has been refused.
+    /// Since when a kernel has been waiting for its turn.
     refused_since: Option<u64>,
-    /// Kernels that have been found to wait for others, and get no patience again.
+    /// Kernels that have hit the serial timeout. Others no longer wait for them.
     waiters: Vec<String>,
-    /// Locked during a turn, against the run's other processes.
+    /// A file that is locked during a turn, to exclude the run's other processes.
     claim: Option<File>,
     spare_signals: Vec<OwnSignal>,
     is_closed: bool,
@@ -69,7 +70,8 @@ impl Turns {
         }
     }
 
-    /// Gives the signal that the queue is to count down, wait for, and count down again.
+    /// Queues a turn, and returns the signal that the queue must decrement, wait for, and decrement
+    /// again.
     pub fn add(&self, runtime: &Runtime, turn: Turn) -> Option<Signal> {
         let state = &mut *lock(&self.state);
         (!state.is_closed).then_some(())?;
@@ -190,7 +192,8 @@ impl Turns {
 }
 
 impl State {
-    /// False while another process has a turn. Where files cannot be locked, none is seen.
+    /// Locks the GPU against other processes. Returns false while another process has a turn. Where
+    /// files cannot be locked, other processes are not detected.
     fn claim(&mut self, runtime: &Runtime, agent: &Agent) -> bool {
         let name =
             format!("gpu-{:x}-{:x}.{TURN_EXTENSION}", agent.device.domain, agent.device.location);
@@ -208,8 +211,8 @@ impl State {
             let holder = self.running.last().map(|(_, turn)| turn.symbol.clone());
             let message = format!(
                 "{} kept other kernels waiting for longer than --serial-timeout, so they ran \
-                 together and were not measured. If it is only slow and does not wait for them, \
-                 give it more time.",
+                 together and were not measured. If that kernel is only slow and does not wait for \
+                 them, raise --serial-timeout.",
                 holder.as_deref().unwrap_or("A kernel of another process")
             );
             runtime.session.guard(|| runtime.session.notice("not_serialised", message));

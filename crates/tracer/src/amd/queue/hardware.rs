@@ -21,7 +21,7 @@ impl RuntimeQueue {
         Self { hsa, handle, raw: unsafe { *(handle as *const RawQueue) } }
     }
 
-    /// What the program calls the queue and its doorbell.
+    /// The handles by which the program refers to the queue and to its doorbell.
     pub fn keys(&self) -> [usize; 2] {
         [self.handle, self.raw.doorbell.0 as usize]
     }
@@ -44,7 +44,8 @@ impl Hardware for RuntimeQueue {
 
     #[inline]
     fn publish(&self, end: u64) {
-        // Most doorbells are for one packet, and a wrong guess gives the right index.
+        // Most doorbells ring for one packet. If the guess is wrong, the compare-and-swap returns
+        // the right index.
         let mut expected = end.saturating_sub(1);
         while expected < end {
             // SAFETY: see `new`.
@@ -65,7 +66,8 @@ impl Hardware for RuntimeQueue {
     }
 
     fn wait_for_room(&self, slot: u64) {
-        // Slots that are not published may be another thread's, or this one's own.
+        // Unpublished slots may belong to another thread or to this one, so the wait needs a
+        // timeout.
         const PATIENCE: Duration = Duration::from_secs(1);
         let mut last_busy = Instant::now();
         while slot >= self.read_index() + self.size() && last_busy.elapsed() < PATIENCE {

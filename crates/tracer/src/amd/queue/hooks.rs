@@ -54,7 +54,7 @@ impl NewQueue {
         runtime.session.guard(|| unsafe {
             let hardware = RuntimeQueue::new(&runtime.hsa, handle);
             let queue = Queue::new(runtime, self.0.agent, self.0.queue, hardware);
-            // One that cannot be followed is reported when it is used.
+            // A queue that cannot be traced is reported when it is first used.
             (runtime.hsa.set_profiler_enabled)(handle, 1) == SUCCESS
                 && runtime.queues.add(handle, || queue)
         });
@@ -141,7 +141,7 @@ unsafe extern "C" fn keep_profiling(handle: QueueHandle, enable: i32) -> Status 
 }
 
 impl Runtime {
-    /// The queue that a thread is taking slots of.
+    /// The queue in which a thread is reserving slots.
     ///
     /// # Safety
     /// `handle` is a queue.
@@ -160,9 +160,9 @@ impl Runtime {
         self.session.guard(|| {
             self.session.notice(
                 "other_profiler",
-                "It submits work to a queue that was created without wavetap, so those kernels are \
-                 missing. Either another profiler has taken over queue creation, so run without it, \
-                 or the queue is from hsa_amd_counted_queue_acquire, so use --backend rocprofv3.",
+                "Some kernels are missing, because wavetap did not see their queue being created. \
+                 If another profiler is loaded, run without it. If the queue comes from \
+                 hsa_amd_counted_queue_acquire, use --backend rocprofv3.",
             );
         });
     }
@@ -206,7 +206,7 @@ unsafe extern "C" fn store_index(handle: QueueHandle, new: u64) {
     }
 }
 
-/// A doorbell is a signal too.
+/// Ringing a doorbell is also a signal store.
 unsafe extern "C" fn store_signal<const IS_SILENT: bool>(signal: Signal, value: i64) {
     let runtime = runtime();
     if let Some(queue) = runtime.queues.find(signal.0 as usize) {

@@ -29,7 +29,7 @@ pub struct Queue {
     runtime: &'static Runtime,
     pub agent: &'static Agent,
     pub number: u32,
-    /// How many packets a dispatch may gain. Only a run that measures adds any.
+    /// How many packets may be added to a dispatch. 0 unless the run measures kernels.
     extra_packets: u64,
     ring: Ring<RuntimeQueue, Origin>,
     state: Mutex<State>,
@@ -73,7 +73,8 @@ impl Queue {
         self.ring.hardware.keys()
     }
 
-    /// A thread takes slots. They are only held up if there is something to do to their packets.
+    /// Reserves slots for the calling thread. They are held back from the GPU only if their packets
+    /// need editing.
     #[inline(always)]
     fn advance(&self, advance: Advance) -> u64 {
         if origin::is_all_unrecorded(self.runtime.session) && !self.runtime.borrowed.any() {
@@ -103,7 +104,7 @@ impl Queue {
         });
     }
 
-    /// Every packet goes on, whatever fails.
+    /// Always passes the packet on, even if recording it fails.
     fn edit(&self, origin: &Origin, packet: Packet, spare: u64, out: &mut VecDeque<Packet>) {
         let (runtime, before) = (self.runtime, out.len());
         let edited = runtime.session.guard(|| {
@@ -122,7 +123,7 @@ impl Queue {
         }
     }
 
-    /// `None` if the dispatch is to run as it is.
+    /// Records a dispatch. `None` if the packet must run unchanged.
     fn record(
         &self,
         origin: &Origin,
@@ -225,14 +226,15 @@ impl Queue {
         is_complete
     }
 
-    /// Submits what has been left behind, and logs the dispatches that have finished.
+    /// Submits packets that an earlier doorbell left behind, and logs the dispatches that have
+    /// finished.
     pub fn collect(&self) {
         let session = self.runtime.session;
         if self.ring.catch_up() && !session.is_paused() {
             session.notice(
                 "not_traced",
-                "Work was put into one of its queues without the HSA runtime's functions, as a \
-                 kernel does that launches another. That work is not recorded.",
+                "Work was put into a queue without going through the HSA runtime, for example by a \
+                 kernel that launches another. That work is not recorded.",
             );
         }
         self.ring.tend(&mut |origin, packet, spare, out| self.edit(origin, packet, spare, out));
@@ -249,7 +251,7 @@ impl Queue {
     }
 
     pub fn is_busy(&self, time: u64) -> bool {
-        // In this order, since a dispatch moves from the one to the other.
+        // Check in this order, since a dispatch moves from the ring to `in_flight`.
         self.ring.holds(|origin| origin.is_recorded && origin.time <= time)
             || lock(&self.state).in_flight.iter().any(|it| it.timed.launched <= time)
     }

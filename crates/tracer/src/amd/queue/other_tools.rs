@@ -1,7 +1,9 @@
-//! Other profilers that intercept the same queues, such as rocprofiler-sdk under PyTorch's.
+//! Other profilers that intercept the same queues, such as rocprofiler-sdk under PyTorch's
+//! profiler.
 //!
-//! They get each packet after us, and lack nothing. But while one of them traces, it moves our
-//! signal from the kernel to a packet of its own. The times in it are then not the kernel's.
+//! They get each packet after us, so they miss nothing. But while one of them traces, it moves our
+//! completion signal from the kernel to a packet of its own. The times in that signal are then not
+//! the kernel's.
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -19,7 +21,7 @@ use crate::session::Session;
 use crate::system::lock;
 use crate::{amd, library};
 
-/// The work whose packets another tool has added to, by id.
+/// The ids of the work to which another tool added packets.
 #[derive(Default)]
 pub struct Mistimed {
     stretches: Mutex<Vec<RangeInclusive<u64>>>,
@@ -54,7 +56,7 @@ struct Handling {
 static IS_ANY_WATCHED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
-    /// The first and the last work that this thread has edited since a handler last ran.
+    /// The ids of the first and last work that this thread has edited since a handler last ran.
     static EDITED: Cell<Option<(u64, u64)>> = const { Cell::new(None) };
     static HANDLING: Cell<Option<Handling>> = const { Cell::new(None) };
 }
@@ -84,7 +86,7 @@ pub fn watch(table: &Table) {
     wrapper.inspect(|wrapper| table.replace(Slot::InterceptRegister, *wrapper));
 }
 
-/// The same, with a report of any tool that has taken over the creation of queues before.
+/// Like [`watch`], and also reports a tool that took over queue creation before us.
 pub fn watch_later(table: &Table, session: &Session) {
     watch(table);
     // rocprofiler-sdk gets the table through rocprofiler-register, and has been watched from there.
@@ -95,8 +97,9 @@ pub fn watch_later(table: &Table, session: &Session) {
     let creator = table.address(Slot::QueueCreate).and_then(|it| library::path_of(it as _));
     if let Some(tool) = creator.filter(|creator| !is_known(creator)) {
         let message = format!(
-            "{} intercepts its queues too, and sees every kernel. If that tool adds packets of its \
-             own, the times in this profile are theirs and not the kernels'. Record without it to be sure.",
+            "{} also intercepts the process's queues, and sees every kernel. If that tool adds \
+             packets of its own, this profile shows the times of those packets instead of the \
+             kernels. Record without it to be sure.",
             tool.display()
         );
         session.notice("queues_shared", message);
@@ -136,9 +139,10 @@ unsafe extern "C" fn pass_on(packets: *const Packet, count: u64) {
         runtime.session.guard(|| {
             runtime.session.notice(
                 "queues_shared",
-                "Another profiler in it, such as PyTorch's, traced kernels while wavetap was \
-                 recording. That profiler lacks nothing, but here those kernels have no times. \
-                 Use one profiler at a time: `record --paused` lets the other work alone.",
+                "Another profiler in the process, such as PyTorch's, traced kernels while wavetap \
+                 was recording. That profiler missed nothing, but those kernels have no times in \
+                 this profile. Use one profiler at a time: `record --paused` lets the other work \
+                 alone.",
             );
         });
     }

@@ -1,5 +1,5 @@
-//! The queues of the process. Every launch looks two of them up, also while recording is paused,
-//! so that takes no lock.
+//! The queues of the process. Every launch makes two lookups, even while recording is paused, so
+//! lookups take no lock.
 
 use std::ptr;
 use std::sync::Mutex;
@@ -10,14 +10,16 @@ use super::Queue;
 use crate::system::lock;
 
 const BITS: u32 = 12;
-/// How far from its place a key may be.
+/// The most slots that a lookup probes.
 const REACH: usize = 32;
 
-/// A queue is never freed, since a lookup may be under way. It gives up its buffers instead.
+/// Queues are never freed, since a lookup may be in progress. A destroyed queue only frees its
+/// buffers.
 pub struct Registry {
-    /// A hash table by the queue's handle and by its doorbell. A key stays until its place is needed.
+    /// A hash table, keyed by both queue handle and doorbell. A key stays until its slot is reused.
     table: Box<[(AtomicUsize, AtomicPtr<Queue>)]>,
-    /// Each with the number of times that it was created: a GPU has one cooperative queue.
+    /// Each queue with the number of times it was created, since a GPU's one cooperative queue is
+    /// shared.
     all: Mutex<Vec<(&'static Queue, u32)>>,
 }
 
@@ -43,7 +45,7 @@ impl Registry {
                 own if own == key => {
                     // SAFETY: the pointer is null or a leaked queue.
                     let queue = unsafe { queue.load(Acquire).as_ref() };
-                    // The place may just have gone to another.
+                    // The slot may just have been reused for another queue.
                     return queue.filter(|queue| queue.keys()[0] == key || queue.keys()[1] == key);
                 }
                 _ => {}
@@ -78,7 +80,8 @@ impl Registry {
         has_room
     }
 
-    /// Gives the queue if that was its last user. No call of [`each`](Self::each) has it then.
+    /// Returns the queue if this was its last user. No call of [`each`](Self::each) is using it by
+    /// then.
     pub fn remove(&self, handle: usize) -> Option<&'static Queue> {
         let all = &mut *lock(&self.all);
         let index = all.iter().position(|(queue, _)| queue.keys()[0] == handle)?;
@@ -95,7 +98,7 @@ impl Registry {
         }
     }
 
-    /// No queue is destroyed meanwhile.
+    /// Visits each queue. No queue is destroyed during the visit.
     pub fn each(&self, visit: impl FnMut(&'static Queue)) {
         lock(&self.all).iter().map(|(queue, _)| *queue).for_each(visit);
     }

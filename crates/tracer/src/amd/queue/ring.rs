@@ -1,9 +1,9 @@
-//! The ring of a hardware queue, and the write index that keeps the GPU off its packets until the
-//! tracer has seen them.
+//! The ring buffer of a hardware queue, with a shadow write index that hides packets from the GPU
+//! until the tracer has seen them.
 //!
 //! The program has the real queue, and writes its packets into the real ring. Only the write index
-//! that it counts up is ours. When it rings the doorbell, we edit the new packets where they are,
-//! and then move the real index past them.
+//! that it increments is ours. When it rings the doorbell, we edit the new packets in place, and
+//! then move the real write index past them.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -15,7 +15,7 @@ use crate::amd::packet::Packet;
 use crate::session::as_tracer;
 use crate::system::lock;
 
-/// The queue as the runtime has it.
+/// The runtime's real queue.
 pub trait Hardware {
     fn size(&self) -> u64;
     fn read_index(&self) -> u64;
@@ -26,7 +26,7 @@ pub trait Hardware {
     /// The packet in a slot, unless that is marked as empty.
     fn packet(&self, slot: u64) -> Option<Packet>;
     fn write(&self, slot: u64, packet: &Packet);
-    /// Returns once the slot is free, or the GPU has nothing left that would free it.
+    /// Returns once the slot is free, or once the GPU has no packets left that could free it.
     fn wait_for_room(&self, slot: u64);
 }
 
@@ -38,33 +38,34 @@ pub enum Advance {
     CompareAndSwap { expected: u64, new: u64 },
 }
 
-/// That the packets of some slots are to be edited.
+/// A request to hold reserved slots back until their packets have been edited.
 #[derive(Clone, Copy)]
 pub struct Hold<Tag> {
     pub tag: Tag,
-    /// How many more packets each one may become.
+    /// How many packets an edit may add to each packet.
     pub extra_packets: u64,
 }
 
-/// Appends what a packet is to become: itself, and at most this many more.
+/// Appends the edited form of a packet to the list. The `u64` is the most packets that it may add.
 pub type Edit<'a, Tag> = &'a mut dyn FnMut(&Tag, Packet, u64, &mut VecDeque<Packet>);
 
 pub struct Ring<H, Tag> {
     pub hardware: H,
     /// The write index as the program sees it.
     reserved: AtomicU64,
-    /// The number of reservations. It goes up before `reserved` does.
+    /// The number of open reservations. It is incremented before `reserved` is.
     held: AtomicU64,
-    /// A program that never loads the index counts by itself, and would not follow a jump.
+    /// Whether the program has loaded the write index. A program that keeps its own count would not
+    /// notice slots that we add.
     is_index_loaded: AtomicBool,
     state: Mutex<State<Tag>>,
 }
 
 struct State<Tag> {
     reservations: VecDeque<Reservation<Tag>>,
-    /// The slots before this may run: the program has rung for them.
+    /// The program has rung the doorbell for all slots before this one.
     rung: u64,
-    /// The same, as far as the GPU has been told by [`Ring::submit`].
+    /// [`Ring::submit`] has rung the real doorbell for all slots before this one.
     passed_on: u64,
     /// The packets of the first reservation that have been edited and not yet written.
     outgoing: VecDeque<Packet>,
@@ -72,7 +73,7 @@ struct State<Tag> {
     stalled_at: Option<u64>,
 }
 
-/// Slots that the program has taken. Each range shrinks from its start as it is dealt with.
+/// Slots that the program has reserved. Each range shrinks from its start as packets are processed.
 struct Reservation<Tag> {
     /// Where the program writes.
     input: Range<u64>,
@@ -106,13 +107,15 @@ impl<H: Hardware, Tag> Ring<H, Tag> {
         self.reserved.load(SeqCst)
     }
 
-    /// Follows code that counts the real index up by itself, as a GPU does. True if it has.
+    /// Catches up with code that increments the real write index directly, as a GPU does. Returns
+    /// true if that has happened.
     pub fn catch_up(&self) -> bool {
         let real = self.hardware.write_index();
         real > self.reserved.load(SeqCst) && real > self.reserved.fetch_max(real, SeqCst)
     }
 
-    /// Gives the index that the program is to take for the earlier one.
+    /// Advances the write index, and returns the value that the program should see as the previous
+    /// index.
     #[inline(always)]
     pub fn advance(&self, advance: Advance, hold: Option<Hold<Tag>>) -> u64 {
         match hold {
@@ -134,18 +137,21 @@ impl<H: Hardware, Tag> Ring<H, Tag> {
             }
             result
         });
-        // Some releases of HIP make sure of the room for a batch before they take its slots.
+        // Some releases of HIP wait for room for a batch before they reserve its slots, so we must
+        // wait again if we moved the batch.
         if is_moved && end - earlier > 1 {
             self.hardware.wait_for_room(end - 1);
         }
         earlier
     }
 
-    /// Gives the program's answer, its new slots, and those together with the ones added for us.
+    /// Returns the index to give the program, the program's new slots, and those slots plus the
+    /// ones added for our packets.
     #[inline(always)]
     fn take(&self, advance: Advance, extra_packets: u64) -> (u64, Range<u64>, Range<u64>) {
-        // A packet that is already written cannot move, so there the added slots go behind. More
-        // than one such packet would be in the way of the first, which the program may wait for.
+        // A packet that is already written cannot move, so our slots go after it. This works only
+        // for a single packet: a second would be in the way of the first, which the program may
+        // wait for.
         let behind =
             |earlier: u64, new: u64| if new.wrapping_sub(earlier) == 1 { extra_packets } else { 0 };
         match advance {
@@ -181,7 +187,7 @@ impl<H: Hardware, Tag> Ring<H, Tag> {
         }
     }
 
-    /// The program says that its packets up to the slot `last` are written.
+    /// The program rings the doorbell: its packets are written up to the slot `last`.
     #[inline(always)]
     pub fn doorbell(&self, last: u64, edit: Edit<Tag>) {
         let end = self.reserved.load(SeqCst);
@@ -208,8 +214,8 @@ impl<H: Hardware, Tag> Ring<H, Tag> {
         });
     }
 
-    /// Submits what a doorbell has left behind: our own packets for which the ring was too full,
-    /// and those of a program that rings without the runtime. To be called now and then.
+    /// Submits what a doorbell left behind: our own packets that did not fit into the ring, and the
+    /// packets of a program that rings the doorbell without the runtime. Call this periodically.
     pub fn tend(&self, edit: Edit<Tag>) {
         let Ok(mut state) = self.state.try_lock() else { return };
         let (published, reserved) = (self.hardware.write_index(), self.reserved.load(SeqCst));
@@ -231,7 +237,7 @@ impl<H: Hardware, Tag> Ring<H, Tag> {
         slots.find(|slot| *slot >= free_end || self.hardware.packet(*slot).is_none()).unwrap_or(end)
     }
 
-    /// From this slot on, the ring still has packets of the lap before.
+    /// From this slot on, the ring still holds unread packets of the previous lap.
     fn free_end(&self) -> u64 {
         self.hardware.read_index() + self.hardware.size()
     }
@@ -275,7 +281,8 @@ impl<H: Hardware, Tag> Ring<H, Tag> {
         self.held.fetch_sub(done, SeqCst);
     }
 
-    /// Whether a packet that has been rung for and is still to be passed on has such a tag.
+    /// Whether any packet whose tag matches has had its doorbell rung but has not reached the GPU
+    /// yet.
     pub fn holds(&self, is_wanted: impl Fn(&Tag) -> bool) -> bool {
         let state = lock(&self.state);
         let mut rung = state

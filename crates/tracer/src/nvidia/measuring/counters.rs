@@ -1,10 +1,11 @@
 //! The counters of one kernel, from CUPTI's range profiler.
 //!
-//! The profiler is on for that launch alone. That takes some tens of milliseconds each time, and in
-//! return nothing else that the program does, such as a collective or a graph, ever meets it.
+//! The profiler is enabled for that launch alone. This costs some tens of milliseconds each time,
+//! but keeps the profiler away from everything else the program does, such as collectives and
+//! graphs.
 //!
-//! CUPTI replays the kernel for each pass that the metrics need. Where passes rotate it does not,
-//! and each is the next launch that is like the first.
+//! CUPTI replays the kernel for each pass that the metrics need. With rotating passes there is no
+//! replay: each pass measures the next launch of the same kernel and size.
 
 use std::collections::HashMap;
 use std::ffi::{CString, c_char};
@@ -24,7 +25,7 @@ use crate::nvidia::libraries::load_beside_cupti;
 use crate::session::Session;
 use crate::system::lock;
 
-/// One more than a launch should make, so that a second shows.
+/// A launch should create one range. Room for two lets us detect a second.
 const MOST_RANGES: usize = 2;
 /// What a roofline needs of the GPU, by Nsight Compute's names and `CUdevice_attribute`.
 const ATTRIBUTES: [(&str, u32); 3] = [
@@ -48,7 +49,8 @@ struct Round {
     next: (usize, u16),
 }
 
-/// A server's kernels may never come again with the same size.
+/// Bounds the memory of unfinished rounds, since a server's kernels may never run again with the
+/// same size.
 const MOST_ROUND_BYTES: usize = 256 << 20;
 
 /// The metrics for one GPU, and how CUPTI schedules them.
@@ -59,10 +61,10 @@ struct Plan {
     attributes: [(&'static str, f64); ATTRIBUTES.len()],
 }
 
-/// The profiler while it is on.
+/// The range profiler while it is enabled for one launch.
 pub struct Range {
     api: &'static RangeApi,
-    /// Where its round goes until the next pass, if passes rotate.
+    /// With rotating passes: the map and key under which the round is kept until the next pass.
     rotation: Option<(&'static Mutex<HashMap<Likeness, Round>>, Likeness)>,
     plan: &'static Plan,
     profiler: Object,
@@ -71,7 +73,7 @@ pub struct Range {
     _claim: Claim,
 }
 
-/// A GPU's counters serve one process at a time, so those of a run queue for a lock.
+/// A GPU's counters serve one process at a time, so the processes of a run take a file lock.
 struct Claim(Option<File>);
 
 impl Drop for Claim {
@@ -184,7 +186,7 @@ impl Profiler {
             let available = vec![0; size].leak().as_mut_ptr();
             api.availability(with!(Availability { context, size, image: available }))?;
 
-            // An unknown chip is reported as that, and not as unknown metrics.
+            // Check the chip first, so that an unknown chip is not reported as unknown metrics.
             let host = api.new_host(with!(NewHost { chip, availability: available }))?.host;
             api.drop_host(with!(DropHost { host }))?;
             let host_for = |metrics: &[CString]| {

@@ -14,9 +14,9 @@ const MOST_BYTES: usize = 1 << 30;
 pub struct Cubins {
     waiting: HashMap<u64, Box<[u8]>>,
     waiting_bytes: usize,
-    /// The blobs of those that have been logged.
+    /// The blob ids of the cubins that have been logged.
     files: HashMap<u64, u64>,
-    /// And their ids on each device.
+    /// The code object ids, by checksum and device.
     code_objects: HashMap<(u64, u32), u64>,
 }
 

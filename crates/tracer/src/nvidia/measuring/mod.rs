@@ -33,7 +33,8 @@ use turns::{Turn, Turns};
 pub struct Measuring {
     assignment: &'static Assignment,
     turns: Turns,
-    /// Counted before a call's turn ends, and so sooner than those of the calls.
+    /// The active stream captures. They are counted before a call's turn ends, which is earlier
+    /// than in `Calls`.
     captures: Captures,
     capture_status: Option<extern "C" fn(usize, &mut u32) -> Status>,
     method: Result<Method, Refusal>,
@@ -56,13 +57,13 @@ enum Measurement {
     Samples(sampling::Range),
 }
 
-/// A launch that has been given its place among the dispatches.
+/// A launch that has been counted as a dispatch.
 struct Dispatch {
     device: u32,
     symbol: String,
     /// The symbol, with a number if it is not the first kernel to have it.
     name: String,
-    /// If it is one of those to measure.
+    /// Present if the dispatch is to be measured.
     chosen: Option<Measured>,
 }
 
@@ -77,7 +78,8 @@ fn take_call() -> Option<Call> {
     ManuallyDrop::into_inner(CALL.replace(ManuallyDrop::new(None)))
 }
 
-/// Recording has stopped within a call. The profiler must let go of the program all the same.
+/// Called when recording stops in the middle of a call, to release the profiler and the call's
+/// turn.
 pub fn abandon_call() {
     drop(take_call());
 }
@@ -96,7 +98,8 @@ impl Measuring {
         Self { assignment, turns, captures, capture_status, method }
     }
 
-    /// CUPTI looks into the code that is loaded only once it knows what it will be asked.
+    /// Sets up the profiler early, since CUPTI inspects loaded code only once it knows what will be
+    /// measured.
     pub fn context_created(&self, context: Context) {
         match &self.method {
             Ok(Method::Counters(profiler)) => _ = profiler.initialize(),
@@ -255,7 +258,8 @@ impl Measuring {
             return Err(Refusal::Capturing);
         }
         wait_for_context(cuda)?;
-        // Only now: what was waited for may have needed another GPU's thread to go on.
+        // Take the profiler only after the wait, since the awaited work may depend on another GPU's
+        // thread.
         turn.take_profiler();
         match method {
             Method::Counters(it) => {
@@ -272,7 +276,7 @@ impl Measuring {
         }
         let Some(Dispatch { device, symbol, name, chosen }) = call.dispatch.take() else { return };
         if status != SUCCESS {
-            // It is no dispatch of the plain run either.
+            // A failed launch does not count as a dispatch in the plain run either.
             return cuda.session.retract(device, &name);
         }
         let Some(measured) = chosen else { return };
@@ -287,7 +291,7 @@ impl Measuring {
     }
 }
 
-/// An error here is one that ends the context, so the program still gets to see it.
+/// An error here is sticky, so the program still sees it.
 fn wait_for_context(cuda: &Cuda) -> Result<(), Refusal> {
     match (cuda.driver.synchronize)() {
         SUCCESS => Ok(()),

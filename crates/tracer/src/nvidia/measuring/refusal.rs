@@ -11,15 +11,15 @@ use crate::nvidia::Cuda;
 pub enum Refusal {
     /// A function of CUPTI failed.
     Cupti(&'static CStr, Status),
-    /// With the first release that would do.
+    /// CUPTI is too old. Holds the first CUDA release that would work.
     OldCupti(&'static str),
     /// The context has had an error that it does not recover from.
     Fault(Status),
     Capturing,
     LaunchFunction,
-    /// The GPU does not have these.
+    /// The GPU does not have these metrics.
     Metrics(Vec<CString>),
-    /// The profiler saw something else than one whole kernel.
+    /// The profiler did not see exactly one kernel with all its passes.
     Ranges {
         ranges: usize,
         has_all_passes: bool,
@@ -59,9 +59,9 @@ impl Refusal {
                 advice(*status).map_or(failure.clone(), |advice| format!("{failure}. {advice}"))
             }
             Self::OldCupti(release) => format!(
-                "that needs the CUPTI of CUDA {release} or later. Install one (pip has it as \
-                 nvidia-cuda-cupti-cu12) and name the file in WAVETAP_CUPTI. If the program brings its \
-                 own, as PyTorch does, upgrade that"
+                "measuring needs the CUPTI of CUDA {release} or later. Install one (pip has it as \
+                 nvidia-cuda-cupti-cu12) and set WAVETAP_CUPTI to its path. If the program brings \
+                 its own CUPTI, as PyTorch does, upgrade that copy"
             ),
             Self::Fault(status) => format!("their context ended with {}", cuda.error_name(*status)),
             Self::Capturing => {
@@ -75,7 +75,8 @@ impl Refusal {
             Self::Metrics(names) => {
                 let names: Vec<_> = names.iter().map(|name| name.to_string_lossy()).collect();
                 format!(
-                    "CUPTI cannot collect {} for a kernel there. `wavetap counters` lists what the GPU has",
+                    "CUPTI cannot collect {} for a kernel on this GPU. `wavetap counters` lists \
+                     its counters",
                     names.join(", ")
                 )
             }
@@ -91,12 +92,12 @@ impl Refusal {
     }
 }
 
-/// By `CUptiResult`.
+/// Advice for a `CUptiResult`.
 fn advice(status: Status) -> Option<&'static str> {
     Some(match status {
         35 => {
-            "The driver keeps its counters for administrators (ERR_NVGPUCTRPERM). Run as root, in a \
-             container with --cap-add=SYS_ADMIN, or put `options nvidia \
+            "The driver lets only administrators read counters (ERR_NVGPUCTRPERM). Run as root, in \
+             a container with --cap-add=SYS_ADMIN, or put `options nvidia \
              NVreg_RestrictProfilingToAdminUsers=0` in a file in /etc/modprobe.d and reboot"
         }
         40 => "The hypervisor must allow profiling for this virtual GPU",
@@ -107,7 +108,7 @@ fn advice(status: Status) -> Option<&'static str> {
         8 => "The profiler needs some of the GPU's memory to be free",
         15 | 999 => {
             "CUPTI may be newer than the driver, or lack libnvperf_host.so and libnvperf_target.so \
-             beside it. Name a whole one that suits the driver in WAVETAP_CUPTI"
+             beside it. Set WAVETAP_CUPTI to a complete CUPTI that matches the driver"
         }
         27 | 33 | 38 | 41..=45 => {
             "CUPTI measures only from compute capability 7.5 on, and not under MPS, in confidential \

@@ -30,7 +30,8 @@ pub struct Sampler {
     checksum: unsafe extern "C" fn(&mut Checksum) -> Status,
     /// The period is two to this power, in cycles.
     period_exponent: u32,
-    /// A context is taken out while it is used, so that no lock is held around a call into CUPTI.
+    /// A context is removed from the map while in use, so that no lock is held during a call into
+    /// CUPTI.
     contexts: Mutex<HashMap<Context, Result<Sampled, Refusal>>>,
     cubins: Mutex<Cubins>,
 }
@@ -38,15 +39,16 @@ pub struct Sampler {
 /// A context with sampling enabled.
 struct Sampled {
     context: Context,
-    /// By index.
+    /// The names of the stall reasons, by index.
     reasons: HashMap<u32, String>,
-    /// The buffer that CUPTI fills by itself, and ours to fetch into. Both live for ever, since its
-    /// threads write to the first.
+    /// `own` is the buffer that CUPTI fills by itself, and `fetched` is the one we fetch into.
+    /// Neither is ever freed, since CUPTI's threads write to `own`.
     own: *mut Data,
     fetched: *mut Data,
     device: u32,
-    /// CUPTI decodes on threads of its own, so samples can arrive after those of their kernel were
-    /// fetched. They go to the latest dispatch of their function, or else to the latest of all.
+    /// The latest dispatch of each function. CUPTI decodes on its own threads, so samples can
+    /// arrive after their kernel's fetch. They go to the latest dispatch of their function, or else
+    /// to the latest of all.
     latest_of: HashMap<String, u64>,
     latest: Option<u64>,
 }
@@ -123,7 +125,7 @@ impl Sampler {
         });
         // SAFETY: there is room for an index and a name for each reason.
         unsafe { self.api.reasons(listing) }?;
-        // The list also has totals, and for each reason the part of it in which nothing was issued.
+        // Skip the totals, and the `_not_issued` variant of each stall reason.
         let reason = |(index, name): (u32, &[u8; NAME_BYTES])| {
             let name = text_in(name).strip_prefix("smsp__pcsamp_warps_issue_stalled_")?.to_owned();
             (!name.ends_with("_not_issued")).then_some((index, name))
@@ -182,7 +184,8 @@ impl Sampler {
         context: Context,
     ) -> Result<Range, Refusal> {
         let sampled = self.take(context)?;
-        // What is left of the kernel before must not count for this one. An error shows again below.
+        // Fetch the previous kernel's remaining samples, so that they do not count for this one.
+        // Any error recurs below.
         if sampled.latest.is_some() {
             let _ = self.fetch(session, &sampled);
         }
@@ -285,7 +288,7 @@ impl Range {
         // SAFETY: it takes no pointer.
         unsafe { sampler.api.stop(with!(Stop { context: sampled.context })) }?;
         let dropped = sampler.fetch(session, sampled)?;
-        // Also says that a kernel was sampled which ended before its first sample.
+        // This record also shows that the kernel was sampled, if it ended before its first sample.
         session.log(PcSamples { dropped, ..sampler.no_samples(session, dispatch, symbol) });
         Ok(())
     }

@@ -19,9 +19,9 @@ pub struct Turns {
 struct State {
     /// A context for each ordinary call that is under way.
     shared: Vec<Context>,
-    /// The contexts that a thread has, or is about to have, for itself.
+    /// The contexts that one thread has, or is waiting to have, exclusively.
     reserved: Vec<Context>,
-    /// CUPTI is given one kernel at a time, of all contexts.
+    /// CUPTI measures one kernel at a time across all contexts.
     profiler_is_taken: bool,
 }
 
