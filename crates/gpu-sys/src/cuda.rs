@@ -38,7 +38,8 @@ pub const DEVICE_LAUNCH: usize = 4;
 /// `CU_STREAM_PER_THREAD`.
 pub const THREADS_STREAM: usize = 2;
 
-/// The start of a `CUlaunchConfig`. The other launch functions take the same after their kernel.
+/// The start of a `CUlaunchConfig`. The other launch functions take the same fields as arguments
+/// after the kernel.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct Configuration {
@@ -64,7 +65,7 @@ functions! {
 }
 
 optional_functions! {
-    /// What tells more about kernels and graphs. Older drivers lack some of it.
+    /// Driver functions that describe kernels and graphs. Older drivers lack some of them.
     NewerDriver {
         kernel_function = c"cuKernelGetFunction": extern "C" fn(&mut usize, usize) -> Status,
         kernel_library = c"cuKernelGetLibrary": extern "C" fn(&mut usize, usize) -> Status,

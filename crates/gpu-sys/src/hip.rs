@@ -12,7 +12,8 @@ pub const LEGACY: usize = 1;
 pub const PER_THREAD: usize = 2;
 
 crate::functions! {
-    /// What the tracer asks of HIP. None of these fails, so none leaves an error for the program.
+    /// The HIP functions that the tracer calls. None of them fails, so none sets the program's last
+    /// error.
     Functions {
         version = c"hipRuntimeGetVersion": extern "C" fn(&mut c_int) -> c_int,
         error_name = c"hipGetErrorName": extern "C" fn(c_int) -> *const c_char,
@@ -25,8 +26,8 @@ crate::functions! {
     }
 }
 
-/// Whether a function, by its name after `hip`, is one that programs call and that returns a
-/// `hipError_t`. The rest give names or serve other profilers.
+/// Whether a function is called by programs and returns a `hipError_t`. `function` is the name
+/// without `hip`. The other functions return names or are meant for profilers.
 pub fn returns_status(function: &str) -> bool {
     const OTHERS: [&str; 8] = [
         "ApiName",

@@ -1,4 +1,4 @@
-//! The types of the functions of HIP's compiler for source text (`hiprtc.h`).
+//! The function types of hipRTC, HIP's runtime compiler (`hiprtc.h`).
 
 use std::ffi::{c_char, c_int};
 

@@ -18,7 +18,7 @@ pub struct Setting {
     kfd: File,
     gpu_id: u32,
     operation: u32,
-    /// The values that undo it.
+    /// The values that restore the earlier setting.
     earlier: [u32; 2],
 }
 
@@ -64,20 +64,20 @@ fn request(kfd: &File, operation: u32, gpu_id: u32, values: [u32; 2]) -> io::Res
     ask(PROFILER[usize::from(version[..2] >= [1, 23][..])], &mut settings)
 }
 
-/// Who counts.
+/// How a process uses the counters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CounterUser {
-    /// It starts and stops the counters around each kernel. The processes of one take turns.
+    /// Starts and stops the counters around each kernel. The processes of a recording take turns.
     Recording,
-    /// It leaves them running, and reads them at any time.
+    /// Leaves the counters running, and reads them at any time.
     Live,
 }
 
-/// That a GPU's counters are in use. A GPU has one set of registers, and the driver does not keep
-/// one user from resetting another's.
+/// A claim on a GPU's counters. A GPU has one set of counter registers, and the driver does not
+/// stop one user from resetting another's.
 ///
-/// It is a lock on one byte of a file that every user of the driver can read, so it holds across
-/// processes and users, and ends with its process.
+/// The claim is a lock on one byte of a file that every user of the driver can read, so it works
+/// across processes and users, and is released when its process ends.
 pub struct CounterClaim(#[expect(dead_code, reason = "it holds the lock")] Option<File>);
 
 impl CounterClaim {
@@ -91,7 +91,7 @@ impl CounterClaim {
         )
     }
 
-    /// The same, with the lock on another file.
+    /// Like [`take`](Self::take), but locks `file`.
     pub fn take_in(
         file: &Path,
         user: CounterUser,
@@ -112,7 +112,8 @@ impl CounterClaim {
             let status = unsafe { libc::fcntl(file.as_raw_fd(), command, &mut lock) };
             status == 0 && i32::from(lock.l_type) != libc::F_UNLCK
         };
-        // Ours comes first, so that of two who come at once at least one sees the other.
+        // Take our lock before checking for others, so that if two processes race, at least one
+        // sees the other.
         lock(libc::F_OFD_SETLK, libc::F_RDLCK, user);
         let rivals = [CounterUser::Recording, CounterUser::Live].into_iter();
         let mut rivals = rivals.filter(|rival| [*rival, user].contains(&CounterUser::Live));

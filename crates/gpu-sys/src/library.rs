@@ -33,7 +33,7 @@ impl Library {
         Self::open_with(Path::new(name), RTLD_NOLOAD)
     }
 
-    /// The program, with all that is in the global scope.
+    /// The main program, with every library in the global scope.
     pub fn program() -> Option<Self> {
         // SAFETY: without a path nothing is loaded.
         checked(unsafe { dlopen(ptr::null(), RTLD_LAZY) }).map(Self)
@@ -66,7 +66,7 @@ unsafe fn lookup<F: Copy>(library: *mut c_void, name: &CStr) -> Option<F> {
     unsafe { checked(dlsym(library, name.as_ptr())).map(|found| std::mem::transmute_copy(&found)) }
 }
 
-/// Clears the loader's error after a failure, or the program would take it for its own.
+/// Clears `dlerror` after a failure, so that the program does not mistake the error for its own.
 fn checked(result: *mut c_void) -> Option<NonNull<c_void>> {
     if result.is_null() {
         // SAFETY: it takes nothing, and its text is not used.
@@ -111,7 +111,8 @@ unsafe fn path_at(path: *const c_char) -> Option<PathBuf> {
     (!path.is_null()).then(|| OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes()).into())
 }
 
-/// Declares a structure of functions, and `load`, which finds them or names the one it lacks.
+/// Declares a structure of function pointers, with a `load` that resolves them or names the missing
+/// one.
 #[macro_export]
 macro_rules! functions {
     ($(#[$doc:meta])* $name:ident { $($field:ident = $symbol:literal: $type:ty,)* }) => {

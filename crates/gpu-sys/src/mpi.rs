@@ -12,7 +12,7 @@ pub type Handle = usize;
 pub const SUCCESS: c_int = 0;
 
 crate::library::functions! {
-    /// What the tracer asks a library.
+    /// The MPI functions that the tracer calls.
     Functions {
         is_initialized = c"PMPI_Initialized": unsafe extern "C" fn(*mut c_int) -> c_int,
         type_size = c"PMPI_Type_size_x": unsafe extern "C" fn(Handle, *mut i64) -> c_int,

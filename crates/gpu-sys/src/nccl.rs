@@ -5,7 +5,7 @@ use std::ffi::c_int;
 /// `ncclResult_t`.
 pub type Status = c_int;
 pub const SUCCESS: Status = 0;
-/// The answer of a communicator that does not block.
+/// `ncclInProgress`, which a non-blocking communicator returns.
 pub const IN_PROGRESS: Status = 7;
 
 /// `ncclComm_t`.

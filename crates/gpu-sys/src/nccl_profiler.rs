@@ -35,7 +35,7 @@ pub struct Plugin {
 #[repr(C)]
 pub struct Event {
     pub kind: u64,
-    /// The handle of the event that it is part of.
+    /// The handle of the parent event.
     pub parent: usize,
     pub rank: c_int,
     pub details: Details,
@@ -51,7 +51,7 @@ pub union Details {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Operation {
-    /// Without `nccl`, such as `AllReduce`.
+    /// The function's name without `nccl`, such as `AllReduce`.
     pub function: *const c_char,
     pub count: usize,
     pub type_name: *const c_char,

@@ -2,7 +2,8 @@
 
 use std::ffi::{CStr, c_void};
 
-/// It takes the library's name, two values, the tables, their number, and a place for an id.
+/// Its arguments are the library's name, two values, the tables, their count, and an output pointer
+/// for an id.
 pub const REGISTER_TABLES: &CStr = c"rocprofiler_register_library_api_table";
 
 /// A table of functions that starts with its size in bytes, and only ever grows at its end.
@@ -20,7 +21,8 @@ impl DispatchTable<'_> {
         }
     }
 
-    /// Each function that it has, with its name. `names` are those of the table, in order.
+    /// The table's non-null functions, with their names. `names` lists the table's functions in
+    /// order.
     pub fn named(
         &mut self,
         names: &'static str,

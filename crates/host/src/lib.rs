@@ -1,7 +1,7 @@
 //! Samples the threads of a running program, and looks up the symbols of native code.
 //!
-//! A thread is never stopped or signalled, so its system calls go on as they would. The kernel's
-//! timer copies the stack of one that runs, and that of one that sleeps is read where it lies.
+//! Threads are never stopped or signalled, so their system calls are not interrupted. A kernel
+//! timer copies the stack of a running thread, and the stack of a sleeping thread is read in place.
 //!
 //! This crate is internal to wavetap: its API may change in any release.
 

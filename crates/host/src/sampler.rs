@@ -17,16 +17,15 @@ use crate::timer::{AsItWas, Snapshot, Timer};
 /// How often the process's threads are listed, and how often its libraries.
 const THREADS_PERIOD_NS: u64 = 10_000_000;
 const LIBRARIES_PERIOD_NS: u64 = 2_000_000_000;
-/// A sleeping thread is looked at again after this part of the time that it has slept, and at the
-/// latest after so many periods. Most threads of a large program sleep nearly always.
+/// A sleeping thread is checked again after 1/`SLEEP_DIVISOR` of the time it has slept, and after
+/// at most `MOST_SKIPPED_PERIODS` periods. Most threads of a large program sleep nearly always.
 const SLEEP_DIVISOR: u64 = 16;
 const MOST_SKIPPED_PERIODS: u64 = 16;
 /// A thread that has slept this long gives up its timer.
 const TIMER_KEPT_NS: u64 = 500_000_000;
-/// How often a running thread's Python frames are read until they hold still.
+/// How many times to try reading a running thread's Python frames, which may change during a read.
 const PYTHON_TRIES: usize = 3;
 
-/// The sampler of a process.
 pub struct Sampler {
     threads: BTreeMap<u32, Thread>,
     process: Process,
@@ -42,7 +41,7 @@ struct Process {
     libraries: Libraries,
     python: Option<Reader>,
     native: NativeStack,
-    /// Its definitions are the whole log.
+    /// The stack tree. Its `definitions` also hold all other records that wait to be logged.
     tree: Tree,
     /// Whether the system forbids timers.
     lacks_timers: bool,
@@ -53,15 +52,15 @@ struct Thread {
     id: u32,
     task: Task,
     is_tracers: bool,
-    /// The address of its state in the Python interpreter.
+    /// The address of the thread's `PyThreadState`.
     python_state: Option<u64>,
     timer: Option<Timer>,
-    /// When that last fired.
+    /// When the timer last fired.
     fired: u64,
-    /// When it is to be looked at, and since when it has slept.
+    /// When to check the thread next. `asleep_since` is when it went to sleep.
     next_look: u64,
     asleep_since: u64,
-    /// [`Task::turns`], if it was asleep when it was last looked at.
+    /// [`Task::turns`] at the last check, if the thread was asleep then.
     turns: Option<u64>,
     stretch: Stretch,
 }
@@ -115,13 +114,13 @@ impl Sampler {
         if self.process.tree.is_full() {
             self.process.notice(TOO_MANY_STACKS.to_owned());
         }
-        // With very many threads the rounds become rarer, so that the sampler takes half a core at most.
+        // With very many threads, sample less often, so that the sampler uses at most half a core.
         let due =
             if started < self.next_round + period { self.next_round } else { started } + period;
         self.next_round = due.max(2 * now() - started);
     }
 
-    /// Stops the timers and ends all stretches, until it is run again.
+    /// Stops the timers and ends all open stretches, until the next [`run_once`](Self::run_once).
     pub fn pause(&mut self) {
         std::mem::take(&mut self.threads).into_values().for_each(|it| self.process.finish(it));
         self.next_listing = 0;
@@ -150,7 +149,8 @@ impl Sampler {
             }
         }
         let python = process.python.as_ref().map(|it| it.interpreter.threads(&mut process.memory));
-        // The state of a thread that is starting has its parent's id, and comes first.
+        // A starting thread's state still has its parent's id. It comes first in the list, so the
+        // parent's own entry replaces it.
         let states = BTreeMap::from_iter(python.unwrap_or_default());
         let mut known = std::mem::take(&mut self.threads);
         for id in Task::ids_in(&process.folder) {
@@ -212,7 +212,7 @@ impl Process {
                 Some(blocked) => self.add_blocked(thread, blocked, time),
                 None => return,
             }
-            // A thread that wakes now and then only to sleep on counts as one that sleeps.
+            // A thread that wakes briefly and sleeps again still counts as sleeping.
             if thread.stretch.asleep_for().is_none_or(|slept| slept == 0) {
                 thread.asleep_since = time;
             }
@@ -224,7 +224,8 @@ impl Process {
         thread.timer.take_if(|_| slept > TIMER_KEPT_NS);
     }
 
-    /// A running thread is left to its timer, which does not fire in the kernel or on a queue for a processor.
+    /// A running thread is normally sampled by its timer. The timer does not fire while the thread
+    /// is in the kernel or waiting for a CPU, so those samples are taken here.
     fn found_running(&mut self, thread: &mut Thread, time: u64) {
         (thread.turns, thread.next_look) = (None, 0);
         if time > thread.fired + 2 * self.period {
@@ -241,13 +242,13 @@ impl Process {
         self.lacks_timers = error.raw_os_error().is_some_and(|code| code != libc::EMFILE);
         self.notice(match self.lacks_timers {
             true => format!(
-                "Its samples lack the native frames of running threads, because perf_event_open \
-                 failed: {error}. Python frames, blocked threads and the stacks of calls are there. \
-                 To allow it, set the sysctl kernel.perf_event_paranoid to 2 or less, and start a \
-                 container with --cap-add=PERFMON."
+                "Samples of running threads have no native frames, because perf_event_open failed: \
+                 {error}. Python frames, blocked threads and the stacks of calls are still \
+                 recorded. For native frames, set the sysctl kernel.perf_event_paranoid to 2 or \
+                 less, and start a container with --cap-add=PERFMON."
             ),
             false => format!(
-                "Some of its running threads lack their native frames: {error}. Raise `ulimit -l` \
+                "Samples of some running threads have no native frames: {error}. Raise `ulimit -l` \
                  or `ulimit -n`, or record fewer processes."
             ),
         });
@@ -273,7 +274,7 @@ impl Process {
         self.native.clear();
         if let Some(registers) = registers {
             self.native.unwind(registers, &mut self.libraries, &mut self.memory);
-            // It has woken up meanwhile, so the frames may be of another call.
+            // The thread woke up during unwinding, so the frames may belong to another call.
             if thread.task.activity() != Some(activity) {
                 self.native.clear();
             }
@@ -295,7 +296,8 @@ impl Process {
         );
     }
 
-    /// Leaves the thread's Python frames with the reader, and gives a sample with what else Python tells.
+    /// Reads the thread's Python frames into the reader, and returns a sample with its GIL and
+    /// garbage collector state.
     fn read_python(&mut self, thread: &Thread) -> Sampled {
         let mut sample = Sampled { thread: thread.id, start: now(), ..Sampled::default() };
         self.memory.forget();

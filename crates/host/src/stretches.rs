@@ -4,7 +4,7 @@ use wavetap_wire::log::{Record, Sampled};
 
 /// A stretch is logged once it is this long, so that a recorder which is killed loses no more.
 const LONGEST_NS: u64 = 1_000_000_000;
-/// A sample stands for the time up to the next, unless that is more than this many periods late.
+/// A sample covers the time until the next sample, unless the gap is longer than this many periods.
 const MOST_PERIODS: u64 = 4;
 
 /// The latest stretch of a thread.
@@ -34,7 +34,7 @@ impl Stretch {
         self.last = time;
     }
 
-    /// The thread has not run since its last sample, which so holds for every period up to `time`.
+    /// Extends the stretch to `time`, for a thread that has not run since its last sample.
     pub fn extend(&mut self, time: u64, period: u64, log: &mut Vec<Record>) {
         let Some(open) = &mut self.open else { return };
         let periods = time.saturating_sub(self.last + period / 2) / period;
@@ -44,7 +44,7 @@ impl Stretch {
         self.add(sample, period, log);
     }
 
-    /// No sample follows.
+    /// Ends the stretch one period after its last sample.
     pub fn finish(&mut self, period: u64, log: &mut Vec<Record>) {
         self.close(self.last + period, log);
     }

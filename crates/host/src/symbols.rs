@@ -12,7 +12,6 @@ use wavetap_wire::log::file_stamp;
 /// How many libraries a thread keeps open, for the logs of other processes.
 const MOST_KEPT: usize = 256;
 
-/// The symbols of one library.
 pub struct Symbols {
     symbolizer: Symbolizer,
     source: Source<'static>,
@@ -21,22 +20,20 @@ pub struct Symbols {
 /// A function at an address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SourceFrame {
-    /// Its symbol, or its name if it has none.
+    /// The function's symbol, or its name if it has no symbol.
     pub function: String,
-    /// Its source file.
     pub file: Option<String>,
-    /// The line there.
     pub line: Option<u32>,
 }
 
 thread_local! {
-    /// By path and stamp.
+    /// The open libraries, by path and file stamp.
     static OPEN: RefCell<FxHashMap<(String, String), Rc<Symbols>>> = RefCell::default();
 }
 
 impl Symbols {
-    /// Those of the library at `path`, if that is still the file with this stamp. Lines take much
-    /// longer to find than names.
+    /// Opens the symbols of the library at `path`, if the file still has this stamp. Looking up
+    /// lines is much slower than looking up names.
     pub fn open(path: &str, stamp: &str, wants_lines: bool) -> Option<Rc<Self>> {
         Path::new(path).metadata().ok().filter(|it| it.is_file() && file_stamp(it) == stamp)?;
         let new = || {
@@ -52,7 +49,8 @@ impl Symbols {
         })
     }
 
-    /// The function at an address of the file, and then those that were inlined there, from the outermost.
+    /// The function at an address in the file, followed by the functions inlined there, outermost
+    /// first.
     pub fn at(&self, address: u64) -> Vec<SourceFrame> {
         let found = self.symbolizer.symbolize_single(&self.source, Input::VirtOffset(address));
         let Some(symbol) = found.ok().and_then(|found| found.into_sym()) else { return Vec::new() };

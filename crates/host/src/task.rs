@@ -13,7 +13,7 @@ pub struct Task(PathBuf);
 pub enum Activity {
     Running,
     Blocked {
-        /// `None` where the kernel does not tell them.
+        /// `None` if the kernel does not report the registers.
         registers: Option<Registers>,
         /// The address of the futex that it sleeps on.
         futex: Option<u64>,
@@ -43,14 +43,14 @@ impl Task {
         }) == Some(true)
     }
 
-    /// How often it has been given a processor.
+    /// How many times the thread has been scheduled on a CPU.
     pub fn turns(&self) -> Option<u64> {
         self.parse("schedstat", |text| {
             text.split(' ').nth(2)?.parse().ok().filter(|turns| *turns > 0)
         })
     }
 
-    /// `None` once it has ended.
+    /// `None` once the thread has exited.
     pub fn activity(&self) -> Option<Activity> {
         self.parse("syscall", in_system_call).or_else(|| {
             self.parse("stat", |text| match text.rsplit_once(") ")?.1.chars().next()? {
@@ -62,7 +62,8 @@ impl Task {
     }
 }
 
-/// The text is `running`, or the call's number and arguments, the stack pointer and the instruction.
+/// Parses `/proc/PID/task/TID/syscall`: either `running`, or the system call's number and
+/// arguments, the stack pointer and the instruction pointer.
 fn in_system_call(text: &str) -> Option<Activity> {
     let Some((number, rest)) = text.split_once(' ') else {
         return (text == "running").then_some(Activity::Running);

@@ -12,7 +12,8 @@ use perf_event::events::Software;
 use perf_event::{Builder, Clock, SampleFlag};
 use wavetap_stacks::{Memory, Registers};
 
-/// Two copies fit the ring. A user may lock only a few megabytes for all rings together.
+/// The ring buffer holds two stack copies. A user may lock only a few megabytes for all ring
+/// buffers together.
 const COPIED_BYTES: u32 = 30 << 10;
 const RING_BYTES: usize = 64 << 10;
 /// Each timer takes a file descriptor, and the recorder may have only 1,024.
@@ -54,7 +55,7 @@ impl Timer {
         Ok(Self(sampler))
     }
 
-    /// The oldest that has not been taken.
+    /// Takes the oldest unread snapshot.
     pub fn take(&mut self) -> Option<Snapshot> {
         loop {
             let record = self.0.next_record()?;
@@ -100,7 +101,7 @@ impl Drop for Timer {
     }
 }
 
-/// A snapshot's copy of the stack, and beyond that the memory as it is now.
+/// Reads from a snapshot's copy of the stack, and from live memory beyond the end of the copy.
 pub struct AsItWas<'a, M>(pub &'a Snapshot, pub &'a mut M);
 
 impl<M: Memory> Memory for AsItWas<'_, M> {

@@ -1,7 +1,8 @@
 //! Finds the frame pointer of a blocked thread on x86-64.
 //!
-//! The kernel gives only such a thread's stack pointer and instruction. A function that was compiled
-//! with a frame pointer cannot be unwound without it, and in some distributions that is every one.
+//! For a blocked thread the kernel reports only the stack pointer and the instruction pointer. A
+//! function compiled with a frame pointer cannot be unwound without it, and some distributions
+//! compile everything that way.
 
 use crate::libraries::Lookup;
 use crate::{Libraries, Library, Memory, NativeFrame};
@@ -11,8 +12,8 @@ const REACH: u64 = 8 << 10;
 /// How much of a function's start is taken for its prologue.
 const PROLOGUE_BYTES: usize = 96;
 
-/// It points at the word before the first return address above the function's variables. Those are
-/// passed over, since they may still hold the return addresses of earlier calls.
+/// The frame pointer points at the word before the first return address above the function's local
+/// variables. The locals are skipped, since they may hold stale return addresses.
 pub fn find(
     frame: NativeFrame,
     library: &Library,

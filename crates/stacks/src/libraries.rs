@@ -18,14 +18,14 @@ use wavetap_wire::now;
 use crate::LibraryOrigin;
 use crate::python::Interpreter;
 
-/// Reading the list takes milliseconds in a large process, so it is read at most this many times
-/// its last cost after the last reading.
+/// Reading the mappings takes milliseconds in a large process. So the next read waits for this many
+/// times the duration of the last one.
 const REST_FACTOR: u64 = 20;
 
 /// The libraries of one process. Each is opened when a stack first leads into it.
 pub struct Libraries {
     process: PathBuf,
-    /// By address.
+    /// Sorted by address.
     mappings: Vec<Mapping>,
     pub(crate) unwinder: framehop::UnwinderNative<Bytes, MayAllocateDuringUnwind>,
     next_reading: u64,
@@ -49,12 +49,11 @@ struct Listed {
 
 /// A program or a shared library, as one process has mapped it.
 pub struct Library {
-    /// Whose it is.
     pub origin: LibraryOrigin,
     pub(crate) code: Arc<Code>,
-    /// What is added to an address in its file.
+    /// The load bias: added to an address in the file to give the address in the process.
     pub(crate) bias: u64,
-    /// The function that runs Python's bytecode, if it has that.
+    /// The addresses of Python's bytecode evaluator, if this library has it.
     pub(crate) evaluator: Option<Range<u64>>,
     file: Bytes,
 }
@@ -80,18 +79,18 @@ impl Deref for Bytes {
 /// What is known of an address.
 pub(crate) enum Lookup<'a> {
     Code(Option<&'a Library>),
-    /// [`Libraries::learn`] may tell.
+    /// Unknown until [`Libraries::learn`] is called for the address.
     Unlearnt,
     NoCode,
 }
 
 impl Libraries {
-    /// `process` is its folder in `/proc`.
+    /// `process` is the process's folder in `/proc`.
     pub fn of(process: PathBuf) -> Self {
         Self { process, mappings: Vec::new(), unwinder: Default::default(), next_reading: 0 }
     }
 
-    /// Reads the list again, since libraries may have come or gone.
+    /// Reads the mappings again, since libraries may have been loaded or unloaded.
     pub fn refresh(&mut self) {
         let started = now();
         let Ok(text) = fs::read(self.process.join("maps")) else { return };
@@ -121,12 +120,12 @@ impl Libraries {
         }
     }
 
-    /// The library that holds `address`, once a stack has led there.
+    /// The library that holds `address`, if it has been opened.
     pub fn at(&self, address: u64) -> Option<&Library> {
         self.mappings[self.index_of(address)?].library.as_deref()
     }
 
-    /// Opens what is mapped at `address`. Gives whether that is code.
+    /// Opens the library mapped at `address`. Returns whether the address is in executable memory.
     pub fn learn(&mut self, address: u64) -> bool {
         if self.index_of(address).is_none() && now() >= self.next_reading {
             self.refresh();
@@ -134,8 +133,8 @@ impl Libraries {
         self.index_of(address).map(|index| self.open(index)).is_some()
     }
 
-    /// The Python interpreter among those of the last [`refresh`](Self::refresh), or why its stacks
-    /// cannot be read.
+    /// The Python interpreter among the mappings of the last [`refresh`](Self::refresh), or the
+    /// reason why its stacks cannot be read.
     pub fn interpreter(
         &mut self,
         memory: &mut impl crate::Memory,
@@ -214,7 +213,7 @@ impl Library {
         ElfFile64::parse(&*self.file).ok()
     }
 
-    /// Where the process has something that the library exports.
+    /// The addresses of an exported symbol in the process.
     pub(crate) fn symbol(&self, name: &str) -> Option<Range<u64>> {
         let elf = self.elf()?;
         let symbol =
@@ -223,7 +222,7 @@ impl Library {
         Some(start..start.saturating_add(symbol.size()))
     }
 
-    /// The addresses in the file and the content of a section.
+    /// A section's addresses in the file, and its content.
     pub(crate) fn section(&self, name: &str) -> Option<(Range<u64>, Bytes)> {
         let elf = self.elf()?;
         let section = elf.section_by_name(name)?;

@@ -13,14 +13,13 @@ pub trait Memory {
     /// Fills `bytes` from `address`, if all of that can be read.
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> Option<()>;
 
-    /// The next `N` bytes.
     #[inline]
     fn array<const N: usize>(&mut self, address: u64) -> Option<[u8; N]> {
         let mut bytes = [0; N];
         self.read(address, &mut bytes).map(|()| bytes)
     }
 
-    /// A pointer or a size.
+    /// Reads a pointer or a size.
     #[inline]
     fn word(&mut self, address: u64) -> Option<u64> {
         self.array(address).map(u64::from_ne_bytes)
@@ -60,24 +59,25 @@ const PAGE: usize = 4096;
 /// Another process's memory. Each page is fetched once, until [`forget`](Self::forget).
 pub struct ProcessMemory {
     file: File,
-    /// Where each fetched page is in `bytes`.
+    /// The offset in `bytes` of each cached page, by the page's address.
     pages: FxHashMap<u64, usize>,
     bytes: Vec<u8>,
 }
 
 impl ProcessMemory {
-    /// `process` is its folder in `/proc`. This does not stop the process.
+    /// `process` is the process's folder in `/proc`. The process is not stopped.
     pub fn open(process: &Path) -> io::Result<Self> {
         let (file, pages) = (File::open(process.join("mem"))?, FxHashMap::default());
         Ok(Self { file, pages, bytes: Vec::new() })
     }
 
-    /// What is read from now on is fetched anew.
+    /// Clears the page cache.
     pub fn forget(&mut self) {
         self.pages.clear();
     }
 
-    /// Whether the process still has this memory. Reading none gives no error, and reading address 0 does.
+    /// Whether the address space still exists. Reading address 0 fails while it does, and returns
+    /// no bytes once it is gone.
     pub fn exists(&self) -> bool {
         !matches!(self.file.read_at(&mut [0], 0), Ok(0))
     }

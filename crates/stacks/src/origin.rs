@@ -5,11 +5,11 @@
 pub enum LibraryOrigin {
     /// wavetap's own.
     Tracer,
-    /// The system's, a language's, a GPU or MPI runtime's, or a framework's.
+    /// The operating system, a language runtime, a GPU or MPI runtime, or a framework.
     Runtime,
-    /// Another installed package's.
+    /// Any other installed package.
     Package,
-    /// The user's.
+    /// The user's own code.
     Own,
 }
 
@@ -29,7 +29,7 @@ const PACKAGE_FOLDERS: &str =
     "/site-packages/ /dist-packages/ /usr/lib /lib/x86_64- /lib/aarch64- /lib64/";
 
 impl LibraryOrigin {
-    /// That of the file at `path`.
+    /// Classifies the file at `path`.
     pub fn of(path: &str) -> Self {
         let name = path.rsplit('/').next().unwrap_or(path);
         let stem = name.strip_prefix("lib").and_then(|name| name.split(['.', '-']).next());

@@ -8,12 +8,14 @@ use wavetap_wire::log::{Code, CodeKind, Frame, Record};
 use crate::python::PythonFrame;
 use crate::{Libraries, LibraryOrigin, NativeStack};
 
-/// That is 50 MB of memory and 10 MB of log. Later stacks end at their last known frame.
+/// This many frames take 50 MB of memory and 10 MB of log. Later stacks end at their last known
+/// frame.
 const MOST_FRAMES: usize = 1 << 20;
 
 /// What to tell the user once [`Tree::is_full`].
-pub const TOO_MANY_STACKS: &str = "It had over a million different stacks. Later ones lack their \
-                                   inner frames. Record a shorter stretch to have them whole.";
+pub const TOO_MANY_STACKS: &str = "The process had over a million different stacks, so later ones \
+                                   lack their inner frames. Record for a shorter time to get \
+                                   complete stacks.";
 
 /// The stacks that a log has defined.
 #[derive(Default)]
@@ -30,8 +32,8 @@ pub struct Tree {
 type Step<'a> = (&'a Arc<Code>, u64);
 
 impl Tree {
-    /// The id of a thread's stack, in which each run of the Python interpreter is replaced by the
-    /// Python frames that it runs.
+    /// Adds a thread's stack and returns its id. Each native frame of the bytecode evaluator is
+    /// replaced by the Python frames that it is running.
     pub fn add(
         &mut self,
         native: &NativeStack,
@@ -41,7 +43,7 @@ impl Tree {
         self.extend(None, interleaved(native, python, libraries))
     }
 
-    /// The id of `stack` with the PyTorch modules of `other` called from it.
+    /// Appends the PyTorch module frames of `other` to `stack`, and returns the id of the result.
     pub fn add_modules_of(&mut self, stack: u32, other: u32) -> Option<u32> {
         let frame = |id: Option<u32>| self.frames.get(id?.checked_sub(1)? as usize);
         let modules: Vec<_> = std::iter::successors(frame(Some(other)), |it| frame(it.parent))
@@ -56,7 +58,7 @@ impl Tree {
         self.frames.len() >= MOST_FRAMES
     }
 
-    /// `steps` come from the innermost.
+    /// `steps` are ordered innermost first.
     fn extend(&mut self, mut parent: Option<u32>, steps: Vec<Step<'_>>) -> Option<u32> {
         for (code, position) in steps.into_iter().rev() {
             let Some(id) = self.child(parent, code, position) else { break };
@@ -85,7 +87,7 @@ impl Tree {
     }
 }
 
-/// From the innermost frame.
+/// Merges the native and Python frames, innermost first.
 fn interleaved<'a>(
     native: &NativeStack,
     python: &'a [PythonFrame],
@@ -100,7 +102,8 @@ fn interleaved<'a>(
     let mut runs = python.split_inclusive(|frame| frame.is_entry);
     let (found, expected) =
         (located.iter().filter(|it| evaluates(it)).count(), runs.clone().count());
-    // The compiler moves rare paths out of the evaluator, and a sampled thread moves on.
+    // The counts can differ: the compiler moves rare paths out of the evaluator, and a sampled
+    // thread keeps running.
     let do_match = found == expected || found < expected && !native.is_whole || python.is_empty();
     let mut steps = Vec::with_capacity(located.len() + python.len());
     for frame @ &(library, address) in &located {

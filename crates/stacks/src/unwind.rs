@@ -17,14 +17,14 @@ pub struct Registers {
     pub instruction: u64,
     /// The stack pointer.
     pub stack: u64,
-    /// The frame pointer, which the kernel does not tell of a blocked thread.
+    /// The frame pointer. The kernel does not report it for a blocked thread.
     pub frame: Option<u64>,
     /// AArch64's link register.
     pub link: u64,
 }
 
 impl Registers {
-    /// Those of the calling function.
+    /// The registers of the calling function.
     #[inline(always)]
     pub fn here() -> Self {
         let (instruction, stack, frame, link);
@@ -58,7 +58,7 @@ impl Registers {
 /// A native function on a stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NativeFrame {
-    /// An address within the instruction that it has come to.
+    /// An address within the function's current instruction.
     pub address: u64,
     /// Its stack pointer.
     pub stack: u64,
@@ -67,21 +67,21 @@ pub struct NativeFrame {
 /// The native frames of the stack that was last unwound.
 #[derive(Default)]
 pub struct NativeStack {
-    /// From the innermost.
+    /// Innermost first.
     pub frames: Vec<NativeFrame>,
-    /// Whether they reach the start of the thread.
+    /// Whether the frames reach the start of the thread.
     pub is_whole: bool,
     rules: CacheNative<MayAllocateDuringUnwind>,
 }
 
 impl NativeStack {
-    /// Leaves no frames.
     pub fn clear(&mut self) {
         self.frames.clear();
         self.is_whole = false;
     }
 
-    /// Unwinds as far as `libraries` are open, and else gives the address that they must learn.
+    /// Unwinds with the libraries that are already open. Fails with the address that
+    /// [`Libraries::learn`] must be given before unwinding can go on.
     pub fn try_unwind(
         &mut self,
         start: Registers,
@@ -135,8 +135,8 @@ impl NativeStack {
         while self.try_unwind(start, libraries, memory).is_err_and(|it| libraries.learn(it)) {}
     }
 
-    /// Drops the inner frames that have returned since the stack was copied, which shows in that
-    /// `memory` no longer has their return addresses.
+    /// Drops the inner frames that have returned since the stack was copied. A frame has returned
+    /// if `memory` no longer holds its return address.
     pub fn keep_current(&mut self, memory: &mut impl Memory) {
         let has_moved_on = |frame: &NativeFrame| {
             memory.word(frame.stack.wrapping_sub(8)) != Some(frame.address.wrapping_add(1))

@@ -16,8 +16,8 @@ pub fn stream_file(gpu_id: u32, shader_engine: u32) -> String {
     format!("streams/{gpu_id}-{shader_engine}")
 }
 
-/// What a counter's register reads after kernels of so many workgroups in all. `channel` is the
-/// block's index plus 16 for each die before its own. Every engine reads the same.
+/// What a counter's register reads after kernels with a total of `workgroups` workgroups. `channel`
+/// is the block's index plus 16 times the die's index. Every engine reads the same value.
 pub fn planted_count(render_minor: u32, event: u32, channel: u32, workgroups: u64) -> u64 {
     let of_gpu = 1000 * u64::from(render_minor - 127);
     workgroups * (of_gpu + u64::from(event) + u64::from(channel))

@@ -142,7 +142,8 @@ impl Event {
         self.waiters.iter().for_each(|waiter| waiter.notify_one());
     }
 
-    /// Gives the age at which the wait is over, which is the present one if it need not sleep.
+    /// Returns the age at which the wait ends. That is the current age if the waiter need not
+    /// sleep.
     fn add_waiter(&mut self, waiter: &Arc<Condvar>, age_last_seen: u64) -> u64 {
         let was_missed = self.kind == SIGNAL && age_last_seen != 0 && age_last_seen != self.age;
         let is_over = self.is_set || was_missed;

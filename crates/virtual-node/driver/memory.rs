@@ -78,7 +78,7 @@ impl Memory {
             .filter(|buffer| matches!(buffer.place, MemoryLocation::Vram { .. }))
     }
 
-    /// Where the CPU finds what a GPU finds at an address.
+    /// Translates a GPU address to a host pointer.
     pub fn host_pointer<T>(&self, gpu_address: u64) -> *mut T {
         match self.buffer_at(gpu_address) {
             Some(Buffer {

@@ -23,8 +23,8 @@ impl Errno {
     }
 }
 
-/// The definition of a C function that this library's own hides, as the given pointer type.
-/// Use it inside `unsafe`: nothing checks the type.
+/// The original definition of a C function that this library interposes on, as the given pointer
+/// type. Use it inside `unsafe`: nothing checks the type.
 macro_rules! hidden_function {
     ($name:ident as $pointer:ty) => {{
         use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};

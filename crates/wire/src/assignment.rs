@@ -16,19 +16,20 @@ structures! {
         tasks: Vec<Task>,
         /// The symbols of the kernels to measure, sorted and without `.kd`. `None` for all.
         kernels: Option<Vec<String>>,
-        /// Which dispatches of each kernel on each GPU, from 0. Empty for all.
+        /// Which dispatches of each kernel on each GPU to measure, counted from 0. Empty for all.
         occurrences: Vec<Range<u64>>,
-        /// Which of all the dispatches of a process, from 0. Empty for all.
+        /// Which of all the dispatches of a process to measure, counted from 0. Empty for all.
         sequence: Vec<Range<u64>>,
         /// The vendor's library to measure with, if the recorder has found it.
         library: Option<String>,
         /// How many milliseconds a kernel that runs alone may keep others waiting.
         patience_ms: u64,
-        /// Whether the passes take turns over like dispatches. An AMD GPU then has a task for each.
+        /// Whether the counter passes rotate over dispatches of the same kernel and size. An AMD
+        /// GPU then has one task per pass.
         rotates: bool,
-        /// If there are any, a kernel's symbol must hold one of these.
+        /// If not empty, a kernel's symbol must contain one of these words.
         words: Vec<String>,
-        /// It must hold none of these.
+        /// A kernel's symbol must contain none of these words.
         skipped_words: Vec<String>,
     }
 
@@ -36,35 +37,32 @@ structures! {
     Task {
         /// The GPU's PCI domain.
         domain: u32,
-        /// Its bus, device and function, as in [`Device::location`].
+        /// The GPU's PCI bus, device and function, as in [`Device::location`].
         location: u32,
-        /// The counters.
         counters: Vec<Counter>,
         /// How to trace or sample instructions.
         instructions: Option<Instructions>,
-        /// For the reader of the log: the processor whose counters these are.
+        /// For the log's reader: the GPU architecture that the counters belong to.
         arch: String,
-        /// For the reader: the counters, derived ones too, to make of the readings. Empty if those
-        /// are to be kept as they are.
+        /// For the log's reader: the counters to compute from the readings, including derived ones.
+        /// If empty, the readings are kept as they are.
         values: Vec<String>,
-        /// For the reader: the GPU's dies, engines, arrays in an engine, compute units, SIMDs in a
-        /// unit, and lanes in a wave.
+        /// For the log's reader: the numbers of dies, shader engines, arrays per engine, compute
+        /// units, SIMDs per unit, and lanes per wave.
         shape: [Option<u32>; 6],
-        /// For the reader: the GPU's figures that metrics need.
+        /// For the log's reader: the GPU properties that metrics need.
         properties: Vec<Property>,
     }
 
-    /// A figure of the GPU of a [`Task`].
+    /// A numeric property of the GPU of a [`Task`], under its name in a profile.
     Property {
-        /// Its name in a profile.
         name: String,
-        /// Its value.
         value: Real,
     }
 
     /// A counter of a [`Task`].
     Counter {
-        /// What the log is to call it. On NVIDIA, the metric's name in CUPTI.
+        /// The counter's name in the log. On NVIDIA, the metric's name in CUPTI.
         name: String,
         /// On AMD, the hardware block, such as `TCC`.
         block: String,
@@ -81,7 +79,7 @@ structures! {
         compute_unit: u32,
         /// A bit for each shader engine to trace.
         shader_engines: u32,
-        /// On gfx9 a bit for each SIMD, and later the number of one.
+        /// On gfx9 a bit mask of SIMDs. On later GPUs, the index of one SIMD.
         simds: u32,
         /// The size of the trace buffer, which the engines share.
         buffer_bytes: u64,
@@ -91,19 +89,19 @@ structures! {
 }
 
 impl Assignment {
-    /// Its file in the folder `logs`.
+    /// The path of the assignment file in the folder `logs`.
     pub fn path(logs: &Path) -> PathBuf {
         logs.join("assignment")
     }
 
-    /// Leaves it for the processes that log to the folder `logs`.
+    /// Writes the assignment for the processes that log to the folder `logs`.
     pub fn write(&self, logs: &Path) -> io::Result<()> {
         let mut bytes = Vec::new();
         self.put(&mut bytes);
         fs::write(Self::path(logs), bytes)
     }
 
-    /// The one in the folder `logs`.
+    /// Reads the assignment in the folder `logs`.
     pub fn read(logs: &Path) -> io::Result<Self> {
         Self::take(&mut &fs::read(Self::path(logs))?[..]).ok_or(io::ErrorKind::InvalidData.into())
     }
@@ -113,14 +111,15 @@ impl Assignment {
         self.tasks_of(device).next()
     }
 
-    /// The same, pass by pass.
+    /// The tasks for a device, one per pass.
     pub fn tasks_of(&self, device: &Device) -> impl Iterator<Item = &Task> + use<'_> {
         let place = (device.domain, device.location);
         self.tasks.iter().filter(move |task| (task.domain, task.location) == place)
     }
 
-    /// Whether it names a dispatch, which is that of its kernel on its GPU with the number
-    /// `occurrence`, and that of its process with the number `sequence`. It names no collective.
+    /// Whether a dispatch is to be measured. `occurrence` is its index among the dispatches of its
+    /// kernel on its GPU, and `sequence` is its index among all dispatches of its process.
+    /// Collectives are never measured.
     pub fn includes(&self, symbol: &str, occurrence: u64, sequence: u64) -> bool {
         let symbol = symbol.strip_suffix(".kd").unwrap_or(symbol);
         let is_listed = |all: &Vec<String>| all.binary_search_by(|it| (**it).cmp(symbol)).is_ok();
@@ -143,8 +142,8 @@ pub const TURN_EXTENSION: &str = "turn";
 /// The file names of AMD's library for counters and thread traces.
 pub const AQLPROFILE: [&str; 2] = ["libhsa-amd-aqlprofile64.so.1", "libhsa-amd-aqlprofile64.so"];
 
-/// How a word begins in the name of a kernel that communicates. A bare `all_reduce` would not do:
-/// compilers name a kernel that computes after the collective that it feeds.
+/// Prefixes of the words that mark a communication kernel's name. A bare `all_reduce` would match
+/// too much: compilers name a compute kernel after the collective that it feeds.
 pub const COLLECTIVES: &[&str] = &[
     "nccl",
     "rccl",

@@ -8,25 +8,24 @@ use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-/// The name of its file, among the logs.
+/// The name of the request file, in the folder of the logs.
 pub const FILE: &str = "capture";
 
-/// That recording be turned on or off.
+/// A request to turn recording on or off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Request {
-    /// Above that of every earlier one.
+    /// Higher than the number of every earlier request.
     pub number: u64,
-    /// On or off.
+    /// Whether to turn recording on.
     pub records: bool,
 }
 
 impl Request {
-    /// The text of its file.
     pub fn encode(self) -> String {
         format!("{} {}\n", self.number, self.records)
     }
 
-    /// The one at `path`, if none but the owner of its folder can have written it.
+    /// Reads the request at `path`, if only the owner of its folder can have written it.
     pub fn read(path: &Path) -> Option<Self> {
         const WRITABLE_BY_OTHERS: u32 = 0o022;
         let listed = fs::symlink_metadata(path).ok().filter(|it| it.is_file())?;

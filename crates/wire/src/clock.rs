@@ -17,9 +17,10 @@ fn read(clock: libc::clockid_t) -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
-/// [`now`] for what happens several times a launch. The kernel's clock waits for the instructions
-/// before it, and takes about 35 ns. This counts on from a recent reading of it by the processor's
-/// ticks, so whatever those do, it is off by no more than [`FRESH_NS`].
+/// A faster [`now`], for use several times per launch. The kernel's clock waits for earlier
+/// instructions to finish, and takes about 35 ns. This function extrapolates from a recent reading
+/// with the CPU's timestamp counter, so even if that counter misbehaves, the error is at most
+/// [`FRESH_NS`].
 #[inline]
 pub fn quick_now() -> u64 {
     thread_local! {
@@ -37,7 +38,7 @@ const SHARP_TICKS: u64 = 400;
 struct Pace {
     early: (u64, u64),
     latest: (u64, u64),
-    /// Nanoseconds a tick, with 32 bits of fraction. 0 until it is known.
+    /// Nanoseconds per tick, with 32 fractional bits. 0 until it is known.
     rate: u64,
 }
 
@@ -75,7 +76,7 @@ fn renew(pace: &Cell<Pace>) -> u64 {
     time
 }
 
-/// Where there is no such counter, the rate stays unknown.
+/// The CPU's timestamp counter. Without one this is 0, and the rate stays unknown.
 fn ticks() -> u64 {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every such processor has the instruction.
@@ -87,7 +88,6 @@ fn ticks() -> u64 {
 /// Which machine and which boot [`now`] belongs to.
 #[derive(Clone, Debug)]
 pub struct HostClock {
-    /// The host's name.
     pub host: String,
     /// The kernel's random id for this boot.
     pub boot: String,
@@ -96,7 +96,6 @@ pub struct HostClock {
 }
 
 impl HostClock {
-    /// Reads this machine's.
     pub fn read() -> Self {
         let text = |name| {
             let text = fs::read_to_string(format!("/proc/sys/kernel/{name}"));

@@ -1,9 +1,9 @@
-//! What a launcher tells a process of its place in the job.
+//! Reads a process's rank from the environment variables of its launcher.
 
 /// A process's place in a parallel job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rank {
-    /// From 0.
+    /// The rank, counted from 0.
     pub number: u32,
     /// How many ranks the job has.
     pub size: Option<u32>,
@@ -30,7 +30,7 @@ const LAUNCHERS: [(&str, &str, &[&str]); 4] = [
 ];
 
 impl Rank {
-    /// The rank of a process whose environment `variable` looks into.
+    /// Finds the rank of a process. `variable` looks up a name in that process's environment.
     pub fn find(variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
         let number = |name| variable(name)?.trim().parse().ok();
         LAUNCHERS.into_iter().find_map(|(rank, size, job_variables)| {

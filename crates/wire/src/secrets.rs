@@ -49,7 +49,8 @@ fn is_name(text: &str) -> bool {
     text.trim_start_matches('+').chars().all(is_in_name)
 }
 
-/// `--hf-token`, `db.password` and `WANDB_API_KEY` are. `--max-tokens` and `--tokenizer` are not.
+/// `--hf-token`, `db.password` and `WANDB_API_KEY` are secret. `--max-tokens` and `--tokenizer` are
+/// not.
 fn is_secret_name(name: &str) -> bool {
     const ANYWHERE: [&str; 6] =
         ["secret", "password", "passwd", "passphrase", "credential", "apikey"];
@@ -66,8 +67,8 @@ fn is_secret_name(name: &str) -> bool {
         || name.ends_with("Key")
 }
 
-/// Those of Hugging Face, OpenAI and its kin, GitHub, GitLab, Slack, AWS, Google, NVIDIA and
-/// Weights & Biases, and JSON web tokens.
+/// Recognises the tokens of Hugging Face, OpenAI and similar services, GitHub, GitLab, Slack, AWS,
+/// Google, NVIDIA and Weights & Biases, and JSON web tokens.
 fn is_access_token(word: &str) -> bool {
     const PREFIXES: [&str; 15] = [
         "hf_",

@@ -9,16 +9,15 @@ use std::time::Duration;
 
 use crate::HostClock;
 
-/// How to record.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
     /// The folder in which each process creates its log.
     pub logs: PathBuf,
     /// The run that the processes are part of.
     pub run: String,
-    /// Work is recorded if it is launched in this stretch of [`now`](crate::now).
+    /// Work is recorded if it is launched in this time range, on the clock of [`now`](crate::now).
     pub window: Range<u64>,
-    /// The boot that the window's times count from, and the Unix time at which that was.
+    /// The id of the boot that the window's times count from, and that boot's Unix time.
     pub boot: (String, u64),
     /// How long an exiting process waits for its GPUs.
     pub exit_timeout: Duration,
@@ -39,7 +38,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// The variable that holds them. A process without it is not recorded.
+    /// The environment variable that holds the settings. A process without it is not recorded.
     pub const VARIABLE: &str = "WAVETAP_TRACER";
 
     /// The value for [`VARIABLE`](Self::VARIABLE).
@@ -54,7 +53,7 @@ impl Settings {
         .into_bytes();
         let range = self.range.as_deref().unwrap_or_default();
         let [logs, requests] = [&self.logs, &self.requests].map(|it| it.as_os_str().as_bytes());
-        // Each after its length, since they may hold anything.
+        // Each field is prefixed with its length, since it may contain any bytes.
         for field in [self.boot.0.as_bytes(), self.run.as_bytes(), range.as_bytes(), logs, requests]
         {
             text.extend(format!("{}:", field.len()).bytes().chain(field.iter().copied()));
@@ -62,7 +61,7 @@ impl Settings {
         OsString::from_vec(text)
     }
 
-    /// The same with the window in the times of `clock`, which may be another host's.
+    /// Converts the window to the times of `clock`, which may belong to another host.
     pub fn on(mut self, clock: &HostClock) -> Self {
         if self.boot.0 != clock.boot {
             let moved = |time: u64| match time {
@@ -74,7 +73,7 @@ impl Settings {
         self
     }
 
-    /// Those that the recorder gave this process, if it is being recorded.
+    /// The settings that the recorder gave this process, if it is being recorded.
     pub fn from_environment() -> Option<Self> {
         Self::decode(&env::var_os(Self::VARIABLE)?)
     }

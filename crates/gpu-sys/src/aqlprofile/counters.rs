@@ -18,36 +18,36 @@ const WITH_PCI_ADDRESS: u32 = 2;
 /// `AQLPROFILE_INFO_BLOCK_ID`.
 const BLOCK_ID: u32 = 5;
 
-/// The packets that count some events, and the buffer that they read them into.
+/// The packets that count a set of events, and the buffer that receives the counts.
 pub struct Counters {
     functions: Pmc,
     memory: &'static Memory,
     handle: u64,
     /// Sets the counters to 0, and starts them.
     pub start: Packet,
-    /// Stops them.
+    /// Stops the counters.
     pub stop: Packet,
-    /// Copies them to the buffer.
+    /// Copies the counters to the buffer.
     pub read: Packet,
-    /// The blocks that were asked for and that the library cannot count in.
+    /// The requested hardware blocks that aqlprofile does not support.
     pub unknown_blocks: Vec<String>,
-    /// Each counter's event at index 0, and its counts with no values yet.
+    /// For each counter, its event at block index 0 and an empty [`Counts`].
     blank: Vec<(Event, Counts)>,
 }
 
 /// What one counter read.
 #[derive(Clone)]
 pub struct Counts {
-    /// Its place among those that were asked for.
+    /// The counter's index in the requested list.
     pub counter: usize,
     /// The count in each instance of its block. Dies vary slowest, then the block's index.
     pub instances: Vec<u64>,
-    /// How many dies the instances are on, and how many indices the block has on each.
+    /// The number of dies, and the number of block instances on each die.
     pub extents: [u32; 2],
 }
 
 impl Counters {
-    /// `gpu` is an agent of the runtime of `hsa`.
+    /// `gpu` must be an agent of the runtime that `hsa` was loaded from.
     pub fn new(
         library: Aqlprofile,
         hsa: Hsa,
@@ -98,7 +98,8 @@ impl Counters {
         Ok(Self { functions, memory, handle, start, stop, read, unknown_blocks, blank })
     }
 
-    /// What the last [`read`](Self::read) packet copied, for each counter that it has values of.
+    /// The counts that the last [`read`](Self::read) packet copied. Counters with no values are
+    /// left out.
     pub fn counts(&self) -> Option<Vec<Counts>> {
         /// Values come die by die, and on each die in the order of the block's index.
         unsafe extern "C" fn add(event: Event, _: u64, value: u64, all: *mut c_void) -> Status {
@@ -127,7 +128,7 @@ impl Counters {
     }
 }
 
-/// Gives the library's handle for the GPU, and the number of its dies.
+/// Returns aqlprofile's handle for the GPU, and the GPU's number of dies.
 fn register(hsa: &Hsa, gpu: AgentHandle, functions: &Pmc) -> Result<(u64, u32), String> {
     // SAFETY: these attributes are 32-bit integers, and a text of at most 64 bytes.
     let (count, name) = unsafe {
@@ -150,11 +151,11 @@ fn register(hsa: &Hsa, gpu: AgentHandle, functions: &Pmc) -> Result<(u64, u32), 
     // SAFETY: the library copies the name.
     match unsafe { (functions.register_agent)(&mut handle, &info, WITH_PCI_ADDRESS) } {
         SUCCESS => Ok((handle, info.dies)),
-        _ => Err("this aqlprofile does not know that GPU".to_owned()),
+        _ => Err("this aqlprofile does not support the GPU".to_owned()),
     }
 }
 
-/// The number of a block, and how many indices it has.
+/// The id of a hardware block, and its number of instances.
 fn find_block(functions: &Pmc, agent: u64, name: &str) -> Option<(u32, u32)> {
     let name = CString::new(name).ok()?;
     let mut query = BlockQuery { name: name.as_ptr(), id: 0, indices: 0 };

@@ -8,7 +8,7 @@ use crate::hsa::{AgentHandle, Status};
 use crate::library::functions;
 
 pub fn too_old(function: String) -> String {
-    format!("this aqlprofile has no {function}. Install that of ROCm 7.0 or later")
+    format!("this aqlprofile has no {function}. Install the aqlprofile of ROCm 7.0 or later")
 }
 
 type Allocate = extern "C" fn(&mut *mut u8, u64, u32, &Memory) -> Status;

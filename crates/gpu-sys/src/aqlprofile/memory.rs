@@ -52,7 +52,7 @@ pub struct Memory {
     device_pool: u64,
     /// Whether the CPU can reach all of `device_pool`.
     has_large_bar: bool,
-    /// Buffers on a card that does not show all its memory to the CPU.
+    /// The device buffers that the CPU cannot read directly, as on a card with a small BAR.
     out_of_reach: Mutex<Vec<Range<usize>>>,
 }
 
@@ -94,8 +94,8 @@ impl Memory {
                 out_of_reach: Mutex::default(),
             })
         };
-        let memory =
-            find().ok_or("its HSA runtime names no memory near the GPU. Use ROCm 6.2 or later")?;
+        let memory = find()
+            .ok_or("the HSA runtime reports no host memory near the GPU. Use ROCm 6.2 or later")?;
         Ok(Box::leak(Box::new(memory)))
     }
 }
@@ -138,8 +138,8 @@ pub unsafe extern "C" fn release(buffer: *mut u8, memory: &Memory) {
     }
 }
 
-/// The CPU copies where it can: the runtime's copy may queue behind one of the program's, which
-/// may wait for the kernel whose turn is next.
+/// Copies with the CPU where possible. A copy by the runtime could deadlock: it may queue behind
+/// one of the program's copies, which may be waiting for the next kernel to be measured.
 ///
 /// # Safety
 /// Both buffers have `bytes` bytes, and `to` is the host's.

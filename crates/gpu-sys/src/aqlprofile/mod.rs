@@ -15,13 +15,12 @@ pub use counters::{Counters, Counts};
 pub use memory::Hsa;
 use wavetap_wire::assignment::AQLPROFILE;
 
-/// The library.
 #[derive(Clone, Copy)]
 pub struct Aqlprofile(pub Library);
 
 impl Aqlprofile {
-    /// The copy beside the HSA runtime, or else one of `others`. The loader's own search could
-    /// give that of another ROCm.
+    /// Opens the aqlprofile beside the HSA runtime, or else one of `others`. The dynamic loader's
+    /// search could find the library of a different ROCm.
     pub fn open(hsa: &Hsa, others: &[PathBuf]) -> Result<Self, String> {
         let runtime = library::path_of(hsa.agent_get_info as *const _);
         let beside = runtime.iter().flat_map(|hsa| AQLPROFILE.map(|name| hsa.with_file_name(name)));

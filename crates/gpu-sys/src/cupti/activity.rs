@@ -22,7 +22,7 @@ pub const PINNED: u8 = 2;
 pub const DEVICE_BUFFER_SIZE: u32 = 0;
 pub const HOST_PINNED: u32 = 8;
 
-/// `CUPTI_ACTIVITY_FLAG_FLUSH_FORCED`: also the buffers that hold unfinished work.
+/// `CUPTI_ACTIVITY_FLAG_FLUSH_FORCED`: also flush buffers that hold unfinished work.
 pub const FORCED: u32 = 1;
 
 /// Where work ran, by CUPTI's ids.
@@ -40,7 +40,7 @@ pub struct Kernel {
     cache_configuration: [u8; 2],
     pub registers: u16,
     cache_partition: [u32; 2],
-    /// Its start and its end, which are 0 if it had not ended.
+    /// The kernel's start and end times. Both are 0 if it had not finished.
     pub times: [u64; 2],
     completed: u64,
     pub lane: Lane,

@@ -24,7 +24,8 @@ pub const CONTEXT_CREATED: u32 = 1;
 pub const CONTEXT_DESTROYED: u32 = 2;
 pub const DRIVER_STARTED: u32 = 5;
 pub const MODULE_LOADED: u32 = 6;
-// `CUpti_driver_api_trace_cbid`. The second of each has the thread's own stream as its default.
+// `CUpti_driver_api_trace_cbid`. The second id of each pair is the per-thread default stream
+// variant.
 pub const LAUNCH_KERNEL: [u32; 2] = [307, 442];
 pub const LAUNCH_COOPERATIVE: [u32; 2] = [477, 478];
 pub const LAUNCH_EXTENDED: [u32; 2] = [652, 653];

@@ -1,11 +1,12 @@
 //! The calling convention of CUPTI's profilers: each function takes one structure, which starts
 //! with its own size and a reserved pointer.
 
-/// A function has failed with this status.
+/// The name of a CUPTI function that failed, and its status.
 pub struct Failed(pub &'static std::ffi::CStr, pub crate::cuda::Status);
 
-/// Declares such functions with their structures, and a table of them with `load`, which finds
-/// them or names the one it lacks. A structure ends with the last field that every release has.
+/// Declares CUPTI profiler functions with their parameter structures, and a table of them. The
+/// table's `load` resolves the functions or names the missing one. Each structure ends with the
+/// last field that every release has.
 macro_rules! profiler_functions {
     ($table:ident { $($method:ident = $symbol:literal ($parameters:ident { $($field:ident: $type:ty),* $(,)? }),)* }) => {
         $(
@@ -46,7 +47,7 @@ macro_rules! profiler_functions {
 }
 pub(super) use profiler_functions;
 
-/// A structure of a profiler's function, with the fields that are not named at zero.
+/// Builds a parameter structure, with all unnamed fields set to zero.
 #[macro_export]
 macro_rules! with {
     ($name:ident { $($field:ident $(: $value:expr)?),* $(,)? }) => {

@@ -55,7 +55,7 @@ pub struct Pc {
     pub function_index: [u32; 2],
     pub function: *const c_char,
     pub reason_count: usize,
-    /// Each is the index of a reason, and its samples.
+    /// Pairs of a stall reason's index and its sample count.
     pub reasons: *mut [u32; 2],
     pub correlation: u32,
 }

@@ -7,7 +7,7 @@ use crate::library::functions;
 pub const LIBRARIES: [&str; 2] = ["libhsa-runtime64.so.1", "libhsa-runtime64.so"];
 
 functions! {
-    /// Enough to ask which GPUs there are.
+    /// The functions needed to list the GPUs.
     AgentFunctions {
         iterate_agents = c"hsa_iterate_agents": IterateAgents,
         agent_get_info = c"hsa_agent_get_info": GetInfo,
@@ -15,7 +15,7 @@ functions! {
 }
 
 functions! {
-    /// Enough to run commands on a queue of one's own.
+    /// The functions needed to create a queue and run commands on it.
     QueueFunctions {
         init = c"hsa_init": Init,
         queue_create = c"hsa_queue_create": QueueCreate,

@@ -29,11 +29,11 @@ type Visitor = extern "C" fn(u64, u64, &mut Vec<u64>) -> Status;
 
 pub struct CodeObject<'file> {
     pub agent: AgentHandle,
-    /// Its ELF file.
+    /// The code object's ELF file.
     pub file: &'file [u8],
-    /// Where it is on the GPU.
+    /// The addresses that it is loaded at on the GPU.
     pub addresses: Range<u64>,
-    /// What is added to an address in the file, wrapping, to give that on the GPU.
+    /// Added to an address in the file, with wrapping, to give the GPU address.
     pub load_delta: u64,
 }
 
@@ -47,7 +47,7 @@ impl Loader {
         loader
     }
 
-    /// The loader's own copy of the code at an address of a GPU.
+    /// The host address of the loader's copy of the code at a GPU address.
     pub fn host_address(&self, on_gpu: u64) -> Option<*const c_void> {
         let mut address = std::ptr::null();
         (self.query_host_address?(on_gpu, &mut address) == SUCCESS && !address.is_null())

@@ -257,8 +257,8 @@ pub fn pools(iterate: IteratePools, agent: AgentHandle) -> Vec<u64> {
 pub struct CopyOperation {
     pub version: u16,
     pub kind: u16,
-    /// If not 0, the addresses, the destination's agent and the size are pointers to that many.
-    /// A broadcast has one source and one size all the same.
+    /// If not 0, the addresses, the destination agent and the size are pointers to arrays of this
+    /// length. A broadcast still has one source and one size.
     pub entries: u16,
     pub traffic_class: u16,
     pub completion: Signal,

@@ -1,6 +1,6 @@
 //! The functions of the HSA runtime's tables, in the order of `hsa_api_trace.h`.
 
-/// Each after `hsa_`.
+/// The names without their `hsa_` prefix.
 pub const CORE: &str = "\
     init shut_down system_get_info system_extension_supported system_get_extension_table \
     iterate_agents agent_get_info queue_create soft_queue_create queue_destroy queue_inactivate \
@@ -41,7 +41,7 @@ pub const CORE: &str = "\
     executable_load_agent_code_object executable_validate_alt executable_get_symbol_by_name \
     executable_iterate_agent_symbols executable_iterate_program_symbols";
 
-/// Each after `hsa_amd_`, as of table step 0x12.
+/// The names without their `hsa_amd_` prefix, as of table step 0x12.
 pub const EXTENSIONS: &str = "\
     coherency_get_type coherency_set_type profiling_set_profiler_enabled \
     profiling_async_copy_enable profiling_get_dispatch_time profiling_get_async_copy_time \

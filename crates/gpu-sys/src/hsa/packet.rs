@@ -51,26 +51,26 @@ impl Packet {
         Self { completion, ..*self }
     }
 
-    /// A packet that does nothing but complete this one's signal, once all before it have ended.
+    /// A barrier packet that completes this packet's signal once all earlier packets have finished.
     pub fn completing_barrier(&self) -> Self {
         const RELEASE_SCOPE: u8 = 0b11 << 3;
         let fences = WAIT_FOR_EARLIER | self.fences & RELEASE_SCOPE;
         Self { kind: BARRIER_AND, fences, completion: self.completion, ..Self::default() }
     }
 
-    /// The same packet, which now starts only when all before it have ended.
+    /// The same packet with the barrier bit set, so that it waits for all earlier packets.
     pub fn after_earlier(&self) -> Self {
         Self { fences: self.fences | WAIT_FOR_EARLIER, ..*self }
     }
 
-    /// The commands that aqlprofile has put into this packet, with the header that it leaves out.
+    /// Adds the header that aqlprofile leaves out of its command packets.
     pub fn as_commands(&self) -> Self {
         let header = Self { kind: VENDOR_SPECIFIC, fences: WAIT_FOR_EARLIER, ..*self };
         header.completing(Signal::default())
     }
 
-    /// A barrier that ends when all before it have, and when `dependency` is 0. It makes all
-    /// memory of the host and the GPU agree.
+    /// A barrier that completes once all earlier packets have finished and `dependency` is 0. It
+    /// fences at system scope, which makes host and GPU memory coherent.
     pub fn fence(dependency: Signal, completion: Signal) -> Self {
         /// `HSA_FENCE_SCOPE_SYSTEM` to acquire, and to release.
         const SYSTEM_SCOPES: u8 = 2 << 1 | 2 << 3;
@@ -84,7 +84,7 @@ impl Packet {
         self.workgroup.map(u32::from)
     }
 
-    /// In work-items.
+    /// The grid size in work-items.
     pub fn grid(&self) -> [u64; 3] {
         if !self.is_extended_dispatch() {
             return self.grid.map(u64::from);

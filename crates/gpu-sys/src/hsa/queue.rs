@@ -15,7 +15,7 @@ pub struct RawQueue {
     pub features: u32,
     pub packets: usize,
     pub doorbell: Signal,
-    /// In packets. It is a power of two.
+    /// The number of packet slots, a power of two.
     pub size: u32,
 }
 
@@ -30,7 +30,7 @@ impl RawQueue {
         (self.packets as *mut Packet).wrapping_add((slot & (u64::from(self.size) - 1)) as usize)
     }
 
-    /// The packet in a slot, unless that is marked as empty.
+    /// The packet in a slot, or `None` if the slot is marked as empty.
     ///
     /// # Safety
     /// The queue exists, and the GPU has not been given the slot.

@@ -15,10 +15,11 @@ pub enum Slot {
     AgentGetInfo,
     QueueCreate,
     QueueDestroy,
-    /// One for each of the four memory orders.
+    /// The index selects one of four memory orders.
     AddWriteIndex(usize),
     CasWriteIndex(usize),
-    /// One for each of two. The second is the stronger, but for the load.
+    /// The index selects one of two memory orders. Index 1 is the stronger order, except for the
+    /// load.
     LoadWriteIndex(usize),
     StoreWriteIndex(usize),
     SignalStore(usize),
@@ -58,9 +59,9 @@ pub enum Slot {
     AsyncBatchCopy,
     QueueCreateFromDescriptors,
 
-    /// Any function, by its place in the core table.
+    /// Any function, by its index in the core table.
     Core(usize),
-    /// Any function, by its place in this version's extension table.
+    /// Any function, by its index in this version's extension table.
     Extension(usize),
 }
 
@@ -83,7 +84,7 @@ pub struct Table {
 }
 
 impl Table {
-    /// Says why not, if the layout is unknown.
+    /// Fails with a reason if the table's layout is unknown.
     ///
     /// # Safety
     /// `root` is an `HsaApiTable`, and stays one for as long as the result is used.
@@ -217,7 +218,7 @@ impl Table {
         unsafe { self.get::<extern "C" fn()>(slot) }.map(|function| function as usize)
     }
 
-    /// Puts `hook`, a function pointer of the slot's type, in place of the function that is there.
+    /// Replaces the function in a slot with `hook`, a function pointer of the slot's type.
     pub fn replace<F: Copy>(&self, slot: Slot, hook: F) {
         const { assert!(size_of::<F>() == size_of::<usize>()) };
         // SAFETY: `entry` stays within the table, which no other thread uses before `hsa_init` ends.

@@ -1,8 +1,8 @@
-//! Where CPython keeps what is read, on 64-bit Linux.
+//! The offsets of the CPython fields that wavetap reads, on 64-bit Linux.
 //!
-//! The offsets are those of `pycore_runtime.h`, `pycore_interp.h`, `cpython/pystate.h`,
-//! `pycore_frame.h` and `cpython/code.h`. From 3.13 on, those of the two largest structures may move
-//! within a release, and come from the `_Py_DebugOffsets` at the start of `_PyRuntime`.
+//! They come from `pycore_runtime.h`, `pycore_interp.h`, `cpython/pystate.h`, `pycore_frame.h` and
+//! `cpython/code.h`. From 3.13 on, fields of the two largest structures may move within a release,
+//! so their offsets are read from the `_Py_DebugOffsets` at the start of `_PyRuntime`.
 
 use crate::Memory;
 
@@ -22,37 +22,38 @@ pub const NEXT_THREAD: u64 = 8;
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
     pub minor: u8,
-    /// What every object has at its start beyond the usual.
+    /// The extra bytes in every object's header in a free-threaded build.
     pub extra_header: u64,
     /// The number of bits before the width, the compactness and the ASCII flag in a string's state.
     pub string_flags: u32,
-    /// Where a frame has the index of its thread's own copy of the instructions, and where a code
-    /// object has the array of those.
+    /// The offset in a frame of the index of the thread-local bytecode, and the offset in a code
+    /// object of the array of those copies.
     pub thread_instructions: Option<(u64, u64)>,
-    /// In `_PyRuntime`.
+    /// An offset in `_PyRuntime`.
     pub main_interpreter: u64,
-    /// In an interpreter.
+    /// An offset in the interpreter state.
     pub first_thread: u64,
     pub is_collecting: u64,
     pub gil: Gil,
-    /// In a thread state: the kernel's id, or up to 3.10 the `pthread_t`.
+    /// The offset in a thread state of the kernel's thread id, or up to 3.10 of the `pthread_t`.
     pub thread_id: u64,
     /// The pointers that lead from a thread state to its innermost frame.
     pub current_frame: &'static [u64],
     pub frame: FrameLayout,
     pub code: CodeLayout,
-    /// Where the characters of an ASCII string start. Those of other strings start 16 or 24 later.
+    /// The offset of an ASCII string's characters. In other strings they start 16 or 24 bytes
+    /// later.
     pub ascii: u64,
 }
 
-/// What tells the thread that holds the global interpreter lock.
+/// How to find the thread that holds the global interpreter lock (GIL).
 #[derive(Clone, Copy, Debug)]
 pub enum Gil {
-    /// `_PyRuntime` points to its state here.
+    /// The pointer at this offset in `_PyRuntime` points to the holder's thread state.
     Holder(u64),
-    /// Its state has the bit `active` in the `_status` here.
+    /// The holder's thread state has the `active` bit set in the `_status` at this offset.
     Status(u64),
-    /// The build has no such lock.
+    /// A free-threaded build has no GIL.
     None,
 }
 
@@ -71,7 +72,7 @@ pub struct FrameLayout {
 pub struct CodeLayout {
     pub first_line: u64,
     pub file: u64,
-    /// From 3.11 on, with its class.
+    /// From 3.11 on, the qualified name, which includes the class.
     pub name: u64,
     pub lines: u64,
     pub instructions: u64,
@@ -150,7 +151,8 @@ const FREE_THREADED_3_14: Layout = Layout {
 };
 
 impl Layout {
-    /// That of Python 3.`minor`, whose `_PyRuntime` is at `runtime`. `None` for other releases.
+    /// The layout of Python 3.`minor`, whose `_PyRuntime` is at `runtime`. `None` for an
+    /// unsupported release.
     pub fn of(minor: u8, runtime: u64, memory: &mut impl Memory) -> Option<Self> {
         let layout =
             [V3_9, V3_10, V3_11, V3_12, V3_13, V3_14].into_iter().find(|it| it.minor == minor)?;

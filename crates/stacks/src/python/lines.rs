@@ -11,7 +11,8 @@ pub fn line_at(minor: u8, table: &[u8], first_line: i32, offset: i64) -> u32 {
     i64::from(first_line).saturating_add(lines).try_into().unwrap_or(0)
 }
 
-/// Each pair is a number of bytes and a change of line, which follows those bytes or holds for them.
+/// Each pair is a byte count and a line delta. The delta applies after those bytes if
+/// `change_follows`, and otherwise to them.
 fn from_pairs(table: &[u8], offset: i64, change_follows: bool) -> i64 {
     const NO_LINE: i8 = -128;
     let (mut address, mut lines) = (0, 0);
@@ -27,8 +28,8 @@ fn from_pairs(table: &[u8], offset: i64, change_follows: bool) -> i64 {
     lines
 }
 
-/// Each entry starts with the only byte of it that has the top bit, with its form and the number
-/// of two-byte instructions that it covers.
+/// Only the first byte of an entry has the top bit set. That byte holds the entry's form and the
+/// number of two-byte instructions that it covers.
 fn from_locations(table: &[u8], offset: i64) -> i64 {
     let (mut address, mut lines) = (0, 0_i64);
     for entry in table.chunk_by(|_, next| next & 0x80 == 0) {
@@ -45,7 +46,7 @@ fn from_locations(table: &[u8], offset: i64) -> i64 {
     lines
 }
 
-/// Six bits a byte, the lowest first, with the sign in the lowest bit of all.
+/// Decodes a varint with six bits per byte, lowest first. The lowest bit of the value is the sign.
 fn signed_integer(bytes: &[u8]) -> i64 {
     let length = bytes.iter().position(|byte| byte & 0x40 == 0).map_or(0, |last| last + 1);
     let value = bytes[..length.min(6)].iter().rfold(0, |sum, byte| sum << 6 | i64::from(byte & 63));

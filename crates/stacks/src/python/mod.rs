@@ -19,7 +19,7 @@ use objects::Function;
 
 /// A deeper stack loses its outer frames.
 const MOST_FRAMES: usize = 512;
-/// A program that makes functions or classes as it runs has no end of them.
+/// Bounds the caches, since a program can create functions and classes without limit.
 const MOST_KNOWN: usize = 1 << 16;
 
 /// The Python interpreter of a process.
@@ -37,7 +37,8 @@ pub struct Interpreter {
 impl Interpreter {
     pub(crate) fn new(library: &Library, memory: &mut impl Memory) -> Result<Self, String> {
         let address = |name| library.symbol(name).map(|symbol| symbol.start);
-        // Before 3.11 the release shows in the functions that it added.
+        // Before 3.11 there is no `Py_Version`, so the release is told by the functions that it
+        // added.
         let minor = match address("Py_Version") {
             Some(version) => memory.word(version).map(|version| (version >> 16) as u8),
             None => address("Py_NewRef").map(|_| 10).or(address("PyFrame_GetCode").map(|_| 9)),
@@ -54,8 +55,7 @@ impl Interpreter {
             })
         };
         find().ok_or_else(|| {
-            "Its stacks lack their Python frames. wavetap reads those of Python 3.9 to 3.14."
-                .to_owned()
+            "Stacks have no Python frames: wavetap can read only Python 3.9 to 3.14.".to_owned()
         })
     }
 }
@@ -63,16 +63,16 @@ impl Interpreter {
 /// A Python function on a stack.
 pub struct PythonFrame {
     function: Rc<Function>,
-    /// Of the instruction that it has come to, in bytes.
+    /// The byte offset of the current instruction.
     offset: i64,
     /// The class and the address of the PyTorch module that it calls.
     module: Option<(Arc<Code>, u64)>,
-    /// Whether native code has called it.
+    /// Whether native code called this function.
     pub(crate) is_entry: bool,
 }
 
 impl PythonFrame {
-    /// The frames that it has in a log, from the innermost.
+    /// The frames to log for this function, innermost first.
     pub(crate) fn steps(&self) -> impl Iterator<Item = (&Arc<Code>, u64)> {
         let module = self.module.iter().map(|(class, address)| (class, *address));
         module.chain([(&self.function.code, self.function.line_at(self.offset).into())])
@@ -90,27 +90,26 @@ impl Hash for PythonFrame {
 
 /// Reads stacks, and remembers the functions that it has met.
 pub struct Reader {
-    /// The one that it reads.
     pub interpreter: Interpreter,
-    /// Those of the last stack, from the innermost.
+    /// The frames of the last stack that was read, innermost first.
     pub frames: Vec<PythonFrame>,
-    /// The addresses of the frames and their code, their instructions, and whether they are entries.
+    /// For each frame: its address, its code object's address, its instruction, and whether native
+    /// code called it.
     unresolved: Vec<(u64, u64, u64, bool)>,
     functions: FxHashMap<u64, Rc<Function>>,
     last_serial: u64,
-    /// By the addresses of the class and of its name.
+    /// Keyed by the address of the class and the address of its name.
     classes: FxHashMap<(u64, u64), Arc<Code>>,
 }
 
 impl Reader {
-    /// One that has met nothing yet.
     pub fn new(interpreter: Interpreter) -> Self {
         let (frames, unresolved, functions, classes) = Default::default();
         Self { interpreter, frames, unresolved, functions, last_serial: 0, classes }
     }
 
-    /// Reads the stack of a thread state into `frames`. Gives `None`, and no frames, if that
-    /// changed under the reading.
+    /// Reads the stack of a thread state into `frames`. Returns `None`, and leaves no frames, if
+    /// the stack changed during the read.
     pub fn read(&mut self, thread_state: u64, memory: &mut impl Memory) -> Option<()> {
         self.frames.clear();
         let outcome = self.walk(thread_state, memory).and_then(|()| self.resolve(memory));

@@ -8,7 +8,7 @@ use super::layout::{BYTES, LENGTH, Layout, STRING_STATE, TYPE, TYPE_NAME};
 use super::lines;
 use crate::Memory;
 
-/// Longer names and tables are taken for a reading that went wrong.
+/// A longer name or line table is treated as a bad read.
 const LONGEST_NAME: u64 = 4 << 10;
 const LONGEST_TABLE: u64 = 4 << 20;
 
@@ -16,17 +16,17 @@ const LONGEST_TABLE: u64 = 4 << 20;
 pub struct Function {
     pub code: Arc<Code>,
     pub identity: Identity,
-    /// A number that its reader gives no other function.
+    /// Unique among the functions of one reader.
     pub serial: u64,
     /// Whether it is the function through which PyTorch calls every module.
     pub calls_module: bool,
-    /// Whether it is the interpreter's own, with no source.
+    /// Whether this is an internal function of the interpreter, with no source.
     pub is_trampoline: bool,
     minor: u8,
     line_table: Vec<u8>,
 }
 
-/// What tells a code object from a later one at its address.
+/// Distinguishes a code object from a later one at the same address.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Identity {
     first_line: i32,

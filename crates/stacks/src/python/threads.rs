@@ -4,9 +4,9 @@ use super::Interpreter;
 use super::layout::{Gil, NEXT_THREAD};
 use crate::Memory;
 
-/// More thread states than this are a list that changed under the reading.
+/// A longer list of thread states means that the list changed while it was read.
 const MOST_THREADS: usize = 4096;
-/// Where the GNU C library has the kernel's id in the structure that a `pthread_t` points to.
+/// The offset of the kernel's thread id in the glibc structure that a `pthread_t` points to.
 const KERNEL_ID: u64 = if cfg!(target_arch = "aarch64") { 0xd0 } else { 0x2d0 };
 /// The bit `active` of a thread state's `_status`.
 const ACTIVE: u8 = 1 << 4;
@@ -42,8 +42,8 @@ impl Interpreter {
         }
     }
 
-    /// Whether a thread that sleeps on the futex at `address` waits for that lock. The interpreter's
-    /// other locks are not within `_PyRuntime`.
+    /// Whether the futex at `address` belongs to the GIL. The interpreter's other locks are outside
+    /// `_PyRuntime`.
     pub fn is_gil(&self, address: u64) -> bool {
         self.runtime.contains(&address)
     }

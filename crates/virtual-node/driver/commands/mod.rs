@@ -27,7 +27,7 @@ pub struct CommandProcessor {
     thread_trace: thread_trace::ThreadTrace,
 }
 
-/// Which copy of a register is meant. `None` for all.
+/// Which instance of a register is selected. `None` means all instances.
 #[derive(Clone, Copy, Default)]
 struct RegisterInstance {
     die: u32,
@@ -80,7 +80,7 @@ impl CommandProcessor {
         self.thread_trace.write(register, value, self.place);
     }
 
-    /// Whatever queue it came from, as on hardware.
+    /// Counts and traces a kernel from any queue, as hardware does.
     ///
     /// # Safety
     /// The descriptor is that of a loaded kernel.

@@ -27,13 +27,13 @@ const ENGINES_PER_DIE: u32 = 4;
 
 #[derive(Default)]
 pub struct ThreadTrace {
-    /// Those that are tracing.
+    /// The buffers of the shader engines that are tracing.
     engines: BTreeMap<u32, Buffer>,
     compute_unit: u32,
     stream: Stream,
 }
 
-/// In pages.
+/// A trace buffer. Its address and size are in pages.
 #[derive(Default)]
 struct Buffer {
     base: u32,

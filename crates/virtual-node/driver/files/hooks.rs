@@ -1,4 +1,4 @@
-//! The C library's functions that take a path. Each has the contract of the one it hides.
+//! Interposes on the C library's functions that take a path. Each has the contract of the original.
 //!
 //! Some are variadic in C. On x86-64 an optional integer arrives like any other argument.
 

@@ -13,8 +13,8 @@ use crate::system::{FileStatus, environment_variable};
 
 const PATH_MAX: usize = 4096;
 
-/// Where the node has one of these, it hides the host's with everything below. Each may be
-/// followed by a number. Elsewhere under `/sys` the node's files are added to the host's.
+/// If the node has one of these paths, it replaces the host's whole subtree. Each may be followed
+/// by a number. Elsewhere under `/sys` the node's files are added to the host's.
 const REPLACED: [&str; 9] = [
     "/dev/dri",
     "/dev/kfd",
@@ -31,7 +31,7 @@ pub fn node_folder() -> Option<&'static [u8]> {
     environment_variable(FOLDER_VARIABLE)
 }
 
-/// The place in the node's folder that stands for a path.
+/// A path, translated into the node's folder.
 pub struct NodePath {
     bytes: [u8; PATH_MAX],
     folder_length: usize,

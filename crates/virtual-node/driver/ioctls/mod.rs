@@ -200,7 +200,7 @@ fn unmap_memory(request: &mut MapMemory) -> Outcome {
     Ok(())
 }
 
-/// A negative mode is a question. XNACK is off and stays off.
+/// A negative mode only queries the setting. XNACK is off and stays off.
 fn set_xnack_mode(mode: &mut i32) -> Outcome {
     if *mode > 0 {
         return Err(Errno::NOT_PERMITTED);

@@ -82,14 +82,15 @@ impl Field for bool {
     fn put(&self, out: &mut Vec<u8>) {
         out.push(u8::from(*self));
     }
-    /// False at the end of a frame, so a record can gain flags and optional fields at its end.
+    /// Reads as false at the end of a frame, so a record can gain flags and optional fields at its
+    /// end.
     fn take(input: &mut &[u8]) -> Option<Self> {
         [false, true].get(usize::from(*input.split_off_first().unwrap_or(&0))).copied()
     }
 }
 
 impl Field for String {
-    /// Text past 1 MiB is cut, so that no frame is taken for damage.
+    /// Text past 1 MiB is cut, so that a reader does not mistake a long frame for corruption.
     fn put(&self, out: &mut Vec<u8>) {
         let bytes = &self.as_bytes()[..self.len().min(1 << 20)];
         (bytes.len() as u64).put(out);

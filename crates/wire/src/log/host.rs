@@ -9,12 +9,11 @@ use super::encoding::{Field, structures};
 pub const SAMPLES_EXTENSION: &str = "samples";
 
 structures! {
-    /// What [`Frame`]s can be in.
+    /// A library, Python function or PyTorch module class that [`Frame`]s refer to.
     #[derive(Hash)]
     Code {
-        /// What frames call it.
+        /// The id that frames refer to.
         id: u32,
-        /// What it is.
         kind: CodeKind,
         /// The function, the module's class, or the [`file_stamp`] of a library.
         name: String,
@@ -25,11 +24,11 @@ structures! {
     /// The innermost frame of a stack.
     #[derive(Copy)]
     Frame {
-        /// What later records call the stack. Ids count from 1.
+        /// The id that later records use for the stack. Ids count from 1.
         id: u32,
         /// The stack of its caller.
         parent: Option<u32>,
-        /// Its [`Code`].
+        /// The id of the frame's [`Code`].
         code: u32,
         /// An address in the library's file, the function's line, or the address of the module.
         position: u64,
@@ -41,24 +40,22 @@ structures! {
         frame: u32,
     }
 
-    /// A thread was found in one state and with one stack, some times in a row.
+    /// Consecutive samples that found a thread in the same state, with the same stack.
     #[derive(Copy)]
     Sampled {
-        /// The thread.
         thread: u32,
-        /// When it first was.
+        /// The time of the first sample.
         start: u64,
-        /// The time that the samples stand for.
+        /// The time that the samples cover.
         duration: u64,
-        /// How many they are.
         samples: u32,
         /// The innermost [`Frame`].
         stack: Option<u32>,
-        /// Whether it was asleep.
+        /// Whether the thread was asleep.
         is_blocked: bool,
-        /// Whether it held Python's global interpreter lock.
+        /// Whether the thread held Python's global interpreter lock (GIL).
         holds_gil: Option<bool>,
-        /// Whether it was asleep until it could have that.
+        /// Whether the thread was asleep waiting for the GIL.
         waits_for_gil: bool,
         /// Whether it was running Python's garbage collector.
         is_collecting: bool,
@@ -67,7 +64,7 @@ structures! {
     /// An MPI operation is complete.
     #[derive(Copy)]
     Message {
-        /// The [`Name`](super::Name) that tells what it does.
+        /// The [`Name`](super::Name) of the operation.
         operation: u32,
         /// The thread that completed it.
         thread: u32,
@@ -79,17 +76,17 @@ structures! {
         duration: u64,
         /// What was sent or received. For a collective, the larger of its buffers.
         bytes: Option<u64>,
-        /// The same in all ranks of the communicator.
+        /// The communicator's id, which is the same on all its ranks.
         communicator: u64,
-        /// How many ranks that has.
+        /// The number of ranks in the communicator.
         size: u32,
-        /// The process's rank in the world.
+        /// The process's rank in `MPI_COMM_WORLD`.
         rank: u32,
-        /// That of the peer or the root.
+        /// The world rank of the peer or the root.
         peer: Option<u32>,
         /// The tag of a send or a receive.
         tag: Option<u32>,
-        /// The number that it shares with its counterparts.
+        /// The sequence number, which the matching operations on other ranks share.
         sequence: u64,
     }
 }
@@ -115,7 +112,8 @@ impl Field for CodeKind {
     }
 }
 
-/// Tells a file from another build with its path, whose symbols would be the wrong ones.
+/// Identifies a build of a file, so that symbols are not read from a different build at the same
+/// path.
 pub fn file_stamp(file: &std::fs::Metadata) -> String {
     format!("{}@{}", file.len(), std::os::unix::fs::MetadataExt::mtime(file))
 }

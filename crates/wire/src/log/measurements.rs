@@ -8,17 +8,16 @@ use super::encoding::{Field, put_frame, structures};
 structures! {
     /// A dispatch was chosen. If no record refers to it, its measurement never arrived.
     Measured {
-        /// What later records call it. Where the tracer made the [`Work`](super::Work) at the
-        /// same time, it is that one's id, and that one's times hold for it.
+        /// The id that later records refer to. If the tracer logged a [`Work`](super::Work) for the
+        /// dispatch at the same time, this is the work's id, and the work's times apply.
         id: u64,
         /// The device that runs it.
         device: u32,
-        /// The kernel.
         kernel: Kernel,
-        /// How many dispatches of this kernel the process gave the device before it. Where passes
-        /// rotate on AMD, only those count that were measured and had its size.
+        /// How many dispatches of this kernel the process submitted to the device before this one.
+        /// With rotating passes on AMD, only measured dispatches of the same size count.
         occurrence: u64,
-        /// That of the [`Call`](super::Call) that caused it.
+        /// The correlation id of the [`Call`](super::Call) that launched the dispatch.
         correlation: Option<u64>,
         /// When it was launched.
         time: u64,
@@ -38,23 +37,22 @@ structures! {
         name: u32,
         /// The count in each instance of the block. Dies vary slowest, then the block's index.
         instances: Vec<u64>,
-        /// In place of the instances, where the vendor's library has evaluated it.
+        /// Set instead of `instances` if the vendor's library has evaluated the counter.
         value: Option<Real>,
-        /// How many dies the instances are on, and how many indices the block has on each.
+        /// The number of dies, and the number of block instances on each die.
         extents: Option<[u32; 2]>,
     }
 
     /// A file. Its bytes are the end of the frame, where [`Reader`](super::Reader) leaves them.
     Blob {
-        /// What later records call it.
+        /// The id that later records refer to.
         id: u64,
-        /// Its size.
         size: u64,
     }
 
     /// GPU code that a measured dispatch may run. It precedes the records that refer to it.
     CodeObject {
-        /// What [`PcSamples`] and the markers in a [`ThreadTrace`] call it.
+        /// The id that [`PcSamples`] and the markers in a [`ThreadTrace`] refer to.
         id: u64,
         /// The device that it is loaded on.
         device: u32,
@@ -62,7 +60,7 @@ structures! {
         file: u64,
         /// The addresses that it takes on the device, if program counters are absolute.
         loaded: Option<std::ops::Range<u64>>,
-        /// What is added to an address in the file, wrapping, to give that on the device.
+        /// Added to an address in the file, with wrapping, to give the device address.
         load_delta: u64,
     }
 
@@ -72,7 +70,6 @@ structures! {
         dispatch: u64,
         /// The [`CodeObject`] with its kernel, if that was seen.
         code_object: Option<u64>,
-        /// The engine.
         shader_engine: u32,
         /// The [`Blob`] with the stream, as an `.att` file has it.
         stream: u64,
@@ -92,7 +89,6 @@ structures! {
         period_cycles: u64,
         /// Samples that the hardware or the library dropped since the last of these records.
         dropped: u64,
-        /// The samples.
         rows: Vec<PcSample>,
     }
 
@@ -148,12 +144,11 @@ impl Field for Real {
     }
 }
 
-/// What the dispatches have in common over which passes rotate: device, kernel, grid and workgroup.
+/// Identifies the dispatches over which passes rotate: same device, kernel, grid and workgroup.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Likeness(u32, u32, [u64; 3], [u32; 3]);
 
 impl Measured {
-    /// That of this dispatch.
     pub fn likeness(&self) -> Likeness {
         Likeness(self.device, self.kernel.name, self.kernel.grid, self.kernel.workgroup)
     }

@@ -28,7 +28,7 @@ const MAGIC: [u8; 12] = *b"wavetap-log\n";
 const VERSION: u32 = 2;
 /// The most that the fields before the bytes of a [`Blob`] take.
 const BLOB_FIELDS: u64 = 20;
-/// No other frame comes near this, so a longer one is damage.
+/// No valid frame other than a blob comes near this length, so a longer one means corruption.
 const LONGEST_FRAME: u64 = 16 << 20;
 
 /// The kind of the frame that holds the CRC-32 of those since the last such frame in its file.
@@ -43,10 +43,9 @@ pub fn checksum_frame(frames: &[u8]) -> [u8; 6] {
 /// The start of a log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Header {
-    /// The version of the format.
     pub version: u32,
-    /// The `errno` of the write that stopped the recording, or 0. It has a place here because
-    /// a full disk still takes a write over bytes that it already holds.
+    /// The `errno` of the write that stopped the recording, or 0. It is in the header because
+    /// existing bytes can still be overwritten on a full disk.
     pub write_error: u32,
     /// The number of the last [`Request`](crate::capture::Request) that has been carried out.
     pub answered: u64,
@@ -55,7 +54,6 @@ pub struct Header {
 }
 
 impl Header {
-    /// Its size in bytes.
     pub const SIZE: usize = 29;
 
     /// The header of a log that this release writes.
@@ -63,7 +61,6 @@ impl Header {
         Self { version: VERSION, write_error, ..Self::default() }
     }
 
-    /// Its bytes.
     pub fn encode(self) -> Vec<u8> {
         let [version, write_error] = [self.version, self.write_error].map(u32::to_le_bytes);
         let (answered, is_recording) = (self.answered.to_le_bytes(), [self.is_recording.into()]);
@@ -83,12 +80,12 @@ impl Header {
         })
     }
 
-    /// Whether a log that was cut short within its first bytes can have these.
+    /// Whether `bytes` could be a log that was truncated within its magic string.
     pub fn may_start_with(bytes: &[u8]) -> bool {
         MAGIC.starts_with(bytes)
     }
 
-    /// That of the log at `path`, once it has one.
+    /// The header of the log at `path`, once it has been written.
     pub fn of_file(path: &std::path::Path) -> Option<Self> {
         std::fs::File::open(path).and_then(Self::read).ok().flatten()
     }
@@ -109,7 +106,8 @@ impl Header {
 /// Reads the frames that follow a header.
 pub struct Reader<R> {
     input: R,
-    /// The last frame, behind earlier ones that are not in `checksum` yet. Hashing each by itself is slow.
+    /// The latest frame, after earlier frames that are not in `checksum` yet. Hashing each frame
+    /// separately is slow.
     frames: Vec<u8>,
     position: u64,
     checksum: crc32fast::Hasher,
@@ -127,7 +125,7 @@ impl<R: BufRead> Reader<R> {
         Self { position: 0, ..Self::new(input) }
     }
 
-    /// Where in the file the first frame that was not read starts.
+    /// The file offset of the next frame.
     pub fn position(&self) -> u64 {
         self.position
     }
@@ -268,7 +266,7 @@ mod tests {
         let bytes = writes.map(|frames| [&frames[..], &checksum_frame(&frames)].concat()).concat();
         let whole = read_all(&bytes);
         assert_eq!((whole.0.len(), whole.1), (samples().len() + 2, None));
-        // The last checksum is checked by none.
+        // Nothing protects the last checksum frame, so skip its bits.
         for bit in 0..8 * (bytes.len() - 6) {
             let mut changed = bytes.clone();
             changed[bit / 8] ^= 1 << (bit % 8);

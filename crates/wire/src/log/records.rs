@@ -82,19 +82,16 @@ records! {
 structures! {
     /// The first record: whose log this is.
     Process {
-        /// Its process id.
         pid: u32,
         /// Its parent's process id.
         parent_pid: u32,
-        /// The host's name.
         host: String,
         /// The kernel's id for the boot, which the clock counts from.
         boot: String,
         /// The Unix time at which the clock read 0.
         unix_offset: u64,
-        /// The run that it is part of.
+        /// The id of the run that the process is part of.
         run: String,
-        /// Its command line.
         command: String,
         /// The variables that bear on GPUs and ranks, one `NAME=value` a line.
         environment: String,
@@ -108,7 +105,7 @@ structures! {
 
     /// Defines the name of a kernel or a function.
     Name {
-        /// What later records call it.
+        /// The id that later records refer to.
         id: u32,
         /// The name. A kernel's is its symbol.
         text: String,
@@ -122,15 +119,14 @@ structures! {
 
     /// A GPU, as its runtime describes it.
     Device {
-        /// What later records call it.
+        /// The id that later records refer to.
         id: u32,
-        /// The product.
+        /// The product name.
         name: String,
         /// The processor: `gfx90a`, `sm_90`.
         arch: String,
         /// `GPU-` and hexadecimal digits, or whatever the runtime says in their place.
         uuid: String,
-        /// The PCI domain.
         domain: u32,
         /// PCI bus, device and function in the layout of KFD's `location_id`.
         location: u32,
@@ -142,7 +138,7 @@ structures! {
 
     /// What only the HSA runtime says of a [`Device`].
     Agent {
-        /// Its position among all agents, from 1.
+        /// The agent's position among all agents, counted from 1.
         number: u32,
         /// The runtime's node id.
         node: u32,
@@ -152,9 +148,7 @@ structures! {
 
     /// The number that HIP or CUDA gives a device.
     Ordinal {
-        /// The device.
         device: u32,
-        /// Its number.
         ordinal: u32,
     }
 
@@ -162,15 +156,14 @@ structures! {
     Call {
         /// The [`Name`] of the function.
         name: u32,
-        /// What it launches.
         launches: Launches,
         /// The calling thread.
         thread: u32,
-        /// Shared with the [`Work`] that it caused. HSA and MPI calls have none.
+        /// Shared with the [`Work`] that the call submitted. MPI calls have none, nor do HSA calls
+        /// that submit no work.
         correlation: Option<u64>,
         /// When it was entered.
         start: u64,
-        /// How long it took.
         duration: u64,
         /// The device that a launch was meant for.
         device: Option<u32>,
@@ -178,8 +171,8 @@ structures! {
         error: Option<u32>,
         /// The [`Name`] of the kernel, for a launch that failed.
         kernel: Option<u32>,
-        /// The stream that it gives work to, waits for, makes wait, or records an event on.
-        /// It is numbered as in [`Work`].
+        /// The stream that the call submits to, waits for, makes wait, or records an event on.
+        /// Numbered as in [`Work`].
         stream: Option<u32>,
         /// The event that it records, waits for or asks about, numbered within the process.
         event: Option<u64>,
@@ -189,7 +182,7 @@ structures! {
 
     /// A kernel or a transfer was submitted. Without a [`Finished`] it was never seen to end.
     Work {
-        /// What [`Finished`] calls it.
+        /// The id that [`Finished`] refers to.
         id: u64,
         /// The device that runs it.
         device: u32,
@@ -197,7 +190,7 @@ structures! {
         stream: Option<u32>,
         /// The hardware queue, numbered within the process.
         queue: Option<u32>,
-        /// That of the [`Call`] that caused it.
+        /// The correlation id of the [`Call`] that submitted the work.
         correlation: Option<u64>,
         /// Whether a graph launched it.
         graph: bool,
@@ -207,7 +200,7 @@ structures! {
         kernel: Option<Kernel>,
         /// Present for a transfer.
         transfer: Option<Transfer>,
-        /// For a kernel, the [`Name`] that is the fingerprint of the code object that it is from.
+        /// For a kernel, the [`Name`] that holds the fingerprint of its code object.
         code_object: Option<u32>,
         /// For a copy to or from the host, whether the host's memory is pageable.
         pageable: Option<bool>,
@@ -233,22 +226,18 @@ structures! {
         grid: [u64; 3],
         /// The workgroup in work-items.
         workgroup: [u32; 3],
-        /// LDS of a workgroup.
+        /// LDS per workgroup.
         lds_bytes: u32,
-        /// Scratch of a work-item.
+        /// Scratch memory per work-item.
         scratch_bytes: u32,
-        /// Its registers.
         registers: Registers,
     }
 
     /// The registers that a kernel is given.
     #[derive(Copy)]
     Registers {
-        /// Vector registers.
         vector: Option<u32>,
-        /// Accumulation registers.
         accumulation: Option<u32>,
-        /// Scalar registers.
         scalar: Option<u32>,
     }
 
@@ -257,11 +246,9 @@ structures! {
     Transfer {
         /// Whether it is a fill, which has no source.
         fill: bool,
-        /// How much it writes.
+        /// The number of bytes written.
         bytes: Option<u64>,
-        /// Where it reads.
         source: Memory,
-        /// Where it writes.
         destination: Memory,
         /// Whether the fields above describe the whole call, of which this may be one piece.
         whole_call: bool,
@@ -269,7 +256,6 @@ structures! {
 
     /// A [`Work`] has ended.
     Finished {
-        /// The work.
         id: u64,
         /// When the GPU began it. 0 if the runtime had no times.
         start: u64,
@@ -279,7 +265,6 @@ structures! {
 
     /// The runtime has refused a [`Work`] that was logged, so it never ran.
     Withdrawn {
-        /// The work.
         id: u64,
     }
 
@@ -291,13 +276,15 @@ structures! {
         time: u64,
         /// The size of the larger of its buffers.
         bytes: Option<u64>,
-        /// The same in all ranks of the communicator. It is a hash, since the id is a secret.
+        /// The communicator's id, which is the same on all its ranks. It is a hash, since NCCL's
+        /// own id is a secret.
         communicator: Option<u64>,
-        /// How many ranks that has.
+        /// The number of ranks in the communicator.
         size: Option<u32>,
         /// The HIP or CUDA number of the communicator's device.
         ordinal: Option<u32>,
-        /// How many came before it on the communicator, or to or from that peer.
+        /// The number of earlier collectives on the communicator, or of earlier calls to or from
+        /// this peer.
         sequence: Option<u64>,
         /// The root or the peer.
         peer: Option<u32>,
@@ -310,7 +297,7 @@ structures! {
     /// A kernel of a [`Collective`].
     #[derive(Copy)]
     Launch {
-        /// That of the [`Call`] that launched it.
+        /// The correlation id of the [`Call`] that launched the kernel.
         correlation: u64,
         /// The device that it was meant for.
         device: Option<u32>,
@@ -318,13 +305,12 @@ structures! {
 
     /// The program opened a range, or set a mark.
     RangeOpened {
-        /// What [`RangeClosed`] calls it.
+        /// The id that [`RangeClosed`] refers to.
         id: u64,
         /// The program's text.
         name: String,
         /// The calling thread.
         thread: u32,
-        /// When.
         time: u64,
         /// How many pushed ranges enclose it, if it is one that nests.
         depth: Option<u32>,
@@ -332,23 +318,20 @@ structures! {
 
     /// The program closed a range.
     RangeClosed {
-        /// The range.
         id: u64,
-        /// When.
         time: u64,
     }
 
     /// Recording was paused or resumed. Until the first of these, it is on.
     Switched {
-        /// When.
         time: u64,
-        /// Whether it is on from then.
+        /// Whether recording is on from this time.
         records: bool,
     }
 
     /// An operator of PyTorch is making a call. It comes before the [`Work`] of that call.
     Caller {
-        /// That of the [`Call`].
+        /// The correlation id of the [`Call`].
         correlation: u64,
         /// The [`Name`] of the innermost operator.
         operator: u32,
@@ -360,15 +343,12 @@ structures! {
         inputs: Option<u32>,
     }
 
-    /// An operator of PyTorch has ended, in which GPU work was asked for.
+    /// A PyTorch operator that submitted GPU work has ended.
     Operator {
         /// Its [`Name`].
         name: u32,
-        /// The thread.
         thread: u32,
-        /// When it began.
         start: u64,
-        /// How long it took.
         duration: u64,
         /// How many operators and ranges of PyTorch enclose it.
         depth: u32,
@@ -376,23 +356,21 @@ structures! {
 
     /// The process has allocated or freed memory of a device.
     Allocated {
-        /// The device.
         device: u32,
-        /// When.
         time: u64,
-        /// How much it has there from then on.
+        /// The total that the process has allocated on the device from this time on.
         bytes: u64,
     }
 
-    /// What the sensors of a GPU read. Only the recorder's own log has these.
+    /// A GPU's sensor readings. Only the recorder's own log has these.
     Sensed {
         /// The [`Name`] that is the GPU's key.
         gpu: u32,
         /// The [`Name`] that is the key of the host's clock.
         clock: u32,
-        /// From when it holds.
+        /// The time from which the readings apply.
         time: u64,
-        /// For how long, unless the next comes about then.
+        /// How long the readings apply, unless the next record comes at about that time.
         period: u64,
         /// Each figure that could be read.
         figures: Vec<Figure>,
@@ -402,7 +380,6 @@ structures! {
     Figure {
         /// The [`Name`] of its quantity.
         quantity: u32,
-        /// Its value.
         value: super::Real,
         /// The [`Name`] of its cause.
         cause: Option<u32>,
@@ -410,15 +387,14 @@ structures! {
 
     /// A GPU has stopped on an error. The kernel at fault is among its unfinished work.
     Fault {
-        /// The device.
         device: Option<u32>,
         /// The queue, where the runtime names one.
         queue: Option<u32>,
-        /// The runtime's account.
+        /// The runtime's description of the fault.
         description: String,
         /// When the runtime reported it.
         time: u64,
-        /// Whether the work that ended before it will be logged as finished.
+        /// Whether the work that ended before the fault will be logged as finished.
         earlier_work_is_logged: bool,
     }
 
@@ -432,7 +408,6 @@ structures! {
 
     /// Records that were thrown away because the disk did not keep up.
     Dropped {
-        /// Kernels.
         kernels: u64,
         /// Copies and fills.
         transfers: u64,
@@ -446,19 +421,16 @@ structures! {
 
     /// Everything that ended before this time is in the log.
     Checkpoint {
-        /// The time.
         time: u64,
     }
 
     /// The program is exiting, and the tracer waits for its GPUs.
     Exit {
-        /// When.
         time: u64,
     }
 
     /// The recording of the process is over. A log without it was cut short.
     End {
-        /// When.
         time: u64,
     }
 }
@@ -466,12 +438,10 @@ structures! {
 /// What a [`Call`] launches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Launches {
-    /// No kernel that could be counted against it.
+    /// The call is not expected to launch a kernel.
     #[default]
     Nothing,
-    /// A kernel.
     Kernel,
-    /// A graph.
     Graph,
     /// A kernel or a graph, unless its stream is one of those being captured.
     UnlessCaptured,
@@ -493,11 +463,10 @@ pub enum Memory {
     /// The runtime does not say.
     #[default]
     Unknown,
-    /// The host's.
     Host,
-    /// That of the device that does the transfer.
+    /// The memory of the device that does the transfer.
     Own,
-    /// A device's.
+    /// The memory of the device with this id.
     Device(u32),
 }
 

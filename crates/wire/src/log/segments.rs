@@ -6,7 +6,7 @@ use super::encoding::structures;
 
 /// The extension of a segment's file name.
 pub const SEGMENT_EXTENSION: &str = "segment";
-/// A log goes on in a new segment once its last file has this much.
+/// A log continues in a new segment once its last file reaches this size.
 pub const SEGMENT_BYTES: u64 = 2 << 20;
 
 /// The file of a segment of the log that starts in `log`. Segments count from 1.
@@ -15,29 +15,28 @@ pub fn segment_path(log: &Path, number: u32) -> PathBuf {
 }
 
 structures! {
-    /// The last record of a file. The next is the first of a segment, whose file exists by now.
+    /// The last record of a file. The log continues in the given segment, whose file already
+    /// exists.
     Continued {
-        /// The number of that segment.
         segment: u32,
     }
 
-    /// The first record of a log's rest: what the recorder has taken out of the log and stored.
+    /// The first record of what remains of a log after the recorder has converted and stored part
+    /// of it.
     Converted {
-        /// How many slices that is.
+        /// The number of slices that were stored.
         slices: u32,
-        /// The first segment that the rest does not stand for.
+        /// The first segment that this remainder does not cover.
         next_segment: u32,
-        /// The slices' kernels of NCCL or RCCL that no call is tied to.
+        /// The number of NCCL or RCCL kernels in the slices that are not linked to a call.
         collectives_without_call: u64,
         /// The slices' kernels that were submitted outside any call.
         kernels_without_call: Vec<Tally>,
     }
 
-    /// How many of something a device had.
+    /// A count for one device.
     Tally {
-        /// The device.
         device: u32,
-        /// How many.
         count: u64,
     }
 }

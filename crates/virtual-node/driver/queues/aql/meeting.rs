@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use super::packet::Kernel;
 use crate::process::Process;
 
-/// How long the kernels run on once all are there.
+/// How long the kernels keep running once all ranks have arrived.
 const TRANSFER_NS: u64 = 1_000_000;
 
 /// The start of `ncclDevComm` in RCCL's `src/include/device.h`. A kernel's arguments begin with a
@@ -25,7 +25,7 @@ struct Communicator {
 pub struct Meeting {
     /// The files of the ranks that have not arrived yet.
     awaited: Vec<PathBuf>,
-    /// Where each file has, or will have, its rank's start time.
+    /// The offset of this collective's start time in each rank's file.
     offset: u64,
     latest_start_ns: u64,
 }
@@ -55,7 +55,7 @@ impl Meeting {
         Self { awaited: (0..size).map(file_of).collect(), offset, latest_start_ns: start_ns }
     }
 
-    /// When it ends, once all have arrived.
+    /// The collective's end time, once all ranks have arrived.
     pub fn end_ns(&mut self) -> Option<u64> {
         while let Some(path) = self.awaited.last() {
             let mut start = [0; 8];

@@ -46,9 +46,9 @@ impl RuntimeQueue {
         self.descriptor.properties.load(Ordering::Relaxed) & PROFILING != 0
     }
 
-    /// A runtime that has enabled KFD's exception handling names a word for KFD to write the
-    /// error in. Otherwise its own trap handler raises the queue's signal. Both ends are in
-    /// ROCr's `amd_aql_queue.cpp`.
+    /// If the runtime has enabled KFD's exception handling, the error is written to a word that the
+    /// runtime named. Otherwise the runtime's trap handler raises the queue's signal. Both cases
+    /// are in ROCr's `amd_aql_queue.cpp`.
     pub fn report_illegal_instruction(&self, events: &Events) {
         /// `KFD_EC_MASK(EC_QUEUE_WAVE_ILLEGAL_INSTRUCTION)`
         const KFD_CODE: u64 = 1 << 3;
