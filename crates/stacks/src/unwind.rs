@@ -60,7 +60,7 @@ impl Registers {
 pub struct NativeFrame {
     /// An address within the function's current instruction.
     pub address: u64,
-    /// Its stack pointer.
+    /// The frame's stack pointer.
     pub stack: u64,
 }
 

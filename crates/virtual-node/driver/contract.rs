@@ -54,7 +54,7 @@ pub struct Dispatch {
     pub grid: [u32; 3],
     /// The size of a workgroup in work-items.
     pub workgroup: [u16; 3],
-    /// When it started, on `CLOCK_BOOTTIME`.
+    /// When the kernel started, on `CLOCK_BOOTTIME`.
     pub start_ns: u64,
     /// When it was due to end, even if the process ended first. `None` if it hangs or faults.
     pub end_ns: Option<u64>,

@@ -18,7 +18,7 @@ pub struct Function {
     pub identity: Identity,
     /// Unique among the functions of one reader.
     pub serial: u64,
-    /// Whether it is the function through which PyTorch calls every module.
+    /// Whether this is the function through which PyTorch calls every module.
     pub calls_module: bool,
     /// Whether this is an internal function of the interpreter, with no source.
     pub is_trampoline: bool,

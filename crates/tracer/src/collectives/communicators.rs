@@ -39,7 +39,7 @@ pub struct Communicators(Mutex<HashMap<Handle, Communicator>>);
 struct Communicator {
     /// `None` if the communicator's creation was not seen.
     name: Option<u64>,
-    /// Its size and its device, once the library has been asked.
+    /// The communicator's size and device, once the library has been queried.
     described: Option<[Option<u32>; 2]>,
     splits: u64,
     /// The number of shrinks for each set of excluded ranks. Excluded ranks make no call, so one

@@ -40,7 +40,7 @@ struct Call {
     communication: Communication,
     /// The count and the type of its elements.
     elements: (usize, c_int),
-    /// How many events it has had.
+    /// The number of plugin events seen for this call.
     events: u32,
 }
 

@@ -58,7 +58,7 @@ pub enum Buffer {
 /// How an operation completes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
-    /// In this call, unless `flag` says that there was nothing to receive.
+    /// In the same call, unless `flag` says that there was nothing to receive.
     Now {
         status: Option<usize>,
         flag: Option<usize>,
@@ -74,7 +74,7 @@ pub struct Completion {
     pub of: Requests,
     pub flag: Option<usize>,
     pub statuses: usize,
-    /// Whether it returns at once.
+    /// Whether the call is a test, which returns at once.
     pub is_test: bool,
 }
 

@@ -110,7 +110,7 @@ struct Before {
 #[derive(Default)]
 struct Outcome {
     completed: Vec<(Begun, Option<Status>)>,
-    /// Whether it was a test or a probe that found nothing.
+    /// Whether the call was a test or a probe that found nothing.
     is_in_vain: bool,
 }
 

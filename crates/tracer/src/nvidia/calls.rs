@@ -112,7 +112,7 @@ pub unsafe extern "C" fn called(_: usize, domain: u32, id: u32, data: *const c_v
     // SAFETY: the caller's promise. `CUpti_ResourceData` has a context, a stream and a descriptor.
     let outcome = with_cuda(|cuda| unsafe {
         if (domain, id) == (RESOURCE, cupti::DRIVER_STARTED) {
-            // It comes without data.
+            // This callback has no data.
             cuda.enable_hardware_trace();
         } else if domain == RESOURCE {
             cuda.resource_changed(id, field(data, 0), field(data, 16));

@@ -47,7 +47,7 @@ struct Profiler {
     /// The enabled callbacks, as pairs of domain and id.
     callbacks: BTreeSet<(u32, u32)>,
     kinds: BTreeSet<u32>,
-    /// How many collections of counters or samples it has under way.
+    /// The number of counter or sample collections that the program has in progress.
     collections: u32,
     clock: Option<Clock>,
     buffers: Option<(BufferRequested, BufferCompleted)>,
@@ -146,7 +146,7 @@ enum Function {
     EnableCallback,
     EnableDomain,
     EnableAllDomains,
-    /// With the position of the kind among its arguments.
+    /// Holds the position of the activity kind among the function's arguments.
     EnableKind(usize),
     DisableKind(usize),
     RegisterClock,

@@ -36,7 +36,7 @@ structures! {
 
     /// Calls are going to refer to this stack.
     StackUsed {
-        /// Its innermost [`Frame`].
+        /// The stack's innermost [`Frame`].
         frame: u32,
     }
 
@@ -57,7 +57,7 @@ structures! {
         holds_gil: Option<bool>,
         /// Whether the thread was asleep waiting for the GIL.
         waits_for_gil: bool,
-        /// Whether it was running Python's garbage collector.
+        /// Whether the thread was running Python's garbage collector.
         is_collecting: bool,
     }
 
@@ -68,9 +68,9 @@ structures! {
         operation: u32,
         /// The thread that completed it.
         thread: u32,
-        /// When the call that began it was entered.
+        /// When the call that began the operation was entered.
         called: u64,
-        /// When the call that completed it was entered.
+        /// When the call that completed the operation was entered.
         start: u64,
         /// How long that call took.
         duration: u64,

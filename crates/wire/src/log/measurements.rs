@@ -19,7 +19,7 @@ structures! {
         occurrence: u64,
         /// The correlation id of the [`Call`](super::Call) that launched the dispatch.
         correlation: Option<u64>,
-        /// When it was launched.
+        /// The launch time.
         time: u64,
     }
 
@@ -33,7 +33,7 @@ structures! {
 
     /// One counter of [`Counted`].
     Reading {
-        /// Its [`Name`](super::Name), as the assignment gave it.
+        /// The counter's [`Name`](super::Name), as given in the assignment.
         name: u32,
         /// The count in each instance of the block. Dies vary slowest, then the block's index.
         instances: Vec<u64>,
@@ -99,7 +99,7 @@ structures! {
         offset: u64,
         /// The [`Name`](super::Name) of the warp's state, such as `long_scoreboard` or `selected`.
         reason: u32,
-        /// How often a warp was found there in that state.
+        /// How often a warp was sampled at this offset in this state.
         samples: u64,
     }
 }

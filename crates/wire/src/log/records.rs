@@ -83,7 +83,6 @@ structures! {
     /// The first record: whose log this is.
     Process {
         pid: u32,
-        /// Its parent's process id.
         parent_pid: u32,
         host: String,
         /// The kernel's id for the boot, which the clock counts from.
@@ -113,7 +112,7 @@ structures! {
 
     /// A GPU runtime that is being recorded.
     Runtime {
-        /// Its name and version, such as `HIP 6.3`.
+        /// The runtime's name and version, such as `HIP 6.3`.
         description: String,
     }
 
@@ -162,7 +161,7 @@ structures! {
         /// Shared with the [`Work`] that the call submitted. MPI calls have none, nor do HSA calls
         /// that submit no work.
         correlation: Option<u64>,
-        /// When it was entered.
+        /// When the call was entered.
         start: u64,
         duration: u64,
         /// The device that a launch was meant for.
@@ -192,9 +191,8 @@ structures! {
         queue: Option<u32>,
         /// The correlation id of the [`Call`] that submitted the work.
         correlation: Option<u64>,
-        /// Whether a graph launched it.
+        /// Whether a graph launched the work.
         graph: bool,
-        /// When it was submitted.
         submitted: Option<u64>,
         /// Present for a kernel.
         kernel: Option<Kernel>,
@@ -220,7 +218,7 @@ structures! {
 
     /// The kernel of a [`Work`].
     Kernel {
-        /// Its [`Name`].
+        /// The [`Name`] of the kernel.
         name: u32,
         /// The grid in work-items.
         grid: [u64; 3],
@@ -244,7 +242,7 @@ structures! {
     /// The copy or fill of a [`Work`].
     #[derive(Copy)]
     Transfer {
-        /// Whether it is a fill, which has no source.
+        /// Whether this is a fill, which has no source.
         fill: bool,
         /// The number of bytes written.
         bytes: Option<u64>,
@@ -257,9 +255,8 @@ structures! {
     /// A [`Work`] has ended.
     Finished {
         id: u64,
-        /// When the GPU began it. 0 if the runtime had no times.
+        /// When the GPU began the work. 0 if the runtime had no times.
         start: u64,
-        /// When the GPU ended it.
         end: u64,
     }
 
@@ -272,7 +269,7 @@ structures! {
     Collective {
         /// The [`Name`] of the function.
         function: u32,
-        /// When it was entered.
+        /// When the call was entered.
         time: u64,
         /// The size of the larger of its buffers.
         bytes: Option<u64>,
@@ -312,7 +309,7 @@ structures! {
         /// The calling thread.
         thread: u32,
         time: u64,
-        /// How many pushed ranges enclose it, if it is one that nests.
+        /// For a range that nests, the number of pushed ranges that enclose it.
         depth: Option<u32>,
     }
 
@@ -345,12 +342,12 @@ structures! {
 
     /// A PyTorch operator that submitted GPU work has ended.
     Operator {
-        /// Its [`Name`].
+        /// The [`Name`] of the operator.
         name: u32,
         thread: u32,
         start: u64,
         duration: u64,
-        /// How many operators and ranges of PyTorch enclose it.
+        /// The number of PyTorch operators and ranges that enclose this operator.
         depth: u32,
     }
 
@@ -392,7 +389,7 @@ structures! {
         queue: Option<u32>,
         /// The runtime's description of the fault.
         description: String,
-        /// When the runtime reported it.
+        /// When the runtime reported the fault.
         time: u64,
         /// Whether the work that ended before the fault will be logged as finished.
         earlier_work_is_logged: bool,

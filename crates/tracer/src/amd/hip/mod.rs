@@ -189,7 +189,7 @@ struct Entered {
     current: Current,
     arguments: Arguments,
     event: Option<u64>,
-    /// Whether it only adds a node to a graph.
+    /// Whether the call is captured, and so only adds a node to a graph.
     is_captured: bool,
 }
 
