@@ -1,4 +1,4 @@
-//! What happens along an edge of the graph, and what people would call it.
+//! What happens along an edge of the dependency graph, and the name that reports give it.
 
 use wavetap_profile::{Catalog, Frame, GpuId, NameId, ProcessId, TransferKind};
 
@@ -8,7 +8,7 @@ use super::{Cause, PartKind};
 use crate::activity::{Kind, Task, WorkSite};
 use crate::host::Source;
 
-/// A smaller copy from the host is only put aside for the GPU, and its time is mostly latency.
+/// A smaller host-to-device copy is only staged for the GPU, and its time is mostly latency.
 pub const STAGED_BYTES: u64 = 1 << 16;
 
 pub struct Activity<'a> {
@@ -19,11 +19,11 @@ pub struct Activity<'a> {
 }
 
 pub enum What<'a> {
-    /// Nothing: one point only follows another.
+    /// A pure ordering edge, which takes no time.
     Order,
-    /// Work is on its way to the GPU.
+    /// The latency from a launch to the start of its work.
     Latency,
-    /// The GPU goes from one piece of work to the next.
+    /// The gap between consecutive pieces of work on the GPU.
     Gap { usual_ns: i64 },
     /// Work that was launched waits for something that is not in the profile.
     Queued,
@@ -31,11 +31,11 @@ pub enum What<'a> {
     Unknown,
     /// A thread is between two calls.
     Host(Vec<Portion>),
-    /// It is in a call, and waits for nothing.
+    /// A thread is in a call, and is not waiting for the GPU.
     Call(CallSite),
-    /// It learns that the work which a call has waited for has ended.
+    /// A thread wakes up after the work that its call waited for has ended.
     Wait(CallSite),
-    /// With the stack of its launch.
+    /// A kernel or transfer, with the stack of its launch.
     Work { gpu: GpuId, site: &'a WorkSite, stack: Option<u32> },
 }
 
@@ -45,11 +45,11 @@ pub struct CallSite {
     pub role: Role,
     pub stack: Option<u32>,
     pub operator: Option<NameId>,
-    /// Whether it waits for its own copy of [`STAGED_BYTES`] or more to the GPU.
+    /// Whether the call waits for its own host-to-device copy of [`STAGED_BYTES`] or more.
     pub uploads: bool,
 }
 
-/// What activities are added up by, in all processes alike.
+/// The key by which activities are grouped, across all processes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Topic {
     Kernel(NameId),
@@ -64,7 +64,7 @@ pub enum Topic {
 }
 
 impl Activity<'_> {
-    /// The user's line that has asked for a call or for work.
+    /// The line in the user's code that made the call or launched the work.
     pub fn line(&self, catalog: &Catalog) -> Option<Frame> {
         match self.what {
             What::Call(CallSite { stack, .. })
@@ -84,7 +84,7 @@ impl Activity<'_> {
         }
     }
 
-    /// Each with its share of the time.
+    /// The activity's topics, each with its share of the time.
     pub fn topics(&self, catalog: &Catalog) -> Vec<(Topic, f64)> {
         let topic = match &self.what {
             What::Order | What::Latency | What::Gap { .. } | What::Queued => Topic::Queue,

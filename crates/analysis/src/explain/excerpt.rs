@@ -11,12 +11,12 @@ use super::role::Role;
 use crate::activity::{Correlation, Coverage, Share, WorkSite, by_start};
 use crate::host::{CallOrigin, Process, SHORT_CALL_NS};
 
-/// An excerpt has this many events. So that it holds whole steps of a large job, it may have this many
-/// for each process, as long as that is no more than one in so many of all.
+/// An excerpt has about `EVENTS` events. To hold whole steps of a large job, it may grow to
+/// `EVENTS_OF_PROCESS` for each process, up to 1 / `PARTS_OF_PROFILE` of all events.
 const EVENTS: usize = 250_000;
 const EVENTS_OF_PROCESS: usize = 30_000;
 const PARTS_OF_PROFILE: usize = 16;
-/// So many questions in a row, no further apart than this, are a wait.
+/// At least `POLLS` consecutive queries, each within `POLL_PERIOD_NS` of the last, count as a wait.
 const POLLS: u32 = 4;
 const POLL_PERIOD_NS: u64 = 1_500_000;
 /// Within these limits, sums and differences of times cannot overflow.
@@ -25,19 +25,20 @@ pub const LONGEST_NS: u64 = 1 << 50;
 
 pub struct Excerpt<'a> {
     pub span: Span,
-    /// Whether events were left out before and after it.
+    /// Whether events before and after the excerpt were left out.
     pub is_cut: bool,
-    /// The first is the process with the most work.
+    /// The first part is the main process: the one with the most work.
     pub parts: Vec<Part<'a>>,
 }
 
-/// What one process did.
+/// The calls and GPU work of one process.
 pub struct Part<'a> {
     pub process: ProcessId,
     pub host: Option<&'a Process>,
-    /// The calls that bear on the order of things, by start. None lies within another of its thread.
+    /// The calls that affect ordering, sorted by start time. None is nested in another call of its
+    /// thread.
     pub calls: Vec<Call>,
-    /// By start.
+    /// Sorted by start time.
     pub work: Vec<Work>,
     pub sites: Vec<(GpuId, &'a WorkSite)>,
 }
@@ -47,7 +48,7 @@ pub struct Call {
     pub span: Span,
     pub id: Correlation,
     pub role: Role,
-    /// Indices into the places and the threads of its process.
+    /// Indices into the `places` and `threads` of the call's process.
     pub place: u32,
     pub thread: u32,
 }
@@ -55,9 +56,10 @@ pub struct Call {
 #[derive(Clone, Copy)]
 pub struct Work {
     pub span: Span,
-    /// When its call began, or failing that when it did.
+    /// The start of the launching call or, if that call is unknown, of the work itself. `i64::MIN`
+    /// if the work was launched before the excerpt.
     pub launched: i64,
-    /// Indices into the sites and the calls of its part.
+    /// Indices into the `sites` and `calls` of the work's part.
     pub site: u32,
     pub call: Option<u32>,
 }
@@ -75,7 +77,8 @@ impl<'a> Excerpt<'a> {
             }
         }
         let work = |shares: &Shares<'a>| coverages(shares).map(Coverage::count).sum::<usize>();
-        // Ranks differ by a few launches, and the lowest is the one that people look at.
+        // Ranks differ by a few launches, so among the busiest take the lowest, which people look
+        // at first.
         let most = processes.values().map(work).max()?;
         let busiest = processes.iter().filter(|(_, shares)| work(shares) >= most - most / 20);
         let (&main, shares) = busiest
@@ -85,7 +88,7 @@ impl<'a> Excerpt<'a> {
             processes.keys().filter_map(|id| evidence.threads.of(*id)).map(|it| it.calls.count());
         let all = processes.values().map(work).chain(calls).sum::<usize>();
         let wanted = EVENTS.max((all / PARTS_OF_PROFILE).min(EVENTS_OF_PROCESS * processes.len()));
-        // How much of the main process's work goes with that many events.
+        // How many of the main process's kernels and transfers fit in an excerpt of that size.
         let room = (work(shares) as f64 * wanted as f64 / all as f64) as usize;
         let (capture, count) =
             busiest_capture(main, shares, evidence.catalog).unwrap_or((ALL_TIME, work(shares)));
@@ -114,7 +117,8 @@ fn coverages<'a>(shares: &Shares<'a>) -> impl Iterator<Item = &'a Coverage<(Corr
     shares.iter().flat_map(|&(_, share)| &share.covered)
 }
 
-/// If there are several: from the start of that one to the start of the next, and how much work it has.
+/// For a process with several captures, picks the one with the most work. Returns the span from its
+/// start to the start of the next capture, and its number of kernels and transfers.
 fn busiest_capture(
     process: ProcessId,
     shares: &Shares<'_>,
@@ -163,7 +167,7 @@ impl<'a> Part<'a> {
             }
         };
         let mut work = Vec::from_iter(work.into_iter().map(tie));
-        // Then the ids tell nothing.
+        // If no work matches a call, the correlation ids say nothing about launch times.
         if work.iter().all(|work| work.call.is_none()) {
             work.iter_mut().for_each(|work| work.launched = work.span.start);
         }
@@ -179,17 +183,17 @@ impl<'a> Part<'a> {
     }
 }
 
-/// The index of the call that has launched the work with each correlation id.
+/// For each correlation id of the work, the index of the call that launched it.
 type Launches = FxHashMap<Correlation, Option<u32>>;
 
-/// Leaves out the threads that neither give a GPU work nor communicate, and the calls that are only a
-/// moment of the host's time.
+/// The calls that start in `span`. Leaves out short calls that do not affect ordering, and threads
+/// that neither launch GPU work nor communicate.
 fn calls_in(span: Span, host: &Process, launches: &Launches, catalog: &Catalog) -> Vec<Call> {
     let roles =
         Vec::from_iter(host.places.iter().map(|it| Role::of(&catalog.names[it.name], it.kind)));
     let mut all = Vec::from_iter(host.calls.starting_in(span));
     all.sort_by_key(|(span, (_, id))| (span.start, std::cmp::Reverse(span.end), *id));
-    // Each with the number of calls that it stands for, which is 0 if it is left out.
+    // Each call, with the number of polls merged into it. A count of 0 drops the call.
     let mut calls = Vec::<(Call, u32)>::new();
     let (mut last, mut takes_part) =
         (vec![None::<usize>; host.threads.len()], vec![false; host.threads.len()]);
@@ -207,7 +211,7 @@ fn calls_in(span: Span, host: &Process, launches: &Launches, catalog: &Catalog) 
                 (before.span.end, before.id, *count) = (span.end, id, *count + 1);
                 continue;
             }
-            // A library's call gives way to the runtime's calls within it.
+            // A library call is replaced by the runtime calls nested in it.
             if before.role == Role::Other && role != Role::Other && span.start < before.span.end {
                 *count = 0;
             }
@@ -226,7 +230,7 @@ fn calls_in(span: Span, host: &Process, launches: &Launches, catalog: &Catalog) 
         .collect()
 }
 
-/// The work of a call within another becomes that of the outer one.
+/// Drops nested calls, and assigns their work to the outermost call.
 fn outermost(all: Vec<Call>, launches: &mut Launches) -> Vec<Call> {
     let (mut calls, mut last) = (Vec::<Call>::with_capacity(all.len()), FxHashMap::default());
     for call in all {

@@ -1,7 +1,7 @@
-//! What the host does besides launching, as the user would name it.
+//! Names what the host does besides launching, in terms of the user's code.
 //!
-//! A task is known by the outermost of the user's lines under which nothing is launched: the line in
-//! the loop that calls `load_batch`, and not the many lines within that.
+//! A task is identified by the outermost user line under which nothing is launched: the line in the
+//! loop that calls `load_batch`, and not the many lines inside `load_batch`.
 
 use std::collections::BTreeMap;
 
@@ -12,17 +12,17 @@ use super::excerpt::Part;
 use crate::host::{Blame, IdleKind, Pool, compiles};
 use crate::summary::pattern;
 
-/// How many of the user's frames tell tasks apart. More are recursion.
+/// The most user frames that distinguish tasks. Deeper stacks are assumed to be recursion.
 const DEEPEST: usize = 64;
-/// Up to this long between two calls, a framework is on its way to the next launch.
+/// Framework code that takes up to this long between two calls counts as launch overhead.
 const OVERHEAD_NS: f64 = 1e6;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HostTask {
     pub line: Option<Frame>,
-    /// What that line has called.
+    /// The function that `line` called.
     pub callee: Option<NameId>,
-    /// Where no stack is known. Then `line` is that of the next call.
+    /// The enclosing range, if no stack was sampled. `line` is then the line of the next call.
     pub range: Option<NameId>,
     pub is_before_line: bool,
     /// Whether nothing is launched under `line`.
@@ -31,10 +31,10 @@ pub struct HostTask {
     pub compiles: bool,
 }
 
-/// A share of some stretches between calls.
+/// A share of the pooled time between calls.
 pub struct Portion {
     pub share: f64,
-    /// `None` for the way from one launch to the next.
+    /// `None` for the overhead between two launches.
     pub task: Option<HostTask>,
     pub stack: Option<u32>,
 }
@@ -42,14 +42,15 @@ pub struct Portion {
 pub struct HostTasks<'a> {
     catalog: &'a Catalog,
     process: ProcessId,
-    /// The user's frames of the calls, from the innermost.
+    /// The user frames of each call's stack, innermost first.
     launching: FxHashSet<Vec<Frame>>,
-    /// Each beginning of those from the outermost, with lines and without.
+    /// Every prefix of those stacks, outermost frame first, both with and without line numbers.
     paths: FxHashSet<Vec<Step>>,
-    /// The functions that the user's lines call on the way to a launch, and the ranges around launches.
+    /// The functions that user lines call on the way to a launch, and the ranges around launches.
     launchers: FxHashSet<NameId>,
     has_operators: bool,
-    /// Whether functions were traced, so that a line is only its function's first.
+    /// Whether functions were traced rather than sampled. A frame's line is then its function's
+    /// first.
     is_traced: bool,
     known: FxHashMap<(u32, bool), Origin>,
 }
@@ -61,7 +62,8 @@ type Step = (Option<NameId>, Option<u32>);
 struct Origin {
     line: Option<Frame>,
     callee: Option<NameId>,
-    /// Whether it is off the way to every call, by its lines and by its functions.
+    /// Whether the stack is off the path to every call, compared by lines and compared by
+    /// functions.
     is_apart: [bool; 2],
     compiles: bool,
 }
@@ -75,12 +77,13 @@ fn path(frames: &[Frame], has_lines: bool) -> Vec<Step> {
         .collect()
 }
 
-/// With `N` for its number.
+/// The range's name, with `N` in place of its number.
 pub fn range_name(range: NameId, catalog: &Catalog) -> String {
     pattern(&catalog.names[range]).unwrap_or_else(|| catalog.names[range].to_owned())
 }
 
-/// What `line` has called. A library's symbol means nothing to the author of a line of Python.
+/// The function that `line` called. For a Python line, native library symbols are skipped, because
+/// they mean nothing to its author.
 fn callee(frames: impl Iterator<Item = Frame>, line: Option<Frame>) -> Option<NameId> {
     let line = line?;
     let is_known = |it: &Frame| {
@@ -134,7 +137,8 @@ impl<'a> HostTasks<'a> {
         }
     }
 
-    /// The pool has stretches of about `each_ns`, which lead up to calls from the stack `next`.
+    /// Divides a pool into tasks. Its intervals last about `each_ns`, and lead up to calls from the
+    /// stack `next`.
     pub fn divide(
         &mut self,
         pool: &Pool,
@@ -170,7 +174,7 @@ impl<'a> HostTasks<'a> {
         portions
     }
 
-    /// Whether it is in a framework's function or range that launches.
+    /// Whether the task is in a framework function or range that launches work.
     fn is_on_the_way(&self, task: HostTask) -> bool {
         let launches = match (task.callee, task.range) {
             (Some(callee), _) => self.launchers.contains(&callee),
@@ -188,7 +192,8 @@ impl<'a> HostTasks<'a> {
     ) -> Option<HostTask> {
         (kind != IdleKind::Launching).then_some(())?;
         let origin = stack.map(|stack| self.origin(stack, is_long)).unwrap_or_default();
-        // A moment in a function that launches is the cost of launching, even on another line.
+        // A short interval in a function that launches counts as launch overhead, even on another
+        // line.
         (is_long || origin.is_apart[1] || kind != IdleKind::HostCode).then_some(())?;
         let is_anywhere = matches!(kind, IdleKind::Gil | IdleKind::GarbageCollection);
         let origin = if is_anywhere { Origin::default() } else { origin };
@@ -213,7 +218,7 @@ impl<'a> HostTasks<'a> {
                 let path = path(&own, has_lines);
                 (1..=path.len()).find(|length| !paths.contains(&path[..*length]))
             });
-            // A traced function is told apart by its caller.
+            // A traced function is attributed to its caller's frame.
             let is_new_function = *is_traced && by_line.is_some_and(|depth| depth > 1);
             let depth = by_line.map_or(own.len(), |depth| depth - usize::from(is_new_function));
             let line = own.get(own.len() - depth).copied();
@@ -232,8 +237,8 @@ impl<'a> HostTasks<'a> {
     }
 }
 
-/// A line that launches nothing is one task, named after what it spends most time in. So are ranges
-/// that differ only in a number. Each of `stretches` has its time.
+/// Merges the tasks of a line that launches nothing into the task with the most time. Also merges
+/// ranges whose names differ only in a number. Each item of `stretches` has its total duration.
 pub fn join_tasks(mut stretches: Vec<(&mut [Portion], u64)>, catalog: &Catalog) {
     let (mut patterns, portions) =
         (FxHashMap::default(), stretches.iter_mut().flat_map(|(it, _)| it.iter_mut()));
@@ -262,7 +267,7 @@ pub fn join_tasks(mut stretches: Vec<(&mut [Portion], u64)>, catalog: &Catalog) 
 }
 
 impl HostTask {
-    /// For people: `load_batch`.
+    /// The name shown in reports, such as `load_batch`.
     pub fn name(self, catalog: &Catalog) -> String {
         let range = self.range.map(|range| range_name(range, catalog));
         match (self.kind, self.callee.map(|name| &catalog.names[name]).or(range.as_deref())) {
@@ -271,7 +276,7 @@ impl HostTask {
             _ if self.compiles => "compilation",
             (_, Some(name)) => name,
             _ if self.is_before_line => "the code before this call",
-            _ => "its own code",
+            _ => "program code",
         }
         .to_owned()
     }

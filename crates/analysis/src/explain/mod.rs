@@ -1,7 +1,8 @@
-//! Why a program takes as long as it does, and what each fix is worth.
+//! Why a program takes as long as it does, and what each fix would save.
 //!
-//! An excerpt of the profile is divided into steps, and becomes a graph of what waited for what. The
-//! critical path runs through that graph, and a saving is what one change to it gains in a replay.
+//! An excerpt of the profile is divided into steps and turned into a dependency graph. The critical
+//! path runs through that graph. A saving is the time gained by replaying the graph with one
+//! change.
 
 mod activity;
 mod advice;
@@ -33,7 +34,7 @@ use crate::host::Threads;
 use crate::job::Straggler;
 use crate::summary::Ranges;
 
-/// All that an explanation is made from.
+/// The inputs of an explanation.
 pub(crate) struct Evidence<'a> {
     pub catalog: &'a Catalog,
     /// When the profile starts.
@@ -46,7 +47,7 @@ pub(crate) struct Evidence<'a> {
     pub rates: &'a Rates,
 }
 
-/// With more of the critical path unknown than this, the rest does not tell why a step is slow.
+/// If more than this share of the critical path is unknown, the rest cannot explain a slow step.
 const MOST_UNKNOWN: f64 = 0.2;
 
 pub(crate) fn explain(evidence: &Evidence<'_>, what_if: &[Supposition]) -> Explanation {
@@ -58,11 +59,12 @@ pub(crate) fn explain(evidence: &Evidence<'_>, what_if: &[Supposition]) -> Expla
     };
     let critical_path = steady.critical_path();
     let unknown_ns = critical_path.time_of(PartKind::Unknown);
-    let lacks_launches = (unknown_ns as f64 > MOST_UNKNOWN * critical_path.total_ns as f64).then(|| {
-        "The profile lacks the calls that launched much of the work, so it cannot tell why the GPU \
-             was idle. Record the calls of HIP or CUDA too, in all ranks and for several steps."
-            .to_owned()
-    });
+    let lacks_launches =
+        (unknown_ns as f64 > MOST_UNKNOWN * critical_path.total_ns as f64).then(|| {
+            "The profile lacks the calls that launched much of the work, so it cannot show why the \
+             GPU was idle. Record the HIP or CUDA calls too, in all ranks and for several steps."
+                .to_owned()
+        });
     let withheld = undermining_finding(&excerpt, evidence.catalog).or(lacks_launches);
     let step = steady.step();
     let mut explanation = Explanation {
@@ -81,7 +83,7 @@ pub(crate) fn explain(evidence: &Evidence<'_>, what_if: &[Supposition]) -> Expla
     explanation
 }
 
-/// Why the times of the excerpt are not those of the program, if a finding says so.
+/// The reason why the excerpt's times do not represent the program, if a finding gives one.
 fn undermining_finding(excerpt: &Excerpt<'_>, catalog: &Catalog) -> Option<String> {
     let is_used =
         |gpu| excerpt.parts.iter().flat_map(|part| &part.sites).any(|(own, _)| *own == gpu);

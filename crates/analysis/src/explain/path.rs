@@ -13,7 +13,7 @@ use super::{CriticalPath, Part, PartKind, SlowStep, TypicalStep, short_name};
 /// How many causes and slow steps are listed.
 const CAUSES: usize = 20;
 const SLOW_STEPS: usize = 5;
-/// A slow step takes half as long again as the median, and at least this much longer.
+/// A slow step takes over 1.5 times the median, and exceeds the median by at least this much.
 const LEAST_DELAY_NS: u64 = 200_000;
 
 pub fn is_slow(step_ns: u64, median_ns: u64) -> bool {
@@ -21,7 +21,7 @@ pub fn is_slow(step_ns: u64, median_ns: u64) -> bool {
 }
 
 impl Steady<'_, '_> {
-    /// The time of each topic on the path through the steps that are `is_chosen`.
+    /// The time of each topic on the critical path, in the steps that `is_chosen` selects.
     fn topics_on_path(&self, is_chosen: impl Fn(usize) -> bool) -> BTreeMap<Topic, u64> {
         let mut times = vec![0; self.graph.activities.len()];
         let mut topics = BTreeMap::<_, u64>::new();
@@ -74,18 +74,18 @@ impl Steady<'_, '_> {
     fn bound(&self, topic: Topic, ns: u64) -> String {
         let cause = topic.cause(ns, self.catalog());
         let what = match cause.kind {
-            PartKind::Kernel => "its kernels",
+            PartKind::Kernel => "kernels",
             PartKind::Communication => "communication",
             PartKind::Transfer => "copies",
-            PartKind::Host => "code on the host",
-            PartKind::Call => "calls of the GPU runtime",
+            PartKind::Host => "host code",
+            PartKind::Call => "GPU runtime calls",
             PartKind::Launch => {
-                return "It is bound by how fast the host launches work.".to_owned();
+                return "The program is bound by how fast the host launches work.".to_owned();
             }
             PartKind::Queue => {
-                return "It is bound by the time that launched work takes to start.".to_owned();
+                return "The program is bound by the delay from launch to start.".to_owned();
             }
-            PartKind::Unknown => return "What bounds it is not in the profile.".to_owned(),
+            PartKind::Unknown => return "The profile does not show the bottleneck.".to_owned(),
         };
         let longest = self.on_path().filter_map(|(activity, usage)| match activity.what {
             What::Work { site, .. } if site.kernel().map(Topic::Kernel) == Some(topic) => {
@@ -107,7 +107,7 @@ impl Steady<'_, '_> {
         let share = 100.0 * ns as f64 / self.total_ns as f64;
         let name = short_name(&cause.name);
         format!(
-            "It is bound by {what}: {share:.0}% of the time is in {name}{place}{}.",
+            "The program is bound by {what}: {share:.0}% of the time is in {name}{place}{}.",
             peak.unwrap_or_default()
         )
     }
@@ -123,7 +123,7 @@ impl Steady<'_, '_> {
         typical.unwrap_or_default()
     }
 
-    /// How many there are, and the slowest.
+    /// The number of slow steps, and the slowest few.
     pub fn slow_steps(&self, median_ns: u64) -> (u64, Vec<SlowStep>) {
         let is_slow = |step: usize| is_slow(self.durations[step], median_ns);
         let mut slow = Vec::from_iter((0..self.durations.len()).filter(|step| is_slow(*step)));
@@ -160,31 +160,31 @@ fn described(
             host_waits,
             "wait",
             "waits",
-            "without a stream or an event: taken to be for the work that ended last",
+            "with no recorded stream or event: assumed to be for the work that ended last",
         ),
         (
             stream_waits,
             "late start",
             "late starts",
-            "on a GPU: taken to follow the work that had just ended",
+            "on a GPU: assumed to have waited for the work that had just ended",
         ),
         (
             full_queues,
             "slow launch",
             "slow launches",
-            "behind much queued work: taken to have waited for room",
+            "with much work queued: assumed to have waited for room in the queue",
         ),
         (
             hand_overs,
             "change",
             "changes",
-            "of the launching thread: the threads are taken to wait for each other",
+            "of the launching thread: the threads are assumed to wait for each other",
         ),
         (
             lone_collectives,
             "collective",
             "collectives",
-            "not found in other ranks: any wait for those counts as communication",
+            "not found in other ranks: any wait for those ranks counts as communication",
         ),
     ];
     let made = all.into_iter().filter(|(count, ..)| *count > 0);

@@ -6,7 +6,7 @@ use wavetap_profile::short_function_name;
 use super::Schedule;
 use crate::host::Source;
 
-/// It is empty for a profile without timed work, and with `--kernel`.
+/// Empty for a profile without timed work, and with `--kernel`.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Explanation {
@@ -14,15 +14,15 @@ pub struct Explanation {
     pub step: Option<Step>,
     /// What the steady steps had to wait for.
     pub critical_path: Option<CriticalPath>,
-    /// By falling saving.
+    /// Sorted by saving, largest first.
     pub advice: Vec<Advice>,
-    /// Why there can be no advice, if there can be none.
+    /// The reason why advice was withheld, if it was.
     pub advice_withheld: Option<String>,
     /// What all the advice saves together.
     pub with_all_advice: Option<Saving>,
     /// The answer to `--what-if`.
     pub what_if: Option<WhatIf>,
-    /// When the steps and the parts of the critical path took place. It is not kept in a cache.
+    /// The timestamps of the steps and of the critical path's segments. They are not cached.
     #[serde(skip)]
     pub schedule: Schedule,
 }
@@ -33,39 +33,37 @@ pub struct Explanation {
 pub struct Step {
     /// Whether the program repeats itself. If not, all its work is one step.
     pub repeats: bool,
-    /// The range that marks a step. Without one, steps were found in the launches.
+    /// The range that marks a step. `None` if the steps were inferred from the launches.
     pub range: Option<String>,
-    /// The key of the process whose steps they are: the one with the most work.
+    /// The key of the process that the steps belong to: the one with the most work.
     pub process: String,
-    /// How many there are.
     pub count: u64,
-    /// How many before them were set apart.
+    /// The number of earlier steps that were excluded as warm-up.
     pub warm_up: u64,
-    /// When the first begins, counted from the start of the profile.
+    /// The offset of the first steady step from the start of the profile.
     pub offset_ns: u64,
-    /// Whether they are only some of a long profile's steps.
+    /// Whether these are only some of a long profile's steps.
     pub is_excerpt: bool,
-    /// From the end of one step's work to the end of the next one's.
+    /// A step lasts from the end of the previous step's work to the end of its own.
     pub mean_ns: u64,
-    /// The median of that.
     pub median_ns: u64,
-    /// Its standard deviation, with two steps or more.
+    /// The standard deviation, if there are at least two steps.
     pub deviation_ns: Option<u64>,
-    /// How many kernels the process runs.
+    /// The number of kernels that the process runs per step.
     pub kernels: f64,
-    /// The time in which its busiest GPU runs no kernel and no copy.
+    /// The time in which the process's busiest GPU runs no kernel and no copy.
     pub idle_ns: u64,
-    /// The sum of its copies and fills.
+    /// The total time of the process's copies and fills.
     pub transfer_ns: u64,
-    /// What recording is known to have added. Savings are worked out without it.
+    /// The known overhead of recording. Savings are computed without it.
     pub recording_cost_ns: u64,
-    /// The time that the known FLOP take at the GPU's peak, over the step's.
+    /// The time that the known FLOP would take at the GPU's peak, divided by the step time.
     pub flop_utilisation: Option<f64>,
     /// The step whose duration is nearest to the median.
     pub typical: TypicalStep,
-    /// How many steps took half as long again as the median.
+    /// The number of steps that took over 1.5 times the median.
     pub slow_count: u64,
-    /// The slowest of those.
+    /// The slowest of those steps.
     pub slow: Vec<SlowStep>,
 }
 
@@ -73,11 +71,10 @@ pub struct Step {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct TypicalStep {
-    /// Its number, from 0 for the first of the warm-up.
+    /// The step's index, counting from 0 and including the warm-up.
     pub step: u64,
-    /// When it begins, counted from the start of the profile.
+    /// The offset from the start of the profile.
     pub offset_ns: u64,
-    /// How long it took.
     pub duration_ns: u64,
 }
 
@@ -85,13 +82,12 @@ pub struct TypicalStep {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct SlowStep {
-    /// Its number, from 0 for the first of the warm-up.
+    /// The step's index, counting from 0 and including the warm-up.
     pub step: u64,
-    /// When it begins, counted from the start of the profile.
+    /// The offset from the start of the profile.
     pub offset_ns: u64,
-    /// How long it took.
     pub duration_ns: u64,
-    /// What took most of the extra time. Its `ns` are those beyond a usual step's.
+    /// What took most of the extra time. Its `ns` is the excess over a usual step.
     pub cause: Cause,
 }
 
@@ -99,29 +95,27 @@ pub struct SlowStep {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct CriticalPath {
-    /// Their time together.
+    /// The total time of all steady steps.
     pub total_ns: u64,
-    /// How many steps that is.
     pub steps: u64,
-    /// What a replay without a change gives for `total_ns`.
+    /// The value that an unchanged replay gives for `total_ns`.
     pub replayed_ns: u64,
-    /// By falling time. They add up to the total.
+    /// Sorted by time, longest first. They add up to `total_ns`.
     pub parts: Vec<Part>,
-    /// The greatest causes within those parts.
+    /// The largest causes within the parts.
     pub causes: Vec<Cause>,
-    /// The greatest, as a sentence.
+    /// A sentence that names the bottleneck.
     pub bound: String,
-    /// What had to be assumed, where the profile does not say what waited for what.
+    /// The dependencies that were guessed, because the profile does not record them.
     pub assumptions: Vec<String>,
 }
 
 impl CriticalPath {
-    /// The time of one part.
     pub fn time_of(&self, kind: PartKind) -> u64 {
         self.parts.iter().find(|part| part.kind == kind).map_or(0, |part| part.ns)
     }
 
-    /// The time in which the host held the GPU up.
+    /// The time in which the GPU waited for the host.
     pub fn host_ns(&self) -> u64 {
         [PartKind::Host, PartKind::Launch, PartKind::Call]
             .map(|kind| self.time_of(kind))
@@ -134,9 +128,7 @@ impl CriticalPath {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "PathPart"))]
 pub struct Part {
-    /// The kind.
     pub kind: PartKind,
-    /// The time.
     pub ns: u64,
 }
 
@@ -153,7 +145,7 @@ pub enum PartKind {
     Transfer,
     /// The program's own work and waits on the host.
     Host,
-    /// Launches, and a framework's way from one to the next.
+    /// Launch calls, and framework overhead between them.
     Launch,
     /// Other calls of the GPU runtime.
     Call,
@@ -164,7 +156,7 @@ pub enum PartKind {
 }
 
 impl PartKind {
-    /// For people.
+    /// The name shown in reports.
     pub fn phrase(self) -> &'static str {
         match self {
             Self::Kernel => "kernels",
@@ -183,17 +175,17 @@ impl PartKind {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Cause {
-    /// The part that it belongs to.
+    /// The part of the critical path that the cause belongs to.
     pub kind: PartKind,
     /// The kernel, the function, or a phrase.
     pub name: String,
-    /// The user's line.
+    /// The line in the user's code.
     pub source: Option<Source>,
-    /// Its time.
     pub ns: u64,
 }
 
-/// The name of a [`Cause`] for a sentence: a C++ kernel's without its arguments, and none very long.
+/// Shortens the name of a [`Cause`] for use in a sentence: drops a C++ kernel's arguments, and
+/// truncates a long name.
 pub fn short_name(name: &str) -> String {
     const LONGEST: usize = 60;
     let short = if name.ends_with(['>', ')']) && !name.starts_with('<') {
@@ -211,46 +203,42 @@ pub fn short_name(name: &str) -> String {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "StepAdvice"))]
 pub struct Advice {
-    /// Its kind.
     pub code: String,
     /// What is wrong, with the evidence.
     pub message: String,
-    /// What to try.
     pub fix: String,
-    /// The kernel that it is about.
+    /// The kernel that the advice concerns.
     pub kernel: Option<String>,
-    /// The user's line.
+    /// The line in the user's code.
     pub source: Option<Source>,
     /// The operator or the range.
     pub range: Option<String>,
-    /// What it saves by itself.
+    /// What this change saves by itself.
     #[serde(flatten)]
     pub saving: Saving,
 }
 
-/// What a change gains in a replay of the steady steps. A change for the worse gains less than 0.
+/// The time that a change saves in a replay of the steady steps. Negative for a slowdown.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Saving {
-    /// In all of them.
+    /// Over all steady steps.
     pub saving_ns: i64,
-    /// In one.
     pub saving_per_step_ns: i64,
-    /// As a part of their time without the recording's cost.
+    /// As a share of the steps' time, excluding the recording overhead.
     pub saving_share: f64,
     /// The time of a step after the change.
     pub new_step_ns: u64,
 }
 
-/// The answer to the user's suppositions, all at once.
+/// The combined result of all `--what-if` options.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct WhatIf {
-    /// As they were given.
+    /// The options as the user wrote them.
     pub suppositions: Vec<String>,
-    /// Those that are about nothing in the steady steps.
+    /// The options that match nothing in the steady steps.
     pub unmatched: Vec<String>,
-    /// What they gain.
     #[serde(flatten)]
     pub saving: Saving,
 }

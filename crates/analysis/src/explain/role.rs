@@ -1,24 +1,24 @@
-//! What a call does to the order of things, by its name.
+//! Classifies an API call by how it orders host and GPU work, based on its name.
 
 use wavetap_profile::CallKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
-    /// Gives a stream work, and does not wait for it.
+    /// Queues work on a stream without waiting for it.
     Launch,
     GraphLaunch,
-    /// One that does not block may still wait, if the host's memory is pageable.
+    /// A non-blocking copy may still wait if the host memory is pageable.
     Copy {
         blocks: bool,
     },
     Wait(Scope),
-    /// Asks whether work has ended. Many in a row are a wait.
+    /// Queries whether work has ended. Many polls in a row count as a wait.
     Poll(Scope),
     RecordEvent,
     /// Makes a stream wait for an event.
     AwaitEvent,
     Allocate,
-    /// It first waits for the whole device.
+    /// Frees memory, after waiting for the whole device.
     Free,
     /// Compiles or loads code.
     Compile,
@@ -68,7 +68,7 @@ impl Role {
         }
     }
 
-    /// Whether its time is that of handing work to the GPU.
+    /// Whether the call's time counts as launch overhead.
     pub fn is_launching(self) -> bool {
         matches!(self, Self::Launch | Self::Copy { .. } | Self::RecordEvent | Self::AwaitEvent)
     }

@@ -12,22 +12,21 @@ use super::{Cause, Step};
 /// Times are in the profile's common clock.
 #[derive(Debug, Default)]
 pub struct Schedule {
-    /// In order, with the warm-up. Empty if the program does not repeat itself.
+    /// In order, including the warm-up. Empty if the program has no steps.
     pub steps: Vec<(Span, StepKind)>,
-    /// What the critical path runs through. The causes have no time here.
+    /// What the critical path runs through, and on which stream or thread. Each cause's `ns` is 0.
     pub causes: Vec<(Cause, Option<Executor>)>,
-    /// In order and without gaps, each piece with an index into `causes`.
+    /// Contiguous segments in time order, each with an index into `causes`.
     pub path: Vec<(Span, usize)>,
 }
 
 /// How a step compares with the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StepKind {
-    /// It comes before the steady steps.
     WarmUp,
-    /// It takes about as long as most.
+    /// Takes about as long as most steps.
     Steady,
-    /// It takes half as long again as the median.
+    /// Takes over 1.5 times the median.
     Slow,
 }
 

@@ -14,9 +14,9 @@ use super::steps::Division;
 use super::{Evidence, Saving, Step};
 use crate::activity::Kind;
 
-/// A first step is warm-up if it takes one part in this many longer than the median.
+/// A leading step is warm-up if it exceeds the median by more than 1 / this of the median.
 const PARTS_OF_STEP: u64 = 4;
-/// The least that wavetap was measured to add to a launch on NVIDIA (`docs/benchmarks.md`).
+/// The lowest measured overhead that wavetap adds to a launch on NVIDIA (`docs/benchmarks.md`).
 const RECORDING_COST_NS: f64 = 2000.0;
 
 pub struct Steady<'e, 'a> {
@@ -31,9 +31,9 @@ pub struct Steady<'e, 'a> {
     pub total_ns: u64,
     pub replayed_ns: u64,
     pub path: Vec<Segment>,
-    /// For each activity.
+    /// Indexed by activity.
     usage: Vec<Usage>,
-    /// What takes the recording's own cost out, and the time that is then left.
+    /// The effects that remove the recording overhead, and the replayed time with those effects.
     unrecorded: Vec<Effect>,
     baseline_ns: u64,
 }
@@ -41,12 +41,12 @@ pub struct Steady<'e, 'a> {
 /// A piece of the critical path within one steady step.
 pub struct Segment {
     pub step: usize,
-    /// `None` where the path has come to work with no known cause.
+    /// `None` once the path reaches work with no known cause.
     pub activity: Option<u32>,
     pub ns: u64,
 }
 
-/// An activity in all the steady steps.
+/// The totals of one activity over all steady steps.
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
     pub count: u64,
@@ -55,11 +55,11 @@ pub struct Usage {
     pub path_ns: u64,
 }
 
-/// The effects on some activities, by their indices.
+/// Effects, each with the index of the activity that it applies to.
 pub type Change = Vec<(usize, Effect)>;
 
 impl<'e, 'a> Steady<'e, 'a> {
-    /// `None` if they take no time.
+    /// `None` if the steady steps take no time.
     pub fn new(
         excerpt: &'e Excerpt<'a>,
         division: &'e Division,
@@ -146,7 +146,7 @@ impl<'e, 'a> Steady<'e, 'a> {
         effects.enumerate().filter_map(|(index, effect)| Some((index, effect?))).collect()
     }
 
-    /// The activities that a change is about.
+    /// The activities that a change affects.
     pub fn changed<'c>(
         &'c self,
         change: &'c Change,
@@ -160,7 +160,7 @@ impl<'e, 'a> Steady<'e, 'a> {
         let mut effects = self.unrecorded.clone();
         for &(index, effect) in changes.into_iter().flatten() {
             effects[index] = match (effects[index], effect, &self.graph.activities[index].what) {
-                // Two changes to a stretch of the host are about different portions of it.
+                // Two changes to a host interval remove different portions of it, so they add up.
                 (Effect::Shorten(a), Effect::Shorten(b), What::Host(_)) => {
                     Effect::Shorten((a + b).min(1.0))
                 }
@@ -173,7 +173,7 @@ impl<'e, 'a> Steady<'e, 'a> {
         effects
     }
 
-    /// What some changes gain together.
+    /// The time that several changes save together.
     pub fn gain<'c>(&self, changes: impl IntoIterator<Item = &'c Change>) -> i64 {
         self.baseline_ns.cast_signed()
             - self.graph.replay(&self.effects(changes), self.warm_up).cast_signed()
@@ -197,7 +197,7 @@ impl<'e, 'a> Steady<'e, 'a> {
         Span { start: self.evidence.origin, end: self.milestones[step] }.duration()
     }
 
-    /// How long the busiest GPU of a process runs nothing, and how many GPUs it uses.
+    /// The idle time of a process's busiest GPU, and the number of GPUs that the process uses.
     pub fn idle(&self, part: &Part<'_>) -> (u64, usize) {
         let whole = Span { start: self.milestones[0], end: self.milestones[self.durations.len()] };
         let mut gpus = BTreeMap::<_, Vec<_>>::new();
@@ -269,7 +269,7 @@ impl Usage {
     }
 }
 
-/// The path between the first and the last of `milestones`, cut at each.
+/// The critical path from the last milestone back to the first, split at each milestone.
 fn trace_path(graph: &Graph<'_>, milestones: &[i64], usage: &mut [Usage]) -> Vec<Segment> {
     let (mut segments, mut step) = (Vec::new(), milestones.len() - 2);
     let mut now = milestones[step + 1];

@@ -11,32 +11,34 @@ use super::Evidence;
 use super::excerpt::{Excerpt, LONGEST_NS, Part};
 use crate::summary::fold_numbered;
 
-/// Steps are alike if their numbers of launches differ by no more than one part in this many.
+/// Steps are alike if their launch counts differ by at most 1 / this of the usual count.
 const PARTS_OF_STEP: usize = 8;
-/// The longest period counts that has this part of the signs of the period with the most.
+/// A period is a candidate only if it has at least 1 / this as many signs as the best-supported
+/// one.
 const PARTS_OF_SIGNS: usize = 10;
-/// A pause between two launches is a sign if it is this long, and this many times the usual one.
+/// A pause between launches is a sign if it exceeds both `PAUSE_NS` and `PAUSE_FACTOR` times the
+/// median pause.
 const PAUSE_NS: i64 = 200_000;
 const PAUSE_FACTOR: i64 = 20;
 
 pub struct Division {
-    /// On the host of the main process: when each step begins, and when the last ends.
+    /// When each step begins on the main process's host, followed by the end of the last step.
     pub boundaries: Vec<i64>,
     pub range: Option<String>,
     pub repeats: bool,
-    /// For each step, whether it launches about as much as most do.
+    /// For each step, whether its launch count is close to the median.
     pub is_usual: Vec<bool>,
 }
 
-/// When each piece of work was launched, in order.
+/// The sorted launch times of all work.
 struct Launches(Vec<i64>);
 
-/// Something that happens once in a period.
+/// An event that happens once per period, and so may mark the steps.
 struct Sign {
     times: Vec<i64>,
-    /// In launches.
+    /// The median number of launches between occurrences.
     period: usize,
-    /// How many periods are of that length.
+    /// The number of periods with about that many launches.
     regular: usize,
 }
 
@@ -90,7 +92,7 @@ pub fn divide(excerpt: &Excerpt<'_>, evidence: &Evidence<'_>) -> Division {
     let counts = launches.between(&boundaries);
     let usual = median(counts.iter().copied()).unwrap_or(0);
     let mut is_usual = Vec::from_iter(counts.iter().map(|count| are_alike(*count, usual)));
-    // The recording, or the program, has stopped within the last.
+    // Drop the last step if the recording or the program stopped partway through it.
     if is_usual.len() > 1 && counts.last() < Some(&usual) && is_usual.pop_if(|it| !*it).is_some() {
         boundaries.pop();
     }
@@ -107,7 +109,8 @@ fn outermost(mut spans: Vec<Span>) -> Vec<Span> {
     spans
 }
 
-/// The times of each kernel, of the calls from each place, of each traced stack, and of long pauses.
+/// The timestamps of each candidate sign: each work site, each call site, each traced stack, and
+/// the long pauses.
 fn signs(part: &Part<'_>, span: Span, launches: &Launches) -> Vec<Vec<i64>> {
     let mut all = FxHashMap::<_, Vec<_>>::default();
     let mut add = |key: (u8, u32), time| all.entry(key).or_default().push(time);
@@ -126,7 +129,7 @@ fn signs(part: &Part<'_>, span: Span, launches: &Launches) -> Vec<Vec<i64>> {
     let pauses = || launches.0.windows(2).map(|pair| (pair[1] - pair[0], pair[1]));
     let usual = median(pauses().map(|(length, _)| length)).unwrap_or(0);
     let long = || pauses().filter(|(length, _)| *length > PAUSE_NS.max(PAUSE_FACTOR * usual));
-    // A profiler pauses now and then too, but not for this much of the time.
+    // A profiler also causes occasional pauses, but not for a tenth of the time.
     if long().map(|it| it.0).sum::<i64>() > pauses().map(|it| it.0).sum::<i64>() / 10 {
         long().for_each(|(_, end)| add((3, 0), end));
     }
@@ -143,7 +146,7 @@ impl Launches {
         counts.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect()
     }
 
-    /// `None` unless most periods are alike, and those hold a quarter of all launches.
+    /// `None` unless most periods are alike, and together hold at least a quarter of all launches.
     fn sign(&self, mut times: Vec<i64>) -> Option<Sign> {
         times.sort_unstable();
         times.dedup_by_key(|time| self.before(*time));
@@ -155,8 +158,8 @@ impl Launches {
         is_regular.then_some(Sign { times, period, regular })
     }
 
-    /// A step holds its layers, so the longest period is wanted. But a line of output in every tenth
-    /// step has few signs.
+    /// Prefers the longest period, because a step contains its layers. Periods with few signs are
+    /// ignored, such as that of a log line in every tenth step.
     fn best_sign(&self, all: Vec<Vec<i64>>) -> Option<Sign> {
         let mut signs: Vec<_> = all.into_par_iter().filter_map(|times| self.sign(times)).collect();
         signs.sort_unstable_by_key(|sign| Reverse(sign.period));
@@ -182,7 +185,8 @@ impl Launches {
         phases.into_iter().max_by_key(|sign| sign.times.last().copied())
     }
 
-    /// How well a range marks the steps, if it does: by its name, and then by being the longest.
+    /// Ranks a range as a step marker: first by its name, then by having the fewest instances.
+    /// `None` if the range does not mark steps.
     fn fitness(
         &self,
         name: &str,
@@ -210,8 +214,9 @@ impl Launches {
 }
 
 impl Sign {
-    /// Whether a third of its times are within the periods of another. That has at least two, and may
-    /// lack one at either end.
+    /// Whether at least a third of this sign's times lie between the first and last times of
+    /// `longer`. The bar is low because `longer` may have only two periods, and may lack one at
+    /// either end.
     fn is_within(&self, longer: &Self) -> bool {
         let reach = longer.times[0]..longer.times[longer.times.len() - 1];
         3 * self.times.iter().filter(|time| reach.contains(time)).count() >= self.times.len()

@@ -81,7 +81,8 @@ fn numbered_ranges_are_the_steps_and_a_slow_one_is_explained() {
     assert_eq!(slow.cause.ns / 1_000_000, 29);
 }
 
-/// Each step has 10 ms on one stream, and 6 ms on another that the first then waits for.
+/// Each step runs 10 ms on one stream and 6 ms on another, and then the streams wait for each
+/// other.
 fn two_streams() -> Program {
     Program::of_steps(|step| {
         step.on(1).launch("side", 6000).on(0).launch("main", 10_000);
@@ -202,7 +203,8 @@ fn a_long_profile_is_explained_from_its_middle() {
     assert_eq!((step.mean_ns, &*advice[0].code), (750_000, "allocation"));
 }
 
-/// Three ranks compute for 4 ms and then all-reduce for 1, and rank 1 first spends `extra` on the host.
+/// Three ranks compute for 4 ms and then all-reduce for 1 ms. Rank 1 first spends `extra` on the
+/// host.
 fn job(extra: i64) -> Explanation {
     let mut program = Program::new();
     for rank in 0..3 {

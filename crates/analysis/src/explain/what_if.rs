@@ -1,4 +1,4 @@
-//! The user's own questions: this kernel twice as fast, this function gone, no launch cost.
+//! Answers `--what-if` questions: a kernel twice as fast, a function removed, no launch overhead.
 
 use std::str::FromStr;
 
@@ -18,14 +18,14 @@ use crate::activity::Kind;
 pub struct Supposition {
     text: String,
     subject: Subject,
-    /// The part of its time that goes.
+    /// The fraction of the subject's time that is removed.
     cut: f64,
 }
 
 #[derive(Clone, Debug)]
 enum Subject {
     Kernel(Regex),
-    /// A function, an operator or a range on the host, with all that it asks for.
+    /// A host function, operator or range, including all the GPU work that it launches.
     Function(Regex),
     Launches,
     Copies,
@@ -42,7 +42,7 @@ impl FromStr for Supposition {
             let factor = factor.trim().trim_end_matches(['x', 'X']).parse::<f64>().ok();
             factor.filter(|factor| *factor >= 0.001).map(|factor| 1.0 - 1.0 / factor)
         });
-        let cut = cut.ok_or("after =, write how many times as fast it is, such as 2x or 0.5x")?;
+        let cut = cut.ok_or("after =, write a speedup factor, such as 2x or 0.5x")?;
         let (kind, pattern) =
             subject.split_once(':').map_or((subject, None), |(kind, it)| (kind, Some(it)));
         let pattern = pattern.map(Regex::new).transpose().map_err(|error| error.to_string())?;
@@ -54,8 +54,8 @@ impl FromStr for Supposition {
                 ("copies", None) => Subject::Copies,
                 ("communication", None) => Subject::Communication,
                 _ => return Err(
-                    "write kernel:REGEX, function:REGEX, launches, copies or communication, and \
-                             add =2x if it is to be twice as fast rather than gone"
+                    "write kernel:REGEX, function:REGEX, launches, copies or communication. Add \
+                     =2x to make it twice as fast instead of removing it"
                         .to_owned(),
                 ),
             };
@@ -95,7 +95,8 @@ impl Supposition {
     }
 }
 
-/// How much of an activity is done by the functions, operators and ranges that are `is_named`.
+/// The share of an activity that is spent in the functions, operators and ranges that `is_named`
+/// selects.
 fn share_within(
     activity: &Activity<'_>,
     steady: &Steady<'_, '_>,

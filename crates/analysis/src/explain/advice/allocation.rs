@@ -1,4 +1,4 @@
-//! Memory is taken from the driver and given back again and again.
+//! The program repeatedly allocates and frees memory through the driver.
 
 use super::Proposal;
 use crate::explain::activity::What;
@@ -6,7 +6,7 @@ use crate::explain::graph::Effect;
 use crate::explain::role::Role;
 use crate::explain::steady::Steady;
 
-/// A program without steps has to allocate too.
+/// A program without steps needs this many frees to get the advice, since every program allocates.
 const FEWEST_FREES: u64 = 10;
 
 pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {

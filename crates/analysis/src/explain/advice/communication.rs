@@ -19,23 +19,21 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
     });
     let exposed_ns = steady.changed(&change).map(|(_, usage, _)| usage.path_ns).sum();
     let may_wait = if steady.graph.assumptions.lone_collectives > 0 {
-        ", with any wait for ranks that are not in the profile"
+        ", including any wait for ranks that are not in the profile"
     } else {
         ""
     };
-    let message = format!(
-        "Communication holds the work up for {}{may_wait}",
-        steady.time_in_step(exposed_ns)
-    );
+    let message =
+        format!("Communication delays the work by {}{may_wait}", steady.time_in_step(exposed_ns));
     let place = steady.place_of(&change, |_, usage| usage.path_ns);
-    // It can hide only behind as much computing as there is.
+    // Overlapping can hide no more communication time than there is compute time.
     let computing = steady
         .on_path()
         .filter(|(it, _)| matches!(it.what, What::Work { site, .. } if site.kind == Kind::Compute));
     let most_ns = Some(computing.map(|(_, usage)| usage.path_ns).sum());
     vec![Proposal {
         most_ns,
-        ..Proposal::new(change, place, message, "Overlap it with computing, or send less")
+        ..Proposal::new(change, place, message, "Overlap it with compute, or send less data")
     }]
 }
 

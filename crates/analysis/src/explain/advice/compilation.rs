@@ -25,7 +25,7 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
         change,
         place,
         message,
-        "Keep shapes fixed and keep what was compiled, or compile ahead of time",
+        "Keep shapes fixed and cache compiled code, or compile ahead of time",
     )]
 }
 

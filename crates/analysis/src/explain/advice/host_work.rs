@@ -20,19 +20,21 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
             ),
             IdleKind::GarbageCollection => (
                 format!("Python's garbage collector takes {time}"),
-                "Call gc.freeze() after the set-up, or collect by hand now and then",
+                "Call gc.freeze() after the set-up, or disable gc and call gc.collect() \
+                 periodically",
             ),
             IdleKind::Blocked => (
                 format!("The host is blocked in {name} for {time} while the GPU waits"),
-                "Fetch that ahead of time, with more workers or a deeper queue",
+                "Prefetch the data, with more workers or a deeper queue",
             ),
             _ if task.line.is_none() && task.range.is_none() => (
                 format!("The host spends {time} between its calls while the GPU waits"),
-                "Record stacks to see in what: `wavetap record` does, and PyTorch's profiler with with_stack=True",
+                "Record stacks to see where: use `wavetap record`, or PyTorch's profiler with \
+                 with_stack=True",
             ),
             _ => (
                 format!("The host spends {time} in {name} while the GPU waits"),
-                "Do that on the GPU, or ahead of time on another thread or process",
+                "Move this work to the GPU, or do it ahead of time in another thread or process",
             ),
         };
         let place = Culprit { line: task.line, range: task.range, kernel: None };
@@ -51,7 +53,7 @@ pub fn on_path(steady: &Steady<'_, '_>) -> impl Iterator<Item = (HostTask, u64)>
     })
 }
 
-/// The change that takes some tasks away, and their time on the critical path.
+/// The change that removes the tasks selected by `is_gone`, and their time on the critical path.
 pub fn without(steady: &Steady<'_, '_>, is_gone: impl Fn(HostTask) -> bool) -> (Change, u64) {
     let change = steady.change(|activity, _| {
         let What::Host(portions) = &activity.what else { return None };

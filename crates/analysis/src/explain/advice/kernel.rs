@@ -6,14 +6,14 @@ use crate::explain::activity::{Activity, What};
 use crate::explain::graph::Effect;
 use crate::explain::steady::Steady;
 
-/// A kernel below the first share of its peak is taken to be able to reach the second.
+/// A kernel below the `POOR` share of its peak is assumed to be able to reach the `FAIR` share.
 const POOR: f64 = 0.2;
 const FAIR: f64 = 0.5;
 /// A shorter call cannot fill a GPU.
 const SHORTEST_NS: u64 = 50_000;
 
 pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
-    // Its operator, and the share of the peak that it reaches.
+    // For a slow kernel: its operator, the share of the peak that it reaches, and its rates.
     let slow = |activity: &Activity<'_>| {
         let What::Work { site, .. } = activity.what else { return None };
         let rated = steady
@@ -43,10 +43,11 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
         );
         let fix = match rated.class {
             Class::Matrix => {
-                "Make the sizes multiples of 16, or join small products; `record --counters` tells more"
+                "Make the sizes multiples of 16, or batch small products; `record --counters` \
+                 shows more"
             }
             _ => {
-                "Make the tensors contiguous, or fuse the operator; `record --counters` tells more"
+                "Make the tensors contiguous, or fuse the operator; `record --counters` shows more"
             }
         };
         let place = steady.place_of(&change, |_, usage| usage.total_ns);
@@ -61,7 +62,7 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
 mod tests {
     use crate::fixture::advice;
 
-    /// It moves 1.64 GB, which takes an MI210 1 ms.
+    /// The copy moves 1.64 GB, which takes 1 ms on an MI210.
     fn copy_in(time: i64) -> Vec<(String, Option<u32>, u32)> {
         advice(|step| {
             _ = step.at(1).launch("elementwise_kernel", time).by(

@@ -8,13 +8,13 @@ use crate::explain::activity::{Activity, What};
 use crate::explain::graph::Effect;
 use crate::explain::steady::Steady;
 
-/// With fewer launches in all, their cost is that of starting up.
+/// With fewer launches in total, launch overhead is only a start-up cost.
 const FEWEST_KERNELS: u64 = 100;
 
-/// From one kernel of a graph to the next on NVIDIA: the median in a real graph on an H200.
+/// The gap between two kernels of a graph on NVIDIA: the median in a real graph on an H200.
 const GRAPH_GAP_NS: f64 = 416.0;
 
-/// How much of an activity goes if launching costs nothing.
+/// The share of an activity's time that disappears if launches cost nothing.
 pub fn launching_share(activity: &Activity<'_>) -> f64 {
     match &activity.what {
         What::Host(portions) => {
@@ -55,7 +55,8 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
         };
         (part > 0.0).then_some(Effect::Shorten(part))
     });
-    // The replay lets the kernels of different streams overlap, which they may not have room for.
+    // The replay lets kernels of different streams overlap, but the GPU may have no room for that.
+    // So the saving is capped at the idle time.
     let most_ns = steady.excerpt.parts.iter().map(|part| steady.idle(part).0).max();
     vec![Proposal {
         most_ns,

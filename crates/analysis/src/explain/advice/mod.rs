@@ -1,4 +1,4 @@
-//! Each rule proposes changes to the graph, and a replay says what they are worth.
+//! Each rule proposes changes to the graph, and a replay measures what they save.
 
 mod allocation;
 mod communication;
@@ -28,8 +28,8 @@ use crate::host::Source;
 
 type Rule = fn(&Steady<'_, '_>) -> Vec<Proposal>;
 
-/// Where two save about the same, the earlier rule comes first. Those down to `launch_bound` remove no
-/// useful work.
+/// If two rules save about the same, the earlier one is listed first. The rules up to
+/// `launch_bound` remove no useful work.
 const RULES: [(&str, Rule); 11] = [
     ("straggler", straggler::propose),
     ("pageable_copy", pageable_copy::propose),
@@ -44,27 +44,28 @@ const RULES: [(&str, Rule); 11] = [
     ("kernel", kernel::propose),
 ];
 
-/// A smaller part of the time, or less time in all, is not worth a change to the program.
+/// A saving below this share of the time, or below this total, is not worth changing the program.
 const LEAST_SHARE: f64 = 0.03;
 const LEAST_SAVING_NS: i64 = 1_000_000;
 /// Savings are about the same if they differ by less than one part in this many.
 const PARTS_OF_SAVING: i64 = 10;
-/// How many places one rule proposes a change for.
+/// The most places in the program for which one rule proposes a change.
 const PLACES: usize = 4;
 
 pub struct Proposal {
     change: Change,
-    /// The most that the fix can save, if the replay does not know that.
+    /// A cap on the saving, for limits that the replay does not model.
     most_ns: Option<u64>,
     message: String,
     fix: &'static str,
     place: Culprit,
-    /// Whether it is about one kernel alone, and so holds however little it saves and whatever the
-    /// profile lacks.
+    /// Whether the advice concerns a single kernel, and so is given however little it saves and
+    /// even if the profile is incomplete.
     is_always_told: bool,
-    /// Whether it makes other advice on the same line needless, unless that saves much more.
+    /// Whether the advice suppresses other advice on the same line, unless the other saves much
+    /// more.
     speaks_for_its_line: bool,
-    /// Whether the range of the steps may stand for its place, where it has neither a line nor a range.
+    /// Whether advice with neither a line nor a range may name the steps' range as its location.
     is_within_steps: bool,
 }
 
@@ -75,7 +76,8 @@ struct Culprit {
     kernel: Option<NameId>,
 }
 
-/// The advice, and what it saves together. `has_gaps` says that the profile lacks some waits or work.
+/// Returns the advice and its combined saving. `has_gaps` means that the profile lacks some waits
+/// or work.
 pub fn give(steady: &Steady<'_, '_>, has_gaps: bool) -> (Vec<Advice>, Option<Saving>) {
     let proposals = RULES.par_iter().enumerate().flat_map(|(rule, (_, propose))| {
         propose(steady).into_par_iter().map(move |proposal| (rule, proposal))
@@ -103,7 +105,8 @@ pub fn give(steady: &Steady<'_, '_>, has_gaps: bool) -> (Vec<Advice>, Option<Sav
 
     let together = (!all.is_empty()).then(|| {
         let gain = steady.gain(all.iter().map(|(.., it)| &it.change));
-        // What a rule's own limit has taken from its saving is not gained with the others either.
+        // Time that a rule's cap removed from its own saving is not part of the combined saving
+        // either.
         let limited =
             all.iter().filter_map(|(.., it)| Some((it.most_ns?.cast_signed(), &it.change)));
         let excess: i64 = limited.map(|(most, change)| (steady.gain([change]) - most).max(0)).sum();
@@ -142,7 +145,7 @@ impl Proposal {
         }
     }
 
-    /// What it saves, if that is enough.
+    /// The proposal's saving, or `None` if it is too small.
     fn worth(&self, steady: &Steady<'_, '_>) -> Option<i64> {
         if self.is_always_told {
             return Some(steady.gain([&self.change]).max(0));
@@ -150,7 +153,8 @@ impl Proposal {
         let is_enough = |gain: &i64| {
             *gain >= LEAST_SAVING_NS && steady.saving(*gain).saving_share >= LEAST_SHARE
         };
-        // No more can be gained than the critical path loses, unless it takes another way.
+        // Skip the replay if an upper bound is already too small. The bound is the time that the
+        // critical path loses, and there is none if an edge of the path is removed.
         let most = steady.changed(&self.change).map(|(_, usage, effect)| match effect {
             Effect::Shorten(part) => usage.path_ns as f64 * part,
             Effect::Remove if usage.is_on_path => f64::INFINITY,
@@ -163,7 +167,7 @@ impl Proposal {
 }
 
 impl Steady<'_, '_> {
-    /// The line and the operator with the most `weight`, among the activities of a change.
+    /// The line, operator and kernel with the most `weight` among the activities of a change.
     fn place_of(&self, change: &Change, weight: impl Fn(&Activity<'_>, Usage) -> u64) -> Culprit {
         let weighed =
             self.changed(change).map(|(activity, usage, _)| (activity, weight(activity, usage)));
@@ -185,8 +189,8 @@ impl Steady<'_, '_> {
         Culprit { line, range, kernel: heaviest(kernels).next() }
     }
 
-    /// The count and the time of the activities of a change that are `is_counted`, in the process that
-    /// spends most time on them.
+    /// The count and time of the changed activities that `is_counted` selects, in the process that
+    /// spends the most time on them.
     fn usage_of(&self, change: &Change, is_counted: impl Fn(&What<'_>) -> bool) -> Usage {
         let mut processes = BTreeMap::<_, Usage>::new();
         for (activity, usage, _) in
@@ -222,7 +226,7 @@ impl Steady<'_, '_> {
     }
 }
 
-/// The first few keys, by the falling sum of their weights.
+/// The first [`PLACES`] keys, sorted by total weight, heaviest first.
 fn heaviest<K: Ord>(weights: impl Iterator<Item = (K, u64)>) -> impl Iterator<Item = K> {
     let mut sums = BTreeMap::<_, u128>::new();
     weights.for_each(|(key, weight)| *sums.entry(key).or_default() += u128::from(weight));

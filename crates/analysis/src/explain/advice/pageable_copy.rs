@@ -1,4 +1,4 @@
-//! Copies go through the driver's buffer, because the host's memory is not pinned.
+//! Copies go through the driver's staging buffer, because the host memory is not pinned.
 
 use wavetap_profile::units::bytes;
 use wavetap_profile::{GpuId, TransferKind};
@@ -10,9 +10,9 @@ use crate::explain::graph::Effect;
 use crate::explain::role::Role;
 use crate::explain::steady::Steady;
 
-/// From this size on, a copy shows the rate of its link.
+/// A copy of at least this size is large enough to show the bandwidth of its link.
 const TELLING_BYTES: u64 = 1 << 22;
-/// What a call takes that only queues a copy.
+/// The duration of a call that only queues a copy.
 const QUEUEING_NS: f64 = 10_000.0;
 
 struct HostCopy {
@@ -32,7 +32,7 @@ fn copy_of(activity: &Activity<'_>) -> Option<HostCopy> {
     Some(HostCopy { gpu, is_upload, bytes, pageable, stack })
 }
 
-/// Bytes a nanosecond over 16 lanes of the PCIe generation that an architecture has.
+/// The bandwidth, in bytes per nanosecond, of a x16 link of the architecture's PCIe generation.
 fn usual_rate(arch: &str) -> f64 {
     let number = |prefix| {
         arch.strip_prefix(prefix)
@@ -61,7 +61,8 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
     let mut change = steady.change(|activity, usage| {
         let copy = copy_of(activity).filter(|_| usage.count > 0)?;
         let part = 1.0 - copy.bytes as f64 / rate(copy.gpu) / usage.mean_ns();
-        // Where the profile does not say, less than a third of the link's rate does.
+        // If the profile does not say whether the memory is pageable, assume that it is when a
+        // large copy reaches less than a third of the link's bandwidth.
         copy.pageable
             .unwrap_or(part > 2.0 / 3.0 && copy.bytes >= TELLING_BYTES)
             .then_some(Effect::Shorten(part.max(0.0)))

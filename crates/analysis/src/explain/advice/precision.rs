@@ -1,4 +1,4 @@
-//! Matrices are multiplied in FP32, on a GPU that is much faster in a shorter type.
+//! Matrices are multiplied in FP32, on a GPU that is much faster at lower precision.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::explain::graph::Effect;
 use crate::explain::steady::Steady;
 use crate::roofline::unit_peaks;
 
-/// No product of matrices is taken to get faster than this.
+/// No matrix product is assumed to get shorter than this.
 const SHORTEST_NS: f64 = 10_000.0;
 
 pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
@@ -48,7 +48,8 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
     vec![Proposal::new(change, place, message, fix)]
 }
 
-/// Whether a GPU has TF32, and how much faster it is in that or else in FP16.
+/// Whether to suggest TF32 rather than FP16, and that type's speedup over FP32. `None` if neither
+/// is at least twice as fast.
 fn speedup(gpu: GpuId, steady: &Steady<'_, '_>) -> Option<(bool, f64)> {
     let peaks = unit_peaks(steady.catalog(), gpu);
     let fp32 = [Roof::Fp32, Roof::MatrixFp32]

@@ -1,4 +1,4 @@
-//! A kernel that matters keeps much of its data in scratch.
+//! An important kernel spills much of its data to scratch memory.
 
 use wavetap_profile::units::grouped;
 
@@ -10,7 +10,7 @@ use crate::explain::graph::Effect;
 use crate::explain::short_name;
 use crate::explain::steady::Steady;
 
-/// A kernel matters from this part of the time of all kernels on.
+/// A kernel is important if it takes at least this share of all compute kernel time.
 const MATTERS: f64 = 0.05;
 
 pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
@@ -18,7 +18,7 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
         What::Work { site, .. } if site.kind == Kind::Compute => Some(*site),
         _ => None,
     };
-    // Its kernel, its bytes of scratch, and their part of its data.
+    // The kernel, its scratch bytes per thread, and the share of its data that is in scratch.
     let spilling = |activity: &Activity<'_>| {
         let site = site(activity)?;
         Some((

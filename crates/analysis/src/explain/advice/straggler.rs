@@ -10,7 +10,7 @@ use crate::explain::graph::Effect;
 use crate::explain::short_name;
 use crate::explain::steady::Steady;
 
-/// The change has that rank take no longer for anything than the median of the others.
+/// The proposed change caps each of the straggler's activities at the median of the other ranks.
 pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
     let catalog = steady.catalog();
     let seat = steady.evidence.straggler.map(|straggler| &straggler.seat);
@@ -50,14 +50,14 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
         }),
     };
     let message = format!(
-        "The others wait for {}, which spends {} longer than they do in {}",
+        "The other ranks wait for {}, which spends {} longer than they do in {}",
         seat.rank.map_or(catalog[slow].label(), |rank| format!("rank {rank}")),
         steady.time_in_step(most as u64),
         short_name(&topic.cause(0, catalog).name),
     );
     let fix = match topic {
-        Topic::Kernel(_) => "Share that work out evenly, or check that GPU's clock",
-        _ => "Share that work out evenly, or take it out of the step",
+        Topic::Kernel(_) => "Balance this work across the ranks, or check that GPU's clock speed",
+        _ => "Balance this work across the ranks, or move it out of the step",
     };
     vec![Proposal { speaks_for_its_line: true, ..Proposal::new(change, place, message, fix) }]
 }

@@ -31,7 +31,7 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
     if places.is_empty() || each.iter().any(|proposal| proposal.worth(steady).is_some()) {
         return each;
     }
-    // Where one wait goes, the next may take its place.
+    // No single wait is worth removing, because the next may take its place. Try removing them all.
     vec![describe(
         steady,
         steady.change(|it, _| wait_of(it).map(|_| Effect::Remove)),

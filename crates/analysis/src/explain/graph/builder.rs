@@ -1,4 +1,4 @@
-//! The points, edges and activities of a graph, as they are added.
+//! Collects the points, edges and activities of a graph.
 
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -18,11 +18,12 @@ pub struct Builder<'e, 'a> {
     pub edges: Vec<Edge>,
     pub occurrences: Vec<Occurrence>,
     pub assumptions: Assumptions,
-    /// The stretches of each activity of the host.
+    /// The pooled intervals between calls, by the index of their host activity.
     pub pools: FxHashMap<u32, Pool>,
-    /// Each with the index of its part.
+    /// The key of each activity, with the index of its part.
     keys: IndexSet<(usize, Key), FxBuildHasher>,
-    /// The first point of each part. Its calls have two each, and then its work.
+    /// The first point of each part. Each call has two points, followed by two for each piece of
+    /// work.
     first_points: Vec<Point>,
 }
 
@@ -34,7 +35,8 @@ pub enum Key {
     Gap(i64),
     Queued,
     Unknown,
-    /// The stretches that lead up to a place, of 4 to the power of `size` nanoseconds or more.
+    /// The host intervals that lead up to calls from `place`. They are bucketed by duration, from
+    /// 4^`size` nanoseconds up.
     Host {
         place: u32,
         size: u32,
@@ -72,13 +74,13 @@ impl<'e, 'a> Builder<'e, 'a> {
         Self { excerpt, catalog, times, edges, occurrences, assumptions, pools, keys, first_points }
     }
 
-    /// When a call is entered, and when it returns.
+    /// The points at which a call is entered and returns.
     pub fn call(&self, part: usize, index: usize) -> [Point; 2] {
         let first = self.first_points[part] + 2 * index as Point;
         [first, first + 1]
     }
 
-    /// When a piece of work starts, and when it ends.
+    /// The points at which a piece of work starts and ends.
     pub fn work(&self, part: usize, index: usize) -> [Point; 2] {
         self.call(part, self.excerpt.parts[part].calls.len() + index)
     }
@@ -110,7 +112,7 @@ impl<'e, 'a> Builder<'e, 'a> {
         self.occurrences.push(Occurrence { activity, asked, ns: ns.max(0).cast_unsigned() });
     }
 
-    /// A point that comes with the last of some others, if there are any.
+    /// Adds a point that is reached with the latest of `points`. `None` if `points` is empty.
     pub fn last_of(&mut self, part: usize, points: &[Point]) -> Option<Point> {
         let time = points.iter().map(|point| self.time(*point)).max()?;
         let (last, order) = (self.point(time), self.activity(part, Key::Order));
@@ -118,7 +120,7 @@ impl<'e, 'a> Builder<'e, 'a> {
         Some(last)
     }
 
-    /// What is left of `start` to `end` once all that it has `awaited` has come: its own time.
+    /// The time from `start` to `end` that remains after the last `awaited` point.
     pub fn own_time(&self, [start, end]: [Point; 2], awaited: impl Iterator<Item = Point>) -> i64 {
         let ready = awaited.map(|point| self.time(point)).fold(self.time(start), i64::max);
         (self.time(end) - ready).max(0)

@@ -1,4 +1,4 @@
-//! A process's calls and the work on its streams, in the order in which the host gave them.
+//! Adds a process's calls and stream work to the graph, in the order in which the host issued them.
 
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -14,24 +14,26 @@ use crate::explain::excerpt::{Call, Part};
 use crate::explain::role::{Role, Scope};
 use crate::host::CLOCK_SLACK_NS;
 
-/// How long a launch takes, and then how long work takes to start, where they were not the last to be waited for.
+/// The assumed duration of a launch, and the latency until its work starts. They apply to edges
+/// that were not the last dependency to complete.
 const LAUNCH_NS: i64 = 10_000;
 const LATENCY_NS: i64 = 3_000;
-/// The same between two kernels of a stream, unless the profile has enough of those.
+/// The assumed gap between two kernels of a stream, unless the profile has `FEWEST_GAPS` to
+/// measure.
 const GAP_NS: i64 = 1_000;
 const FEWEST_GAPS: usize = 16;
 /// Work that starts this much later than its known causes allow has waited for something else.
 const UNEXPLAINED_NS: i64 = 20_000;
-/// What ends at most this long before is taken to be what it has waited for.
+/// Work that ends at most this long before a late start is assumed to be what was waited for.
 const JUST_BEFORE_NS: i64 = 100_000;
-/// With this much work still to run, a slow launch has waited for room in the queue.
+/// With this many kernels and transfers pending, a slow launch is assumed to wait for queue space.
 const BACKLOG: usize = 64;
-/// Any other launch that takes this long loads code.
+/// Any other launch that takes this long is assumed to load code.
 const LOADING_NS: u64 = 1_000_000;
-/// A wait for the device is for the streams that were used last.
+/// A device synchronisation is modelled as waiting for this many most recently used streams.
 const RECENT_STREAMS: usize = 32;
 
-/// Work is named by its index in its part.
+/// Work is identified by its index in [`Part::work`].
 struct Streams<'b, 'e, 'a> {
     builder: &'b mut Builder<'e, 'a>,
     index: usize,
@@ -39,19 +41,20 @@ struct Streams<'b, 'e, 'a> {
     partners: &'b Partners,
     by_end: Vec<usize>,
     gap_ns: i64,
-    /// For each site, the index of its GPU and stream.
+    /// For each site, the index of its lane: a GPU and a stream.
     lanes: Vec<usize>,
-    /// For each of those, the work that ends last so far, and the latest to start.
+    /// For each lane, the work that ends last so far, and the work that was launched last.
     last: Vec<Option<[usize; 2]>>,
     recent: Vec<usize>,
-    /// The work that each stream has been told to wait for, and that each event stands for.
+    /// The work that each stream was told to wait for, and the work that each event was recorded
+    /// after.
     awaited: FxHashMap<Option<u32>, Vec<usize>>,
     events: FxHashMap<u64, Vec<usize>>,
     last_of_thread: FxHashMap<u32, usize>,
     launched: usize,
 }
 
-/// Gives a milestone for each of `marks`.
+/// Returns a milestone for each of `marks`.
 pub fn add_calls_and_work(
     builder: &mut Builder<'_, '_>,
     index: usize,
@@ -130,25 +133,25 @@ impl<'b, 'e, 'a> Streams<'b, 'e, 'a> {
         self.builder.activity(self.index, key)
     }
 
-    /// The work that has ended by `time`, in that order.
+    /// The work that has ended by `time`, sorted by end time.
     fn ended_by(&self, time: i64) -> &[usize] {
         &self.by_end[..self.by_end.partition_point(|work| self.span(*work).end <= time)]
     }
 
-    /// The last work of each recent stream that `is_chosen`.
+    /// The last work of each recently used stream that `is_chosen` selects.
     fn last_work(&self, is_chosen: impl Fn(Option<u32>) -> bool) -> Vec<usize> {
         let last = self.recent.iter().filter_map(|lane| Some(self.last[*lane]?[0]));
         last.filter(|work| is_chosen(self.part.site(&self.part.work[*work]).stream)).collect()
     }
 
-    /// What must end before anything more can run on a stream.
+    /// The work that must end before anything more can run on a stream.
     fn tail(&self, stream: u32) -> Vec<usize> {
         let mut tail = self.last_work(|own| own == Some(stream));
         tail.extend(self.awaited.get(&Some(stream)).into_iter().flatten());
         tail
     }
 
-    /// `own` is the work that it gives. Gives its points and its activity.
+    /// `own` is the work that the call launches. Returns the call's points and its activity.
     fn add_call(&mut self, number: usize, call: &Call, own: &[usize]) -> ([Point; 2], u32) {
         let points @ [enter, leave] = self.builder.call(self.index, number);
         let stream = self.part.place(call.place).and_then(|place| place.stream);
@@ -182,7 +185,8 @@ impl<'b, 'e, 'a> Streams<'b, 'e, 'a> {
             }
             _ => Vec::new(),
         };
-        // What was still running when the call returned is of another GPU, or was not waited for.
+        // Work that was still running when the call returned is on another GPU, or was not waited
+        // for.
         awaited.retain(|work| {
             own.contains(work) || self.span(*work).end <= call.span.end + CLOCK_SLACK_NS
         });
@@ -221,8 +225,8 @@ impl<'b, 'e, 'a> Streams<'b, 'e, 'a> {
         (points, activity)
     }
 
-    /// For a wait whose stream or event is unknown: the work that ended just before it returned and,
-    /// for a stream, the last that its thread gave.
+    /// Guesses what a call waited for when its stream or event is unknown: the work that ended just
+    /// before it returned and, for a stream, the last work that its thread launched.
     fn assume_awaited(&mut self, call: &Call, is_for_stream: bool) -> Vec<usize> {
         let is_awaited = |work: &&usize| {
             let work = &self.part.work[**work];
@@ -252,7 +256,7 @@ impl<'b, 'e, 'a> Streams<'b, 'e, 'a> {
             && (work.span.start < call.span.end || blocks && kind == TransferKind::DeviceToHost)
     }
 
-    /// The work whose end made room for a launch.
+    /// For a launch that blocked on a full queue, the work whose end freed a slot.
     fn blocker(&self, call: &Call) -> Option<usize> {
         let shortest = if call.role == Role::GraphLaunch { LOADING_NS } else { LAUNCH_NS as u64 };
         let may_block = call.role.is_launching() || call.role == Role::GraphLaunch;
@@ -262,7 +266,7 @@ impl<'b, 'e, 'a> Streams<'b, 'e, 'a> {
         (self.launched >= ended.len() + BACKLOG).then_some(*last)
     }
 
-    /// The operator that a wait is part of: that of its copy, or of the copy just before it.
+    /// The operator that a wait belongs to: that of the call's own copy, or of the preceding copy.
     fn operator_of(&self, call: &Call, own: &[usize]) -> Option<NameId> {
         let site = self
             .part
@@ -276,7 +280,7 @@ impl<'b, 'e, 'a> Streams<'b, 'e, 'a> {
         let (work, points @ [start, end]) =
             (self.part.work[number], self.builder.work(self.index, number));
         let (site, lane) = (self.part.site(&work), self.lanes[work.site as usize]);
-        // Each with its usual length.
+        // The dependencies of the work's start: a point, an activity and the edge's usual length.
         let mut causes = Vec::with_capacity(2);
         if let Some(([enter, leave], call)) = launch {
             causes.push(match self.builder.time(leave) <= work.span.start {
@@ -328,7 +332,8 @@ impl<'b, 'e, 'a> Streams<'b, 'e, 'a> {
         self.launched += 1;
     }
 
-    /// The cause that leaves least of the start of some work unexplained gets all of that time.
+    /// Adds the edges into the start of some work. The dependency that best explains the start time
+    /// gets its recorded length, and the others get at most their usual length.
     fn add_causes(
         &mut self,
         work: usize,
@@ -363,7 +368,7 @@ impl<'b, 'e, 'a> Streams<'b, 'e, 'a> {
         });
     }
 
-    /// `order` has the work as it was launched.
+    /// `order` lists the work in launch order.
     fn milestones(&mut self, mut order: &[usize], marks: &[(i64, Option<Point>)]) -> Vec<Point> {
         let mut milestones = Vec::<Point>::new();
         for &(time, mark) in marks {

@@ -1,4 +1,4 @@
-//! The time between a thread's calls, and threads that take turns.
+//! Adds the time between a thread's calls to the graph, and the hand-overs between threads.
 
 use rustc_hash::FxHashMap;
 use wavetap_profile::Span;
@@ -10,13 +10,14 @@ use crate::host::{Pool, compiles};
 
 /// Two threads take turns if each makes this many calls while the other makes none.
 const TURN: usize = 3;
-/// For a stretch this long, this many threads are looked at for a compiler.
+/// In an interval of at least `COMPILING_NS`, up to `THREADS` threads are searched for a compiler.
 const COMPILING_NS: u64 = 10_000_000;
 const THREADS: usize = 64;
-/// Shorter stretches are not told apart by their size.
+/// All shorter intervals share one size bucket.
 const SMALLEST_NS: u64 = 1 << 16;
 
-/// The host is followed from `origin` on. Gives each boundary, with the point at which the host comes to it.
+/// Adds the host's intervals between calls, starting at `origin`. Returns each step boundary with
+/// the point at which the host reaches it.
 pub fn add_stretches(
     builder: &mut Builder<'_, '_>,
     part: usize,
@@ -28,7 +29,7 @@ pub fn add_stretches(
         return boundaries.iter().map(|time| (*time, None)).collect();
     };
     let origin = builder.point(origin.min(first.span.start));
-    // The last point of the call before the one with this index, as of `time`.
+    // The last point that the call before call `index` has reached at `time`.
     let before = |builder: &Builder<'_, '_>, index: usize, time: i64| {
         index
             .checked_sub(1)
@@ -75,7 +76,7 @@ pub fn add_stretches(
     boundaries.iter().map(|time| (*time, Some(mark(*time)))).collect()
 }
 
-/// Gives its activity.
+/// Adds one interval between calls, and returns its activity.
 fn add_stretch(
     builder: &mut Builder<'_, '_>,
     part: usize,
@@ -86,7 +87,8 @@ fn add_stretch(
         (Span { start: builder.time(from), end: builder.time(to) }, &builder.excerpt.parts[part]);
     let threads = part_of.host.zip(part_of.place(next.place));
     let (samples, ranges) = threads.map_or_else(Default::default, |(host, place)| {
-        // A thread that waits for a compiler on another has no range of its own for that.
+        // A thread that waits for a compiler on another thread has no range of its own to show
+        // that.
         let own = &host.threads[place.thread].ranges;
         let is_long = stretch.duration() >= COMPILING_NS;
         let others = host

@@ -1,8 +1,9 @@
-//! What waited for what, and its replay.
+//! The dependency graph of a profile, and its replay.
 //!
-//! A point is a moment, such as the start of a kernel or the return of a call. An edge says that one
-//! point comes at least so long after another, and names what happens in between. Of the edges into a
-//! point, the one that was waited for last has its recorded length, and the others have their usual one.
+//! A point is a moment, such as the start of a kernel or the return of a call. An edge sets the
+//! minimum time from one point to another, and names the activity in between. Among the edges into
+//! a point, the last dependency to complete has its recorded length, and the others have their
+//! usual length.
 
 mod builder;
 mod gpu;
@@ -19,13 +20,14 @@ use super::excerpt::{Excerpt, Part};
 type Point = u32;
 
 pub struct Graph<'a> {
-    /// When each point was recorded.
+    /// The recorded timestamp of each point.
     times: Vec<i64>,
-    /// Those into one point are together, and after all that lead to it.
+    /// In topological order, with the edges into each point adjacent.
     edges: Vec<Edge>,
     /// For each point, the index of the first edge into it.
     first_edges: Vec<Option<u32>>,
-    /// For each boundary between steps: when the host has come to it, and all earlier work has ended.
+    /// For each step boundary, the point at which the host has reached it and all earlier work has
+    /// ended.
     milestones: Vec<Point>,
     pub activities: Vec<Activity<'a>>,
     pub occurrences: Vec<Occurrence>,
@@ -37,19 +39,18 @@ struct Edge {
     from: Point,
     to: Point,
     activity: u32,
-    /// Below 0 where things overlap, or where clocks differ.
+    /// Negative if activities overlap or clocks differ.
     ns: i64,
 }
 
-/// One time that an activity took place.
 pub struct Occurrence {
     pub activity: u32,
-    /// When the host began it, or asked for it.
+    /// When the host began or launched the activity.
     pub asked: i64,
     pub ns: u64,
 }
 
-/// How often the profile did not say what was waited for.
+/// How often each kind of dependency had to be guessed, because the profile does not record it.
 #[derive(Default)]
 pub struct Assumptions {
     pub host_waits: u64,
@@ -62,9 +63,9 @@ pub struct Assumptions {
 /// How a replay treats an activity.
 #[derive(Clone, Copy)]
 pub enum Effect {
-    /// It loses this part of its time.
+    /// Removes this fraction of the activity's time.
     Shorten(f64),
-    /// What it led to no longer waits for it.
+    /// Removes the activity's edges, so that nothing waits for it.
     Remove,
 }
 
@@ -95,14 +96,16 @@ impl<'a> Graph<'a> {
         Self { times, edges, first_edges, milestones, activities, occurrences, assumptions }
     }
 
-    /// When each milestone was recorded.
+    /// The recorded timestamp of each milestone.
     pub fn milestones(&self) -> Vec<i64> {
         self.milestones.iter().map(|point| self.times[*point as usize]).collect()
     }
 
-    /// The time from the milestone `first` to the last, with an effect for each activity.
+    /// The time from milestone `first` to the last milestone, with one effect applied to each
+    /// activity.
     ///
-    /// Up to that milestone all stays as recorded, or the host could do the steps' work in the warm-up.
+    /// Everything up to `first` keeps its recorded time. Otherwise the host could run ahead and do
+    /// the steps' work during the warm-up.
     pub fn replay(&self, effects: &[Effect], first: usize) -> u64 {
         let (mut times, start) = (self.times.clone(), self.times[self.milestones[first] as usize]);
         let points = self.edges.chunk_by(|a, b| a.to == b.to);
@@ -136,7 +139,8 @@ impl<'a> Graph<'a> {
     }
 }
 
-/// Sorts the edges for a replay, without those that would close a cycle, as wrong times can.
+/// Sorts the edges topologically, and drops any that would close a cycle, as wrong timestamps can.
+/// Also returns the index of the first edge into each point.
 fn in_order(edges: Vec<Edge>, points: usize) -> (Vec<Edge>, Vec<Option<u32>>) {
     #[derive(Clone, Copy, PartialEq)]
     enum State {
@@ -144,7 +148,7 @@ fn in_order(edges: Vec<Edge>, points: usize) -> (Vec<Edge>, Vec<Option<u32>>) {
         Open,
         Done,
     }
-    // The edges into each point, as a list that is linked through their indices.
+    // The edges into each point, as a linked list of indices.
     let mut heads = vec![None; points];
     let link = |(edge, index): (&Edge, u32)| heads[edge.to as usize].replace(index);
     let links = Vec::from_iter(edges.iter().zip(0..).map(link));

@@ -8,7 +8,7 @@ use super::builder::Builder;
 use crate::explain::Evidence;
 use crate::job::readiness;
 
-/// For the end of a kernel or a call, the points of other ranks that it has waited for.
+/// Maps the end of a kernel or call to the points of other ranks that it waited for.
 pub type Partners = FxHashMap<Point, Vec<Point>>;
 
 pub fn meetings(builder: &mut Builder<'_, '_>, evidence: &Evidence<'_>) -> Partners {
@@ -36,7 +36,7 @@ pub fn meetings(builder: &mut Builder<'_, '_>, evidence: &Evidence<'_>) -> Partn
         let Some(met) = (starts.len() > 1).then(|| builder.last_of(0, &starts)).flatten() else {
             continue;
         };
-        // The root of a broadcast may have left by then.
+        // The root of a broadcast may finish before the last rank arrives.
         for end in ends.into_iter().filter(|end| builder.time(*end) >= builder.time(met)) {
             partners.entry(end).or_default().push(met);
         }
