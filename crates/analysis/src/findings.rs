@@ -7,13 +7,10 @@ use wavetap_profile::{Catalog, Finding, GpuId, Severity, missing_ranks};
 
 use wavetap_query::Filter;
 
-/// A finding.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "Finding"))]
 pub struct FindingSummary {
-    /// Its kind.
     pub code: String,
-    /// How much it matters.
     pub severity: Severity,
     /// What happened and what to do.
     pub message: String,
@@ -23,7 +20,7 @@ pub struct FindingSummary {
     pub process: Option<String>,
 }
 
-/// The findings of the profile and those of an analysis, the gravest first.
+/// The findings of the profile and of an analysis (`own`), most severe first.
 pub fn all(catalog: &Catalog, filter: &Filter, own: &[Finding]) -> Vec<FindingSummary> {
     let missing = missing_ranks(catalog.processes().map(|(_, process)| process));
     let unrecorded = filter.time_not_recorded(catalog);

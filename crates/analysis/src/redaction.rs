@@ -1,5 +1,5 @@
-//! What is taken out of results that are made to be shared: the program's arguments, and the
-//! user's folders. A path is left with the name of its file.
+//! Removes the program's arguments and the user's folders from results that are meant to be shared.
+//! Paths are reduced to their file names.
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
@@ -11,35 +11,36 @@ use rustc_hash::FxHashMap;
 use wavetap_profile::program_of;
 use wavetap_wire::secrets::mask_secrets;
 
-/// Redacts the texts of one export. One path always gets one name, and no two get the same.
+/// Redacts the texts of one export. A path always gets the same name, and different paths get
+/// different names.
 #[derive(Default)]
 pub struct Redactor {
-    /// Those of the inputs, each with its last slash, the longest first. Nothing else tells a
-    /// relative folder from other words with a slash.
+    /// The folders of the inputs, with a trailing slash, longest first. They are the only way to
+    /// tell a relative folder from other words that contain a slash.
     input_folders: Vec<String>,
-    /// The folders in which a file of each name was seen.
+    /// For each file name, the folders in which it was seen.
     folders: FxHashMap<String, IndexSet<String>>,
 }
 
-/// What a text is, which says how paths are found in it.
+/// The kind of a text, which decides how paths are found in it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Text {
     /// A command line.
     Command,
-    /// One path, perhaps with a line after it.
+    /// One path, optionally followed by a line number.
     Path,
-    /// The key of a process. That of an imported one is the path of its file, `#` and a number.
+    /// A process key. For an imported process it is the file's path, `#` and a number.
     Process,
-    /// Sentences of wavetap's.
+    /// A message written by wavetap.
     Message,
-    /// The program's own name for something. `/encoder/MatMul` is no path here.
+    /// A name chosen by the program. Here `/encoder/MatMul` is not a path.
     Name,
     /// Source code, or an instruction.
     Code,
 }
 
 impl Text {
-    /// That of the value of a key of the JSON, a column, or an argument of a slice.
+    /// The kind of text stored under a JSON key, a column name or a slice argument.
     pub fn under(key: &str) -> Self {
         match key {
             "command" => Self::Command,
@@ -53,7 +54,7 @@ impl Text {
 }
 
 impl Redactor {
-    /// For an export of these files and folders.
+    /// `inputs` are the files and folders that are being exported.
     pub fn new<'a>(inputs: impl IntoIterator<Item = &'a PathBuf>) -> Self {
         let forms = |path: &PathBuf| [Some(path.clone()), std::path::absolute(path).ok()];
         let folder = |path: PathBuf| {
@@ -67,13 +68,12 @@ impl Redactor {
         Self { input_folders, ..Self::default() }
     }
 
-    /// `text` as it may be shared.
     pub fn redact<'t>(&mut self, kind: Text, text: &'t str) -> Cow<'t, str> {
         match kind {
             Text::Command => program_of(text).unwrap_or_default().into(),
             _ if kind == Text::Code || !text.contains('/') => text.into(),
             Text::Process if text.contains('#') => self.file_name(text).into(),
-            // The source of a roof is a sentence.
+            // The `source` of a roofline peak is a sentence, not a path.
             Text::Path if text.contains(": ") => self.within(Text::Message, text).into(),
             Text::Path => self.file_name(text).into(),
             _ if text.contains("://") => self.within(kind, &mask_secrets(text)).into(),
@@ -81,7 +81,7 @@ impl Redactor {
         }
     }
 
-    /// The same for every string in compact JSON, each by its key.
+    /// Redacts every string in compact JSON, choosing the kind of text by its key.
     pub fn redact_json<'t>(&mut self, json: &'t str) -> Cow<'t, str> {
         static STRING: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*":?"#).expect("a valid pattern"));
@@ -109,8 +109,8 @@ impl Redactor {
     }
 
     fn within(&mut self, kind: Text, text: &str) -> String {
-        /// A word with a slash in it. A path that starts at the root may go on over a few spaces,
-        /// up to the name of a file.
+        /// Matches a word that contains a slash. An absolute path may also contain a few spaces
+        /// before its file name.
         static PATH: LazyLock<Regex> = LazyLock::new(|| {
             let word = r#"[^\s"'`()\[\]<>=,]"#;
             let file = format!(r"{word}*\.[A-Za-z][A-Za-z0-9]*");
@@ -120,7 +120,7 @@ impl Redactor {
         });
         let mut text = text.to_owned();
         for folder in &self.input_folders {
-            // With no spaces left in it, and from the root, it is sure to be found below.
+            // Make the folder absolute and remove its spaces, so that `PATH` is sure to match it.
             let plain = format!("/home/{}", folder.trim_start_matches('/').replace(is_break, "_"));
             let starts = text.match_indices(folder).map(|(start, _)| start);
             let is_own = |start: &usize| text[..*start].chars().last().is_none_or(is_break);
@@ -135,7 +135,7 @@ impl Redactor {
         PATH.replace_all(&text, shorten).into_owned()
     }
 
-    /// The second file of one name is `[2]/name`.
+    /// Reduces a path to its file name. A second file with the same name becomes `[2]/name`.
     fn file_name(&mut self, path: &str) -> String {
         let (folder, name) = path.trim_end_matches('/').rsplit_once('/').unwrap_or(("", path));
         let file = name.split([':', '#']).next().unwrap_or(name).trim_end_matches(['.', ';']);
@@ -153,7 +153,8 @@ fn is_break(character: char) -> bool {
 
 fn is_path(kind: Text, word: &str) -> bool {
     const HOMES: [&str; 5] = ["/home/", "/Users/", "/root/", "~/", "file://"];
-    /// Their files are the same on every machine, and a message may say which one to read or set.
+    /// These paths are the same on every machine, and a message may tell the user to read or set
+    /// one.
     const SYSTEM: [&str; 3] = ["/sys/", "/dev/", "/proc/"];
     let file = word.rsplit('/').next().and_then(|name| name.split([':', '#']).next());
     let ending = Path::new(file.unwrap_or_default().trim_end_matches(['.', ';'])).extension();

@@ -1,14 +1,15 @@
-//! Spans that arrive in any order, held to be gone through by their start.
+//! Stores spans that arrive in any order, and iterates over them by start time.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use wavetap_profile::Span;
 
-/// How many spans that are out of order are gathered to make a run.
+/// Out-of-order spans are buffered until there are this many, and then sorted into runs.
 const UNSORTED: usize = 1024;
 
-/// Spans in sorted runs, at 8 bytes and a value each. A stored file gives one run for each lane.
+/// Spans in sorted runs. Each span takes 8 bytes plus its value. A stored file gives one run for
+/// each lane.
 pub struct Coverage<T> {
     runs: Vec<Run<T>>,
     unsorted: Vec<(Span, T)>,
@@ -20,7 +21,8 @@ impl<T> Default for Coverage<T> {
     }
 }
 
-/// Spans by start. All but the first are kept as the time since the last start, and their length.
+/// Spans sorted by start time. Each span after the first is stored as the delta from the previous
+/// start, and its length.
 struct Run<T> {
     first: (Span, T),
     steps: Vec<(u32, u32, T)>,
@@ -28,7 +30,7 @@ struct Run<T> {
 }
 
 impl<T> Run<T> {
-    /// Gives whether `span` can follow.
+    /// Returns false if `span` is out of order, or if its delta or length needs more than 32 bits.
     #[inline]
     fn try_push(&mut self, span: Span, value: T) -> bool {
         let step = span.start.checked_sub(self.last_start).and_then(|it| u32::try_from(it).ok());
@@ -54,7 +56,7 @@ impl<T: Copy + Ord> Coverage<T> {
         }
     }
 
-    /// Must follow the last span, for [`by_start`] to see them all.
+    /// Call this after adding the last span, or [`by_start`] misses the buffered spans.
     pub fn sort(&mut self) {
         let mut spans = std::mem::take(&mut self.unsorted);
         spans.sort_unstable();
@@ -76,7 +78,7 @@ impl<T: Copy + Ord> Coverage<T> {
         self.runs.iter().map(|run| run.steps.len() + 1).sum()
     }
 
-    /// Those that start from the start of `stretch` to its end, in no order.
+    /// The spans that start within `stretch`, including at its end, in no particular order.
     pub fn starting_in(&self, stretch: Span) -> impl Iterator<Item = (Span, T)> {
         let reaches = move |run: &&Run<T>| run.last_start >= stretch.start;
         self.runs.iter().filter(reaches).flat_map(move |run| {
@@ -100,11 +102,11 @@ impl<T: Copy + Ord> Coverage<T> {
     }
 }
 
-/// The spans of some coverages by their start, each with the index of its coverage and its value.
+/// Merges several coverages by start time. Yields the coverage's index, the span and its value.
 pub struct ByStart<'a, T> {
     cursors: Vec<Cursor<'a, T>>,
     waiting: BinaryHeap<Reverse<(i64, usize)>>,
-    /// One run is followed for as long as no other has an earlier span.
+    /// The index of the run being read. It changes only when another run has an earlier span.
     current: Option<usize>,
 }
 

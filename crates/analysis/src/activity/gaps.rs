@@ -10,39 +10,38 @@ use wavetap_profile::{Catalog, GpuId, NameId, ProcessId, Span, Stretches};
 
 use crate::host::{Source, Threads};
 
-/// A stretch in which a GPU ran neither a kernel nor a transfer.
+/// An interval in which a GPU ran neither a kernel nor a transfer.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct IdleGap {
     /// The GPU's key.
     pub gpu: String,
-    /// When it began, counted from the start of the profile.
+    /// The offset from the start of the profile.
     pub offset_ns: u64,
-    /// How long it lasted.
     pub duration_ns: u64,
-    /// False if a finding says that work is missing, which may have run in it.
+    /// False if a finding says that GPU work is missing, since that work may have run in the gap.
     pub reliable: bool,
-    /// The function in which a thread that uses this GPU spent most of it, if a tenth or more.
+    /// The API function in which a thread that uses this GPU spent the most time, if it covers at
+    /// least a tenth of the gap.
     pub call: Option<HostActivity>,
-    /// The innermost range that covers half of it or more.
+    /// The innermost range that covers at least half of the gap.
     pub range: Option<HostActivity>,
-    /// The user's line in which the thread that ended it was sampled most, if it lasted 1 ms or more.
+    /// For a gap of 1 ms or more, the most sampled source line of the thread whose launch ended it.
     pub source: Option<Source>,
     /// In a long profile, calls and ranges up to this long were not considered.
     pub ignored_below_ns: u64,
 }
 
-/// What a host thread did during a gap.
+/// The API function or range that a host thread was in during a gap.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct HostActivity {
-    /// The function or range.
     pub name: String,
-    /// How much of the gap it covers.
+    /// How much of the gap the function or range covers.
     pub overlap_ns: u64,
 }
 
-/// A call or a range.
+/// An API call or a range.
 #[derive(Clone, Copy)]
 pub struct HostEvent {
     pub span: Span,
@@ -51,13 +50,14 @@ pub struct HostEvent {
     pub name: NameId,
 }
 
-/// The longest host events. The gaps are known only at the end, and the longest of them are
-/// explained by long events, so this spares a second pass over the profile.
+/// The longest host events. The gaps are known only after the scan, and the longest gaps are
+/// explained by long events, so keeping these saves a second pass over the profile.
 #[derive(Default)]
 pub struct LongEvents {
     events: Vec<HostEvent>,
-    /// Events up to this long are let go. All forks share it, and it only rises towards the value
-    /// that [`settle`](Self::settle) gives it, so their timing changes nothing.
+    /// Events up to this duration are dropped. All forks share the threshold, and it only rises
+    /// towards the value that [`settle`](Self::settle) sets, so the result does not depend on
+    /// thread timing.
     threshold: Arc<AtomicU64>,
 }
 
@@ -82,7 +82,7 @@ impl LongEvents {
         }
     }
 
-    /// Must follow the last event.
+    /// Call this after adding the last event.
     pub fn settle(&mut self) {
         if self.threshold() > 0 {
             self.keep_longest();
@@ -119,7 +119,7 @@ impl LongEvents {
     }
 }
 
-/// A gap with unrecorded time in it is not known to be one.
+/// A gap counts as idle only if all of it was recorded.
 pub fn is_known_idle(gap: Span, recorded: &Stretches, paused: &Stretches) -> bool {
     (recorded.is_empty() || recorded.first_overlap(gap) == gap.duration())
         && paused.first_overlap(gap) == 0
@@ -131,7 +131,7 @@ pub struct LongestGaps<'a> {
     recorded: &'a Stretches,
     paused: &'a Stretches,
     busy_until: Option<i64>,
-    /// No gap up to this long is wanted.
+    /// Gaps up to this duration are too short to keep.
     threshold: u64,
     shortest_first: BinaryHeap<(Reverse<u64>, Span)>,
 }
@@ -149,7 +149,7 @@ impl<'a> LongestGaps<'a> {
         }
     }
 
-    /// Work comes by its start.
+    /// Work must be added in order of start time.
     #[inline]
     pub fn add_work(&mut self, work: Span) {
         let gap = Span { start: self.busy_until.unwrap_or(work.start), end: work.start };
@@ -175,13 +175,13 @@ impl<'a> LongestGaps<'a> {
         }
     }
 
-    /// The longest first.
+    /// Returns the gaps, longest first.
     pub fn finish(self) -> Vec<Span> {
         self.shortest_first.into_sorted_vec().into_iter().map(|(_, gap)| gap).collect()
     }
 }
 
-/// What is needed to explain gaps.
+/// The host events that are needed to explain gaps.
 pub struct Host<'a> {
     pub catalog: &'a Catalog,
     pub calls: &'a LongEvents,
@@ -192,7 +192,7 @@ pub struct Host<'a> {
 }
 
 impl Host<'_> {
-    /// `is_user` tells the processes that use the GPU.
+    /// `is_user` says whether a process uses the GPU.
     pub fn explain(
         &self,
         gpu: GpuId,

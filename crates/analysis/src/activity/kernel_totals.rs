@@ -11,12 +11,12 @@ use wavetap_query::Filter;
 
 use super::{Tally, merge_maps};
 
-/// What an analysis gathers of each kernel beside its totals.
+/// Extra data that an analysis collects for each kernel, in addition to its totals.
 pub trait Detail: Default + Send + Sync {
-    /// The further columns of the dispatches that it reads.
+    /// The extra dispatch columns that `add` reads.
     const COLUMNS: &[&str];
     fn add(&mut self, row: &Dispatch);
-    /// Takes executions of which a file gives only the sum.
+    /// Adds executions for which a file gives only a total.
     fn add_sum(&mut self, _: &Total) {}
     fn merge(&mut self, later: Self);
 }
@@ -27,7 +27,7 @@ impl Detail for () {
     fn merge(&mut self, (): Self) {}
 }
 
-/// The fold that adds kernels up.
+/// A fold that totals the dispatches of each kernel.
 #[derive(Default)]
 pub struct KernelTotals<D = ()>(
     pub FxHashMap<(GpuId, ProcessId), FxHashMap<NameId, KernelTotal<D>>>,
@@ -56,7 +56,7 @@ impl<D: Detail> KernelTotals<D> {
         self.0.entry((gpu, process)).or_default()
     }
 
-    /// `rows` are of one GPU and process.
+    /// All `rows` must belong to one GPU and process.
     pub fn add(&mut self, rows: &[Dispatch]) {
         let kernels = self.of(rows[0].lane.gpu, rows[0].lane.process);
         for row in rows {
@@ -78,7 +78,7 @@ impl<D: Detail> KernelTotals<D> {
         gpus
     }
 
-    /// Adds the kernels of which imported files give only sums.
+    /// Adds the kernels for which imported files give only totals.
     pub fn add_sums(&mut self, catalog: &Catalog, filter: &Filter) {
         for total in filter.totals(catalog) {
             if let (TotalOf::Kernel, Some(gpu)) = (total.of, total.gpu) {

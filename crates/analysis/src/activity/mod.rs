@@ -1,4 +1,4 @@
-//! What the GPUs did and when, in the sums that several analyses share.
+//! Totals and intervals of GPU activity, which several analyses share.
 
 mod coverage;
 mod gaps;

@@ -1,4 +1,4 @@
-//! What the pieces of GPU work from one place in a program have in common.
+//! Work sites: what the kernels or transfers launched from one place in a program have in common.
 
 use std::hash::{Hash, Hasher};
 
@@ -6,19 +6,20 @@ use wavetap_profile::{Caller, Dispatch, NameId, Transfer, TransferKind};
 
 use super::Kind;
 
-/// A copy's size keeps this many of its highest bits, so that sizes which follow the input make few sites.
+/// A copy's size is rounded down to this many significant bits, so that input-dependent sizes
+/// create few sites.
 const SIZE_BITS: u32 = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct WorkSite {
     pub kind: Kind,
     pub task: Task,
-    /// Where the stream is unknown, the queue.
+    /// The stream, or the queue if the stream is unknown.
     pub stream: Option<u32>,
-    /// Without its step.
+    /// The caller, with `step` cleared.
     pub caller: Caller,
     pub is_in_graph: bool,
-    /// Of a work-item of a kernel, and 0 where they are not known.
+    /// Scratch bytes and vector registers per work-item, or 0 if unknown.
     pub scratch_bytes: u32,
     pub vgprs: u32,
 }

@@ -3,33 +3,30 @@
 use serde::{Deserialize, Serialize};
 use wavetap_profile::{Span, Total};
 
-/// The durations of those events of a group that have times.
+/// Duration statistics for the events of a group that have timestamps.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Durations {
-    /// Their sum.
     pub total_ns: Option<u64>,
-    /// Their mean, rounded down.
+    /// Rounded down.
     pub mean_ns: Option<u64>,
-    /// The shortest.
     pub min_ns: Option<u64>,
-    /// The longest.
     pub max_ns: Option<u64>,
-    /// How many events have no times, and so are in the group's count and in none of these.
+    /// The number of events without timestamps. They are in the group's count but in no duration.
     pub untimed: u64,
 }
 
-/// A count of events, and the durations of those that have times.
+/// A count of events, and the durations of the events that have timestamps.
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
     pub count: u64,
     timed: u64,
-    /// Those that lie within another, and whose time is thus counted already.
+    /// The number of events nested in another event, whose duration already includes them.
     pub nested: u64,
     pub total: u64,
     shortest: u64,
     longest: u64,
-    /// Whether it has sums that came without their shortest and longest.
+    /// Whether a total without a minimum or maximum was merged in.
     lacks_extremes: bool,
 }
 
@@ -84,7 +81,7 @@ impl Tally {
         sum
     }
 
-    /// Nothing takes no time, but events without times take an unknown one.
+    /// `Some(0)` if there are no events, and `None` if there are events but none has timestamps.
     pub fn total(self) -> Option<u64> {
         (self.count == 0 || self.timed > 0).then_some(self.total)
     }

@@ -11,7 +11,6 @@ use super::coverage::{Coverage, by_start};
 use super::{LongestGaps, WorkSite, merge_maps};
 use crate::host::{Attribution, IdleTime, Threads};
 
-/// The kinds of GPU work.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
     Compute,
@@ -25,7 +24,8 @@ impl Kind {
     }
 }
 
-/// The low bits of a correlation id, which are enough to tell the calls of one moment apart.
+/// The low 32 bits of a correlation id, which are enough to tell apart calls that are close in
+/// time.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Correlation(u32);
 
@@ -37,7 +37,7 @@ impl Correlation {
         id.map_or(Self::NONE, |id| Self((id as u32).wrapping_add(1)))
     }
 
-    /// Ids rise with the calls.
+    /// Later calls have higher ids. The comparison allows for wraparound.
     #[inline]
     pub fn is_after(self, other: Self) -> bool {
         other == Self::NONE || self != Self::NONE && self.0.wrapping_sub(other.0).cast_signed() > 0
@@ -47,24 +47,24 @@ impl Correlation {
 #[derive(Default)]
 pub struct Shares(FxHashMap<(GpuId, ProcessId), Share>);
 
-/// What one process did on one GPU. The times are known once it is part of a [`GpuActivity`].
+/// The work of one process on one GPU. [`Shares::settle`] fills in the busy times.
 #[derive(Default)]
 pub struct Share {
     /// From the start of its first work to the end of its last.
     pub span: Option<Span>,
-    /// When its process was not recorded.
+    /// The intervals in which recording of the process was paused.
     pub pauses: Stretches,
-    /// By [`Kind`].
+    /// Indexed by [`Kind`].
     pub by_kind: [Busy; 3],
     pub kernels: Busy,
     pub all: Busy,
-    /// Each with the sum of its durations.
+    /// Each site, with the total duration of its work.
     pub sites: IndexMap<WorkSite, u64, FxBuildHasher>,
-    /// By [`Kind`], each piece with the index of its site.
+    /// The spans of the work, indexed by [`Kind`]. Each span has its correlation id and site index.
     pub covered: [Coverage<(Correlation, u32)>; 3],
 }
 
-/// The time in which at least one of some spans lasted. They come by their start.
+/// The length of the union of some spans, which must be added in order of start time.
 #[derive(Clone, Copy)]
 pub struct Busy {
     pub ns: u64,
@@ -91,11 +91,11 @@ impl Busy {
 pub struct GpuActivity {
     pub shares: Vec<(ProcessId, Share)>,
     pub kernels: Busy,
-    /// When any of its processes was not recorded.
+    /// The intervals in which recording was paused in any process that uses the GPU.
     pub pauses: Stretches,
-    /// Its longest idle gaps.
+    /// The longest idle gaps.
     pub gaps: Vec<Span>,
-    /// All its idle time, by cause.
+    /// All idle time, by cause.
     pub idle: IdleTime,
 }
 
@@ -116,8 +116,8 @@ impl Shares {
         });
     }
 
-    /// Works out all times, with up to `most_gaps` idle gaps for each GPU. With `threads`, idle
-    /// time is traced to its causes.
+    /// Computes the busy times, and up to `most_gaps` idle gaps for each GPU. If `threads` is
+    /// given, idle time is also attributed to its causes.
     pub fn settle(
         self,
         catalog: &Catalog,
@@ -150,7 +150,7 @@ impl Share {
         }
     }
 
-    /// Gives the index of the site.
+    /// Adds `duration` to the site's total, and returns the site's index.
     #[inline]
     fn count(&mut self, site: WorkSite, duration: u64) -> u32 {
         let entry = self.sites.entry(site);
@@ -159,24 +159,24 @@ impl Share {
         index as u32
     }
 
-    /// The stretches in which it had any work, disjoint and in order.
+    /// The intervals in which any work ran, disjoint and sorted.
     pub fn busy(&self) -> impl Iterator<Item = Span> {
         joined(self.work().map(|(span, _)| span))
     }
 
-    /// The same for one kind of work.
+    /// The intervals in which work of one kind ran.
     pub fn busy_with(&self, kind: Kind) -> impl Iterator<Item = Span> {
         joined(by_start([&self.covered[kind as usize]]).map(|(_, span, _)| span))
     }
 
-    /// All its work, by start.
+    /// All work, sorted by start time.
     pub fn work(&self) -> impl Iterator<Item = (Span, Correlation)> {
         by_start(&self.covered).map(|(_, span, (correlation, _))| (span, correlation))
     }
 }
 
 impl GpuActivity {
-    /// One pass over all its work, in the order of time.
+    /// Computes the busy times, gaps and idle time in one chronological pass over the work.
     fn sweep(&mut self, recorded: &Stretches, most_gaps: usize, threads: Option<&Threads>) {
         self.shares.sort_unstable_by_key(|(process, _)| *process);
         self.shares.iter_mut().flat_map(|it| &mut it.1.covered).for_each(Coverage::sort);
@@ -207,12 +207,12 @@ impl GpuActivity {
         }
     }
 
-    /// From the start of its first work to the end of its last.
+    /// From the start of the GPU's first work to the end of its last.
     pub fn span(&self) -> Option<Span> {
         self.shares.iter().filter_map(|(_, share)| share.span).reduce(Span::hull)
     }
 
-    /// How long in `span` a process of it was paused, and none of the recorded work ran.
+    /// The time within `span` in which a process on this GPU was paused and no recorded work ran.
     pub fn paused_ns(&self, span: Span) -> u64 {
         let all = by_start(self.shares.iter().flat_map(|(_, share)| &share.covered));
         self.pauses.unknown_in(span, joined(all.map(|(_, span, _)| span)))

@@ -1,5 +1,5 @@
-//! Whether the new runs did all their work. One that did less has less kernel time too, which must
-//! not pass for an improvement.
+//! Checks whether the new runs did all their work. A run that did less work also has less kernel
+//! time, which must not be mistaken for an improvement.
 
 use wavetap_profile::units::{counted, duration};
 use wavetap_profile::{Catalog, Finding, Severity, missing_ranks};
@@ -7,10 +7,10 @@ use wavetap_profile::{Catalog, Finding, Severity, missing_ranks};
 use super::run::Run;
 use super::{Figures, KernelChange};
 
-/// Work is missing once kernels with this share of the old time have not run.
+/// Work counts as missing once kernels with this share of the old kernel time have not run.
 const LARGEST_LOSS: f64 = 0.10;
-/// Kernels that the new runs add have replaced those that they lack, unless that would make them
-/// more than this many times as fast.
+/// Added kernels are assumed to replace the missing kernels, unless that implies a speedup above
+/// this factor.
 const LARGEST_SPEEDUP: f64 = 10.0;
 
 /// A reason not to trust the figures of the new side.
@@ -19,16 +19,15 @@ const LARGEST_SPEEDUP: f64 = 10.0;
 pub struct Flaw {
     /// The code of the finding that reports it.
     pub code: String,
-    /// What happened.
     pub message: String,
-    /// Whether it is no flaw of the new side if the old has it too. A program may always lack a
-    /// rank, or always be ended by a signal.
+    /// Whether the flaw is excused if the old side has it too. A program may always lack a rank, or
+    /// always be ended by a signal.
     #[serde(skip)]
     may_be_usual: bool,
 }
 
 impl Flaw {
-    /// Those of one run.
+    /// The flaws of one run.
     pub(super) fn all(catalog: &Catalog) -> Vec<Self> {
         const LOSSES: [&str; 5] =
             ["unfinished", "times_missing", "rank_missing", "nothing_recorded", "processes_left"];
@@ -51,7 +50,7 @@ impl Flaw {
         catalog.findings.iter().chain(&missing).filter_map(of_finding).chain(endings).collect()
     }
 
-    /// Whether the comparison itself found it, so that neither profile has a finding for it.
+    /// Whether the comparison itself found the flaw, so that neither profile has a finding for it.
     pub(super) fn is_of_comparison(&self) -> bool {
         [PROGRAM_FAILED, WORK_MISSING].contains(&&*self.code)
     }
@@ -64,7 +63,7 @@ impl Flaw {
 const PROGRAM_FAILED: &str = "program_failed";
 const WORK_MISSING: &str = "work_missing";
 
-/// Those of the new side, one for each code.
+/// The flaws of the new side, at most one for each code.
 pub fn flaws(old: &[Run], new: &[Run], kernels: &[KernelChange]) -> Vec<Flaw> {
     let is_usual = |flaw: &Flaw| {
         flaw.may_be_usual && old.iter().all(|run| run.flaws.iter().any(|it| it.is_like(flaw)))
@@ -82,7 +81,7 @@ pub fn flaws(old: &[Run], new: &[Run], kernels: &[KernelChange]) -> Vec<Flaw> {
 fn missing_work(kernels: &[KernelChange]) -> Option<Flaw> {
     let time = |side: Option<Figures>| side.and_then(|it| it.total_ns).unwrap_or(0) as f64;
     let timed = |side: Option<Figures>| side.map_or(0, |it| it.timed);
-    // The time of the dispatches that `side` has more of than `other`.
+    // The time of the dispatches that `side` has in excess of `other`.
     let surplus = |side, other| {
         time(side) * timed(side).saturating_sub(timed(other)) as f64 / timed(side).max(1) as f64
     };
@@ -96,8 +95,8 @@ fn missing_work(kernels: &[KernelChange]) -> Option<Flaw> {
 
     let worst = kernels.iter().max_by(|a, b| loss(a).total_cmp(&loss(b)))?;
     let message = format!(
-        "Work that took {} before, {:.0}% of the kernel time, is missing, and nothing has taken its \
-         place. The largest part is {}, with {} instead of {}.",
+        "Work that took {} before ({:.0}% of the kernel time) is missing, and no new kernels \
+         replace it. The largest loss is {}, with {} instead of {}.",
         duration(lost as u64),
         100.0 * lost / whole,
         worst.name.chars().take(80).collect::<String>(),

@@ -1,4 +1,4 @@
-//! Changes in what the counters say of each kernel.
+//! Changes in the counter metrics of each kernel.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,7 @@ use super::names::Pair;
 use super::run::Run;
 use crate::metrics::{GpuMetrics, KernelMetrics, Metric};
 
-/// Smaller changes are not listed, even where no dispatch differs from another.
+/// Smaller relative changes are not listed, even if the metric does not vary between dispatches.
 const SMALLEST_CHANGE: f64 = 0.05;
 
 /// A metric over all dispatches of a kernel, on all GPUs and in all runs.
@@ -22,11 +22,11 @@ struct Values<'a> {
     most: f64,
 }
 
-/// The counted kernels of one side.
+/// The kernels of one side that have counters.
 struct Side<'a> {
     /// Each kernel on each GPU of each run, with the index of that GPU in `metrics`.
     kernels: FxHashMap<&'a str, Vec<(usize, &'a KernelMetrics)>>,
-    /// The metrics of each GPU, each with its index among the ids of both sides.
+    /// The metrics of each GPU, each with its index in the sorted metric ids of both sides.
     metrics: Vec<Vec<(usize, &'a Metric)>>,
     id_count: usize,
 }
@@ -48,7 +48,7 @@ impl<'a> Side<'a> {
         Self { kernels, metrics, id_count: ids.len() }
     }
 
-    /// For each id.
+    /// The kernel's values, indexed like the sorted metric ids.
     fn values(&self, kernel: &str) -> Option<Vec<Option<Values<'a>>>> {
         let (kernels, mut all) = (self.kernels.get(kernel)?, vec![None; self.id_count]);
         for (gpu, kernel) in kernels {
@@ -67,8 +67,8 @@ impl<'a> Side<'a> {
     }
 }
 
-/// The metrics whose ranges over the dispatches lie apart. The speed of light comes first, and then
-/// the largest change.
+/// The metrics whose old and new ranges, over all dispatches, do not overlap. Speed-of-light
+/// metrics come first, and then the largest changes.
 pub fn changes(pairs: &[Pair<'_>], old: &[Run], new: &[Run]) -> Vec<MetricChange> {
     let metrics = gpus(old).chain(gpus(new)).flat_map(|gpu| &gpu.metrics);
     let ids = Vec::from_iter(BTreeSet::from_iter(metrics.map(|metric| &*metric.reading.id)));
@@ -79,7 +79,8 @@ pub fn changes(pairs: &[Pair<'_>], old: &[Run], new: &[Run]) -> Vec<MetricChange
         for (before, after) in old.into_iter().zip(new).filter_map(|(old, new)| old.zip(new)) {
             let [old, new] = [before, after].map(|it| it.sum / it.dispatches);
             let Metric { reading, panel, name, unit, .. } = after.metric;
-            // A percentage changes by its points, or those near 0 would lead the list.
+            // A percentage is compared in percentage points. Otherwise values near 0 would lead the
+            // list.
             let whole = if unit == "%" { 100.0 } else { 0.0 };
             let size = (new - old).abs() / old.abs().max(new.abs()).max(whole);
             let lie_apart = before.most < after.least || after.most < before.least;

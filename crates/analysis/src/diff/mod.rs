@@ -28,35 +28,33 @@ use crate::host::Source;
 /// Two profiles, compared.
 #[derive(Debug, Serialize)]
 pub struct Diff {
-    /// A step, if both sides have the same unit.
+    /// The change in step time, if both sides have comparable steps.
     pub step: Option<StepChange>,
     /// All kernels together.
     pub total: Total,
-    /// Those that changed come first, by the time that they gained or lost. Among them, those
-    /// that communicate are last: they slow down whenever a rank does.
+    /// Changed kernels come first, sorted by the time gained or lost. Among them, communication
+    /// kernels are last, because they slow down whenever any rank does.
     pub kernels: Vec<KernelChange>,
-    /// The metrics that changed: the speed of light, and then by the size of the change.
+    /// The metrics that changed. Speed-of-light metrics come first, and then the largest changes.
     pub metrics: Vec<MetricChange>,
-    /// Why the new side may not have done, or may not show, all its work.
+    /// Reasons why the new side may not have done, or may not have recorded, all its work.
     pub flaws: Vec<Flaw>,
-    /// Those of both profiles, and what weakens the comparison.
+    /// The findings of both profiles, and those about the comparison itself.
     pub findings: Vec<FindingSummary>,
 }
 
-/// A mean step of both sides.
+/// The mean step of each side, compared.
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct StepChange {
-    /// Whether the program has steps. If not, the figures are of all its work, and fail no check.
+    /// Whether the program has steps. If not, the figures cover all its work and cannot fail
+    /// `--fail-above`.
     pub repeats: bool,
-    /// Before.
     pub old: StepFigures,
-    /// After.
     pub new: StepFigures,
-    /// How its time changed.
     #[serde(flatten)]
     pub change: Change,
-    /// What moved on the critical path, the most first.
+    /// The causes whose time on the critical path changed, largest change first.
     pub causes: Vec<CauseChange>,
 }
 
@@ -64,13 +62,12 @@ pub struct StepChange {
 #[derive(Clone, Copy, Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct StepFigures {
-    /// How many it is the mean of.
+    /// The number of steps that were averaged.
     pub steps: u64,
-    /// Its time.
     pub step_ns: u64,
     /// The time in which the GPU was idle.
     pub idle_ns: u64,
-    /// The time of its copies and fills.
+    /// The time spent in copies and fills.
     pub transfer_ns: u64,
 }
 
@@ -78,15 +75,13 @@ pub struct StepFigures {
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct CauseChange {
-    /// The part of the path that it belongs to.
+    /// The part of the critical path that the cause belongs to.
     pub kind: PartKind,
     /// The kernel, the function, or a phrase.
     pub name: String,
-    /// The user's line.
+    /// The line in the user's code.
     pub source: Option<Source>,
-    /// Before.
     pub old_ns: u64,
-    /// After.
     pub new_ns: u64,
 }
 
@@ -96,47 +91,43 @@ pub struct CauseChange {
 pub struct Total {
     /// How many runs each side has.
     pub runs: [usize; 2],
-    /// Before.
     pub old_ns: u64,
-    /// After.
     pub new_ns: u64,
-    /// How it changed.
     #[serde(flatten)]
     pub change: Change,
 }
 
-/// A change in time, against the spread that is to be expected.
+/// A change in time, and the spread that chance can explain.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Change {
-    /// The new time over the old, less 1.
+    /// The relative change: new / old - 1.
     pub change: Option<f64>,
-    /// The largest such change that is taken for chance.
+    /// The largest relative change that counts as noise.
     pub spread: Option<f64>,
-    /// In a word.
     pub verdict: Verdict,
 }
 
-/// What became of a kernel.
+/// How a kernel changed between the profiles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     /// Each dispatch takes longer, on all GPUs or on one.
     Slower,
-    /// Each takes less.
+    /// Each dispatch takes less time.
     Faster,
-    /// Each takes as long, but there are more.
+    /// Dispatches take as long as before, but there are more of them.
     MoreOften,
-    /// Or fewer.
+    /// Dispatches take as long as before, but there are fewer of them.
     LessOften,
-    /// Only the new profile has it.
+    /// Only the new profile has the kernel.
     Added,
-    /// Only the old one.
+    /// Only the old profile has the kernel.
     Removed,
     /// Any change is within the spread.
     Same,
-    /// One side has no times for it.
+    /// One side has no timestamps for the kernel.
     NotTimed,
 }
 
@@ -144,36 +135,31 @@ pub enum Verdict {
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct KernelChange {
-    /// Its name in the new profile, or else in the old.
+    /// The name in the new profile or, for a removed kernel, in the old one.
     pub name: String,
-    /// Its name in the old one, if that is spelt otherwise.
+    /// The name in the old profile, if it is spelt differently there.
     pub old_name: Option<String>,
-    /// Whether it communicates.
+    /// Whether this is a communication kernel.
     pub communicates: bool,
-    /// Before.
     pub old: Option<Figures>,
-    /// After.
     pub new: Option<Figures>,
-    /// The difference in its total time.
+    /// The new total time minus the old.
     pub delta_ns: Option<i64>,
-    /// How its mean duration changed.
+    /// The change in mean duration.
     #[serde(flatten)]
     pub change: Change,
-    /// The rank or GPU where it changed far more than on the others.
+    /// The rank or GPU on which the kernel changed far more than on the others.
     pub outlier: Option<Outlier>,
 }
 
-/// A kernel in a mean run.
+/// A kernel's figures, averaged over the runs of one side.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "KernelFigures"))]
 pub struct Figures {
-    /// How often it ran.
     pub dispatches: u64,
-    /// How many of those have times.
+    /// The number of dispatches that have timestamps.
     pub timed: u64,
-    /// The sum of the durations.
     pub total_ns: Option<u64>,
-    /// Their mean.
     pub mean_ns: Option<u64>,
 }
 
@@ -181,11 +167,10 @@ pub struct Figures {
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Outlier {
-    /// The rank.
     pub rank: Option<u32>,
-    /// The key of its GPU in the new profile.
+    /// The GPU's key in the new profile.
     pub gpu: String,
-    /// How its mean duration changed there.
+    /// The change in the kernel's mean duration on this rank or GPU.
     #[serde(flatten)]
     pub change: Change,
 }
@@ -194,55 +179,48 @@ pub struct Outlier {
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct MetricChange {
-    /// The kernel.
     pub kernel: String,
-    /// The metric's id.
     pub id: Arc<str>,
-    /// The id of its panel.
+    /// The id of the metric's panel.
     pub panel: &'static str,
-    /// What it is.
     pub name: String,
-    /// The unit of its values.
     pub unit: String,
-    /// The mean before.
+    /// The mean in the old profile.
     pub old: f64,
-    /// The mean after.
+    /// The mean in the new profile.
     pub new: f64,
-    /// The new over the old, less 1.
+    /// The relative change: new / old - 1.
     pub change: Option<f64>,
 }
 
 /// What may have got slower.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Slowed<'a> {
-    /// A step.
     Step,
     /// All kernels together.
     Kernels,
-    /// The kernel of this name.
     Kernel(&'a str),
 }
 
-/// What `--fail-above` finds.
+/// The result of `--fail-above`.
 pub struct Gate<'a> {
     /// The largest slowdown that passes.
     pub limit: f64,
     /// The flaws of the new side that were not allowed.
     pub flaws: Vec<&'a Flaw>,
-    /// What is slower by more than the limit and than its spread, with by how much.
+    /// Slowdowns that exceed both the limit and their spread, each with its relative change.
     pub slower: Vec<(Slowed<'a>, f64)>,
-    /// What is slower by more than the limit, but within a spread that is wider still.
+    /// Slowdowns that exceed the limit but are within their spread.
     pub perhaps_slower: Vec<(Slowed<'a>, f64)>,
 }
 
 impl Gate<'_> {
-    /// Whether the new side passes.
     pub fn passes(&self) -> bool {
         self.flaws.is_empty() && self.slower.is_empty()
     }
 }
 
-/// A kernel with less than this share of all kernel time fails no check by itself.
+/// A kernel with less than this share of all kernel time cannot fail the gate by itself.
 const SMALLEST_SHARE: f64 = 0.01;
 
 impl Diff {
@@ -256,7 +234,7 @@ impl Diff {
         Ok(Self::new(&runs(old)?, &runs(new)?))
     }
 
-    /// Compares the runs of two sides. Each has at least one.
+    /// Compares the runs of two sides. Each side needs at least one run.
     pub fn new(old: &[Run], new: &[Run]) -> Self {
         let pairs = pair_names(&run::names(old), &run::names(new));
         let mut sides = [old, new].map(|runs| runs.iter().map(|run| run.kernels.clone()).collect());
@@ -313,7 +291,8 @@ impl Diff {
         self.kernels.iter().any(|kernel| kernel.change.change.is_some())
     }
 
-    /// Judges the new side, unless no kernel has times on both. `allowed` are codes of flaws.
+    /// Checks the new side against `limit`, ignoring flaws whose codes are in `allowed`. Returns
+    /// `None` if no kernel has times on both sides.
     pub fn gate(&self, limit: f64, allowed: &[String]) -> Option<Gate<'_>> {
         self.compares_times().then(|| Gate {
             limit,

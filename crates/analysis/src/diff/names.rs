@@ -1,4 +1,4 @@
-//! Which kernel of one profile is which of the other. Tools spell one kernel in several ways.
+//! Matches kernels between two profiles. Different tools spell the same kernel differently.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,8 +7,8 @@ use wavetap_profile::{in_gnu_spelling, readable_kernel_name};
 /// A kernel's name in the old profile and in the new.
 pub type Pair<'a> = [Option<&'a str>; 2];
 
-/// Every name of both sides, once. Names are compared ever more loosely, and are paired only
-/// where no other name of either side reads the same.
+/// Returns every name of both sides once. Names are compared in ever looser forms, and two are
+/// paired only if no other name on either side has the same form.
 pub fn pair<'a>(old: &BTreeSet<&'a str>, new: &BTreeSet<&'a str>) -> Vec<Pair<'a>> {
     let mut pairs: Vec<_> = old.intersection(new).map(|name| [Some(*name); 2]).collect();
     let mut left = [old - new, new - old];
@@ -19,7 +19,8 @@ pub fn pair<'a>(old: &BTreeSet<&'a str>, new: &BTreeSet<&'a str>) -> Vec<Pair<'a
             names.iter().for_each(|name| alike.entry(form(name)).or_default()[side].push(name));
         }
         for (common, [old, new]) in alike {
-            // Two overloads or instances are not one kernel, so one name must have lost nothing.
+            // Two overloads or template instances are different kernels, so one of the names must
+            // already be in this form.
             if let ([old], [new]) = (&old[..], &new[..])
                 && [old, new].iter().any(|name| **name == common || tidied(name) == common)
             {
@@ -34,11 +35,12 @@ pub fn pair<'a>(old: &BTreeSet<&'a str>, new: &BTreeSet<&'a str>) -> Vec<Pair<'a
     pairs
 }
 
-/// Without what tools differ in. A profile may have been stored in any spelling, or mangled.
+/// Normalises the details that tools spell differently. A stored name may be in any tool's
+/// spelling, or still mangled.
 fn tidied(name: &str) -> String {
     let name = in_gnu_spelling(&readable_kernel_name(name)).replace("(anonymous namespace)::", "");
     let (head, parameters) = name.split_at(parameters_start(&name));
-    // The arguments of a template settle its parameters, which Nsight writes as `T1` and `T2`.
+    // Template arguments determine the parameter types, which Nsight writes as `T1` and `T2`.
     let parameters = if head.ends_with('>') { "" } else { parameters };
     // Some demanglers put a lambda's qualifiers among its parameters.
     let head = without_return_type(head).replace(" const", "").replace('&', "");
@@ -62,14 +64,15 @@ fn without_parameters(name: &str) -> String {
     name[..parameters_start(&name)].to_owned()
 }
 
-/// As rocprof's `--basenames` and Nsight's short names have it.
+/// The name without namespace, template arguments or parameters, like rocprof's `--basenames` and
+/// Nsight's short names.
 fn bare(name: &str) -> String {
     let name = without_parameters(name);
     let stem = name.split('<').next().unwrap_or_default();
     stem.rsplit("::").next().unwrap_or_default().to_owned()
 }
 
-/// Where the parentheses at its end open, or its length.
+/// The offset of the trailing parameter list, or the name's length if there is none.
 fn parameters_start(name: &str) -> usize {
     let mut depth = 0;
     let mut opens = |(_, byte): &(usize, u8)| {

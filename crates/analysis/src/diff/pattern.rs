@@ -1,7 +1,8 @@
-//! Tells the differences between dispatches that every run repeats from their spread.
+//! Separates the variation between dispatches that every run repeats from random noise.
 //!
-//! A kernel's time often follows its arguments, which no profile has. But the n-th launch of one run
-//! is then like the n-th of another, and only what departs from that is chance.
+//! A kernel's duration often depends on its arguments, which no profile records. But the n-th
+//! launch of one run then resembles the n-th launch of another, and only deviations from that
+//! pattern are noise.
 
 use std::collections::BTreeMap;
 
@@ -10,10 +11,11 @@ use super::run::{Kernel, Kernels, OnGpu, RankGpu, TimedLaunch};
 
 /// With fewer degrees of freedom than this, runs may look alike by chance.
 const LEAST_FREEDOM: usize = 7;
-/// So may runs whose pattern leaves more than this share of their scatter.
+/// Runs may also look alike by chance if the pattern leaves more than this share of their variance
+/// unexplained.
 const MOST_LEFT: f64 = 0.25;
 
-/// Takes the pattern that the other side repeats out of the scatter of each side.
+/// Removes from each side's variance the pattern that the other side repeats.
 pub fn discount(pairs: &[Pair<'_>], [old_runs, new_runs]: &mut [Vec<Kernels>; 2]) {
     for pair in pairs {
         let [Some(old), Some(new)] = *pair else { continue };
@@ -46,9 +48,9 @@ fn discount_side(runs: &mut [&mut Kernel], others: &[&mut Kernel]) {
 
 /// The sum of the squared deviations of `own` that the launches of `other` do not repeat.
 ///
-/// Only launches that are longer than their counterparts count. By chance there are as many of
-/// those as of shorter ones, so they give one run's half of the differences. A launch that stalls
-/// in `other` thus adds nothing, and nor does a run that is slower throughout.
+/// Only launches that are longer than their counterparts count. Noise makes as many launches longer
+/// as shorter, so the longer ones give this run's half of the differences. A launch that stalls in
+/// `other` therefore adds nothing, and neither does a run that is uniformly slower.
 fn unexplained(own: &OnGpu, other: &OnGpu) -> Option<f64> {
     let is_whole = |run: &OnGpu| run.launches.len() as u64 == run.durations.timed;
     (is_whole(own) && is_whole(other) && own.durations.freedom > 0).then_some(())?;
@@ -67,6 +69,6 @@ fn unexplained(own: &OnGpu, other: &OnGpu) -> Option<f64> {
     }
     let without_counterpart = own.launches.len().abs_diff(other.launches.len()) as f64;
     let variance = own.durations.squares / own.durations.freedom as f64;
-    // A few long launches must not pass for steadier than the others are.
+    // Assume that the few long launches have at least the relative noise of the others.
     Some(f64::max(absolute, relative * weight) + without_counterpart * variance)
 }

@@ -1,4 +1,4 @@
-//! What is kept of one run for a comparison.
+//! The data that a comparison needs from one run.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -23,7 +23,7 @@ pub struct Run {
     pub(super) metrics: Vec<GpuMetrics>,
     pub(super) findings: Vec<FindingSummary>,
     pub(super) flaws: Vec<Flaw>,
-    /// The kinds of GPU that ran kernels.
+    /// The architectures of the GPUs that ran kernels.
     hardware: BTreeSet<String>,
 }
 
@@ -32,18 +32,18 @@ pub(super) type Kernels = BTreeMap<Arc<str>, Kernel>;
 #[derive(Clone, Default)]
 pub(super) struct Kernel {
     pub communicates: bool,
-    /// Sorted by place.
+    /// Sorted by rank and GPU.
     pub places: Vec<OnGpu>,
 }
 
-/// The dispatches of a kernel in one place.
+/// The dispatches of a kernel on one GPU of one rank.
 #[derive(Clone, Default)]
 pub(super) struct OnGpu {
     pub place: RankGpu,
     /// The GPU's key.
     pub gpu: Arc<str>,
     pub durations: Durations,
-    /// In order. Past [`MOST_LAUNCHES`] in a run, some are missing.
+    /// Sorted by start time. Incomplete if the run has more than [`MOST_LAUNCHES`] launches.
     pub launches: Vec<TimedLaunch>,
 }
 
@@ -53,7 +53,7 @@ pub(super) struct TimedLaunch {
     pub duration: u64,
 }
 
-/// What stays the same from run to run: a rank, and which of its GPUs.
+/// A rank, and the index of a GPU within that rank. Both are stable from run to run.
 pub(super) type RankGpu = (Option<u32>, usize);
 
 /// The durations of some dispatches.
@@ -62,9 +62,10 @@ pub(super) struct Durations {
     pub count: u64,
     pub timed: u64,
     pub total: f64,
-    /// The sum of the squared deviations, each from the mean of the dispatches launched alike.
+    /// The sum of the squared deviations, each from the mean of the dispatches with the same grid
+    /// size, rank and GPU.
     pub squares: f64,
-    /// The degrees of freedom of that sum.
+    /// The degrees of freedom of `squares`.
     pub freedom: u64,
 }
 
@@ -79,7 +80,7 @@ impl Durations {
         self.freedom = self.timed - 1;
     }
 
-    /// The same for many at once (Chan's update).
+    /// Chan's parallel form of Welford's update.
     fn merge(&mut self, later: Self) {
         let apart = self.mean().zip(later.mean()).map_or(0.0, |(own, other)| other - own);
         let weight = self.timed as f64 * later.timed as f64;
@@ -92,7 +93,7 @@ impl Durations {
         (self.timed > 0).then(|| self.total / self.timed as f64)
     }
 
-    /// Both together. That their means differ is no spread.
+    /// Pools two groups. The difference between their means does not count as variance.
     pub fn beside(self, other: Self) -> Self {
         Self {
             count: self.count.saturating_add(other.count),
@@ -105,7 +106,7 @@ impl Durations {
 }
 
 impl Kernel {
-    /// Places must come in order.
+    /// Must be called in ascending order of `place`.
     fn add(&mut self, place: RankGpu, gpu: &Arc<str>, total: KernelTotal<Launches>) {
         let launches = total.detail;
         self.communicates |= total.communicates;
@@ -137,15 +138,16 @@ pub struct RunFold {
 
 #[derive(Default)]
 struct Launches {
-    /// By the work-items of the grid.
+    /// Grouped by the number of work-items in the grid.
     by_size: Vec<(u64, Durations)>,
     each: Vec<TimedLaunch>,
 }
 
-/// They take 16 bytes each.
+/// The most launches that are kept for a run, at 16 bytes each.
 const MOST_LAUNCHES: usize = 2_000_000;
 
-/// A grid that follows the input differs at every launch. Later sizes are taken as one.
+/// How many grid sizes are kept apart, since an input-dependent grid may differ at every launch.
+/// All further sizes share one group.
 const SIZES_APART: usize = 32;
 
 impl Launches {
@@ -226,7 +228,7 @@ impl Fold for RunFold {
 }
 
 impl RunFold {
-    /// The run, of which `filter` has let some through.
+    /// Builds the run from the events that `filter` kept.
     pub fn finish(mut self, catalog: &Catalog, filter: &Filter) -> Run {
         let explanation = self.summary.finish(catalog, filter, 0).explanation;
         self.kernels.add_sums(catalog, filter);

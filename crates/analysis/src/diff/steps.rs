@@ -1,4 +1,4 @@
-//! How a step changed, and which cause moved.
+//! How the step time changed, and which causes are responsible.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -9,11 +9,11 @@ use super::times::{Estimate, change};
 use super::{CauseChange, StepChange, StepFigures, Verdict};
 use crate::explain::{CriticalPath, PartKind, Step};
 
-/// The host's time moves by this much between runs of one program, which no single run shows.
+/// Host time varies by this fraction between runs of one program, which a single run cannot show.
 const HOST_SPREAD: f64 = 0.15;
-/// A cause is listed if it moved by this much of a step.
+/// A cause is listed if its time changed by this fraction of a step.
 const LEAST_MOVE: f64 = 0.02;
-/// Steps that hold this many times as many launches of a kernel are different units.
+/// If one side's step has this many times the launches of a kernel, the steps are different units.
 const OTHER_UNIT: f64 = 1.5;
 
 type Explained<'a> = (&'a Step, &'a CriticalPath);
@@ -24,7 +24,7 @@ fn explained(runs: &[Run]) -> Option<Vec<Explained<'_>>> {
         .collect()
 }
 
-/// `None` unless the steps of both sides are the same unit.
+/// `None` if the steps of the two sides are not comparable.
 pub fn compare(pairs: &[Pair<'_>], old: &[Run], new: &[Run]) -> Option<StepChange> {
     let sides = [explained(old)?, explained(new)?];
     let repeats = sides[0][0].0.repeats;
@@ -61,7 +61,7 @@ pub fn compare(pairs: &[Pair<'_>], old: &[Run], new: &[Run]) -> Option<StepChang
         whole.verdict = Verdict::Same;
     }
 
-    // Lines move when a program is edited, so a cause is known by its function.
+    // Line numbers change when a program is edited, so a cause is identified by its function.
     let mut causes = BTreeMap::<_, CauseChange>::new();
     for side in [0, 1] {
         for ((step, path), scale) in runs(side) {
@@ -93,8 +93,8 @@ pub fn compare(pairs: &[Pair<'_>], old: &[Run], new: &[Run]) -> Option<StepChang
     Some(StepChange { repeats, old: before, new: after, change: whole, causes })
 }
 
-/// How many steps of a run make one of the first old run. Steps that are found in the launches may be
-/// other units on the two sides, as where a fix removes all that told one step from the next.
+/// How many steps of `run` equal one step of the first old run. Steps inferred from launches can be
+/// different units on the two sides, for example if a fix removes what separated the steps.
 fn scale(pairs: &[Pair<'_>], first: &Run, (side, run): (usize, &Run)) -> Option<f64> {
     let [reference, own] = [first, run].map(|run| run.explanation.step.as_ref());
     let (reference, own) = (reference?, own?);

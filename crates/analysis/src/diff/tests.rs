@@ -13,7 +13,7 @@ fn run(kernels: &[(&str, u32, u64, &[i64])]) -> Run {
         let process =
             builder.catalog.add_process(Process { key, rank: Some(rank), ..Process::default() });
         let kernel = builder.catalog.names.intern(name);
-        // Events come in no promised order.
+        // The order of events is not guaranteed.
         for (nth, duration) in durations.iter().enumerate().rev() {
             builder.add_dispatch(Dispatch {
                 lane: Lane { gpu, process, ..Lane::default() },

@@ -1,4 +1,4 @@
-//! Changes in time, told from the spread between dispatches and between runs.
+//! Tells real changes in time from the variation between dispatches and between runs.
 
 use std::cmp::Reverse;
 
@@ -6,13 +6,14 @@ use super::names::Pair;
 use super::run::{Durations, Kernel, Kernels, OnGpu};
 use super::{Change, Figures, KernelChange, Outlier, Total, Verdict};
 
-/// A change counts once it is this many standard errors.
+/// A change is significant once it exceeds this many standard errors.
 const ERRORS: f64 = 3.0;
-/// Clocks and temperature move whole runs by about this much, which no single run shows.
+/// GPU clocks and temperature shift whole runs by about this much, which a single run cannot show.
 const LEAST_SPREAD: f64 = 0.02;
-/// Where nothing ran twice, so that the spread is unknown.
+/// The spread to assume if nothing ran twice, so that there is no variance to measure.
 const UNKNOWN_SPREAD: f64 = 0.10;
-/// Of many ranks, one is likely to stray by chance, so each must stray this much further.
+/// Among many ranks, one is likely to deviate by chance, so a single rank's spread is widened by
+/// this factor.
 const MARGIN_FOR_ONE: f64 = 2.0;
 
 /// A mean, and the square of its standard error if that is known.
@@ -20,19 +21,20 @@ const MARGIN_FOR_ONE: f64 = 2.0;
 pub struct Estimate {
     pub mean: f64,
     pub variance: Option<f64>,
-    /// How many measurements it is the mean of.
+    /// The number of measurements that were averaged.
     pub samples: f64,
 }
 
 impl Estimate {
-    /// Of the mean duration.
+    /// Estimates the mean duration of a dispatch.
     fn of_dispatches(own: Durations) -> Option<Self> {
         let samples = own.timed as f64;
         let variance = (own.freedom > 0).then(|| own.squares / own.freedom as f64 / samples);
         Some(Self { mean: own.mean()?, variance, samples })
     }
 
-    /// Of several runs. Their scatter counts where it is more than that within them explains.
+    /// Combines several runs. The variance between runs is used if it exceeds what the variance
+    /// within runs explains.
     pub fn of_runs(runs: impl Iterator<Item = Self>) -> Option<Self> {
         let runs: Vec<_> = runs.collect();
         let count = Some(runs.len() as f64).filter(|count| *count > 0.0)?;
@@ -46,8 +48,9 @@ impl Estimate {
     }
 }
 
-/// Could the slower side have come about by chance, if it were the same program as the faster? So
-/// the scatter is that of the faster side alone: stalls scatter too, and would excuse themselves.
+/// Tests whether the slower side could be the same program as the faster, differing only by chance.
+/// Only the faster side's variance is used: stalls add variance, and would otherwise hide the
+/// slowdown that they cause.
 pub fn change(sides: [Option<Estimate>; 2], margin: f64) -> Change {
     let [Some(old), Some(new)] = sides.map(|side| side.filter(|it| it.mean > 0.0)) else {
         return Change { change: None, spread: None, verdict: Verdict::NotTimed };
@@ -144,7 +147,8 @@ fn figures(kernels: &[&Kernel], runs: usize) -> Option<Figures> {
     })
 }
 
-/// The place that changed most, if that is beyond its spread and twice the median of the others.
+/// The rank or GPU on which the kernel changed most, if the change exceeds both its spread and
+/// twice the median change of the others.
 fn outlier(sides: &[Vec<&Kernel>; 2]) -> Option<Outlier> {
     let at = |OnGpu { place, gpu, .. }: &OnGpu| {
         let change =

@@ -1,20 +1,17 @@
-//! What a kernel does, by the names of its operator and of itself.
+//! Classifies a kernel by its own name and its operator's name.
 
 use serde::{Deserialize, Serialize};
 use wavetap_profile::Catalog;
 
 use crate::activity::{Kind, WorkSite};
 
-/// A class of kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "KernelClass"))]
 #[serde(rename_all = "snake_case")]
 pub enum Class {
-    /// Products of matrices.
     Matrix,
     /// Fused attention.
     Attention,
-    /// Convolutions.
     Convolution,
     /// The same operation on each element.
     Elementwise,
@@ -22,11 +19,10 @@ pub enum Class {
     Reduction,
     /// Collectives.
     Communication,
-    /// Anything else.
     Other,
 }
 
-/// Parts of names, in small letters. The first that fits counts.
+/// Lowercase substrings of names. The first class that matches wins.
 const WORDS: [(Class, &str); 5] = [
     (Class::Attention, "attention attn flash fmha sdpa"),
     (Class::Convolution, "convolution conv2d conv3d _conv_ fprop dgrad wgrad winograd"),
@@ -48,7 +44,7 @@ impl Class {
         }
         let [operator, kernel] =
             [site.caller.operator, site.kernel()].map(|it| Some(&catalog.names[it?]));
-        // The template arguments count last, since they name all that a kernel is built from.
+        // Template arguments are tried last, since they name every component of a kernel.
         let names = [operator, kernel.and_then(|it| it.split('<').next()), kernel];
         names.into_iter().flatten().find_map(Self::named).unwrap_or(Self::Other)
     }
@@ -61,7 +57,7 @@ impl Class {
             .map(|it| it.0)
     }
 
-    /// For people.
+    /// The name shown in reports.
     pub fn phrase(self) -> &'static str {
         match self {
             Self::Matrix => "matrix products",
@@ -75,12 +71,12 @@ impl Class {
     }
 }
 
-/// Whether a library's kernel has a name that says that it computes in TF32.
+/// Whether the name of a library kernel says that it computes in TF32.
 pub fn uses_tf32(kernel: &str) -> bool {
     ["tf32", "tensorop", "s1688", "xf32", "_MX_"].iter().any(|word| kernel.contains(word))
 }
 
-/// Whether a kernel of cuBLAS, CUTLASS, rocBLAS or hipBLASLt has a name that says that it multiplies
+/// Whether the name of a cuBLAS, CUTLASS, rocBLAS or hipBLASLt kernel says that it multiplies
 /// matrices in full FP32.
 pub fn is_plain_fp32(kernel: &str) -> bool {
     let tensile_type = kernel.strip_prefix("Cijk_").and_then(|rest| rest.split('_').nth(2));

@@ -29,16 +29,17 @@ type Shape = Vec<u64>;
 pub struct Operator<'a> {
     /// Without `aten::`.
     name: &'a str,
-    /// A list of tensors has no sizes.
+    /// The shape of each input. It is empty for a list of tensors.
     shapes: Vec<Shape>,
-    /// A type or a value for each input, or nothing.
+    /// The type or value of each input. Empty if they were not recorded.
     inputs: Vec<String>,
 }
 
-/// The shape of a convolution's output, by those of its input and its weights.
+/// The output shape of each convolution, keyed by the shapes of its input and weights.
 pub type Outputs<'a> = BTreeMap<&'a [Shape], &'a Shape>;
 
-/// A recording has no strides, but the backward pass has the output's gradient.
+/// A recording lacks the strides, so output shapes are taken from the gradient in the backward
+/// pass.
 pub fn outputs_of_convolutions<'a>(all: impl Iterator<Item = &'a Operator<'a>>) -> Outputs<'a> {
     let backward = all.filter(|it| it.name == "convolution_backward");
     let mut outputs =
@@ -67,7 +68,7 @@ impl<'a> Operator<'a> {
         Some(Self { name, shapes, inputs: serde_json::from_str(inputs).unwrap_or_default() })
     }
 
-    /// `kernel` is the one that took most of its time.
+    /// `kernel` is the kernel that took most of the operator's time.
     pub fn demand(&self, class: Class, kernel: &str, outputs: &Outputs<'_>) -> Option<Demand> {
         let (flop, written, operand) = match class {
             Class::Matrix => self.product()?,
@@ -80,7 +81,7 @@ impl<'a> Operator<'a> {
         Some(Demand { flop: Some(flop), bytes: self.bytes(written, operand), precision })
     }
 
-    /// The bytes of an element of an input, and what arithmetic on it is called.
+    /// An input's element size in bytes, and the precision of arithmetic on it.
     fn kind(&self, input: usize) -> Option<(f64, Option<Precision>)> {
         Some(match self.inputs.get(input)?.trim_start_matches("c10::") {
             "double" => (8.0, Some(Precision::Fp64)),
@@ -96,14 +97,15 @@ impl<'a> Operator<'a> {
         })
     }
 
-    /// All inputs, and `written` elements of the type of one of them.
+    /// The bytes of all inputs, plus `written` elements of the type of input `like`.
     fn bytes(&self, written: f64, like: usize) -> Option<f64> {
         let read = self.shapes.iter().enumerate().filter(|(_, shape)| !shape.is_empty());
         let read = read.map(|(input, shape)| Some(elements(shape) * self.kind(input)?.0));
         Some(read.sum::<Option<f64>>()? + written * self.kind(like)?.0)
     }
 
-    /// These three give the FLOP, the elements that are written, and the input whose type counts.
+    /// Returns the FLOP, the number of elements written, and the index of the input that sets the
+    /// precision. `attention` and `convolution` return the same tuple.
     fn product(&self) -> Option<(f64, f64, usize)> {
         let first = match self.name {
             "mm" | "bmm" | "mv" | "_scaled_mm" | "_int_mm" => 0,
@@ -115,7 +117,7 @@ impl<'a> Operator<'a> {
         Some((2.0 * elements(left) * columns, elements(left.split_last()?.1) * columns, first))
     }
 
-    /// The forward pass has two products, and the backward pass five.
+    /// The forward pass has two matrix products, and the backward pass has five.
     fn attention(&self) -> Option<(f64, f64, usize)> {
         let first = usize::from(self.name.ends_with("_backward"));
         let [query, key, value] = self.shapes.get(first..first + 3)? else { return None };
@@ -125,7 +127,7 @@ impl<'a> Operator<'a> {
         let (&[.., width], &[.., value_width]) = (&query[..], &value[..]) else { return None };
         let keys = *key.get(axis).filter(|_| query.len() == 4 && key.len() == 4)?;
         let scores = elements(&query[..3]) * keys as f64;
-        // The mask follows the probability of dropout.
+        // The causal flag is the argument after the dropout probability.
         let mask = self.inputs.iter().skip_while(|it| !it.contains('.')).nth(1);
         let is_causal =
             mask.is_some_and(|it| ["True", "1", "2"].contains(&it.as_str())) && keys == query[axis];
@@ -181,7 +183,7 @@ impl<'a> Operator<'a> {
         Some((flop(output, weights)?, output, 0))
     }
 
-    /// The output is as large as the inputs are once they are broadcast.
+    /// The output has the broadcast shape of the inputs.
     fn elementwise(&self, kernel: &str) -> Option<Demand> {
         let is_dense = kernel.contains("elementwise_kernel")
             && !["index", "scatter", "gather"]
@@ -195,7 +197,7 @@ impl<'a> Operator<'a> {
                 .max()
                 .map_or(1.0, |it| *it as f64)
         };
-        // These do not read what they write.
+        // These operators write their first input without reading it.
         let only_writes =
             ["copy_", "fill_", "zero_", "normal_", "uniform_", "bernoulli_"].contains(&self.name);
         let written = if only_writes { 0.0 } else { (0..axes).map(size).product() };

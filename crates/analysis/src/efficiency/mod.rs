@@ -1,4 +1,4 @@
-//! How near its peaks a GPU worked, from the shapes and types of PyTorch's operators.
+//! How close a GPU came to its peak rates, computed from the shapes and types of PyTorch operators.
 //!
 //! The fields are the keys of `efficiency` in the JSON of `wavetap report`.
 
@@ -19,13 +19,13 @@ use crate::activity::{GpuActivity, Tally, WorkSite, share};
 use crate::roofline::peaks;
 use crate::summary::CallKey;
 
-/// Kernel time by what the kernels do.
+/// Kernel time by class of kernel.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Efficiency {
-    /// By falling time.
+    /// Sorted by time, longest first.
     pub classes: Vec<ClassSummary>,
-    /// The calls whose work is known, for each operator, shapes and types.
+    /// The calls whose FLOP or bytes are known, grouped by operator, shapes and types.
     pub operators: Vec<OperatorRate>,
     /// The time of the kernels that no operator is known to have launched.
     pub without_operator_ns: u64,
@@ -35,13 +35,12 @@ pub struct Efficiency {
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct ClassSummary {
-    /// What they do.
     pub class: Class,
-    /// The sum of their durations.
+    /// The sum of the kernel durations.
     pub total_ns: u64,
-    /// Its part of all kernel time, from 0 to 1.
+    /// The class's share of all kernel time, from 0 to 1.
     pub share: Option<f64>,
-    /// Of those whose work is known.
+    /// Covers only the kernels whose FLOP or bytes are known.
     #[serde(flatten)]
     pub rate: Rate,
 }
@@ -50,38 +49,33 @@ pub struct ClassSummary {
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct OperatorRate {
-    /// The operator.
     pub name: String,
-    /// The sizes of its inputs.
+    /// The shapes of the operator's inputs.
     pub shapes: String,
-    /// What it does.
     pub class: Class,
-    /// How many calls there were.
     pub count: u64,
-    /// Of them all.
+    /// Covers all the calls.
     #[serde(flatten)]
     pub rate: Rate,
 }
 
-/// Work against the time that it took.
+/// An amount of work, and the rate at which it was done.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Rate {
-    /// That time.
+    /// The kernel time that the work took.
     pub rated_ns: u64,
-    /// The floating-point operations of products, attention and convolutions.
+    /// The floating-point operations of matrix products, attention and convolutions.
     pub flop: Option<f64>,
-    /// What had to be read and written, each tensor once.
+    /// The bytes that had to be read and written, counting each tensor once.
     pub bytes: Option<f64>,
-    /// `flop` over the time.
     pub flop_per_second: Option<f64>,
-    /// `bytes` over the time.
     pub bytes_per_second: Option<f64>,
-    /// The least time that the GPU's peaks of arithmetic and of memory allow, over the time taken.
+    /// The shortest time that the GPU's peak compute and memory rates allow, divided by `rated_ns`.
     pub peak_share: Option<f64>,
 }
 
-/// What is known of the calls with one [`Caller`].
+/// The work and time of all calls with the same [`Caller`].
 #[derive(Clone, Copy)]
 pub(crate) struct Rated {
     pub class: Class,
@@ -89,7 +83,7 @@ pub(crate) struct Rated {
     pub time_ns: u64,
     flop: Option<f64>,
     bytes: Option<f64>,
-    /// The time that the arithmetic, and the memory's traffic, would take at the peak.
+    /// How long the arithmetic and the memory traffic would each take at the peak rate.
     pub compute_ns: Option<f64>,
     pub memory_ns: Option<f64>,
 }
@@ -104,7 +98,8 @@ pub(crate) struct Rates {
 /// The kernels of one caller.
 struct Kernels<'a> {
     longest: (u64, &'a WorkSite, GpuId),
-    /// Nothing tells the calls in a graph apart, and unlike GPUs have no one peak.
+    /// False if the kernels ran in a graph, where calls cannot be told apart, or on different GPU
+    /// models, which have different peaks.
     is_countable: bool,
 }
 
@@ -220,7 +215,7 @@ impl Rated {
             Precision::Fp8 => best(&[Roof::MatrixFp8]),
             Precision::I8 => best(&[Roof::MatrixI8]),
         });
-        // Peaks are in 10^9 a second, which is per nanosecond.
+        // Peaks are in GFLOP/s or GB/s, which is FLOP or bytes per nanosecond.
         let compute_ns = flop.zip(peak).map(|(flop, peak)| flop / peak);
         let memory_ns = bytes.zip(best(&[Roof::Hbm])).map(|(bytes, peak)| bytes / peak);
         Self { class, count: calls.count, time_ns: calls.total, flop, bytes, compute_ns, memory_ns }

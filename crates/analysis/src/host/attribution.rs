@@ -1,8 +1,8 @@
-//! Traces each gap in a GPU's work to what the host was doing.
+//! Attributes each gap in a GPU's work to what the host was doing.
 //!
-//! A gap ends with a piece of work. If its call had returned before the gap began, the host is not to
-//! blame. Otherwise the gap is the time of the thread that made that call: in other calls, between
-//! them, and in the call itself.
+//! A gap ends when a kernel or transfer starts. If the call that launched it had returned before
+//! the gap began, the host is not to blame. Otherwise the gap is divided among what the launching
+//! thread did: other calls, the time between calls, and the launch itself.
 
 use std::collections::BTreeMap;
 
@@ -13,19 +13,19 @@ use super::pool::{Blame, Pool};
 use super::threads::{CallOrigin, Process, Purpose, Threads};
 use crate::activity::{ByStart, Correlation, is_known_idle};
 
-/// A shorter call is part of the stretch around it.
+/// A shorter call counts as part of the host interval around it.
 pub const SHORT_CALL_NS: u64 = 20_000;
-/// A GPU's clock may be so far behind that work seems to start before its call.
+/// A GPU's clock may lag by this much, so that work seems to start before its call.
 pub const CLOCK_SLACK_NS: i64 = 200_000;
-/// A gap of this length is told by itself too.
+/// A gap of at least this length also gets its own entry in `long_gaps`.
 const LONG_GAP_NS: u64 = 1_000_000;
 
-/// The idle time of one GPU, before its stacks are looked at.
+/// The idle time of one GPU, before its stacks are resolved to source lines.
 #[derive(Default)]
 pub struct IdleTime {
     pub total_ns: u64,
     pub gaps: u64,
-    /// For each long gap by its start, the stack that was sampled most in it.
+    /// Maps the start of each long gap to the stack that was sampled most in it.
     pub long_gaps: BTreeMap<i64, (ProcessId, u32)>,
     processes: Vec<(ProcessId, Sums)>,
 }
@@ -34,38 +34,38 @@ pub struct IdleTime {
 struct Sums {
     queued_ns: u64,
     unknown_ns: u64,
-    /// By the index of a place.
+    /// Indexed like [`Process::places`].
     places: Vec<(CallOrigin, AtPlace)>,
 }
 
 #[derive(Clone, Default)]
 struct AtPlace {
-    /// In its calls: the short ones, and the others.
+    /// The time in the short calls from this place, and in the long calls.
     in_call_ns: [u64; 2],
-    /// Before them: in short stretches, and in the others.
+    /// The time before those calls, in short intervals and in long intervals.
     before: [Pool; 2],
 }
 
-/// Takes the work of one GPU by its start.
+/// Attributes the gaps of one GPU. Work must be added in order of start time.
 pub struct Attribution<'a> {
     recorded: &'a Stretches,
     paused: &'a Stretches,
-    /// A stretch that is known to be all recorded, which spares most gaps the question.
+    /// An interval known to be fully recorded, so that most gaps need no lookup.
     known_recorded: Span,
     busy_until: Option<i64>,
     hosts: Vec<Host<'a>>,
     idle: IdleTime,
 }
 
-/// A process, as far as its calls have been read.
+/// A process, with a cursor into its calls.
 struct Host<'a> {
     id: ProcessId,
     process: Option<(&'a Process, ByStart<'a, (u32, Correlation)>)>,
-    /// The calls that may reach into the next gap, by start.
+    /// The calls that may overlap the next gap, sorted by start time.
     near: Vec<(Span, usize, Correlation)>,
-    /// The highest id among those that have been read.
+    /// The highest correlation id read so far.
     latest: Correlation,
-    /// For each thread, the first sample that may reach into the next gap.
+    /// For each thread, the index of the first sample that may overlap the next gap.
     next_sample: Vec<usize>,
     sums: Sums,
 }
@@ -101,7 +101,7 @@ impl<'a> Attribution<'a> {
         }
     }
 
-    /// `process` is an index into those that it was made with.
+    /// `process` is an index into the processes that were passed to `new`.
     #[inline]
     pub fn add_work(&mut self, process: usize, work: Span, correlation: Correlation) {
         let gap = Span { start: self.busy_until.unwrap_or(work.start), end: work.start };
@@ -135,7 +135,7 @@ impl<'a> Attribution<'a> {
 }
 
 impl Host<'_> {
-    /// Gives the stack that was sampled most, if the gap is a long one.
+    /// For a long gap, returns the stack that was sampled most.
     #[inline]
     fn add_gap(&mut self, gap: Span, work: Correlation) -> Option<u32> {
         let Some((process, calls)) = self.process.as_mut().filter(|_| work != Correlation::NONE)
@@ -189,7 +189,7 @@ impl Host<'_> {
         sampled?.into_iter().max_by_key(|(_, time)| *time).map(|(stack, _)| stack)
     }
 
-    /// `stretch` leads up to a call from the place `at`.
+    /// `stretch` leads up to a call from the place with index `at`.
     #[inline]
     fn add_stretch(
         &mut self,
@@ -224,7 +224,7 @@ fn add(sum: &mut u64, span: Span) {
 }
 
 impl IdleTime {
-    /// Gives `take` all of the time, in parts.
+    /// Calls `take` with each cause and its time. The times add up to the total.
     pub fn each_part(&self, catalog: &Catalog, mut take: impl FnMut(Blame, u64)) {
         let mut take = |blame, time| {
             if time > 0 {

@@ -1,4 +1,4 @@
-//! Idle time added up by cause and by the user's lines, over processes and GPUs.
+//! Idle time by cause and by source line, summed over processes and GPUs.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -35,7 +35,7 @@ impl Causes {
             let below =
                 catalog.stacks.frames(process, stack).take_while(|it| source.first() != Some(it));
             let callee = below.filter(|_| is_sampled).filter_map(|frame| frame.function).last();
-            // Whether a function was inlined here is no other cause.
+            // Inlined and non-inlined calls of a function count as the same cause.
             source
                 .iter_mut()
                 .filter(|it| it.kind == FrameKind::Inlined)
@@ -52,7 +52,7 @@ impl Causes {
         });
     }
 
-    /// By falling time. `total_ns` is what their shares are of.
+    /// The causes, longest first. Their shares are relative to `total_ns`.
     pub fn list(&self, total_ns: u64, catalog: &Catalog) -> Vec<IdleCause> {
         let mut all: Vec<_> =
             self.0.iter().map(|(key, sum)| key.describe(sum, total_ns, catalog)).collect();
@@ -65,8 +65,8 @@ impl Causes {
         all
     }
 
-    /// The cause on the host that has the most time beyond its mean in `others`, with that time. It is
-    /// never a wait for other ranks.
+    /// The host-side cause that exceeds its mean in `others` by the most, with that excess as its
+    /// time. Waits for other ranks are excluded.
     pub fn greatest_excess(&self, others: &[Self], catalog: &Catalog) -> Option<IdleCause> {
         let excess = |(key, sum): (&Key, &Sum)| {
             let elsewhere = others.iter().filter_map(|other| other.0.get(key)).map(|it| it.time);

@@ -1,8 +1,8 @@
-//! What compiles or tunes GPU code while a program runs.
+//! Recognises code that compiles or tunes GPU kernels while a program runs.
 
 use wavetap_profile::{Catalog, NameId};
 
-/// Parts of the names of the files, libraries and ranges that do.
+/// Substrings of the file, library and range names of compilers and autotuners.
 const COMPILERS: &str = "_dynamo/convert_frame _inductor/compile_fx triton/compiler triton/testing \
                          jax/_src/compiler libnvrtc libhiprtc libamd_comgr ptxjitcompiler dynamo_timed \
                          XlaCompile Autotun";

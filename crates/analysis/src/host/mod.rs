@@ -1,4 +1,4 @@
-//! The host's side: what kept the GPUs waiting, and what Python's lock and collector took.
+//! The host side: what kept the GPUs waiting, and the cost of Python's GIL and garbage collector.
 //!
 //! The fields are the keys of `idle` and `python` in the JSON of `wavetap report`.
 
@@ -25,25 +25,22 @@ pub(crate) use threads::{CallOrigin, Process, Purpose, Threads};
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "HostSource"))]
 pub struct Source {
-    /// The source file.
     pub file: Option<String>,
-    /// The line. From a trace of PyTorch's it is the function's first.
+    /// In a PyTorch trace, this is the first line of the function.
     pub line: Option<u32>,
-    /// The function.
     pub function: Option<String>,
     /// The program or library, for native code.
     pub library: Option<String>,
 }
 
 impl Source {
-    /// That of a frame.
     pub fn of(frame: Frame, catalog: &Catalog) -> Self {
         let [file, function, library] = [frame.file, frame.function, frame.library]
             .map(|name| name.map(|name| catalog.names[name].to_owned()));
         Self { file, line: frame.line, function, library }
     }
 
-    /// `train.py:12`, or failing that the library.
+    /// `train.py:12`, or the library if the file is unknown.
     pub fn place(&self) -> String {
         let file = self.file.as_deref().map(|path| path.rsplit('/').next().unwrap_or(path));
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
@@ -68,37 +65,35 @@ impl std::fmt::Display for Source {
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Idle {
-    /// Its sum over the GPUs.
+    /// Summed over all GPUs.
     pub total_ns: u64,
-    /// How many gaps it is in.
+    /// The number of idle gaps.
     pub gaps: u64,
-    /// False if a finding says that work is missing, which may have run in that time.
+    /// False if a finding says that GPU work is missing, since that work may have run in the gaps.
     pub reliable: bool,
-    /// By falling time. They add up to the total.
+    /// Sorted by time, longest first. They add up to `total_ns`.
     pub causes: Vec<IdleCause>,
 }
 
-/// Some idle time, and what the thread that ended it was doing meanwhile.
+/// A part of the idle time, and what the launching thread was doing during it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct IdleCause {
-    /// What it was doing.
     pub kind: IdleKind,
-    /// The time.
     pub idle_ns: u64,
-    /// Its part of all idle time, from 0 to 1.
+    /// The share of all idle time, from 0 to 1.
     pub share: Option<f64>,
     /// The function of a GPU runtime or of MPI that the thread was in.
     pub call: Option<String>,
     /// The innermost line of the user's own code.
     pub source: Option<Source>,
-    /// The user's lines through which that was reached, from the innermost.
+    /// The user's lines that led to `source`, innermost first.
     pub callers: Vec<Source>,
-    /// Whether no stack of that time is known, and `source` is that of the call which followed.
+    /// Whether no stack was sampled, so that `source` is the line of the next call.
     pub is_before_source: bool,
-    /// The function that `source` had called for half of the time or more.
+    /// The function called from `source` that took more than half of the time.
     pub callee: Option<String>,
-    /// Where no stack is known, the innermost range or operator.
+    /// The innermost range or operator, if no stack is known.
     pub range: Option<String>,
 }
 
@@ -107,28 +102,28 @@ pub struct IdleCause {
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 pub enum IdleKind {
-    /// The host ran code of the program.
+    /// The host ran the program's own code.
     HostCode,
-    /// It launched work, or spent a moment in a framework between two launches.
+    /// The host was launching work, or was briefly in a framework between two launches.
     Launching,
-    /// It was in another call of a GPU runtime.
+    /// The host was in another GPU runtime call.
     RuntimeCall,
-    /// It was in a call of MPI.
+    /// The host was in an MPI call.
     Mpi,
-    /// It slept, or waited for a file, a lock or another thread.
+    /// The host slept, or waited for a file, a lock or another thread.
     Blocked,
-    /// It waited for Python's global interpreter lock.
+    /// The host waited for Python's global interpreter lock.
     Gil,
-    /// It ran Python's garbage collector.
+    /// The host ran Python's garbage collector.
     GarbageCollection,
-    /// The work had been launched, and was on its way or waited for other work.
+    /// The work was already launched, and was on its way to the GPU or waiting for other work.
     Queued,
     /// The call that launched the work is not in the profile.
     Unknown,
 }
 
 impl IdleKind {
-    /// What the host was doing, for people.
+    /// What the host was doing, as shown in reports.
     pub fn phrase(self) -> &'static str {
         match self {
             Self::HostCode => "running",
@@ -144,13 +139,13 @@ impl IdleKind {
 }
 
 impl IdleCause {
-    /// Its kind or its call, for people.
+    /// What the host was doing, as shown in reports: `in hipMalloc`, or the phrase of its kind.
     pub fn activity(&self) -> String {
         self.call.as_ref().map_or(self.kind.phrase().to_owned(), |call| format!("in {call}"))
     }
 
-    /// Where it was, for people: `at pack (halo.cpp:8)`, `from main (halo.cpp:15)`, and so on for up to
-    /// `most` lines.
+    /// Up to `most` locations as shown in reports: `at pack (halo.cpp:8)`, `from main
+    /// (halo.cpp:15)`, and so on.
     pub fn places(&self, most: usize) -> Vec<String> {
         let word = if self.is_before_source { "before" } else { "at" };
         let first = self.source.iter().map(|source| format!("{word} {source}"));
@@ -163,34 +158,31 @@ impl IdleCause {
     }
 }
 
-/// What the samples say of Python.
+/// GIL and garbage collector times, from the thread samples.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Python {
-    /// The threads that ran Python, by the falling time for which they held its global lock.
+    /// The threads that ran Python, sorted by how long they held the GIL, longest first.
     pub threads: Vec<PythonThread>,
-    /// The time of its garbage collector.
+    /// The time spent in the garbage collector.
     pub collection_ns: u64,
-    /// In how many pauses that was sampled.
+    /// The number of garbage collector pauses that were sampled.
     pub collections: u64,
-    /// The longest of those.
     pub longest_collection_ns: u64,
 }
 
-/// A thread and Python's global interpreter lock.
+/// One thread's use of Python's global interpreter lock (GIL).
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct PythonThread {
-    /// The key of its process.
+    /// The key of the thread's process.
     pub process: String,
-    /// The kernel's id for it.
+    /// The operating system's thread id.
     pub thread: u32,
-    /// How long it was sampled.
+    /// The time that the thread's samples cover.
     pub sampled_ns: u64,
-    /// How long it held the lock.
     pub gil_held_ns: u64,
-    /// How long it waited for the lock.
     pub gil_wait_ns: u64,
-    /// The user's line in which it held the lock longest.
+    /// The line in the user's code at which the thread held the GIL longest.
     pub source: Option<Source>,
 }

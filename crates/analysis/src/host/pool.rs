@@ -1,7 +1,8 @@
 //! What a thread did between its calls.
 //!
-//! The sum of that time is exact, and samples divide it. Most stretches are too short to have one, so
-//! all that lead up to one place in the program are pooled.
+//! The total time between calls is exact, and samples only decide how it is divided. Most intervals
+//! are too short to contain a sample, so all intervals that lead up to the same call site are
+//! pooled.
 
 use std::collections::BTreeMap;
 
@@ -10,41 +11,41 @@ use wavetap_profile::{Catalog, Frame, NameId, Origin, ProcessId, Span, ThreadSam
 
 use super::IdleKind;
 
-/// A shorter stretch between two calls is what it takes to come to the next launch, unless a sample
-/// shows the thread at other work. Without samples, the second limit holds.
+/// A shorter interval between two calls counts as launch overhead, unless a sample shows the thread
+/// doing other work. The second limit applies to threads without samples.
 const SHORT_STRETCH_NS: u64 = 1_000_000;
 const SHORT_UNSAMPLED_STRETCH_NS: u64 = 200_000;
 
 #[derive(Clone, Default)]
 pub struct Pool {
     pub total_ns: u64,
-    /// The time that the samples in it stand for.
+    /// The sampled time of each stack and thread state.
     sampled: FxHashMap<(Option<u32>, ThreadState), u64>,
     in_ranges: FxHashMap<NameId, u64>,
 }
 
-/// What some time is put down to.
+/// What some host time is attributed to.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Blame {
     pub process: ProcessId,
     pub kind: IdleKind,
     pub stack: Option<u32>,
-    /// Whether that is the stack of the call that followed.
+    /// Whether `stack` is that of the next call, rather than a sampled stack.
     pub is_before: bool,
     pub call: Option<NameId>,
     pub range: Option<NameId>,
 }
 
 impl Pool {
-    /// Whether a stretch of a thread with these samples is more than the way to the next launch.
+    /// Whether an interval is too long to be launch overhead. `samples` are those of its thread.
     #[inline]
     pub fn is_long(stretch: Span, samples: &[ThreadSample]) -> bool {
         stretch.duration()
             >= if samples.is_empty() { SHORT_UNSAMPLED_STRETCH_NS } else { SHORT_STRETCH_NS }
     }
 
-    /// `samples` begin with the first that may reach into the stretch. `sampled` is given the stack and
-    /// the time of each that does.
+    /// `samples` must start with the first sample that may overlap the interval. `sampled` is
+    /// called with the stack and time of each sample that does.
     #[inline]
     pub fn add(
         &mut self,
@@ -66,7 +67,8 @@ impl Pool {
         }
     }
 
-    /// `unsampled` gets the time that no stack tells more of.
+    /// Divides the pooled time by stack and state, and passes each part to `take`. Time without a
+    /// sampled stack is attributed to `unsampled`.
     pub fn divide(
         &self,
         unsampled: Blame,
@@ -90,13 +92,13 @@ impl Pool {
                 _ if is_at_other_work() => IdleKind::HostCode,
                 _ => unsampled.kind,
             };
-            // A thread that runs only a framework's code works for the call that follows.
+            // Time in which only framework code ran is attributed to the next call.
             let stack = stack.and_then(|stack| {
                 if stacks.has_source(process, Some(stack)) { Some(stack) } else { unsampled.stack }
             });
             *weights.entry((kind, stack)).or_default() += u128::from(*time);
         }
-        // Samples without a stack go the way of those in the same state that have one.
+        // Samples without a stack are spread over the samples in the same state that have one.
         let mut parts = Vec::new();
         for of_kind in Vec::from_iter(weights).chunk_by(|a, b| a.0.0 == b.0.0) {
             let (kind, all) = (of_kind[0].0.0, of_kind.iter().map(|it| it.1).sum::<u128>());

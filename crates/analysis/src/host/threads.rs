@@ -1,4 +1,4 @@
-//! The calls and the samples of every thread, held until the GPUs' gaps are known.
+//! The calls and samples of every thread, kept until the GPUs' idle gaps are known.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use wavetap_profile::{Call, CallKind, Catalog, NameId, ProcessId, Span, ThreadSa
 
 use crate::activity::{ByStart, Correlation, Coverage, HostEvent, by_start, merge_maps};
 
-/// Without stacks, ranges of at least this length tell what a thread was doing.
+/// Without stacks, ranges of at least this length are used to name what a thread was doing.
 const SHORTEST_RANGE_NS: u64 = 200_000;
 
 #[derive(Default)]
@@ -17,16 +17,16 @@ pub struct Threads(FxHashMap<ProcessId, Process>);
 
 #[derive(Default)]
 pub struct Process {
-    /// The event of each call that has one.
+    /// The HIP or CUDA event of each call that has one.
     pub events: Vec<(Correlation, u64)>,
-    /// Each with the index of its site.
+    /// The span of each call, with its site index and correlation id.
     pub calls: Coverage<(u32, Correlation)>,
     sites: IndexSet<Site, FxBuildHasher>,
     samples: BTreeMap<u32, Vec<ThreadSample>>,
-    /// These are known once it is settled. The first is by the index of a site.
+    /// `settle` fills in `places`, `threads` and `main`. `places` is indexed like `sites`.
     pub places: Vec<CallOrigin>,
     pub threads: Vec<Thread>,
-    /// The index of its first thread, if that has samples.
+    /// The index of the main thread in `threads`, if that thread has samples.
     pub main: Option<usize>,
 }
 
@@ -40,7 +40,7 @@ struct Site {
     stack: Option<u32>,
 }
 
-/// A site, with what the catalog says of it.
+/// A call site, with the details that the catalog adds.
 #[derive(Clone, Copy)]
 pub struct CallOrigin {
     /// An index into [`Process::threads`].
@@ -65,7 +65,7 @@ pub enum Purpose {
 #[derive(Default)]
 pub struct Thread {
     pub id: u32,
-    /// Both are disjoint and in order.
+    /// The samples and the ranges are each disjoint and sorted.
     pub samples: Vec<ThreadSample>,
     /// The innermost long range at each time.
     pub ranges: Vec<(Span, NameId)>,
@@ -114,7 +114,7 @@ impl Threads {
         });
     }
 
-    /// Must follow the last event. `ranges` are the longest.
+    /// Call this after adding the last event. `ranges` are the profile's longest ranges.
     pub fn settle(&mut self, catalog: &Catalog, ranges: &[HostEvent]) {
         let mut by_thread = FxHashMap::<_, Vec<_>>::default();
         for range in ranges.iter().filter(|range| range.span.duration() >= SHORTEST_RANGE_NS) {
@@ -163,15 +163,15 @@ impl Process {
         self.places = self.sites.iter().map(place).collect();
     }
 
-    /// The thread whose samples tell what led up to a call. A framework's worker launches what the main
-    /// thread has asked for.
+    /// The index of the thread whose samples show what led up to a call. For a framework's worker
+    /// thread this is the main thread, which requested the launch.
     #[inline]
     pub fn witness(&self, place: &CallOrigin) -> usize {
         let is_worker = !place.has_source || self.threads[place.thread].samples.is_empty();
         self.main.filter(|_| is_worker).unwrap_or(place.thread)
     }
 
-    /// Each with the index of its place.
+    /// The calls by start time, each with its index in `places` and its correlation id.
     pub fn calls(&self) -> ByStart<'_, (u32, Correlation)> {
         by_start([&self.calls])
     }
@@ -190,8 +190,8 @@ impl Purpose {
     }
 }
 
-/// The stretches in which each range is the innermost. Of PyTorch's operators, only the one that the
-/// program called counts, and so of a compiler's ranges.
+/// The intervals in which each range is the innermost. Ranges nested in a PyTorch operator or in a
+/// compiler's range are ignored, so that only what the program called counts.
 fn innermost(mut ranges: Vec<(Span, NameId)>, catalog: &Catalog) -> Vec<(Span, NameId)> {
     ranges.sort_unstable_by_key(|(span, name)| (span.start, std::cmp::Reverse(span.end), *name));
     ranges.dedup_by(|inner, (outer, name)| {

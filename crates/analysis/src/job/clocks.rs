@@ -7,7 +7,7 @@ use wavetap_profile::{Catalog, Finding, Severity};
 use super::ClockSummary;
 use super::ranks::Member;
 
-/// Each clock, and findings for those whose error is unknown.
+/// Summarises each clock, and returns findings for the clocks whose error is unknown.
 pub fn summarize(members: &[Member<'_>], catalog: &Catalog) -> (Vec<ClockSummary>, Vec<Finding>) {
     let mut clocks = IndexMap::<&str, ClockSummary>::new();
     for Member { process, summary, .. } in members {
@@ -33,7 +33,8 @@ pub fn summarize(members: &[Member<'_>], catalog: &Catalog) -> (Vec<ClockSummary
             .filter(|it| it.error_ns.is_none() && it.collectives.is_some() == was_checked);
         let names: Vec<_> = unsure.map(ClockSummary::label).collect();
         let message = format!(
-            "{} placed by what the hosts took for the time, and may be off by any amount: {}. {reason}",
+            "{} aligned only by the hosts' wall-clock time, and may be off by any amount: {}. \
+             {reason}",
             counted(names.len() as u64, "clock is", "clocks are"),
             listed(&names, 4),
         );
@@ -44,20 +45,21 @@ pub fn summarize(members: &[Member<'_>], catalog: &Catalog) -> (Vec<ClockSummary
             true,
             Severity::Warning,
             "clocks_disagree",
-            "No offset or drift makes the collectives coincide: a clock jumped, or these ranks are not of one run.",
+            "No offset or drift makes the collectives line up: a clock jumped, or these ranks are \
+             from different runs.",
         ),
         finding(
             false,
             Severity::Info,
             "clocks_unaligned",
-            "No collective ties them to the others.",
+            "Too few collectives connect these ranks to the others.",
         ),
     ];
     (clocks, findings.into_iter().flatten().collect())
 }
 
 impl ClockSummary {
-    /// How people know it: by its one rank, or else by its host.
+    /// The name shown in reports: the rank if the clock has only one, or else the host.
     pub fn label(&self) -> String {
         match (&self.ranks[..], &self.host) {
             ([rank], None) => format!("rank {rank}"),

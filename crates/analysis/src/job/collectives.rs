@@ -1,7 +1,8 @@
-//! The wait and the transfer in each collective.
+//! Splits each collective into waiting time and transfer time.
 //!
-//! A kernel spins until all ranks have come, so the shortest is that of the last to come, and
-//! all else is waiting. So durations are compared, which no clock's offset changes.
+//! A collective's kernel spins until all ranks have arrived. So the shortest kernel belongs to the
+//! last rank to arrive, and any time beyond that is waiting. Only durations are compared, so clock
+//! offsets do not matter.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use super::{CollectiveSummary, Cost, Library, OperationSummary};
 pub struct Costs {
     pub operations: Vec<OperationSummary>,
     pub collectives: Vec<CollectiveSummary>,
-    /// Of the members that have a collective in common with another.
+    /// The delays of each member that shares a collective with another member.
     pub delays: FxHashMap<Member, Delays>,
 }
 
@@ -23,11 +24,11 @@ pub struct Costs {
 pub struct Delays {
     pub wait_ns: u64,
     pub late_ns: u64,
-    /// The first collective that waits for all, and how late the member came to it.
+    /// The first collective that waits for all ranks, and how late the member arrived at it.
     pub first: Option<(Span, u64)>,
     /// When the last such collective ended.
     pub last_end: Option<i64>,
-    /// How many there were.
+    /// The number of such collectives.
     pub count: u64,
 }
 
@@ -89,10 +90,10 @@ fn spans(parts: &[Part]) -> impl Iterator<Item = (Span, usize)> {
     parts.iter().filter_map(|part| Some((part.round.span?, part.member)))
 }
 
-/// The duration of the kernel that waited for no other, and its member.
+/// The duration of the kernel that waited for no other rank, and the index of its member.
 fn last_to_come(parts: &[Part], matched: &Matched, catalog: &Catalog) -> Option<(u64, usize)> {
     spans(parts).nth(1)?;
-    // A tie must not go by the order in which the inputs were read.
+    // Break ties independently of the order in which the inputs were read.
     let seat = |member: usize| (catalog[matched.members[member].0].rank, matched.members[member]);
     let shortest = spans(parts).min_by_key(|(span, member)| (span.duration(), seat(*member)))?;
     let latest = spans(parts).max_by_key(|(span, member)| (span.start, seat(*member)))?;
@@ -111,7 +112,7 @@ pub fn are_comparable(one: ProcessId, other: ProcessId, catalog: &Catalog) -> bo
     catalog[one].clock_key() == catalog[other].clock_key() || is_aligned(one) && is_aligned(other)
 }
 
-/// `collectives` are of one library.
+/// All `collectives` must be from one library.
 pub fn by_operation(collectives: &[CollectiveSummary]) -> Vec<OperationSummary> {
     let mut kinds = BTreeMap::<_, Vec<&Cost>>::new();
     collectives
@@ -142,7 +143,7 @@ pub fn by_operation(collectives: &[CollectiveSummary]) -> Vec<OperationSummary> 
     kinds.into_iter().map(summary).collect()
 }
 
-/// The bus bandwidth of those that have bytes and times.
+/// The bus bandwidth of the collectives that have both a size and a duration.
 pub fn rate(costs: impl IntoIterator<Item = Cost>, factor: Option<f64>) -> Option<u64> {
     let measured = costs.into_iter().filter_map(|it| it.bytes.zip(it.transfer_ns.or(it.total_ns)));
     let (bytes, time) =

@@ -21,7 +21,7 @@ pub(crate) use self::mpi::readiness;
 use crate::activity::{GpuActivity, Host, HostActivity, KernelTotals};
 use crate::host::IdleCause;
 
-/// A job in figures.
+/// The summary of a parallel job.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Job {
@@ -29,9 +29,9 @@ pub struct Job {
     pub ranks: Vec<RankSummary>,
     /// The rank that the others waited for, if one stands out.
     pub straggler: Option<Straggler>,
-    /// Collectives by kind and number of ranks, by falling time.
+    /// Collectives grouped by operation and number of ranks, longest first.
     pub operations: Vec<OperationSummary>,
-    /// Every collective, by falling time.
+    /// Every collective, longest first.
     pub collectives: Vec<CollectiveSummary>,
     /// The clocks of the ranks.
     pub clocks: Vec<ClockSummary>,
@@ -41,7 +41,7 @@ pub struct Job {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Seat {
-    /// Its rank, if a launcher or a file gave it one.
+    /// The rank, if a launcher or a file gave one.
     pub rank: Option<u32>,
     /// The process's key.
     pub process: String,
@@ -50,41 +50,39 @@ pub struct Seat {
     /// What is known of the device.
     #[serde(flatten)]
     pub device: Gpu,
-    /// How sure that is.
+    /// How certain the device's identity is.
     pub identity: Identity,
 }
 
-/// The time of one rank on one GPU. Each figure is the time in which at least one piece of such
-/// work ran.
+/// The time of one rank on one GPU. Work of one kind that overlaps is counted once.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct RankSummary {
-    /// Which.
     #[serde(flatten)]
     pub seat: Seat,
-    /// From the start of its first work to the end of its last.
+    /// From the start of the rank's first work to the end of its last.
     pub span_ns: u64,
-    /// Kernels that compute.
+    /// The time in compute kernels.
     pub compute_ns: u64,
-    /// Kernels and calls of MPI that communicate. `None` if the profile has none in any rank.
+    /// The time in communication kernels and MPI calls. `None` if no rank communicates.
     pub communication_ns: Option<u64>,
-    /// Both at once.
+    /// The time in which computation and communication overlapped.
     pub overlap_ns: Option<u64>,
-    /// The calls of MPI alone, if it made any.
+    /// The time in MPI calls alone, if the rank made any.
     pub mpi_ns: Option<u64>,
     /// `overlap_ns` as a share of `communication_ns`, from 0 to 1.
     pub overlap_share: Option<f64>,
-    /// Copies and fills.
+    /// The time in copies and fills.
     pub transfer_ns: u64,
-    /// Its process was paused, and none of its recorded work ran.
+    /// The time in which recording of the process was paused and none of its recorded work ran.
     pub paused_ns: u64,
     /// The rest of `span_ns`.
     pub idle_ns: u64,
-    /// False if a finding says that work is missing, which may have run in `idle_ns`.
+    /// False if a finding says that GPU work is missing, since that work may have run in `idle_ns`.
     pub reliable: bool,
-    /// How long it waited for other ranks, in collectives and in MPI.
+    /// How long the rank waited for other ranks, in collectives and in MPI.
     pub wait_ns: Option<u64>,
-    /// How much later than the median rank it came to them, in all.
+    /// How much later than the median rank it arrived at collectives and MPI calls, in total.
     pub late_ns: Option<u64>,
 }
 
@@ -92,26 +90,27 @@ pub struct RankSummary {
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Straggler {
-    /// Which.
     #[serde(flatten)]
     pub seat: Seat,
-    /// By how much it was behind the median rank, without the set-up.
+    /// How far the rank was behind the median rank, excluding the set-up.
     pub late_ns: u64,
-    /// Whether collectives or messages show that. If none could be matched, its compute time does.
+    /// Whether `late_ns` comes from collectives or messages. If none could be matched, it comes
+    /// from compute time.
     pub by_collectives: bool,
     /// The kernel that took most of the extra time, if it was spent computing.
     pub kernel: Option<SlowKernel>,
-    /// How much longer its GPU was idle, if that is the cause.
+    /// How much longer the rank's GPU was idle, if that is the cause.
     pub extra_idle_ns: Option<u64>,
-    /// How much later its first work began, if that is the cause.
+    /// How much later the rank's first work began, if that is the cause.
     pub late_start_ns: Option<u64>,
-    /// The function that the host was in for most of its longest gaps.
+    /// The API function that covers the most time in the rank's longest idle gaps.
     pub call: Option<HostActivity>,
-    /// The same for ranges.
+    /// The range that covers the most time in those gaps.
     pub range: Option<HostActivity>,
-    /// What its host did in most of the extra idle time. The time is what it had beyond the others.
+    /// What the host did in most of the extra idle time. Its `idle_ns` is the excess over other
+    /// ranks.
     pub cause: Option<IdleCause>,
-    /// For people.
+    /// The explanation shown in reports.
     pub sentence: String,
 }
 
@@ -121,9 +120,9 @@ pub struct Straggler {
 pub struct SlowKernel {
     /// The kernel, demangled.
     pub name: String,
-    /// Its time there.
+    /// The kernel's total time on the straggler.
     pub total_ns: u64,
-    /// The median of its time on the other ranks.
+    /// The median of its total time on the other ranks.
     pub usual_ns: u64,
 }
 
@@ -134,25 +133,22 @@ pub struct SlowKernel {
 pub enum Library {
     /// A kernel, such as those of NCCL and RCCL.
     Gpu,
-    /// MPI.
     Mpi,
 }
 
-/// All collectives of one kind among one number of ranks. MPI's messages are of the kind `send_recv`.
+/// All collectives with the same operation and number of ranks. MPI point-to-point messages are
+/// listed as `send_recv`.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct OperationSummary {
-    /// What carries them out.
     pub library: Library,
-    /// The kind.
     pub operation: Operation,
     /// The number of ranks.
     pub size: Option<u32>,
-    /// How many there were.
     pub count: u64,
-    /// How many of them were found in more than one rank.
+    /// How many of the collectives were found in more than one rank.
     pub matched: u64,
-    /// The sums over them, and the rate of those that have bytes and times.
+    /// Totals over the collectives. The bandwidth covers only those with a size and a duration.
     #[serde(flatten)]
     pub cost: Cost,
 }
@@ -161,66 +157,61 @@ pub struct OperationSummary {
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct CollectiveSummary {
-    /// What carries it out.
     pub library: Library,
-    /// What it does.
     pub operation: Operation,
-    /// Its communicator.
     pub communicator: Option<Arc<str>>,
-    /// Its number there.
+    /// The sequence number within the communicator.
     pub sequence: Option<u64>,
     /// How many ranks take part.
     pub size: Option<u32>,
-    /// In how many it was found.
+    /// The number of ranks in which the collective was found.
     pub found: u32,
-    /// When the first began, counted from the start of the profile.
+    /// When the first rank began the collective, as an offset from the start of the profile.
     pub offset_ns: Option<u64>,
-    /// The rank that came last.
+    /// The rank that arrived last.
     pub last_rank: Option<u32>,
-    /// The key of its GPU.
+    /// The key of that rank's GPU.
     pub last_gpu: Option<Arc<str>>,
-    /// What it took.
     #[serde(flatten)]
     pub cost: Cost,
 }
 
-/// What collectives took.
+/// The size and duration of one or more collectives.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Cost {
-    /// The larger buffer of one rank.
+    /// The size of one rank's send or receive buffer, whichever is larger.
     pub bytes: Option<u64>,
-    /// The longest time that a rank spent in it.
+    /// The longest time that any rank spent in the collective.
     pub total_ns: Option<u64>,
-    /// The shortest, which is that of the last rank to come.
+    /// The shortest time, which is that of the last rank to arrive.
     pub transfer_ns: Option<u64>,
-    /// The difference: how long the first rank waited for the last.
+    /// `total_ns` minus `transfer_ns`: how long the first rank waited for the last.
     pub wait_ns: Option<u64>,
-    /// The bus bandwidth during `transfer_ns`, or during `total_ns` where that is unknown.
+    /// The bus bandwidth over `transfer_ns`, or over `total_ns` if `transfer_ns` is unknown.
     pub bus_bytes_per_second: Option<u64>,
 }
 
-/// How the times of some ranks were put on the common timeline.
+/// How one clock was aligned to the common timeline.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct ClockSummary {
-    /// Its key.
+    /// The clock's key.
     pub clock: String,
-    /// The host that it ticks on.
     pub host: Option<String>,
-    /// The ranks whose times it gave.
+    /// The ranks whose timestamps come from this clock.
     pub ranks: Vec<u32>,
-    /// How many collectives it was checked against.
+    /// The number of collectives that the clock was checked against.
     pub collectives: Option<u64>,
-    /// How far those moved it.
+    /// The offset that alignment added to the clock.
     pub correction_ns: Option<i64>,
-    /// How much they stretched it, in parts per billion.
+    /// The drift that alignment corrected, in parts per billion.
     pub drift_ppb: i64,
-    /// The most that its times can be off by.
+    /// An upper bound on the remaining error.
     pub error_ns: Option<u64>,
 }
 
-/// The job, if the profile is of one, and what is wrong with it.
+/// Summarises the job, if the profile is of a parallel job, and returns the findings about it.
 pub(crate) fn summarize(
     gpus: &[(GpuId, &GpuActivity)],
     kernels: &KernelTotals,

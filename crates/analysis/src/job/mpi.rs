@@ -1,6 +1,7 @@
-//! The wait and the transfer in MPI's operations.
+//! Splits MPI operations into waiting time and transfer time.
 //!
-//! A call waits until the last rank that it needs has begun its own part. The rest of it is transfer.
+//! A call waits until the last rank that it needs has begun its own part. The rest of the call is
+//! transfer time.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use super::{CollectiveSummary, Cost, Library, OperationSummary};
 use crate::activity::Host;
 use crate::host::Purpose;
 
-/// A place in the program that communicates this often is in its steady state.
+/// A call site that communicates at least this often belongs to the steady state.
 const REPEATS: u64 = 3;
 
 #[derive(Default)]
@@ -28,9 +29,10 @@ pub struct Mpi {
 
 /// A process that has called MPI.
 pub struct Rank {
-    /// When it was in calls that communicate.
+    /// The intervals that the rank spent in calls that communicate.
     pub calls: Stretches,
-    /// From when the last rank had come to the calls that are repeated, until the last of those.
+    /// The steady state: from when the last rank reached the repeated calls, to the end of those
+    /// calls.
     pub steady: Option<Span>,
     /// `None` if none of its operations was found in another rank.
     pub waits: Option<Waits>,
@@ -39,12 +41,12 @@ pub struct Rank {
 #[derive(Clone, Copy, Default)]
 pub struct Waits {
     pub own_ns: u64,
-    /// These two are of the steady state. The second is how long others waited for it.
+    /// In the steady state only: how long this rank waited, and how long others waited for it.
     pub own_steady_ns: u64,
     pub caused_ns: u64,
 }
 
-/// A call that has completed operations.
+/// Identifies a call that completed operations: its process, thread, start and end.
 type CallKey = (ProcessId, u32, i64, i64);
 
 fn call_of(part: &Message) -> CallKey {
@@ -60,7 +62,8 @@ impl Mpi {
         let steady =
             repeating.reduce(|a, b| Span { start: a.start.max(b.start), end: a.end.max(b.end) });
         mpi.ranks.values_mut().for_each(|rank| rank.steady = steady);
-        // For each call, the operation that it waited for longest: when that could go on, and by whom.
+        // For each call, the operation that it waited for longest, with the time at which that
+        // could proceed and the process that enabled it.
         let mut calls = FxHashMap::<CallKey, (Option<(i64, ProcessId)>, &Message)>::default();
         for parts in matched.operations() {
             mpi.unmatched += u64::from(parts.len() == 1 && parts[0].size != Some(1));
@@ -89,7 +92,7 @@ impl Mpi {
 
         let mut names = BTreeMap::<_, Arc<str>>::new();
         let mut summary = |parts: &[&Message]| {
-            // A call that completes several operations counts for the one that it waited for longest.
+            // A call that completes several operations is charged to the one it waited for longest.
             let times = parts.iter().map(|part| match calls[&call_of(part)] {
                 (ready, last) if std::ptr::eq(last, *part) => {
                     let whole = Span { start: part.start_ns, end: part.end_ns }.duration();
@@ -134,24 +137,25 @@ impl Mpi {
         mpi
     }
 
-    /// What to say if some operations were found in one rank only.
+    /// A finding if some operations were found in only one rank.
     pub fn finding(&self, catalog: &Catalog) -> Option<Finding> {
         let message = format!(
-            "{} of MPI had no counterpart in another rank, so waiting is not told from transfer in \
-             them. That rank is not in the profile, is in it twice, or received with a wildcard that the file does not resolve.",
+            "{} of MPI had no counterpart in another rank, so wait and transfer time cannot be \
+             separated. The other rank is missing from the profile, is in it twice, or received \
+             with a wildcard that the file does not resolve.",
             counted(self.unmatched, "operation", "operations")
         );
-        // Each rank begins and ends its own captures.
+        // Each rank starts and stops its own captures, so pauses leave operations unmatched.
         let is_expected = !catalog.pauses.is_empty();
         (self.unmatched > 0 && !is_expected)
             .then(|| Finding::new(Severity::Info, "messages_unmatched", message))
     }
 }
 
-/// For each part: when the last part that it waited for was begun, and by whom. `None` where that
-/// cannot be told.
+/// For each part, the start time and process of the last part that it waited for. `None` if that is
+/// unknown.
 pub fn readiness(parts: &[&Message], catalog: &Catalog) -> Vec<Option<(i64, ProcessId)>> {
-    // Where the communicator is not known, all must have been in the call at one time.
+    // If the communicator is unknown, require that all ranks were in the call at the same time.
     let overlap =
         || parts.iter().map(|it| it.called_ns).max() <= parts.iter().map(|it| it.end_ns).min();
     let is_whole = parts[0].operation.is_between_peers()
@@ -168,7 +172,7 @@ pub fn readiness(parts: &[&Message], catalog: &Catalog) -> Vec<Option<(i64, Proc
         operation if operation.waits_for_all() || operation == Operation::Receive => {
             begun.last().copied()
         }
-        // A sender or a root need not wait. It did not for a rank that came after it had left.
+        // A sender or a root need not wait, so ignore ranks that arrived after it returned.
         _ => begun[..begun.partition_point(|(time, _)| *time <= part.end_ns)].last().copied(),
     };
     parts.iter().map(ready).collect()

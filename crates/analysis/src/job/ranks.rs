@@ -20,16 +20,17 @@ pub struct Member<'a> {
     pub process: ProcessId,
     pub gpu: GpuId,
     pub work: &'a Share,
-    /// `None` if it only copied.
+    /// `None` if the process ran only transfers.
     pub kernels: Option<&'a FxHashMap<NameId, KernelTotal>>,
     pub delays: Delays,
     pub mpi: Option<&'a mpi::Rank>,
-    /// How much less than the median rank it waited in MPI's steady state, as far as others waited for it.
+    /// How much less than the median rank this one waited in MPI's steady state, capped at the time
+    /// that others waited for it.
     pub mpi_late_ns: Option<u64>,
     pub summary: RankSummary,
 }
 
-/// By rank, and those without one last.
+/// Sorted by rank. Processes without a rank come last.
 pub fn members<'a>(
     gpus: &[(GpuId, &'a GpuActivity)],
     kernels: &'a KernelTotals,
@@ -103,7 +104,7 @@ pub fn members<'a>(
 pub fn shared_gpus(members: &[Member<'_>], catalog: &Catalog) -> Vec<Finding> {
     let mut users = BTreeMap::<GpuId, BTreeSet<u32>>::new();
     for Member { gpu, kernels, summary, .. } in members {
-        // Hosts of one make have the same addresses.
+        // Identical hosts have the same PCI addresses, so an address alone does not identify a GPU.
         let Seat { device, identity, rank, .. } = &summary.seat;
         let is_sure =
             *identity != Identity::Unresolved && (device.host.is_some() || device.uuid.is_some());

@@ -13,22 +13,22 @@ use super::{SlowKernel, Straggler};
 use crate::activity::{Correlation, Host, HostActivity, Kind, LongestGaps};
 use crate::host::{Attribution, Causes, IdleCause};
 
-/// A straggler is late by at least one part in this many of its span.
+/// A straggler is late by more than 1 / this of its recorded time.
 const PARTS_OF_SPAN: u64 = 20;
-/// Without collectives, it computes at least one part in this many longer than the others.
+/// Without collectives, a straggler's compute time exceeds the median by more than 1 / this.
 const PARTS_OF_COMPUTE: u64 = 5;
-/// How many of its longest gaps are looked into.
+/// How many of the straggler's longest idle gaps are examined.
 const GAPS: usize = 64;
-/// The ranks' hosts are compared with those of this many others.
+/// The straggler's host activity is compared with that of this many other ranks.
 const COMPARED: usize = 4;
-/// How many of the user's lines a sentence names.
+/// The most source lines that a sentence names.
 const PLACES: usize = 3;
 /// With this many collectives, or launches of a kernel, a program has a steady state.
 const REPEATS: u64 = 3;
 
 impl Member<'_> {
-    /// The first collective brings the ranks together, so what came before it, such as the set-up of
-    /// the communicator, explains no wait but that one.
+    /// The first collective synchronises the ranks. So anything before it, such as setting up the
+    /// communicator, cannot explain later waits.
     fn steady_state(&self) -> Option<Span> {
         let Delays { first, last_end, count, .. } = self.delays;
         let together = first.zip(last_end).filter(|_| count >= REPEATS);
@@ -36,7 +36,7 @@ impl Member<'_> {
         of_kernels.into_iter().chain(self.mpi.and_then(|mpi| mpi.steady)).reduce(Span::hull)
     }
 
-    /// How late it came to its collectives and messages, without the set-up.
+    /// How late the rank arrived at its collectives and messages, excluding the set-up.
     fn steady_late_ns(&self) -> Option<u64> {
         let Delays { first, count, late_ns, .. } = self.delays;
         let set_up = first.filter(|_| count >= REPEATS).map_or(0, |(_, late)| late);
@@ -50,7 +50,7 @@ impl Member<'_> {
         kernels.map(|work| work.intersection(steady).duration()).fold(0, u64::saturating_add)
     }
 
-    /// Without the time in which its host waited in MPI.
+    /// The GPU's idle time, excluding the time that the host waited in MPI.
     fn idle_ns(&self) -> u64 {
         let idle = self.steady_state().map_or(self.summary.idle_ns, |span| idle_in(span, self));
         idle.saturating_sub(self.mpi.and_then(|mpi| mpi.waits).map_or(0, |it| it.own_steady_ns))
@@ -64,7 +64,7 @@ impl Member<'_> {
             &recorded,
             &self.work.pauses,
         );
-        // An instant of work cuts off the gap that reaches back into the set-up.
+        // A zero-length piece of work cuts off the gap that reaches back into the set-up.
         let opening = steady.map(|it| (Span { end: it.start, ..it }, Correlation::NONE));
         let work = self.work.work().filter(|(work, _)| {
             steady.is_none_or(|it| it.start <= work.end && work.start < it.end)
@@ -81,7 +81,7 @@ impl Member<'_> {
 
 pub fn find(members: &[Member<'_>], host: &Host<'_>) -> Option<Straggler> {
     let by_collectives = members.iter().any(|member| member.summary.late_ns.is_some());
-    // Ranks that only wait in MPI for an unknown time may be behind with anything.
+    // If ranks wait in MPI for an unknown time, compute time does not show which one is behind.
     (by_collectives || members.iter().all(|member| member.mpi.is_none())).then_some(())?;
     let figure = |it: &Member<'_>| {
         if by_collectives { it.steady_late_ns() } else { Some(it.summary.compute_ns) }
@@ -169,7 +169,8 @@ fn slowest_kernel(
     (total_ns > usual_ns).then_some(SlowKernel { name, total_ns, usual_ns })
 }
 
-/// The call and the range that cover most of its longest gaps, if a quarter or more.
+/// The call and the range that cover the most time in the rank's longest gaps. Each must cover at
+/// least a quarter.
 fn host_activity(
     worst: &Member<'_>,
     stretch: Option<Span>,
@@ -208,7 +209,7 @@ fn sentence(straggler: &Straggler, worst: &Member<'_>, host: &Host<'_>) -> Strin
     };
     let why = match (kernel, extra_idle_ns.map(|idle| (idle, &straggler.cause)), late_start_ns) {
         (Some(SlowKernel { name, total_ns, usual_ns }), ..) => format!(
-            "It spent {}, against their {}, in {name}",
+            "It spent {} in {name}, compared with {} on the others",
             duration(*total_ns),
             duration(*usual_ns)
         ),
@@ -225,7 +226,7 @@ fn sentence(straggler: &Straggler, worst: &Member<'_>, host: &Host<'_>) -> Strin
             format!("Its GPU was idle for {} longer than theirs{place}", duration(idle))
         }
         (.., Some(start)) => format!("Its first GPU work began {} after theirs", duration(*start)),
-        _ => "No one cause explains that".to_owned(),
+        _ => "No single cause explains the delay".to_owned(),
     };
     format!("{who} on {}{of_host} {what}. {why}.", host.catalog[worst.gpu].label())
 }

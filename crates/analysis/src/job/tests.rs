@@ -14,9 +14,9 @@ type Reading = fn(i64) -> i64;
 #[derive(Clone)]
 struct Scene {
     steps: i64,
-    /// For each rank: how long its kernel takes, how long it first idles, and what its clock reads.
+    /// For each rank: its kernel's duration, its idle time before the kernel, and its clock.
     ranks: Vec<(i64, i64, Reading)>,
-    /// Whether collectives have a communicator and a number.
+    /// Whether collectives have a communicator and a sequence number.
     is_numbered: bool,
     /// How long before its first step the last rank fills a buffer, as when a communicator is made.
     set_up_ns: Option<i64>,
@@ -123,8 +123,8 @@ fn a_slow_kernel_and_a_wrong_clock_are_told_apart() {
         assert_eq!((straggler.seat.rank, straggler.late_ns), (Some(3), 44 * MS as u64));
         assert_eq!(
             straggler.sentence,
-            "Rank 3 on GPU r3 of n3 kept the others waiting for 44.0 ms. It spent 168 ms, against \
-             their 120 ms, in gemm."
+            "Rank 3 on GPU r3 of n3 kept the others waiting for 44.0 ms. It spent 168 ms in gemm, \
+             compared with 120 ms on the others."
         );
         let first = &job.collectives[0];
         assert_eq!(

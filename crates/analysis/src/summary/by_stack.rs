@@ -9,7 +9,7 @@ use super::{Group, GroupBy};
 use crate::activity::{Tally, merge_maps, share};
 use crate::host::{IdleTime, Source};
 
-/// Work and calls come in any order, so both are held to the end.
+/// Work and calls arrive in any order, so both are kept until the scan ends.
 #[derive(Default)]
 pub struct ByStack(FxHashMap<ProcessId, Held>);
 
@@ -61,7 +61,8 @@ impl ByStack {
         }
     }
 
-    /// The work of each kernel, or of transfers, that each stack of each process launched.
+    /// The work's totals by process, launching stack and kernel. The kernel is `None` for
+    /// transfers.
     pub fn tallies(self) -> FxHashMap<(ProcessId, Option<u32>, Option<NameId>), Tally> {
         let mut tallies = FxHashMap::<_, Tally>::default();
         for (process, Held { work, mut stacks }) in self.0 {
@@ -97,7 +98,7 @@ impl ByStack {
         }
         for idle in idle {
             idle.each_part(catalog, |blame, idle_ns| {
-                // The call that followed did not cause it.
+                // The stack of the next call did not cause the idle time before it.
                 let stack = blame.stack.filter(|_| !blame.is_before);
                 stacks
                     .entry((blame.process, stack))
@@ -105,7 +106,7 @@ impl ByStack {
                     .merge(Sums { idle_ns, ..Sums::default() });
             });
         }
-        // For each, its own sums and those with all that it called.
+        // For each group: its own totals, and its totals including callees.
         let (mut groups, mut all) = (BTreeMap::<Option<Frame>, [Sums; 2]>::new(), Tally::default());
         for ((process, stack), sums) in stacks {
             let frames = frames_of(by, process, stack, catalog);
@@ -139,7 +140,8 @@ impl ByStack {
     }
 }
 
-/// The frames that a stack counts for, from the innermost, each with only what tells its group.
+/// The frames that a stack counts towards, innermost first. Fields that do not identify the group
+/// are cleared.
 fn frames_of(by: GroupBy, process: ProcessId, stack: Option<u32>, catalog: &Catalog) -> Vec<Frame> {
     if by == GroupBy::Module {
         return catalog

@@ -1,4 +1,4 @@
-//! From the sums of a scan to a [`Summary`] of any of its GPUs.
+//! Turns the totals of a scan into a [`Summary`] of any subset of its GPUs.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -19,11 +19,11 @@ use crate::findings::{self, may_lack_work};
 use crate::host::{Causes, Idle, Source, summarize_python};
 use crate::job;
 
-/// All that does not depend on which GPUs are chosen.
+/// The figures that do not depend on which GPUs are selected.
 pub struct Figures<'a> {
     catalog: &'a Catalog,
     pub(super) sums: Summarizer,
-    /// Both have every GPU.
+    /// `activity` and `kernels` have an entry for every GPU.
     pub(super) activity: BTreeMap<GpuId, GpuActivity>,
     kernels: FxHashMap<GpuId, FxHashMap<NameId, KernelTotal>>,
     ranges: FxHashMap<NameId, Tally>,
@@ -62,7 +62,7 @@ impl<'a> Figures<'a> {
         Self { catalog, ranges: sums.host.ranges.tallies(), sums, activity, kernels, most_gaps }
     }
 
-    /// `filter` is that of the scan, or keeps fewer GPUs.
+    /// `filter` must be the scan's filter, or the same filter with fewer GPUs.
     pub fn summary(&mut self, filter: &Filter) -> Summary {
         let (catalog, grouper) = (self.catalog, self.sums.grouper.take());
         let Summarizer { host: work, threads, transfers, tracks, .. } = &self.sums;
@@ -198,7 +198,7 @@ impl<'a> Figures<'a> {
         });
         let (kernels, transfers) = (self.kernels_on(id), self.sums.transfers.on(id));
         let unfinished = self.sums.unfinished.get(&id).copied().unwrap_or(0);
-        // No kernel to be seen is not the same as none run.
+        // Seeing no kernels does not prove that none ran.
         let was_never_on = catalog.windows.is_empty() && !catalog.pauses.is_empty();
         let absence = (kernels.count == 0).then(|| {
             match unfinished > 0 || was_never_on || may_lack_work(id, catalog) {
@@ -213,7 +213,7 @@ impl<'a> Figures<'a> {
             Some(Absence::StillRunning(busy_ns)) => Some(busy_ns),
             _ => kernels.total().filter(|_| !has_sums).map(|_| activity.kernels.ns),
         };
-        // A kernel that had started earlier is no part of the span.
+        // A kernel that started before the selected time is not part of the work span.
         let span = work_span.filter(|_| !matches!(absence, Some(Absence::StillRunning(_))));
         GpuSummary {
             gpu: entry.key.clone(),
@@ -336,7 +336,7 @@ impl<'a> Figures<'a> {
     }
 }
 
-/// The one value of them all, if there is one.
+/// The common value, if all values are equal.
 fn agreed<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Option<T> {
     values.next().filter(|first| values.all(|value| value == *first))
 }

@@ -7,12 +7,12 @@ use wavetap_query::{Error, Query};
 
 use super::{StackTimes, Weight, stack_times};
 
-/// A frame with less than one in this many parts of the time is narrower than a pixel.
+/// A frame with less than 1 / this of the total time is narrower than a pixel, and is dropped.
 const PARTS: u64 = 4000;
-/// A deeper frame is left out, and its time stays in its callers'.
+/// Deeper frames are dropped, and their time stays with their callers.
 const MOST_DEPTH: usize = 256;
 
-/// The three graphs of a profile. In each, a frame comes before those that it calls.
+/// The three flame graphs of a profile. In each, a frame comes before its callees.
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Flames {
@@ -26,13 +26,12 @@ pub struct Flames {
 struct Flame {
     name: String,
     depth: usize,
-    /// The time of all stacks to its left.
+    /// The total time of all stacks to the left of this frame.
     left_ns: u64,
     total_ns: u64,
 }
 
 impl Flames {
-    /// Those of what `query` asks for.
     pub fn read(query: &Query) -> Result<Self, Error> {
         let (times, ..) = stack_times(query, [Weight::Gpu, Weight::Idle, Weight::Host])?;
         let [gpu, idle, host] = times.map(|times| graph(&times));
@@ -43,7 +42,7 @@ impl Flames {
 fn graph(times: &StackTimes) -> Vec<Flame> {
     let least_ns = times.values().fold(0, |sum: u64, time| sum.saturating_add(*time)) / PARTS;
     let (mut flames, mut left_ns) = (Vec::<Flame>::new(), 0);
-    // The frames of the stack before, and their places in `flames`.
+    // The frames of the previous stack, and their indices in `flames`.
     let (mut before, mut open): (&[Rc<str>], Vec<usize>) = (&[], Vec::new());
     for (path, time) in times {
         let path = &path[..path.len().min(MOST_DEPTH)];

@@ -1,4 +1,4 @@
-//! From batches of events to the sums behind a [`Summary`].
+//! Accumulates batches of events into the totals behind a [`Summary`].
 
 use std::io;
 
@@ -22,8 +22,8 @@ use crate::activity::{KernelTotals, Kind, Shares, WorkSite, merge_maps};
 use crate::explain::Supposition;
 use crate::host::Threads;
 
-/// The fold that summarises a profile. It keeps the work of each GPU apart, so that one scan gives
-/// the summary of any of them.
+/// The fold that summarises a profile. It keeps each GPU's work separate, so that one scan can give
+/// a summary of any GPU.
 #[derive(Default)]
 pub struct Summarizer {
     pub(super) kernels: KernelTotals,
@@ -39,7 +39,7 @@ pub struct Summarizer {
     pub(super) tracks: Tracks,
     pub(super) grouper: Option<Grouper>,
     pub(crate) what_if: Vec<Supposition>,
-    /// How many idle gaps each GPU has in the summary, even if those of others are longer.
+    /// Each GPU keeps this many idle gaps in the summary, even if other GPUs have longer gaps.
     pub gaps_of_each_gpu: usize,
 }
 
@@ -124,17 +124,17 @@ impl Fold for Summarizer {
 }
 
 impl Summarizer {
-    /// One that also adds the work up by something.
+    /// A summarizer that also groups the work, if `by` is given.
     pub fn grouping(by: Option<GroupBy>) -> Self {
         Self { grouper: by.map(Grouper::new), ..Self::default() }
     }
 
-    /// The summary of what `filter` has let through, with up to `most_gaps` idle gaps.
+    /// The summary of the events that `filter` kept, with up to `most_gaps` idle gaps.
     pub fn finish(self, catalog: &Catalog, filter: &Filter, most_gaps: usize) -> Summary {
         Figures::new(self, catalog, filter, most_gaps).summary(filter)
     }
 
-    /// `rows` are of one GPU and process.
+    /// All `rows` must belong to one GPU and process.
     fn add_dispatches(&mut self, rows: &[Dispatch]) {
         self.kernels.add(rows);
         let share = self.shares.of(rows[0].lane);

@@ -15,66 +15,64 @@ use super::operators::CallKey;
 use crate::activity::{Durations, Tally, merge_maps, share};
 use crate::host::{IdleTime, Source};
 
-/// What work is added up by.
+/// What GPU work is grouped by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase")]
 pub enum GroupBy {
     /// Kernels and transfers count for every range that they were launched in.
     Range,
-    /// The calls of each innermost operator, apart for each set of shapes and for those that only
-    /// copy or fill.
+    /// Calls of the innermost operator, split by input shapes. Calls that only copy or fill are
+    /// listed separately.
     Operator,
     /// Kernels by name, grid and workgroup.
     Grid,
-    /// Work and idle time count for the user's innermost line.
+    /// Work and idle time count towards the innermost line of the user's code.
     Line,
-    /// The same for functions.
+    /// Like `Line`, but by function.
     Function,
-    /// The same for PyTorch's modules.
+    /// Like `Line`, but by PyTorch module.
     Module,
 }
 
 impl GroupBy {
-    /// Whether the groups are parts of stacks.
+    /// Whether the groups are derived from call stacks.
     pub fn is_of_stacks(self) -> bool {
         matches!(self, Self::Line | Self::Function | Self::Module)
     }
 }
 
-/// Some GPU work.
+/// The GPU work of one group.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "GroupedWork"))]
 pub struct Group {
-    /// The range, operator, kernel, line, function or module. `None` for the work that is in no other group.
+    /// The range, operator, kernel, line, function or module. `None` for work in no other group.
     pub name: Option<String>,
-    /// The sizes of the operator's inputs.
+    /// The shapes of the operator's inputs.
     pub shapes: Option<String>,
-    /// What the operator's calls did, if they launched no kernel.
+    /// The kind of transfer, if the operator's calls launched no kernel.
     pub transfer: Option<TransferKind>,
     /// The kernel's grid, in work-items.
     pub grid: Option<[Option<u64>; 3]>,
-    /// Its workgroup.
     pub workgroup: Option<[Option<u32>; 3]>,
-    /// How many kernels and transfers it has. For an operator, how many calls.
+    /// The number of kernels and transfers or, for an operator, of calls.
     pub count: u64,
-    /// How long they took.
     #[serde(flatten)]
     pub time: Durations,
-    /// Its part of the time of all that is grouped, from 0 to 1.
+    /// The group's share of the time of all groups, from 0 to 1.
     pub share: Option<f64>,
     /// Where the line or the function is.
     pub source: Option<Source>,
     /// The idle time that a line, a function or a module caused.
     pub idle_ns: Option<u64>,
-    /// `total_ns` with that of the groups which it called.
+    /// `total_ns`, including callees.
     pub total_with_callees_ns: Option<u64>,
-    /// The same for `idle_ns`.
+    /// `idle_ns`, including callees.
     pub idle_with_callees_ns: Option<u64>,
 }
 
 impl Group {
-    /// One with nothing but its work.
+    /// A group with only its count and durations filled in.
     pub(super) fn of(work: Tally) -> Self {
         let (name, shapes, transfer, grid, workgroup, share, source) = Default::default();
         let [idle_ns, total_with_callees_ns, idle_with_callees_ns] = [None; 3];
@@ -110,7 +108,8 @@ pub struct Grouper {
     pub by: GroupBy,
     groups: FxHashMap<Key, Tally>,
     all: Tally,
-    /// Work, calls and ranges come in any order, so for ranges all three are held to the end.
+    /// Work, calls and ranges arrive in any order, so grouping by range keeps all three until the
+    /// scan ends.
     processes: FxHashMap<ProcessId, Launches>,
     pub(super) by_stack: ByStack,
 }
@@ -126,7 +125,7 @@ impl Grouper {
         }
     }
 
-    /// What it needs beyond the columns of a summary.
+    /// The columns that grouping needs in addition to those of a summary.
     pub fn columns(&self) -> Columns {
         const SIZES: &[&str] =
             &["grid_x", "grid_y", "grid_z", "workgroup_x", "workgroup_y", "workgroup_z"];
@@ -187,7 +186,7 @@ impl Grouper {
         }
     }
 
-    /// By falling time, with a finding if there was nothing to group by.
+    /// The groups, longest first, with a finding if there was nothing to group by.
     pub fn finish<'a>(
         mut self,
         operator_calls: &FxHashMap<CallKey, Tally>,
@@ -251,20 +250,21 @@ impl Grouper {
         });
         let message = match self.by {
             GroupBy::Range => {
-                "No GPU work was launched in a range. That takes roctx or NVTX ranges, or with \
-                 --torch `record_function`, and a profile that has the calls too."
+                "No GPU work was launched in a range. Mark ranges with roctx or NVTX, or with \
+                 `record_function` under --torch, and record the API calls too."
             }
             GroupBy::Operator => {
-                "No GPU work is tied to an operator. `wavetap record --torch` records those."
+                "No GPU work is tied to an operator. Record operators with \
+                 `wavetap record --torch`."
             }
-            GroupBy::Grid => "The profile has no single dispatches.",
+            GroupBy::Grid => "The profile has no individual dispatches to group by grid.",
             GroupBy::Line | GroupBy::Function => {
-                "No GPU work has a stack with the program's own code. `wavetap record` records \
-                 stacks, and PyTorch's profiler does with `with_stack=True`."
+                "No GPU work has a stack with the program's own code. Record stacks with `wavetap \
+                 record`, or with `with_stack=True` in PyTorch's profiler."
             }
             GroupBy::Module => {
-                "No GPU work was launched in a module of PyTorch. `wavetap record` records those, \
-                 and PyTorch's profiler does with `with_stack=True`."
+                "No GPU work was launched in a PyTorch module. Record modules with `wavetap \
+                 record`, or with `with_stack=True` in PyTorch's profiler."
             }
         };
         let is_empty = groups.iter().all(|group| group.name.is_none());

@@ -1,4 +1,4 @@
-//! Summaries that are kept with a profile: that of all of it, and that of each GPU.
+//! Summaries cached with a profile: one for the whole profile, and one for each GPU.
 
 use std::io;
 
@@ -10,12 +10,13 @@ use super::figures::Figures;
 use super::{GroupBy, Summarizer, Summary};
 use crate::explain::Supposition;
 
-/// Another release may work out other figures. Between releases, the last number counts such changes.
+/// The cache key. Another release may compute different figures. Between releases, increment the
+/// last number whenever the figures change.
 const NAME: &str = concat!("summary-", env!("CARGO_PKG_VERSION"), "-7");
-/// How many idle gaps a kept summary has.
+/// The number of idle gaps in a cached summary.
 const KEPT_GAPS: usize = 100;
-/// Reading a row of a summary takes about as long as scanning this many dispatches. Those of the
-/// GPUs are kept only if together they cost less than a scan.
+/// Reading one row of a summary takes about as long as scanning this many dispatches. Per-GPU
+/// summaries are cached only if reading them all costs less than a scan.
 const DISPATCHES_FOR_A_ROW: u64 = 50;
 
 impl Summary {
@@ -58,7 +59,8 @@ impl Summary {
 }
 
 impl Summarizer {
-    /// The summary of all of `store`, which is kept with it for as long as `seal` holds.
+    /// Summarises all of `store` and caches the result there. The cache is valid while `seal`
+    /// holds.
     pub fn keep(self, catalog: &Catalog, store: &Store, seal: Seal) -> io::Result<Summary> {
         let everything = Filter::default();
         let mut figures = Figures::new(self, catalog, &everything, KEPT_GAPS);

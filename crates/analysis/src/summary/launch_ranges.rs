@@ -1,8 +1,9 @@
 //! The GPU work that was launched in each range.
 //!
-//! A launch is in a range that is open on its own thread, and in any start/stop range. A launch of
-//! PyTorch's backward pass is also in those of the threads that wait for that pass. Ranges may nest
-//! to any depth, so the work of a name is added up by stretches of time, not launch by launch.
+//! A launch belongs to every range that is open on its own thread, and to every open start/stop
+//! range. A launch in PyTorch's backward pass also belongs to the ranges of the threads that wait
+//! for that pass. Ranges may nest to any depth, so the work of a name is summed over time
+//! intervals, not launch by launch.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -12,7 +13,7 @@ use wavetap_profile::{Catalog, NameId, Range, Span, Stretches};
 
 use crate::activity::Tally;
 
-/// How PyTorch's ranges begin on the threads of its backward pass.
+/// The prefix of PyTorch's range names on the threads of its backward pass.
 const BACKWARD: &str = "autograd::engine::";
 
 /// The work, calls and ranges of one process.
@@ -25,7 +26,7 @@ pub struct Launches {
     pub ranges: Vec<Range>,
 }
 
-/// Some of the launches.
+/// A subset of the launches, by pass and by thread.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Series {
     All,
@@ -41,7 +42,8 @@ impl Launches {
         self.ranges.extend(later.ranges);
     }
 
-    /// The time, the thread and the work of each call in order, and the work that has no call.
+    /// Returns the time, thread and work of each call, sorted by time, and the work that has no
+    /// call.
     fn take_launches(&mut self) -> (Vec<(i64, u32, Tally)>, Tally) {
         let mut work = FxHashMap::<u64, Tally>::default();
         self.work
@@ -54,8 +56,8 @@ impl Launches {
         (launches, Tally::sum(&Vec::from_iter(work.into_values())))
     }
 
-    /// Gives `add` the work of each of XLA's thunks with its scope, and the work in none. A thunk
-    /// within another, as in a loop, has its work for itself.
+    /// Calls `add` with the scope and work of each XLA thunk, and with the work outside any thunk.
+    /// If thunks nest, as in a loop, the work counts only for the innermost.
     pub fn attribute_to_xla_scopes<'c>(
         mut self,
         catalog: &'c Catalog,
@@ -84,7 +86,7 @@ impl Launches {
         all.filter(|(_, work)| work.count > 0).for_each(|(scope, work)| add(scope, work));
     }
 
-    /// Gives `add` the work within each name of a range, and that within none.
+    /// Calls `add` with the work of each range name, and with the work outside any range.
     pub fn attribute(mut self, catalog: &Catalog, mut add: impl FnMut(Option<NameId>, Tally)) {
         let (launches, without_call) = self.take_launches();
         if without_call.count > 0 {
@@ -127,7 +129,8 @@ impl Launches {
     }
 }
 
-/// From the range of a thunk, `Thunk:#name=SCOPE,hlo_op=INSTRUCTION,…#`. Without a scope it is the instruction.
+/// Parses the scope from a thunk's range name, `Thunk:#name=SCOPE,hlo_op=INSTRUCTION,…#`. Returns
+/// the instruction if there is no scope.
 fn xla_scope(range: &str) -> Option<&str> {
     let (scope, rest) = range.split_once("Thunk:#")?.1.split_once("hlo_op=")?;
     let scope = scope.strip_prefix("name=").and_then(|scope| scope.strip_suffix(','));
@@ -144,8 +147,8 @@ fn by_thread<'a>(ranges: impl Iterator<Item = &'a Range>) -> BTreeMap<u32, Stret
     spans.into_iter().map(|(thread, spans)| (thread, spans.into_iter().collect())).collect()
 }
 
-/// The launches that are in any of `ranges`, each once. `backward` is when each thread was in the
-/// backward pass.
+/// Selects the launches that are in any of `ranges`, each exactly once. `backward` has the
+/// intervals in which each thread was in the backward pass.
 fn launches_in(ranges: &[Range], backward: &BTreeMap<u32, Stretches>) -> Vec<(Series, Stretches)> {
     let for_all: Stretches = ranges.iter().filter(|it| it.depth.is_none()).map(span_of).collect();
     let mut pushed = by_thread(ranges.iter().filter(|range| range.depth.is_some()));
@@ -163,12 +166,12 @@ fn launches_in(ranges: &[Range], backward: &BTreeMap<u32, Stretches>) -> Vec<(Se
     all
 }
 
-/// A segment tree over launches, which gives the work of any stretch of time in a few steps.
+/// A segment tree over launches, which sums the work of any time interval in logarithmic time.
 #[derive(Default)]
 struct Sums {
-    /// The time and the index of each, in order.
+    /// The time and index of each launch, sorted by time.
     launches: Vec<(i64, usize)>,
-    /// Node N is the sum of nodes 2N and 2N + 1, and the second half are the launches.
+    /// Node N is the sum of nodes 2N and 2N + 1. The second half of the nodes are the leaves.
     nodes: Vec<Tally>,
 }
 

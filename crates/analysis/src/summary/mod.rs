@@ -1,6 +1,6 @@
 //! Where the time went: the result of `wavetap report`. Its fields are the keys of the JSON.
 //!
-//! Lists are sorted by falling time. `None` means not measured, and is never shown as 0.
+//! Lists are sorted by time, longest first. `None` means not measured, and is never shown as 0.
 
 mod by_stack;
 mod figures;
@@ -43,20 +43,20 @@ pub(crate) use ranges::Ranges;
 pub use stack_times::{StackTimes, Weight, stack_times};
 pub use tracks::TrackSummary;
 
-/// A profile in figures.
+/// The summary of a profile.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Summary {
     /// The runs of the program.
     pub runs: Vec<RunSummary>,
-    /// The steps, what bounds them, and what each fix is worth.
+    /// The steps, their bottleneck, and what each fix would save.
     #[serde(flatten)]
     pub explanation: Explanation,
     /// Kernel time by class, and the rates of the operators whose shapes are known.
     pub efficiency: Efficiency,
     /// Sums over all GPUs.
     pub totals: Totals,
-    /// Every GPU, idle ones too, by host and in the order of the driver.
+    /// Every GPU, including idle ones, sorted by host and then in the driver's order.
     pub gpus: Vec<GpuSummary>,
     /// Kernels by name.
     pub kernels: Vec<KernelSummary>,
@@ -66,39 +66,37 @@ pub struct Summary {
     pub calls: Vec<NamedTime>,
     /// The program's own ranges, by name.
     pub ranges: Vec<NamedTime>,
-    /// The longest stretches in which a GPU waited between two pieces of work.
+    /// The longest intervals in which a GPU was idle between two pieces of work.
     pub idle_gaps: Vec<IdleGap>,
-    /// All such stretches by their causes, unless a filter has thinned the work out.
+    /// All idle time by cause. `None` with `--kernel`, which hides some of the work.
     pub idle: Option<Idle>,
     /// Python's global interpreter lock and garbage collector, if its threads were sampled.
     pub python: Option<Python>,
     /// The ranks and their collectives, if there are several ranks or any communication.
     pub job: Option<Job>,
-    /// GPU work by the PyTorch operator that asked for it.
+    /// GPU work by the PyTorch operator that launched it.
     pub operators: Vec<OperatorSummary>,
-    /// GPU work by the step of PyTorch's profiler, in their order.
+    /// GPU work by PyTorch profiler step, in step order.
     pub steps: Vec<StepSummary>,
-    /// What `groups` are by, if they were asked for.
+    /// What `groups` is grouped by, if grouping was requested.
     pub by: Option<GroupBy>,
-    /// GPU work by that.
+    /// GPU work, grouped as `by` says.
     pub groups: Option<Vec<Group>>,
     /// The processes that were recorded.
     pub processes: Vec<ProcessSummary>,
-    /// What was lost, refused or damaged, the gravest first.
+    /// What was lost, refused or damaged, most severe first.
     pub findings: Vec<FindingSummary>,
 }
 
-/// One start of the program.
+/// One run of the program.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct RunSummary {
-    /// The tool that recorded it.
+    /// The tool that recorded the run.
     pub tool: String,
-    /// The command line.
     pub command: Option<String>,
-    /// The status that it exited with.
     pub exit_code: Option<u32>,
-    /// The signal that ended it.
+    /// The signal that ended the program.
     pub signal: Option<u32>,
 }
 
@@ -108,7 +106,7 @@ pub struct RunSummary {
 pub struct Totals {
     /// Kernels that ran to their end.
     pub dispatches: u64,
-    /// The sum of their durations.
+    /// The sum of the kernel durations.
     pub kernel_ns: Option<u64>,
     /// Calls that launch one kernel, refused ones included. `None` if no call was recorded.
     pub launches: Option<u64>,
@@ -123,9 +121,9 @@ pub struct Totals {
     pub instruction_traces: u64,
     /// From the first moment that was recorded to the last, without `paused_ns`.
     pub recorded_ns: Option<u64>,
-    /// How long in between the recording was paused in every process.
+    /// The time within the recording during which every process was paused.
     pub paused_ns: u64,
-    /// The mean power of all packages that have a sensor for it.
+    /// The sum of the mean power of all GPU packages that have a power sensor.
     pub power_w: Option<f64>,
     /// From the start of the first GPU work to the end of the last.
     pub work_span_ns: Option<u64>,
@@ -135,45 +133,46 @@ pub struct Totals {
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct GpuSummary {
-    /// Its key, by which the other lists and the store refer to it.
+    /// The GPU's key, by which the other lists and the store refer to it.
     pub gpu: String,
-    /// Its key without the host.
+    /// The key without the host.
     #[serde(skip)]
     pub place: String,
     /// What is known of the device.
     #[serde(flatten)]
     pub device: Gpu,
-    /// How sure that is.
+    /// How certain the device's identity is.
     pub identity: Identity,
-    /// Why it is not exact.
+    /// Why the identity is not exact.
     pub identity_reason: Option<String>,
-    /// Its HIP device number, if all processes that saw it agree.
+    /// The HIP device number, if all processes that saw the GPU agree.
     pub hip: Option<HipOrdinal>,
-    /// Its CUDA device number, likewise.
+    /// The CUDA device number, if all processes that saw the GPU agree.
     pub cuda: Option<CudaOrdinal>,
-    /// What each process that saw it called it.
+    /// The numbers and labels by which each process knew the GPU.
     pub aliases: Vec<AliasSummary>,
-    /// Its direct links. Empty if the profile has no topology that lists them.
+    /// The GPU's direct links. Empty if the profile has no topology that lists them.
     pub links: Vec<LinkSummary>,
     /// Kernels that ran to their end.
     pub dispatches: u64,
-    /// The sum of their durations.
+    /// The sum of the kernel durations.
     pub kernel_ns: Option<u64>,
     /// The time in which at least one kernel ran.
     pub busy_ns: Option<u64>,
-    /// Whether it is known to have had no work in the time that was asked for.
+    /// Whether the GPU is known to have had no work in the selected time.
     pub idle: bool,
-    /// How long in the profile's `work_span_ns` a process of it was paused and nothing is known.
+    /// The time within the profile's `work_span_ns` in which a process on this GPU was paused and
+    /// no recorded work ran.
     pub paused_ns: u64,
-    /// `busy_ns` as a share of the rest of that span, from 0 to 1.
+    /// `busy_ns` as a share of `work_span_ns` minus `paused_ns`, from 0 to 1.
     pub busy_share: Option<f64>,
     /// Copies and fills.
     pub transfers: u64,
-    /// The sum of their durations.
+    /// The sum of the transfer durations.
     pub transfer_ns: Option<u64>,
     /// Kernels and transfers that were never seen to end.
     pub unfinished: u64,
-    /// Its sensors, and what each process had allocated on it.
+    /// The GPU's sensor readings, and the memory that each process had allocated on it.
     pub tracks: Vec<TrackSummary>,
 }
 
@@ -181,31 +180,26 @@ pub struct GpuSummary {
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct LinkSummary {
-    /// What they are made of.
     pub kind: LinkKind,
-    /// What is at the far end.
     pub far_end: FarEnd,
-    /// Its key, if that is a GPU.
+    /// The key of the far end, if that is a GPU.
     pub peer: Option<String>,
-    /// Their peak rate together, in one direction.
+    /// The combined peak bandwidth of the links, in one direction.
     pub megabytes_per_second: Option<u32>,
 }
 
-/// What one process called a GPU.
+/// The numbers and label by which one process knew a GPU.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct AliasSummary {
     /// The process's key.
     pub process: String,
-    /// Its process id.
     pub pid: Option<u32>,
-    /// The HIP device number.
     pub hip: Option<HipOrdinal>,
-    /// The CUDA device number.
     pub cuda: Option<CudaOrdinal>,
     /// The agent number, as rocminfo would print it.
     pub hsa_agent: Option<HsaAgent>,
-    /// What an imported file called it.
+    /// The GPU's label in an imported file.
     pub label: Option<String>,
 }
 
@@ -215,14 +209,12 @@ pub struct AliasSummary {
 pub struct KernelSummary {
     /// The kernel, demangled.
     pub name: String,
-    /// How often it ran.
     pub dispatches: u64,
-    /// For how long.
     #[serde(flatten)]
     pub time: Durations,
-    /// Its part of all kernel time, from 0 to 1.
+    /// The kernel's share of all kernel time, from 0 to 1.
     pub share: Option<f64>,
-    /// Where it ran, in the order of [`Summary::gpus`].
+    /// The GPUs that the kernel ran on, in the order of [`Summary::gpus`].
     pub gpus: Vec<KernelOnGpu>,
 }
 
@@ -232,9 +224,7 @@ pub struct KernelSummary {
 pub struct KernelOnGpu {
     /// The GPU's key.
     pub gpu: String,
-    /// How often it ran there.
     pub dispatches: u64,
-    /// The sum of the durations.
     pub total_ns: Option<u64>,
 }
 
@@ -242,18 +232,15 @@ pub struct KernelOnGpu {
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct TransferSummary {
-    /// The kind.
     pub kind: TransferKind,
-    /// How many there were.
     pub count: u64,
-    /// How long they took.
     #[serde(flatten)]
     pub time: Durations,
-    /// The bytes of those whose size is known.
+    /// The total bytes of the transfers whose size is known.
     pub bytes: Option<u64>,
-    /// How many have no known size.
+    /// The number of transfers of unknown size.
     pub without_size: u64,
-    /// The rate of those with a size and times, while they ran.
+    /// Bytes divided by duration, over the transfers that have both.
     pub bytes_per_second: Option<u64>,
 }
 
@@ -261,47 +248,42 @@ pub struct TransferSummary {
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct NamedTime {
-    /// The name.
     pub name: String,
-    /// How many there were.
     pub count: u64,
-    /// How many of those lay within another of this name on their thread, as in recursion.
+    /// How many were nested in another of the same name on their thread, as in recursion.
     pub nested: u64,
-    /// How long the others took.
+    /// The durations of those that were not nested.
     #[serde(flatten)]
     pub time: Durations,
 }
 
-/// The calls in which one operator asked for kernels or transfers itself, and not through another.
+/// The calls in which an operator launched kernels or transfers itself, rather than through another
+/// operator.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct OperatorSummary {
-    /// The operator.
     pub name: String,
-    /// How many there were.
     pub count: u64,
-    /// How long the work of each took.
+    /// The GPU time per call.
     #[serde(flatten)]
     pub time: Durations,
-    /// Its part of the time of all kernels and transfers, from 0 to 1.
+    /// The operator's share of the time of all kernels and transfers, from 0 to 1.
     pub share: Option<f64>,
 }
 
-/// The GPU work that all ranks asked for in one step.
+/// The GPU work that all ranks launched in one step.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct StepSummary {
-    /// Its number.
     pub step: u32,
-    /// Its kernels.
     pub dispatches: u64,
-    /// The sum of the durations of those that compute.
+    /// The sum of the durations of compute kernels.
     pub compute_ns: Option<u64>,
-    /// The same of those that communicate.
+    /// The sum of the durations of communication kernels.
     pub communication_ns: Option<u64>,
-    /// The same of its copies and fills.
+    /// The sum of the durations of copies and fills.
     pub transfer_ns: Option<u64>,
-    /// From the start of its first work to the end of its last.
+    /// From the start of the step's first work to the end of its last.
     pub span_ns: Option<u64>,
 }
 
@@ -309,30 +291,27 @@ pub struct StepSummary {
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct ProcessSummary {
-    /// Its key.
+    /// The process's key.
     pub process: String,
-    /// The host that it ran on.
     pub host: Option<String>,
-    /// Its process id.
     pub pid: Option<u32>,
-    /// Its command line.
     pub command: Option<String>,
-    /// Its rank in a parallel job.
     pub rank: Option<u32>,
-    /// The GPU runtimes that it used.
+    /// The GPU runtimes that the process used.
     pub runtimes: Option<String>,
-    /// Kernels of its own that ran to their end.
+    /// The process's kernels that ran to their end.
     pub dispatches: u64,
-    /// Whether its record stops before the process did.
+    /// Whether the recording stops before the process ended.
     pub cut_short: bool,
-    /// Up to when its record is complete, counted from the start of the profile.
+    /// The offset from the start of the profile up to which the process's recording is complete.
     pub complete_until_ns: Option<u64>,
     /// The same moment in Unix time.
     pub complete_until_unix_ns: Option<i64>,
 }
 
 impl Summary {
-    /// Cuts the lists of kernels, calls, ranges, gaps, causes, operators, groups and collectives to their first `count`.
+    /// Truncates the lists of kernels, calls, ranges, gaps, causes, operators, groups and
+    /// collectives to `count` entries.
     pub fn keep_top(&mut self, count: usize) {
         self.kernels.truncate(count);
         self.calls.truncate(count);
@@ -345,7 +324,7 @@ impl Summary {
         self.job.iter_mut().for_each(|job| job.collectives.truncate(count));
     }
 
-    /// The same, but each GPU keeps `count` idle gaps of its own.
+    /// Like [`keep_top`](Self::keep_top), but each GPU keeps `count` idle gaps of its own.
     pub fn keep_top_of_each_gpu(&mut self, count: usize) {
         let gaps = std::mem::take(&mut self.idle_gaps);
         self.keep_top(count);
@@ -353,7 +332,8 @@ impl Summary {
     }
 }
 
-/// Of gaps that are sorted by falling length: the first `of_all`, and the first `of_each` of each GPU.
+/// Keeps the first `of_all` gaps, plus the first `of_each` of each GPU. `gaps` must be sorted
+/// longest first.
 fn longest_gaps<Gap, Gpu: Eq + Hash>(
     gaps: Vec<Gap>,
     gpu_of: impl Fn(&Gap) -> Gpu,

@@ -1,13 +1,14 @@
-//! Ranges whose names count something, such as `iteration 17`.
+//! Ranges whose names contain a counter, such as `iteration 17`.
 
 use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
 
-/// With fewer names, the numbers are worth more than the rows that they take.
+/// A pattern with fewer names is not folded, since the numbers are worth their few rows.
 const FEWEST_NAMES: usize = 3;
 
-/// The name with `N` for its first number: `iteration N`. Digits that end a word, as in `conv2`, stay.
+/// Replaces the name's first number with `N`: `iteration N`. Digits that end a word, as in `conv2`,
+/// are kept.
 pub fn pattern(name: &str) -> Option<String> {
     let mut before = ' ';
     let start = name.find(|it: char| {
@@ -18,8 +19,8 @@ pub fn pattern(name: &str) -> Option<String> {
     (!rest.starts_with(char::is_alphabetic)).then(|| format!("{}N{rest}", &name[..start]))
 }
 
-/// Gives the items by name, with those of a pattern under that. A name that `repeats`, as `layer 3`
-/// does in each step, stands for a part of the program, and stays.
+/// Groups items by name, and folds numbered names into their pattern. A name that `repeats`, as
+/// `layer 3` does in each step, names a part of the program and is not folded.
 pub fn fold_numbered<'a, T>(
     items: impl IntoIterator<Item = (&'a str, T)>,
     repeats: impl Fn(&T) -> bool,

@@ -1,7 +1,8 @@
 //! The GPU time of each call of a PyTorch operator.
 //!
-//! Work names its operator, but not which call of it. That is the operator's range around the
-//! launch, and work, launches and ranges come in any order. So all three are held to the end.
+//! GPU work names its operator, but not which call of the operator launched it. The operator's
+//! range around the launch identifies the call. Work, launches and ranges arrive in any order, so
+//! all three are kept until the scan ends.
 
 use std::cmp::Reverse;
 
@@ -19,26 +20,26 @@ use crate::activity::{Tally, merge_maps, share};
 pub struct Operators {
     /// The correlation id, the time and the thread of each call into a GPU runtime.
     launches: FxHashMap<ProcessId, Packed<3>>,
-    /// The correlation id, and the duration or -1.
+    /// The correlation id of each piece of work, and its duration, or -1 if it has no timestamps.
     work: FxHashMap<ProcessId, FxHashMap<(CallKey, GpuId), Packed<2>>>,
-    /// Work without a correlation id, of which each piece is taken for a call.
+    /// Work without a correlation id. Each piece counts as one call.
     untied: FxHashMap<(CallKey, GpuId), Tally>,
 }
 
-/// What the calls that are added up together have in common.
+/// The key by which operator calls are grouped.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct CallKey {
     pub operator: NameId,
     pub shapes: Option<NameId>,
     pub inputs: Option<NameId>,
-    /// What a call does that launches no kernel.
+    /// The kind of transfer, for a call that launches no kernel.
     pub transfer: Option<TransferKind>,
 }
 
 /// What tells one call of an operator from the others.
 #[derive(PartialEq, Eq, Hash)]
 enum Instance {
-    /// A thread, and the index of the range on it.
+    /// A thread, and the index of the operator's range on that thread.
     Range(u32, usize),
     /// Without ranges, the correlation id.
     Launch(i64),
@@ -83,7 +84,8 @@ impl Operators {
         work.push([correlation.cast_signed(), duration]);
     }
 
-    /// The calls that gave the GPUs of `filter` work, each with the sum of that work's durations.
+    /// The calls that launched work on the GPUs of `filter`. A call's duration is the sum of its
+    /// work's durations.
     pub fn calls(&self, ranges: &Ranges, filter: &Filter) -> FxHashMap<CallKey, Tally> {
         let of_process = |(process, _): (&ProcessId, _)| self.calls_of(*process, ranges, filter);
         let tied: Vec<_> = self.work.par_iter().flat_map_iter(of_process).collect();
@@ -119,7 +121,8 @@ impl Operators {
             let mut tallies = FxHashMap::<_, Tally>::default();
             for work in work.chunk_by(|(a, _), (b, _)| (a.shapes, a.inputs) == (b.shapes, b.inputs))
             {
-                // Kernels are sorted first, so a call that has one is filed under them.
+                // Kernels sort before transfers, so a call that has both is counted under its
+                // kernel's key.
                 let mut calls = FxHashMap::<_, (CallKey, Option<u64>)>::default();
                 for (key, rows) in work {
                     for [correlation, duration] in rows.rows() {
@@ -141,7 +144,8 @@ impl Operators {
     }
 }
 
-/// By operator and falling time. `whole_ns` is the time of all kernels and transfers.
+/// One summary for each operator, longest first. `whole_ns` is the time of all kernels and
+/// transfers.
 pub fn summaries(
     calls: &FxHashMap<CallKey, Tally>,
     whole_ns: Option<u64>,

@@ -1,8 +1,8 @@
-//! Rows of integers that are held to the end of a scan, in a few bytes each.
+//! Compact storage for rows of integers that are kept until a scan ends.
 
-/// Each value is kept as its difference from the row before, in as many bytes as that needs.
+/// Each value is stored as a varint of its delta from the previous row.
 pub struct Packed<const COLUMNS: usize> {
-    /// Each begins with a difference from zero.
+    /// The first row of each chunk is a delta from zero.
     chunks: Vec<Vec<u8>>,
     last: [i64; COLUMNS],
 }

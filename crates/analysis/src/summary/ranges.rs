@@ -1,4 +1,4 @@
-//! The ranges of each name, which may lie within each other.
+//! Ranges by name, and how they nest.
 
 use std::cmp::Reverse;
 
@@ -14,13 +14,14 @@ pub type Key = (NameId, ProcessId, u32);
 
 #[derive(Default)]
 pub struct Ranges {
-    /// The start, the duration, and 1 if the range only serves to tell an operator's calls apart.
+    /// Push/pop ranges: the start, the duration, and a flag. The flag is 1 if the filter excludes
+    /// the range, which is then kept only to tell an operator's calls apart.
     pushed: FxHashMap<Key, Packed<3>>,
-    /// Start/stop ranges and sums, of which none is part of another.
+    /// Start/stop ranges and imported totals, which never count as nested.
     pub others: FxHashMap<NameId, Tally>,
 }
 
-/// The ranges of one [`Key`] by start, each with the index of the range around it.
+/// The ranges of one [`Key`] sorted by start time, each with the index of its parent.
 #[derive(Default)]
 pub struct Nest(Vec<Nested>);
 
@@ -60,7 +61,7 @@ impl Ranges {
         own.map(|(key, rows)| (key.0, spans(rows))).filter(|(_, spans)| !spans.is_empty()).collect()
     }
 
-    /// A range within another of its name adds to the count, and not to the time.
+    /// A range nested in another of the same name adds to the count, but not to the time.
     pub fn tallies(&self) -> FxHashMap<NameId, Tally> {
         let tally = |(key, _): (&Key, _)| {
             let mut tally = Tally::default();
@@ -104,10 +105,11 @@ impl Ranges {
 }
 
 impl Nest {
-    /// The index of the innermost range around `time`. Failing that it is the nearest, since
-    /// ranges and calls may be timed by clocks that differ a little.
+    /// The index of the innermost range that contains `time`. If none does, the nearest range is
+    /// used, because the clocks of ranges and calls may differ slightly.
     pub fn nearest(&self, time: i64) -> Option<usize> {
-        /// Deeper recursion than this is a missing pop, and must not cost a walk for every call.
+        /// Deeper nesting is assumed to be a missing pop, and must not cost a long walk for every
+        /// call.
         const MOST_LEVELS: usize = 64;
         let next = self.0.partition_point(|range| range.span.start <= time);
         let parent = |index: &usize| self.0[*index].parent.map(|parent| parent as usize);

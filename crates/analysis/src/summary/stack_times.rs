@@ -11,25 +11,25 @@ use super::figures::Figures;
 use super::{GroupBy, Summarizer};
 use crate::host::Source;
 
-/// Which time.
+/// The time that a flame graph measures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Weight {
-    /// That of the host's threads, running or blocked.
+    /// The time of the host's threads, running or blocked.
     Host,
-    /// That of the kernels and transfers, by the stack that launched each.
+    /// The time of kernels and transfers, by the stack that launched each.
     Gpu,
     /// The GPUs' idle time, by the stack that caused it.
     Idle,
 }
 
-/// The time of each stack: its process, its frames from the outermost, and in brackets what lies
-/// below them: a state, a kernel or a call.
+/// The time of each stack. A key is the process, then the frames from the outermost, then a leaf in
+/// brackets: a thread state, a kernel or a call.
 pub type StackTimes = BTreeMap<Vec<Rc<str>>, u64>;
 
-/// The same before the frames have their names.
+/// Stack times before the stack ids are resolved to frame names.
 type Sums<'a> = FxHashMap<(ProcessId, Option<u32>, Option<&'a str>), u64>;
 
-/// The times in what `query` asks for, for each of `weights`, from one scan.
+/// The stack times for each of `weights`, from a single scan.
 pub fn stack_times<const N: usize>(
     query: &Query,
     weights: [Weight; N],

@@ -12,7 +12,7 @@ use crate::activity::{Kind, Tally, merge_maps};
 #[derive(Default)]
 pub struct Steps(FxHashMap<(u32, GpuId), Step>);
 
-/// Its work by [`Kind`], and the span of it all.
+/// A step's work, indexed by [`Kind`], and the span of all that work.
 #[derive(Clone, Copy, Default)]
 struct Step([Tally; 3], Option<Span>);
 

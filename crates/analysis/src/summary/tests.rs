@@ -69,7 +69,7 @@ impl Fixture {
     fn filtered(self, selection: Selection) -> Summary {
         let (mut filter, mut summarizer) =
             (selection.settle(&self.catalog).unwrap(), Summarizer::default());
-        // Each batch goes to a fork of its own, as each stored file does.
+        // Each batch goes to its own fork, as each stored file does.
         for batch in self.batches {
             let mut fork = summarizer.fork();
             filter.feed(&[batch], &self.catalog, &mut fork).unwrap();
@@ -251,7 +251,7 @@ impl Fixture {
         self
     }
 
-    /// A kernel or a transfer that `aten::mm` asks for at `time`, and that runs 4000 later.
+    /// A kernel or a transfer that `aten::mm` launches at `time`, and that starts 4000 ns later.
     fn launched(mut self, time: i64, transfer: Option<TransferKind>, duration: i64) -> Self {
         let (name, correlation) = (self.catalog.names.intern("aten::mm"), Some(time as u64));
         let (lane, caller) = (self.lane(0), Caller { operator: Some(name), ..Caller::default() });

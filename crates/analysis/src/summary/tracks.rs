@@ -1,4 +1,4 @@
-//! The tracks of each GPU in figures, and whether it was throttled.
+//! Statistics of each GPU's tracks, and whether the GPU was throttled.
 
 use std::collections::BTreeMap;
 
@@ -10,24 +10,22 @@ use wavetap_profile::{Catalog, Finding, GpuId, NameId, ProcessId, Quantity, Samp
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct TrackSummary {
-    /// What it shows, with the unit.
+    /// What the track measures, including the unit.
     pub quantity: Quantity,
-    /// The key of the process, for what that has allocated.
+    /// For a track of allocated memory, the key of the process.
     pub process: Option<String>,
-    /// Its least value.
     pub min: f64,
-    /// Its mean over time.
+    /// Weighted by time.
     pub mean: f64,
-    /// Its greatest value.
     pub max: f64,
-    /// For how long it has values.
+    /// The time that the track's samples cover.
     pub duration_ns: u64,
 }
 
 #[derive(Default)]
 pub struct Tracks {
     all: BTreeMap<(GpuId, Quantity, Option<ProcessId>), Sums>,
-    /// For how many nanoseconds each cause held each GPU down.
+    /// The nanoseconds for which each cause throttled each GPU.
     throttled: BTreeMap<(GpuId, Option<NameId>), f64>,
 }
 
@@ -35,7 +33,7 @@ pub struct Tracks {
 struct Sums {
     min: f64,
     max: f64,
-    /// Of value by time.
+    /// The sum of each value times its duration.
     integral: f64,
     duration_ns: u64,
 }
@@ -97,7 +95,7 @@ impl Tracks {
             format!(" Its clock averaged {mean} and reached {max}.")
         });
         let message = format!(
-            "{} was throttled by {} for {} of {}, so its kernels took longer than they can.{}",
+            "{} was throttled by {} for {} of {}, which slowed its kernels.{}",
             catalog[gpu].label(),
             cause.map_or("an unknown cause", |cause| &catalog.names[cause]),
             duration(causes().map(|(_, time)| time).sum::<f64>() as u64),

@@ -18,7 +18,7 @@ struct Sums {
     all: Tally,
     with_size: u64,
     bytes: u64,
-    /// The bytes and the time of those that have both.
+    /// The total bytes and nanoseconds of the transfers that have both a size and timestamps.
     measured: (u128, u128),
 }
 
@@ -56,7 +56,7 @@ impl Transfers {
         )
     }
 
-    /// By falling time.
+    /// Sorted by time, longest first.
     pub fn summaries(&self, filter: &Filter) -> Vec<TransferSummary> {
         let mut kinds = BTreeMap::<_, Sums>::new();
         for ((_, kind), sums) in self.0.iter().filter(|((gpu, _), _)| filter.keeps_gpu(*gpu)) {

@@ -1,6 +1,6 @@
-//! A made-up program for tests, whose threads give work to the streams of an MI210.
+//! A synthetic program for tests, whose threads launch work on the streams of an MI210.
 //!
-//! Times are in microseconds. A call takes 5, and work starts when its call returns at the earliest.
+//! Times are in microseconds. A call takes 5, and work starts no earlier than its call returns.
 
 use std::collections::BTreeMap;
 
@@ -51,14 +51,14 @@ impl Program {
         program
     }
 
-    /// Two hundred of them, without ranges.
+    /// A program that runs `step` 200 times, without ranges.
     pub fn of_steps(step: impl Fn(&mut Self)) -> Self {
         let mut program = Self::new();
         (0..200).for_each(|_| step(&mut program));
         program
     }
 
-    /// What follows happens from time 0 on, in a process with a GPU of its own.
+    /// Starts a new process with its own GPU, at time 0.
     pub fn start_rank(&mut self, rank: u32) {
         let (key, host) = (rank.to_string(), Some("n1".to_owned()));
         let (name, arch) = (Some("MI210".to_owned()), Some("gfx90a".to_owned()));
@@ -81,7 +81,7 @@ impl Program {
         self
     }
 
-    /// What follows happens in a framework's function, which this line of `main.py` has called.
+    /// Sets the stack of later events: a framework function, called from this line of `main.py`.
     pub fn at(&mut self, line: u32) -> &mut Self {
         let frames = [("main.py", "step", line, Origin::Own), ("lib.py", "op", 1, Origin::Runtime)];
         self.stack = frames.into_iter().fold(None, |parent, (file, function, line, origin)| {
@@ -92,13 +92,13 @@ impl Program {
         self
     }
 
-    /// Spends time outside of calls, of which there is no sample.
+    /// Spends time outside any call, without a thread sample.
     pub fn pass(&mut self, time: i64) -> &mut Self {
         self.now += time * 1000;
         self
     }
 
-    /// The same with a sample.
+    /// Spends time outside any call, with a thread sample.
     pub fn spend(&mut self, time: i64, state: ThreadState) -> &mut Self {
         let (start_ns, end_ns) = (self.now, self.pass(time).now);
         let (process, thread, stack) = (self.lane.process, self.thread, self.stack);
@@ -124,7 +124,7 @@ impl Program {
         self
     }
 
-    /// The times and the correlation id of work that the last call has asked for.
+    /// Queues work for the last call, and returns its start, end and correlation id.
     fn queue(&mut self, time: i64) -> (Option<i64>, Option<i64>, Option<u64>) {
         let until = self.busy_until.entry(self.lane.stream).or_default();
         let start = (*until).max(self.now);
@@ -184,7 +184,7 @@ impl Program {
         self
     }
 
-    /// Makes the stream wait for what another has been given so far.
+    /// Makes the current stream wait for the work queued so far on stream `other`.
     pub fn await_stream(&mut self, other: u32) -> &mut Self {
         let (own, event) = (self.lane.stream, Some(self.calls.len() as u64));
         for (function, stream) in [("hipEventRecord", Some(other)), ("hipStreamWaitEvent", own)] {
@@ -235,7 +235,7 @@ impl Program {
             Batch::Ranges(&self.ranges),
             Batch::ThreadSamples(&self.samples),
         ];
-        // Each goes to a fork of its own, as each stored file does.
+        // Each batch goes to its own fork, as each stored file does.
         for batch in batches {
             let mut fork = summarizer.fork();
             filter.feed(&[batch], &self.catalog, &mut fork).unwrap();
