@@ -1,7 +1,7 @@
-//! The one way to read a profile, be it wavetap's, another tool's or several together.
+//! The single way to read a profile: wavetap's own, another tool's, or several together.
 //!
-//! A [`Query`] names the inputs and the part of them that is wanted. Reading it settles the clocks
-//! and the [`Filter`], and feeds the events to a [`Sink`], or on all cores to a [`Fold`].
+//! A [`Query`] names the inputs and the part of them that is wanted. Reading it aligns the clocks,
+//! resolves the [`Filter`], and feeds the events to a [`Sink`], or on all cores to a [`Fold`].
 //!
 //! This crate is internal to wavetap: its API may change in any release.
 
@@ -29,73 +29,73 @@ pub use wavetap_import::instructions::installed_disassembler;
 /// Why a profile cannot be read.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// An input gives nothing.
+    /// An input could not be read at all.
     #[error(transparent)]
     Input(#[from] wavetap_import::Error),
     /// An input is a wavetap profile that this release cannot open.
     #[error(transparent)]
     Store(#[from] OpenError),
-    /// The GPUs that were asked for are not in it.
+    /// The selected GPUs are not in the profile.
     #[error(transparent)]
     Gpus(#[from] SelectError),
     /// The sink could not take the events.
     #[error(transparent)]
     Sink(#[from] io::Error),
-    /// A store could not take them.
+    /// The events could not be written to a store.
     #[error("cannot write in {}", .0.display())]
     Unwritable(PathBuf, #[source] io::Error),
 }
 
-/// What is to be read.
+/// The inputs to read, and the part of them that is wanted.
 #[derive(Clone)]
 pub struct Query {
     /// Files and folders, which are read as one profile.
     pub paths: Vec<PathBuf>,
     /// Describes the GPUs of inputs that do not bring a topology of their own.
     pub machine: Option<Machine>,
-    /// The part that is wanted.
     pub selection: Selection,
-    /// Gives what is told how far a reading of other tools' files has come.
+    /// Creates the progress reporter for reading other tools' files.
     pub progress: fn() -> Progress,
     aligns: bool,
 }
 
 impl Query {
-    /// All of some inputs.
+    /// A query for everything in `paths`.
     pub fn new(paths: impl Into<Vec<PathBuf>>) -> Self {
         let (machine, selection) = Default::default();
         Self { paths: paths.into(), machine, selection, progress: Progress::default, aligns: true }
     }
 
-    /// The same part of another profile.
+    /// The same selection, applied to another profile.
     pub fn beside(&self, path: PathBuf) -> Self {
         Self { paths: vec![path], ..self.clone() }
     }
 
-    /// The same for a question that compares no times between ranks. Their clocks are then
-    /// corrected only if a stretch of time is selected.
+    /// For a question that compares no times between ranks. The ranks' clocks are then aligned only
+    /// if `--from` or `--to` is set.
     pub fn unaligned(self) -> Self {
         Self { aligns: self.selection.has_time(), ..self }
     }
 
-    /// The catalog alone, and what the selection comes to.
+    /// Reads only the catalog, and resolves the selection.
     pub fn catalog(&self) -> Result<(Catalog, Filter), Error> {
         self.feed(&mut Discard)
     }
 
-    /// The profile, if all of one is asked for and its tables have all its events.
+    /// The store, if the query is for the whole of one wavetap profile and no events remain in
+    /// logs.
     pub fn finished_store(&self) -> Option<Store> {
         self.store().filter(|store| self.selection.keeps_all() && !has_logs(store))
     }
 
-    /// The profile, if the inputs are one of wavetap's.
+    /// The store, if the only input is a wavetap profile.
     pub fn store(&self) -> Option<Store> {
         let [path] = &self.paths[..] else { return None };
         Store::open(path).ok()
     }
 
-    /// Opens it for any number of scans of `columns`. The events of other tools' files are parsed
-    /// once, and wait in a temporary file.
+    /// Opens the profile for any number of scans of `columns`. Other tools' files are parsed once,
+    /// and their events are kept in a temporary file.
     pub fn open(&self, columns: Columns) -> Result<Profile, Error> {
         let mut spool = Spool::new(self.with_needs(columns));
         let (catalog, files) = inputs::read(self, &mut spool, true)?;
@@ -107,13 +107,13 @@ impl Query {
         Ok(profile)
     }
 
-    /// Answers one question, on all cores.
+    /// Runs one fold over the events, on all cores.
     pub fn fold<F: Fold>(&self, fold: F) -> Result<(F, Catalog, Filter), Error> {
         self.answer(|| Ok(fold.fork()), Profile::fold)
     }
 
-    /// Answers one question with a sink that takes all events itself. A second `new` sink takes the
-    /// place of the first if that was given times that turn out to be off.
+    /// Feeds the events to a sink that `new` creates. If the first sink got timestamps that
+    /// alignment then changes, it is discarded and the scan is repeated with a second sink.
     pub fn scan<S: Sink>(
         &self,
         new: impl FnMut() -> io::Result<S>,
@@ -121,7 +121,7 @@ impl Query {
         self.answer(new, |profile, mut sink| profile.scan(&mut sink).map(|()| sink))
     }
 
-    /// The same for a sink of which there is only one.
+    /// Like [`scan`](Self::scan), for a sink that cannot be recreated.
     pub fn feed(&self, sink: &mut dyn Sink) -> Result<(Catalog, Filter), Error> {
         let may_stream = !self.aligns && !self.selection.needs_catalog();
         let streamed = if may_stream { self.stream(sink)? } else { None };
@@ -130,7 +130,7 @@ impl Query {
         Ok((profile.catalog, profile.filter))
     }
 
-    /// Writes all that is asked for into an empty store, on one timeline.
+    /// Writes the selected events into an empty store, with aligned timestamps.
     pub fn write_to(&self, store: &Store) -> Result<Filter, Error> {
         let write = || {
             let (part, catalog, filter) = self.scan(|| store.add_imported_part())?;
@@ -166,8 +166,8 @@ impl Query {
         Ok((sink, profile.catalog, profile.filter))
     }
 
-    /// Feeds the events that are not in a store straight to `sink`, and gives the rest of the
-    /// profile. Gives `None` if those events need another clock.
+    /// Feeds the events that are not in a store straight to `sink`, and returns the rest of the
+    /// profile. Returns `None` if alignment changes the timestamps of events that were already fed.
     fn stream(&self, sink: &mut dyn Sink) -> Result<Option<Profile>, Error> {
         let (columns, filter) = (self.with_needs(sink.columns()), Filter::from(&self.selection));
         let mut sinks = (filter.before(sink), Rounds::default());
@@ -199,7 +199,7 @@ impl From<Error> for io::Error {
     }
 }
 
-/// Feeds all events of some inputs to `sink`, with each clock as its file has it.
+/// Feeds all events of the inputs to `sink`, without aligning their clocks.
 pub fn read(paths: &[PathBuf], sink: &mut dyn Sink) -> Result<Catalog, Error> {
     Query::new(paths).unaligned().feed(sink).map(|(catalog, _)| catalog)
 }

@@ -1,4 +1,4 @@
-//! An open profile, whose events are in pieces that can be read by themselves.
+//! An open profile, whose events are in pieces that can be read independently.
 
 use std::convert::Infallible;
 use std::io;
@@ -14,11 +14,10 @@ use crate::spool::{Block, Spool};
 
 const POOL: Pool = Pool { most_threads: usize::MAX, results_ahead: 4 };
 
-/// A profile whose catalog, clocks and filter are settled.
+/// A profile whose catalog is read, clocks are aligned and filter is resolved.
 pub struct Profile {
-    /// Its small tables, with every name that its events use.
+    /// The small tables, with every name that the events use.
     pub catalog: Catalog,
-    /// Which of its events are wanted.
     pub filter: Filter,
     /// Whether some events have gone straight to a sink, and are in no piece.
     pub(crate) has_streamed: bool,
@@ -28,9 +27,8 @@ pub struct Profile {
 
 /// Some rows of one table: a stored file, or a batch from another tool's file.
 pub struct Piece {
-    /// The table.
     pub table: EventTable,
-    /// What is known of the rows. Of a batch from another tool's file, that is nothing.
+    /// The dictionaries and statistics of the rows. Empty for a batch from another tool's file.
     pub contents: Contents,
     source: Source,
 }
@@ -41,8 +39,8 @@ enum Source {
 }
 
 impl Profile {
-    /// Checks the files, and keeps those of the tables that `spool` is for. One that is damaged
-    /// becomes a finding.
+    /// Checks the files, and keeps those whose tables `spool` wants. A damaged file becomes a
+    /// finding.
     pub(crate) fn new(mut catalog: Catalog, mut files: Vec<EventFile>, mut spool: Spool) -> Self {
         let spooled = |block: Block| Piece {
             table: block.table,
@@ -51,7 +49,7 @@ impl Profile {
         };
         let mut pieces: Vec<_> = spool.blocks.drain(..).map(spooled).collect();
         let columns = spool.columns();
-        // Settling the clocks alone must not cost a reading of every file.
+        // If only clock alignment needs events, skip checking the files of other tables.
         if !files
             .iter()
             .any(|it| !Rounds::default().columns().has(it.table) && columns.has(it.table))
@@ -78,8 +76,8 @@ impl Profile {
         Self { catalog, filter: Filter::default(), has_streamed: false, pieces, spool }
     }
 
-    /// Corrects the clocks by the collectives, of which `rounds` has those that are in no piece.
-    /// Gives whether that moves any time.
+    /// Aligns the clocks by the collectives. `rounds` holds the collectives that are in no piece.
+    /// Returns whether any timestamp changes.
     pub(crate) fn align(&mut self, rounds: Rounds) -> io::Result<bool> {
         let keys: Vec<_> = self.catalog.processes().map(|(_, it)| it.clock_key()).collect();
         if keys.iter().all(|key| *key == keys[0]) {
@@ -127,7 +125,7 @@ impl Profile {
         Ok(())
     }
 
-    /// All pieces of the tables that it was opened for.
+    /// All pieces of the tables that the profile was opened for.
     pub fn pieces(&self) -> &[Piece] {
         &self.pieces
     }
@@ -157,7 +155,7 @@ impl Profile {
             .widened::<Call>(&["correlation", "thread", "start_ns"])
     }
 
-    /// The pieces that have to be read, and what the others would have shown.
+    /// The pieces that must be read, and what the statistics of the skipped pieces show.
     fn choose(&self, columns: Columns) -> (Vec<&Piece>, Seen) {
         let mut sieve = self.filter.before(());
         let is_wanted = |piece: &&Piece| {
@@ -182,7 +180,7 @@ impl Profile {
         Ok(Seen { findings: Vec::from_iter(damage), ..sieve.finish().1 })
     }
 
-    /// Keeps what a scan has found out. Another scan finds the same again.
+    /// Stores what a scan has learned. Findings that an earlier scan reported are not added again.
     pub(crate) fn note(&mut self, seen: Seen) {
         for finding in seen.findings.into_iter().chain(seen.waits.findings(&self.catalog)) {
             if !self.catalog.findings.contains(&finding) {

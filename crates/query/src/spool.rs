@@ -1,5 +1,6 @@
-//! Holds the events of other tools' files until their clocks and the filter are settled, which
-//! takes all of each file. Reading them back costs a tenth of parsing them again.
+//! Holds the events of other tools' files until the clocks are aligned and the filter is resolved,
+//! which needs every file to be read in full. Reading the events back costs a tenth of parsing them
+//! again.
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::{Mutex, PoisonError};
@@ -11,7 +12,7 @@ use wavetap_profile::{
     Range, Sample, Sink, ThreadSample, Transfer, Unfinished,
 };
 
-/// More than this goes to a temporary file without a name.
+/// Beyond this size, the spool moves to an unnamed temporary file.
 const MEMORY_BYTES: usize = 16 << 20;
 
 pub struct Spool {
@@ -90,7 +91,8 @@ impl Sink for Spool {
         let file = self.file.get_mut().unwrap_or_else(PoisonError::into_inner);
         file.write_all(&self.buffer).map_err(|error| {
             io::Error::other(format!(
-                "cannot hold the events in {} ({error}). Set TMPDIR to a folder with room",
+                "cannot write a temporary file in {} ({error}). Set TMPDIR to a folder with free \
+                 space",
                 std::env::temp_dir().display()
             ))
         })?;

@@ -1,10 +1,11 @@
-//! Puts the clocks of a job on one timeline, by its collectives.
+//! Aligns the clocks of a job to one timeline, using its collectives.
 //!
-//! In a collective that waits for all, no rank ends before every other has begun. That bounds the
-//! offset between two clocks from both sides. Within those bounds, the ranks are taken to have
-//! ended at the same moment, as they nearly do.
+//! In a collective that waits for all ranks, no rank ends before every other has begun. That bounds
+//! the offset between two clocks from both sides. Within those bounds, the ranks are assumed to
+//! have ended at the same moment, which is nearly true.
 //!
-//! Two messages of MPI that go opposite ways bound it likewise: neither arrives before it is sent.
+//! Two MPI messages in opposite directions bound the offset too, since neither can arrive before it
+//! is sent.
 
 use std::collections::BTreeMap;
 
@@ -16,26 +17,27 @@ use super::{Rounds, median};
 /// The clocks to read a profile with.
 #[derive(Clone, Debug, Default)]
 pub struct Alignment {
-    /// All of the profile's, or none if its collectives say nothing.
+    /// All the profile's clocks. Empty if no collective connects two clocks.
     pub clocks: Vec<Clock>,
-    /// Whether times differ from those of the collectives that it was found from.
+    /// Whether the new clocks change any timestamp.
     pub moves_times: bool,
 }
 
-/// Collectives that only their order ties together prove little until there are this many.
+/// Collectives that are matched only by their order are not trusted until there are this many.
 const FEWEST_BY_ORDER: usize = 3;
-/// The ranks of one collective can end this far apart with no clock at fault.
+/// The ranks of one collective can end this far apart even if their clocks agree.
 const USUAL_SKEW_NS: u64 = 100_000;
-/// Twice what NTP corrects. A steeper line is a jump.
+/// Twice the drift that NTP corrects. A steeper slope means that the clock jumped.
 const MOST_DRIFT_PPB: u64 = 1_000_000;
 
-/// A clock, and when all its ranks were in each collective: from the last start to the first end.
+/// A clock, and for each collective the interval in which all of the clock's ranks were inside it:
+/// from the last start to the first end.
 struct Party {
     process: ProcessId,
     meetings: Vec<(usize, Span)>,
 }
 
-/// A collective on the common timeline, as the first clock to be placed saw it.
+/// A collective on the common timeline, as timed by the first aligned clock that saw it.
 #[derive(Clone, Copy)]
 struct Anchor {
     span: Span,
@@ -43,7 +45,7 @@ struct Anchor {
     process: ProcessId,
 }
 
-/// The times of `rounds` were mapped by the clocks of `catalog`.
+/// The timestamps in `rounds` must already be mapped by the clocks of `catalog`.
 pub fn align(rounds: &Rounds, catalog: &Catalog) -> Alignment {
     let (mut parties, by_order) = parties(rounds, catalog);
     if parties.len() < 2 {
@@ -54,7 +56,7 @@ pub fn align(rounds: &Rounds, catalog: &Catalog) -> Alignment {
         catalog.clocks().iter().map(|it| (&*it.key, it.clone())).collect();
     let (mut anchors, mut moves_times) = (vec![None::<Anchor>; by_order.len()], false);
     let mut is_first = true;
-    // Each pass places the clocks that have collectives in common with those placed before.
+    // Each pass aligns the clocks that share collectives with those already aligned.
     loop {
         let waiting = parties.len();
         parties.retain(|Party { process, meetings }| {
@@ -100,8 +102,8 @@ pub fn align(rounds: &Rounds, catalog: &Catalog) -> Alignment {
     }
 }
 
-/// The clocks that have a collective in common with another, and for each such collective
-/// whether only its order identifies it.
+/// Returns the clocks that share a collective with another clock and, for each such collective,
+/// whether it was matched only by its order.
 fn parties(rounds: &Rounds, catalog: &Catalog) -> (Vec<Party>, Vec<bool>) {
     let (mut parties, mut by_order) = (IndexMap::new(), Vec::new());
     let mut meet = |members: &[(ProcessId, Span)], is_by_order| {
@@ -156,7 +158,7 @@ fn parties(rounds: &Rounds, catalog: &Catalog) -> (Vec<Party>, Vec<bool>) {
     (parties.into_values().collect(), by_order)
 }
 
-/// What one collective says must be added to a clock.
+/// The bounds and the best estimate that one collective gives for a clock's offset.
 #[derive(Clone, Copy)]
 struct Sample {
     time: i64,
@@ -176,7 +178,7 @@ impl Sample {
     }
 }
 
-/// What is added to a clock: `offset_ns` at `time`, and more or less as it drifts.
+/// A linear clock correction: `offset_ns` at `time`, with a slope of `drift_ppb`.
 #[derive(Clone, Copy, Default)]
 struct Line {
     time: i64,
@@ -211,7 +213,7 @@ impl Line {
             (unmoved.and_then(|line| line.within(&samples)).filter(|line| line.offset_ns == 0))
                 .or_else(|| level.within(&samples))
                 .or_else(|| {
-                    // Its slope is only as good as both its ends.
+                    // The error of a sloped line is the larger of the errors at its two ends.
                     let line = sloped?.within(&samples)?;
                     Some(Self {
                         error_ns: line
@@ -242,7 +244,7 @@ impl Line {
         self.offset_ns.saturating_add(drift as i64)
     }
 
-    /// How far a sample lets it be lowered, and raised.
+    /// The smallest and largest shift of the line that a sample allows.
     fn room(self, sample: &Sample) -> (i64, i64) {
         let own = self.at(sample.time);
         (sample.least.saturating_sub(own), sample.most.saturating_sub(own))
@@ -258,8 +260,8 @@ impl Line {
         Some(Self { offset_ns: self.offset_ns.saturating_add(step), error_ns, ..self })
     }
 
-    /// The same line if four samples in five allow it, with an error that covers the others. A
-    /// nameless kernel may be a broadcast, whose root need not wait.
+    /// Accepts the line if four in five samples allow it, and widens its error to cover the rest. A
+    /// kernel whose operation is unknown may be a broadcast, whose root need not wait.
     fn despite_few(self, samples: &[Sample]) -> Option<Self> {
         let miss = |sample: &Sample| {
             let (least, most) = self.room(sample);
@@ -270,7 +272,8 @@ impl Line {
         Some(Self { error_ns: samples.iter().map(miss).fold(line.error_ns, u64::max), ..line })
     }
 
-    /// It was fitted to times that `clock` had mapped already.
+    /// Adds to the clock's correction, since the line was fitted to times that `clock` had already
+    /// mapped.
     fn correct(self, clock: &mut Clock) {
         clock.offset_ns = clock.offset_ns.saturating_add(self.at(clock.offset_ns));
         clock.drift_ppb = clock.drift_ppb.saturating_add(self.drift_ppb);

@@ -1,12 +1,13 @@
-//! Finds each MPI operation in all its ranks. It needs no common clock.
+//! Matches each MPI operation across its ranks, without needing a common clock.
 
 use wavetap_profile::{Message, NameId, Operation};
 
-/// The ranks' parts in MPI's operations.
+/// Each rank's part in each MPI operation.
 #[derive(Default)]
 pub struct Messages(pub(super) Vec<Message>);
 
-/// The communicator and the number there, and for a message its sender, receiver and tag.
+/// The communicator, the sequence number and, for a point-to-point message, its sender, receiver
+/// and tag.
 type Key = (NameId, u64, Option<(u32, u32, u32)>);
 
 fn key(part: &Message) -> Option<Key> {
@@ -23,17 +24,16 @@ fn is_one_rank(one: &Message, other: &Message) -> bool {
 }
 
 impl Messages {
-    /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// All parts, with those of each operation together. A send comes before its receive.
+    /// All parts, grouped by operation. A send comes before its receive.
     pub fn matched(&self) -> MatchedMessages<'_> {
         self.matched_among(|_| true)
     }
 
-    /// The same for some of the parts.
+    /// Like [`matched`](Self::matched), for the parts that `is_chosen` selects.
     pub fn matched_among(&self, is_chosen: impl Fn(&Message) -> bool) -> MatchedMessages<'_> {
         let mut parts = Vec::from_iter(self.0.iter().filter(|part| is_chosen(part)));
         parts.sort_by_cached_key(|part| {
@@ -43,12 +43,12 @@ impl Messages {
     }
 }
 
-/// What [`Messages::matched`] gives.
+/// The result of [`Messages::matched`].
 pub struct MatchedMessages<'a>(Vec<&'a Message>);
 
 impl<'a> MatchedMessages<'a> {
-    /// The parts of each operation. Those that cannot be of one, since they hold a rank twice or do
-    /// different things, each stand alone.
+    /// The parts of each operation. A group that has a rank twice, or mixes operations, cannot be
+    /// one operation, and is split into single parts.
     pub fn operations(&self) -> impl Iterator<Item = &[&'a Message]> {
         let groups = self.0.chunk_by(|a, b| key(a).is_some() && key(a) == key(b));
         groups.flat_map(|parts| {

@@ -1,4 +1,4 @@
-//! The collectives and messages of a job, matched across its ranks, and what they say about its clocks.
+//! Matches a job's collectives and messages across its ranks, and aligns its clocks with them.
 
 mod alignment;
 mod messages;
@@ -8,7 +8,7 @@ pub use alignment::{Alignment, align};
 pub use messages::{MatchedMessages, Messages};
 pub use rounds::{Matched, Member, Part, Round, Rounds};
 
-/// The middle value, or the upper of the two.
+/// The middle value. For an even count, the upper of the two middle values.
 pub fn median<T: Ord + Copy>(values: impl IntoIterator<Item = T>) -> Option<T> {
     let mut values: Vec<_> = values.into_iter().collect();
     let middle = values.len().checked_sub(1)?.div_ceil(2);

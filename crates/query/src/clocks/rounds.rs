@@ -1,4 +1,4 @@
-//! Finds each collective in all its ranks. It needs no common clock.
+//! Matches each collective across its ranks, without needing a common clock.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -23,8 +23,8 @@ pub struct Rounds {
     pub messages: super::Messages,
 }
 
-/// One member's part in a collective, or in a group of them that one kernel carries out.
-/// Its fields are those of a [`Collective`].
+/// One member's part in a collective, or in a group of collectives that one kernel carries out. The
+/// fields mean the same as in [`Collective`].
 #[derive(Clone, Copy)]
 pub struct Round {
     pub span: Option<Span>,
@@ -37,30 +37,29 @@ pub struct Round {
     pub replay: Option<u64>,
 }
 
-/// Rounds, sorted into collectives.
+/// Rounds, grouped into collectives.
 pub struct Matched {
-    /// All that have rounds.
+    /// Every member that has rounds.
     pub members: Vec<Member>,
-    /// Those of each collective are together.
+    /// The parts of each collective are adjacent.
     parts: Vec<Part>,
-    /// How many rounds should have had others of their collective, and have none.
+    /// The number of rounds that could not be matched with the rest of their collective.
     unmatched: u64,
 }
 
-/// A round, and which collective it is of.
+/// A round, with the key of its collective.
 pub struct Part {
     key: Key,
-    /// Its place in [`Matched::members`].
+    /// An index into [`Matched::members`].
     pub member: usize,
-    /// What it did.
     pub round: Round,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Key {
-    /// The communicator, and the number there.
+    /// The communicator, the sequence number and the graph replay.
     Numbered(NameId, u64, Option<u64>),
-    /// Where there are no numbers, its place among those of its kind.
+    /// For a collective without a sequence number: its series, and its position in that series.
     Ordered(Series, u32),
     Alone,
 }
@@ -103,12 +102,12 @@ impl Fold for Rounds {
 }
 
 impl Rounds {
-    /// Those on the GPUs that are `is_chosen`, and those on none.
+    /// Matches the rounds on the GPUs that `is_chosen` selects, and the rounds that have no GPU.
     pub fn matched(&self, catalog: &Catalog, is_chosen: impl Fn(GpuId) -> bool) -> Matched {
         let chosen = || self.members.iter().filter(|((_, gpu), _)| gpu.is_none_or(&is_chosen));
         let members: Vec<_> = chosen().map(|(member, _)| *member).collect();
         let mut parts = Vec::with_capacity(chosen().map(|(_, rounds)| rounds.len()).sum());
-        // For each series, how long it is in each member that has it.
+        // For each series, the distinct lengths that it has among the members.
         let mut lengths = BTreeMap::<Series, BTreeSet<u32>>::new();
         for (member, mut rounds) in chosen().map(|(_, rounds)| rounds.clone()).enumerate() {
             rounds.sort_by_key(|round| (round.span, round.sequence));
@@ -152,7 +151,7 @@ impl Rounds {
     }
 }
 
-/// The calls that share a kernel, as one.
+/// Merges the calls that share one kernel into one round.
 fn joined(calls: &[Round]) -> Round {
     let [first, _, ..] = *calls else { return calls[0] };
     let those =
@@ -169,7 +168,7 @@ fn joined(calls: &[Round]) -> Round {
     if calls.iter().any(|it| it.operation.is_between_peers()) {
         round.sequence = None;
     }
-    // This is how PyTorch does one where the library has no function for it.
+    // PyTorch does an all-to-all with sends and receives if the library has no function for it.
     let reaches_all =
         |size: u32| [false, true].iter().all(|it| those(*it).count() + 1 >= size as usize);
     if round.operation == Operation::SendReceive
@@ -180,12 +179,12 @@ fn joined(calls: &[Round]) -> Round {
     round
 }
 
-/// Members that cannot be in one collective, because they are one rank of two runs.
+/// Members that cannot be in one collective, because they are the same rank of different runs.
 struct Rivals(Vec<Option<Participant>>);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Participant {
-    /// With which of the process's GPUs it is.
+    /// A rank, and the position of the GPU among its process's GPUs.
     Rank(u32, u32),
     Gpu(Option<GpuId>),
 }
@@ -228,12 +227,12 @@ impl Matched {
         self.parts.chunk_by(|a, b| a.key == b.key && a.key != Key::Alone)
     }
 
-    /// What to say if some could not be matched.
+    /// A finding if some rounds could not be matched.
     pub fn finding(&self) -> Option<Finding> {
         let message = format!(
-            "{} could not be matched across ranks, so waiting is not told from transfer in them. \
-             They have no sequence numbers and the ranks hold different numbers of them, or the \
-             profile has one rank twice.",
+            "{} could not be matched across ranks, so wait and transfer time cannot be separated. \
+             Either there are no sequence numbers and the ranks' counts differ, or the profile \
+             has one rank twice.",
             counted(self.unmatched, "part of a collective", "parts of collectives")
         );
         (self.unmatched > 0).then(|| Finding::new(Severity::Info, "collectives_unmatched", message))
@@ -241,15 +240,15 @@ impl Matched {
 }
 
 impl Part {
-    /// Whether only its place in a series ties it to the others.
+    /// Whether the part was matched only by its position in a series.
     pub fn is_by_order(&self) -> bool {
         matches!(self.key, Key::Ordered(..))
     }
 }
 
 impl Round {
-    /// Whether it is likely to end on all ranks at about one time. Most of RCCL's nameless
-    /// kernels do.
+    /// Whether the collective is likely to end on all ranks at about the same time. Most RCCL
+    /// kernels whose operation is unknown do.
     pub fn ends_together(&self) -> bool {
         self.operation.waits_for_all() || self.operation == Operation::Unknown
     }

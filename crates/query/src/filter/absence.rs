@@ -1,11 +1,11 @@
-//! What it means that a GPU has no kernels in a summary. It was idle only if it was watched.
+//! Why a GPU has no kernels in a summary. It counts as idle only if it was being recorded.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use wavetap_profile::{Catalog, Dispatch, Event, GpuId, ProcessId, Span, Stretches, TotalOf};
 
 use super::Filter;
 
-/// Of each GPU, what its kernels show, whether the filter keeps them or not.
+/// For each GPU, what the scan saw of its kernels, including those that the filter drops.
 #[derive(Clone, Debug, Default)]
 pub struct Users(FxHashMap<GpuId, OnGpu>);
 
@@ -13,20 +13,20 @@ pub struct Users(FxHashMap<GpuId, OnGpu>);
 pub struct OnGpu {
     processes: FxHashSet<ProcessId>,
     has_untimed: bool,
-    /// The latest end of the wanted kernels that were running when the filter's time began.
+    /// The latest end of the matching kernels that were running when the selected time began.
     running_until: Option<i64>,
 }
 
-/// What a GPU did on which the filter keeps no kernel.
+/// What a GPU did, when the filter keeps none of its kernels.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Absence {
-    /// Nothing, as far as the record shows.
+    /// The GPU was idle, as far as the recording shows.
     Idle,
-    /// It may have run kernels of other names.
+    /// The GPU may have run kernels whose names do not match.
     NoMatch,
-    /// A kernel that had started earlier ran for this long.
+    /// A kernel that started before the selected time ran for this many nanoseconds of it.
     StillRunning(u64),
-    /// It was not watched all the time.
+    /// The recording does not show what the GPU did for all of the selected time.
     Unknown,
 }
 
@@ -49,7 +49,7 @@ impl Users {
 }
 
 impl OnGpu {
-    /// `time` is the filter's, and `is_wanted` whether the kernel's name matches.
+    /// `time` is the selected time, and `is_wanted` says whether the kernel's name matches.
     pub fn add(&mut self, row: &Dispatch, time: Span, is_wanted: bool) {
         self.has_untimed |= row.span().is_none();
         let running =
@@ -59,7 +59,7 @@ impl OnGpu {
 }
 
 impl Filter {
-    /// What a GPU did on which the last scan has kept no kernel.
+    /// What a GPU did, when the last scan kept none of its kernels.
     pub fn absence(&self, gpu: GpuId, catalog: &Catalog) -> Absence {
         let own = self.users.0.get(&gpu);
         let has_totals =

@@ -24,20 +24,20 @@ pub use sieve::Sieve;
 pub struct Selection {
     /// The GPUs whose work is kept.
     pub gpus: Option<Selector>,
-    /// Kernels whose names match are kept, and no transfers.
+    /// Keeps the kernels whose names match, and drops all transfers.
     pub kernel: Option<Regex>,
-    /// Counted from the start of the profile. GPU work that starts from then on is kept, and the
-    /// calls and ranges that reach into that time.
+    /// An offset from the start of the profile. Keeps GPU work that starts at or after it, and
+    /// calls and ranges that overlap the selected time.
     pub from: Option<Duration>,
-    /// The same for the end.
+    /// The end of the selected time, as an offset from the start of the profile.
     pub to: Option<Duration>,
     /// Counters and traces are kept if their dispatch has one of these numbers. Empty for all.
     pub counted: Vec<RangeInclusive<u64>>,
-    /// Kernels whose names match one of these are taken to communicate.
+    /// Kernels whose names match any of these patterns count as communication.
     pub communication: Vec<Regex>,
 }
 
-/// What a [`Selection`] comes to in one profile.
+/// A [`Selection`], resolved against one profile.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     selection: Selection,
@@ -53,7 +53,7 @@ impl Selection {
         self.gpus.is_none() && self.is_only_of_gpus()
     }
 
-    /// Whether nothing is left out or changed but for the choice of GPUs.
+    /// Whether nothing is left out or changed, apart from the choice of GPUs.
     pub fn is_only_of_gpus(&self) -> bool {
         !self.has_time()
             && self.kernel.is_none()
@@ -61,17 +61,17 @@ impl Selection {
             && self.communication.is_empty()
     }
 
-    /// Whether it is of a stretch of time.
+    /// Whether `--from` or `--to` is set.
     pub fn has_time(&self) -> bool {
         self.from.or(self.to).is_some()
     }
 
-    /// Whether it can be settled only once all inputs have been read.
+    /// Whether the selection can be resolved only after all inputs have been read.
     pub(crate) fn needs_catalog(&self) -> bool {
         self.gpus.is_some() || self.has_time()
     }
 
-    /// `columns`, and those by which the sieve tells their rows apart.
+    /// `columns`, plus the columns that the sieve needs to filter their rows.
     pub(crate) fn with_needs(&self, mut columns: Columns) -> Columns {
         const TIMES: &[&str] = &["start_ns", "end_ns"];
         if !self.is_only_of_gpus() {
@@ -87,7 +87,7 @@ impl Selection {
         columns.widened::<Transfer>(&["kind"]).widened::<Transfer>(TIMES).widened::<Sample>(TIMES)
     }
 
-    /// What it comes to in the profile of `catalog`.
+    /// Resolves the selection against the profile of `catalog`.
     pub fn settle(&self, catalog: &Catalog) -> Result<Filter, SelectError> {
         let origin = catalog.recorded().map_or(0, |recorded| recorded.start);
         let after =
@@ -117,7 +117,7 @@ fn add_new<T: PartialEq>(list: &mut Vec<T>, item: Option<T>) {
     list.extend(item.filter(|item| !list.contains(item)));
 }
 
-/// All of it that needs no catalog.
+/// Resolves only the parts of the selection that need no catalog.
 impl From<&Selection> for Filter {
     fn from(selection: &Selection) -> Self {
         Self { selection: selection.clone(), ..Self::default() }
@@ -149,12 +149,13 @@ impl Filter {
         self.selection.kernel.as_ref().is_none_or(|pattern| pattern.is_match(name))
     }
 
-    /// The stretch of time that is asked for. An open end is the least or the greatest time.
+    /// The selected time. An open end is `i64::MIN` or `i64::MAX`.
     pub fn time(&self) -> Option<Span> {
         self.time
     }
 
-    /// The sums of events that are kept. They have no times, so they are in no stretch of time.
+    /// The imported totals that are kept. Totals have no timestamps, so a time filter drops them
+    /// all.
     pub fn totals<'a>(&self, catalog: &'a Catalog) -> impl Iterator<Item = &'a Total> {
         catalog.totals.iter().filter(|total| self.keeps_total(catalog, total))
     }
@@ -170,8 +171,8 @@ impl Filter {
             && self.selection.kernel.as_ref().is_none_or(matches)
     }
 
-    /// The traced and sampled dispatches that are kept. One without a name matches no pattern,
-    /// and one without a time is in no stretch of time.
+    /// The traced and sampled dispatches that are kept. A dispatch without a name matches no
+    /// pattern, and one without a timestamp is dropped by any time filter.
     pub fn traces<'a>(&self, catalog: &'a Catalog) -> impl Iterator<Item = &'a InstructionTrace> {
         catalog.traces.iter().filter(move |trace| {
             let name = trace.kernel.map(|name| &catalog.names[name]);
@@ -190,27 +191,28 @@ impl Filter {
         })
     }
 
-    /// Whether dispatches are picked by their numbers, which only counted ones have.
+    /// Whether dispatches are selected by number. Only counted or traced dispatches have numbers.
     pub fn selects_by_number(&self) -> bool {
         !self.selection.counted.is_empty()
     }
 
-    /// Whether the time between the kernels that are kept may have been busy.
+    /// Whether the filter drops work by name, so that gaps between the kept kernels may not be
+    /// idle.
     pub fn thins_out_work(&self) -> bool {
         self.selection.kernel.is_some()
     }
 
-    /// What to say if no kernel is kept, and a pattern may be why.
+    /// The finding to report if no kernel is kept. `None` without `--kernel`.
     pub fn no_match(&self) -> Option<Finding> {
         let message = format!(
-            "No kernel matches --kernel {}. It is a regular expression, so a name's ( ) [ ] and * \
-             need a backslash; a part of the name is enough.",
+            "No kernel matches --kernel {}. The pattern is a regular expression, so escape \
+             ( ) [ ] and * with a backslash. Part of the name is enough.",
             self.selection.kernel.as_ref()?
         );
         Some(Finding::new(Severity::Warning, "no_match", message))
     }
 
-    /// What to say if nothing was recorded in the time that is kept.
+    /// A finding if nothing was recorded in the selected time.
     pub fn time_not_recorded(&self, catalog: &Catalog) -> Option<Finding> {
         let time = self.time?;
         (Stretches::recorded(catalog, |_| true).overlap(time) == 0).then_some(())?;
@@ -222,11 +224,11 @@ impl Filter {
             None => "the profile has no times".to_owned(),
         };
         let message =
-            format!("Nothing was recorded in the time that --from and --to choose: {reason}.");
+            format!("Nothing was recorded in the time that --from and --to select: {reason}.");
         Some(Finding::new(Severity::Warning, "time_not_recorded", message))
     }
 
-    /// Takes the sums and the traced dispatches that are not kept out of `catalog`.
+    /// Removes from `catalog` the totals and traced dispatches that the filter drops.
     pub fn thin_out(&self, catalog: &mut Catalog) {
         if !self.keeps_all() {
             catalog.traces = self.traces(catalog).cloned().collect();

@@ -12,14 +12,14 @@ use super::Filter;
 use super::absence::Users;
 use crate::Piece;
 
-/// The sink that stands between a profile and another sink.
+/// A sink that filters events and passes the rest on to another sink.
 pub struct Sieve<'a, S> {
     sink: S,
     names: KernelNames<'a>,
     seen: Seen,
 }
 
-/// What a scan finds out beside the events that it hands on.
+/// What a scan learns, apart from the events that it passes on.
 #[derive(Default)]
 pub(crate) struct Seen {
     pub has_events: bool,
@@ -39,7 +39,8 @@ impl Seen {
 /// Matches each kernel's name against the patterns once.
 struct KernelNames<'a> {
     filter: &'a Filter,
-    /// By name: whether it is kept, and what it does if the user says that it communicates.
+    /// Indexed by name id: whether the kernel is kept, and its operation if the user marked it as
+    /// communication.
     known: Vec<Option<(bool, Option<Operation>)>>,
 }
 
@@ -100,7 +101,7 @@ impl<S> Sieve<'_, S> {
         (self.sink, self.seen)
     }
 
-    /// Whether a piece need not be read, as its dictionaries and statistics show.
+    /// Whether a piece can be skipped, judging by its dictionaries and statistics.
     pub(crate) fn passes_over(&mut self, piece: &Piece, ties: Ties, catalog: &Catalog) -> bool {
         let (filter, contents) = (self.names.filter, &piece.contents);
         let (gpus, processes) = (&contents.gpus, &contents.processes);
@@ -113,7 +114,8 @@ impl<S> Sieve<'_, S> {
             EventTable::Dispatches if !is_elsewhere && !gpus.is_empty() => {
                 let is_unwanted = filter.thins_out_work()
                     && !contents.kernels.iter().any(|name| self.names.get(*name, catalog).0);
-                // In a stretch of time it matters who used which GPU, and whether all was timed.
+                // With a time filter, a piece can be skipped only if its statistics show which
+                // process used which GPU, and that every row has timestamps.
                 let shows_users = time.is_some() && (gpus.len() == 1 || processes.len() == 1);
                 let is_passed =
                     (is_outside || is_unwanted) && (filter.time.is_none() || shows_users);
@@ -140,7 +142,7 @@ impl<S> Sieve<'_, S> {
     }
 }
 
-/// The rows that are kept. They are copied only if some are not.
+/// The rows that are kept. They are copied only if some rows are dropped.
 fn kept<E: Copy>(rows: &[E], mut keeps: impl FnMut(&E) -> bool) -> Cow<'_, [E]> {
     let Some(first) = rows.iter().position(|row| !keeps(row)) else { return rows.into() };
     let mut kept = Vec::with_capacity(rows.len());
@@ -160,7 +162,8 @@ impl<S: Sink> Sieve<'_, S> {
         self.sink.accept(catalog, E::batch(&rows))
     }
 
-    /// Work that is kept may have been launched before the time that is kept.
+    /// Also hands over the filtered-out rows, since kept work may have been launched before the
+    /// selected time.
     fn pass_host<E: Event + EventRow>(&mut self, rows: &[E], catalog: &Catalog) -> io::Result<()> {
         let filter = self.names.filter;
         if filter.time.is_none() {
@@ -170,7 +173,7 @@ impl<S: Sink> Sieve<'_, S> {
         self.pass(rows, catalog, |_, row| filter.keeps_host(row.span()))
     }
 
-    /// `rows` are of one process and GPU.
+    /// All `rows` must belong to one process and GPU.
     fn pass_dispatches(&mut self, rows: &[Dispatch], catalog: &Catalog) -> io::Result<()> {
         let (filter, lane) = (self.names.filter, rows[0].lane);
         if !filter.keeps_gpu(lane.gpu) {
@@ -202,7 +205,7 @@ impl<S: Sink> Sink for Sieve<'_, S> {
 
     fn accept(&mut self, catalog: &Catalog, batch: Batch<'_>) -> io::Result<()> {
         self.seen.has_events = true;
-        // Profiles of the first release hold such waits.
+        // Profiles from the first release store some NVIDIA waits as host-to-host copies.
         let copies = self.seen.waits.take_from(batch, catalog);
         let (batch, filter) =
             (copies.as_deref().map_or(batch, Batch::Transfers), self.names.filter);

@@ -11,7 +11,7 @@ use wavetap_profile::{Builder, Catalog, Sink};
 
 use crate::{Error, Query};
 
-/// Gives the catalog and the files of stored events. All other events go to `sink`.
+/// Returns the catalog and the files of stored events. All other events go to `sink`.
 pub fn read(
     query: &Query,
     sink: &mut dyn Sink,

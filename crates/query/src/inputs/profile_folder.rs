@@ -12,8 +12,8 @@ use wavetap_profile::store::{EventFile, Store, damage};
 use wavetap_profile::units::counted;
 use wavetap_profile::{Builder, Catalog, Finding, Process, Severity};
 
-/// Adds all that is not in `parts_read`, so that two copies of a profile count once. Gives the files
-/// of the events that are not in logs.
+/// Reads everything that is not yet in `parts_read`, so that two copies of a profile count once.
+/// Returns the files of the events that are not in logs.
 pub fn read(
     store: &Store,
     builder: &mut Builder<'_>,
@@ -27,7 +27,8 @@ pub fn read(
     let (findings, processes) = (builder.catalog.findings.len(), builder.catalog.processes().len());
     let parts = store.parts(|_| is_unfinished, &mut builder.catalog);
     if is_unfinished {
-        // A part that was committed meanwhile may have brought a GPU. Damage has been reported.
+        // A part that was committed meanwhile may have added a GPU. Drop the findings of this
+        // second read, since any damage was already reported.
         let reported = builder.catalog.findings.len();
         store.read_hosts(&mut builder.catalog);
         builder.catalog.findings.truncate(reported);
@@ -41,15 +42,16 @@ pub fn read(
     }
     if !logs.is_empty() && catalog.findings[findings..].iter().any(|it| it.code == "processes_left")
     {
-        // One of those has come to use a GPU, after the recorder had found that none did.
+        // A process that was left running has used a GPU since the recorder found that none had.
         catalog.findings.extract_if(findings.., |it| it.code == "nothing_recorded").for_each(drop);
     }
     files
 }
 
-/// Gives whether a recorder has yet to finish the profile.
+/// Returns whether a recorder has yet to finish the profile.
 fn report_recorders(store: &Store, catalog: &mut Catalog) -> bool {
-    // A recorder's marker comes before it says so in the manifest, and goes after it takes that back.
+    // A recorder creates its marker before it sets the manifest's flag, and removes the marker
+    // after it clears the flag.
     let was_awaited = store.awaits_recorder();
     let markers = files_in_logs(store, RECORDER_EXTENSION);
     if markers.is_empty() && was_awaited && store.awaits_recorder() {
@@ -60,20 +62,21 @@ fn report_recorders(store: &Store, catalog: &mut Catalog) -> bool {
         catalog.findings.push(if is_in_use(marker) || !marker.exists() {
             Finding::new(Severity::Info, "still_recording", "The recording is still going on.")
         } else {
-            let message = "wavetap itself was ended, or ran out of disk, before it had finished this \
-                           profile. How the program ended is not known; what its processes logged is all here.";
+            let message = "wavetap itself was killed, or ran out of disk space, before it finished \
+                this profile. Everything that the processes logged is here, but the program's exit \
+                status is unknown.";
             Finding::new(Severity::Warning, "cut_short", message)
         });
     }
     !markers.is_empty()
 }
 
-/// What `parts_read` also holds for a log that was read before it had become a part.
+/// The extra entry in `parts_read` for a log that was read before it became a part.
 fn mark_of_log(name: &str) -> String {
     slices::part_name(name, 0)
 }
 
-/// Gives the name of each log that it has read, with the number of slices that it had then.
+/// Returns the name of each log that was read, with its number of slices at that time.
 fn read_logs(
     store: &Store,
     builder: &mut Builder<'_>,
@@ -104,7 +107,8 @@ fn read_logs(
     logs
 }
 
-/// The events of a log's later slices were still in the log when that was read.
+/// Reads the slices that each log had when it was read. The events of later slices were still in
+/// the log then.
 fn read_slices_of_logs(
     store: &Store,
     parts: &[String],
@@ -161,7 +165,7 @@ fn read_parts(
     // A log's slices sort after the part that has its process.
     for part in parts {
         if let Some((log, _)) = slices::source_of(part) {
-            // Its process has started since the logs were listed.
+            // The slice's process started after the logs were listed.
             let is_too_new = is_unfinished && !parts_read.contains(log);
             if is_too_new || parts_read.contains(&mark_of_log(log)) {
                 continue;
@@ -176,8 +180,8 @@ fn read_parts(
     files
 }
 
-/// The first release's manifest does not say what a recording holds. But each of its processes,
-/// which are those from index `first` on, names a clock and a run that must be there.
+/// The first release's manifest does not list a recording's contents. But each of its processes,
+/// which start at index `first`, refers to a clock and a run that must exist.
 fn report_dangling_keys(store: &Store, first: usize, is_unfinished: bool, catalog: &mut Catalog) {
     let lacks = |is_missing: &dyn Fn(&Process) -> bool| {
         let mut processes = catalog.processes().skip(first).map(|(_, process)| process);

@@ -1,5 +1,5 @@
-//! An import or an export that is named beside the files it was made from. Nothing in it says where
-//! it came from, so it is known by what it recorded.
+//! Detects an import or export that is given as input together with the files it was made from. It
+//! does not record its origin, so it is recognised by its contents.
 
 use std::collections::HashSet;
 use std::io;
@@ -17,27 +17,27 @@ use wavetap_topology::Machine;
 use super::profile_folder;
 use crate::Error;
 
-/// What identifies a part of a profile, in the files of its tool and in an import of them alike.
+/// Identifies a part of a profile, both in another tool's files and in an import of those files.
 enum Mark {
     Window(Recorded),
-    /// A run without any times, by its tool and the path of its files.
+    /// A run without timestamps, identified by its tool and the path of its files.
     Untimed(String, PathBuf),
 }
 
-/// A stretch in which a process was recorded.
+/// An interval in which a process was recorded.
 struct Recorded {
     pid: Option<u32>,
     rank: Option<u32>,
-    /// What the files call its GPUs, sorted.
+    /// The labels of the process's GPUs in the files, sorted.
     gpu_labels: Vec<String>,
-    /// As its own host had it.
+    /// By the host's own clock, before alignment.
     start_ns: i64,
     duration_ns: u64,
-    /// How far both can be off, if collectives have corrected its clock.
+    /// The possible error in the start and the duration, if collectives have corrected the clock.
     tolerance_ns: u64,
 }
 
-/// Takes out of `found` what other inputs hold too, and returns the findings about that.
+/// Removes from `found` the inputs that duplicate other inputs, and returns findings about them.
 pub fn leave_out(
     found: &mut Found,
     paths: &[PathBuf],
@@ -54,7 +54,8 @@ fn left_out(path: &Path) -> Finding {
     Finding::new(Severity::Info, "counted_once", message)
 }
 
-/// An export counts its times from 0 and has no processes for GPU work, so its times cannot be compared.
+/// An export counts time from 0 and does not tie GPU work to processes, so it is compared by its
+/// kernels' durations and correlation ids.
 fn leave_out_exports(found: &mut Found) -> Result<Vec<Finding>, Error> {
     let files = found.files().map(|(path, is_export)| (is_export, path.to_owned()));
     let (exports, others): (Vec<_>, Vec<_>) = files.partition(|(is_export, _)| *is_export);
@@ -74,8 +75,8 @@ fn leave_out_exports(found: &mut Found) -> Result<Vec<Finding>, Error> {
             findings.push(left_out(&path));
         } else if exported.count > 0 && unmatched.is_empty() {
             let message = format!(
-                "Each kernel of {} is in another input too, as when it was exported from that with \
-                 a filter, and so counts twice. Name only one of them.",
+                "Every kernel in {} is also in another input, and so counts twice. The file may \
+                 be a filtered export of that input. Name only one of them.",
                 path.display()
             );
             findings.push(Finding::new(Severity::Warning, "counted_twice", message));
@@ -84,14 +85,14 @@ fn leave_out_exports(found: &mut Found) -> Result<Vec<Finding>, Error> {
     Ok(findings)
 }
 
-/// Of the kernels that have times.
+/// Totals over the kernels that have timestamps.
 #[derive(Default, PartialEq)]
 struct KernelSums {
     count: u64,
     total_ns: u64,
 }
 
-/// Gives `visit` the duration and the correlation id of each kernel that has times.
+/// Calls `visit` with the duration and correlation id of each kernel that has timestamps.
 fn visit_kernels(
     paths: &[PathBuf],
     visit: impl FnMut((u64, Option<u64>)),
@@ -131,7 +132,7 @@ fn leave_out_imports(
     for path in &found.stores {
         stores.push((Store::is_import(path), marks_of_store(path)?, path.clone()));
     }
-    // Recordings come first, and then the imports that hold most.
+    // Recordings come first, and then imports from the largest down.
     stores.sort_by_key(|(is_imported, marks, _)| (*is_imported, std::cmp::Reverse(marks.len())));
 
     let (mut findings, mut kept) = (Vec::new(), Vec::<&Mark>::new());
@@ -149,8 +150,8 @@ fn leave_out_imports(
         }
         if *is_imported && marks.iter().any(is_in_stores) {
             let message = format!(
-                "{} shares some of its processes with another profile that was named, so those \
-                 count twice. Name the files that they were imported from instead.",
+                "{} shares some processes with another input profile, so they count twice. Name \
+                 the files that the profiles were imported from instead.",
                 path.display()
             );
             findings.push(Finding::new(Severity::Warning, "counted_twice", message));
@@ -159,7 +160,8 @@ fn leave_out_imports(
     }
     let is_stored =
         |run: &&Run| run.marks.iter().all(|mark| kept.iter().any(|other| mark.is(other)));
-    // A run without marks only repeats another, and would count in its place.
+    // A run without marks only duplicates another run, and would be counted in its place, so it is
+    // left out too.
     if runs.iter().filter(is_stored).any(|run| !run.marks.is_empty()) {
         for Run { files, .. } in runs.iter().filter(is_stored) {
             found.leave_out(files);
