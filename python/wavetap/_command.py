@@ -30,7 +30,7 @@ class Finding(UserWarning):
 
 @functools.cache
 def _program() -> str:
-    """The one that was installed with this module, or else the one on PATH."""
+    """The `wavetap` executable installed with this module, or else the one on PATH."""
     from importlib import metadata
 
     files = (
@@ -60,7 +60,7 @@ def flags(options: Mapping[str, Option]) -> list[str]:
 
 @contextlib.contextmanager
 def output(arguments: Sequence[str]) -> Iterator[IO[bytes]]:
-    """Gives what the program prints as it comes. The caller must read all of it, or raise."""
+    """Yields the program's standard output. The caller must read all of it, or raise."""
     with (
         tempfile.TemporaryFile() as notes,
         subprocess.Popen(
@@ -71,7 +71,7 @@ def output(arguments: Sequence[str]) -> Iterator[IO[bytes]]:
         try:
             yield stream
         except Exception:
-            # The program's own error says more than that its output ended early.
+            # The program's own error is more useful than an error about truncated output.
             stream.close()
             if process.wait() in _ANSWERED:
                 raise
@@ -82,7 +82,7 @@ def output(arguments: Sequence[str]) -> Iterator[IO[bytes]]:
         notes.seek(0)
         said = ("\n" + notes.read().decode(errors="replace").strip()).split("\nwavetap: ")
     if status not in _ANSWERED:
-        raise Error(said[-1].strip().removeprefix("error: ") or f"wavetap ended with {status}")
+        raise Error(said[-1].strip().removeprefix("error: ") or f"wavetap exited with {status}")
     for note in said:
         if note.startswith(("warning: ", "error: ")):
             warnings.warn(note, Finding, stacklevel=4)

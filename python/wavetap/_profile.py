@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Profile:
-    """Each method gives what its command prints with `--json`, and takes that command's options.
+    """Each method takes its command's options, and returns what that prints with `--json`.
 
     `report(by="operator", top=5)` is `wavetap report --by operator --top 5 --json`.
     """
@@ -72,7 +72,7 @@ def open(
     communication: str | Sequence[str] | None = None,
     topology: Path | None = None,
 ) -> Profile:
-    """Opens a recording or another tool's files, or several as one. The filters are the command's.
+    """Opens a recording or another tool's files, or several as one, with the CLI's filters.
 
     `from_` and `to` are seconds, or text such as `"200ms"`.
     """
@@ -94,7 +94,7 @@ def diff(old: Profile | Path, new: Profile | Path, **options: Option) -> dict[st
     """What changed between two profiles, as `wavetap diff --json` gives it."""
     old, new = (side if isinstance(side, Profile) else open(side) for side in (old, new))
     if old.filters != new.filters or len(old.paths + new.paths) != 2:
-        raise ValueError("open each side from one path, and both with the same filters")
+        raise ValueError("diff needs two profiles with one path each and the same filters")
     return _result(["diff", "--json", *old.filters, *flags(options), "--", *old.paths, *new.paths])
 
 

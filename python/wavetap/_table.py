@@ -21,7 +21,7 @@ class _IntoArrow:
 
     def __init__(self, pipe: IO[bytes], allocate: Callable[[int], Any]) -> None:
         self._pipe, self._allocate, self.read = cast("BufferedIOBase", pipe), allocate, pipe.read
-        # The user's limit on pipes may be used up, which only costs time.
+        # This fails if the user's pipe buffer quota is used up, which only makes reading slower.
         with contextlib.suppress(PermissionError):
             fcntl.fcntl(pipe, _F_SETPIPE_SZ, 1 << 20)
 
@@ -31,7 +31,7 @@ class _IntoArrow:
 
 
 class Table:
-    """Polars, DuckDB and pyarrow take it as it is. Each use reads the profile again."""
+    """A table that Polars, DuckDB and pyarrow accept directly. Each use reads the profile again."""
 
     def __init__(self, arguments: Sequence[str]) -> None:
         self._arguments = arguments
@@ -44,7 +44,7 @@ class Table:
         return self._reader().read_all()
 
     def to_pandas(self) -> Any:
-        """All rows, as a `pandas.DataFrame`. Names are categories."""
+        """All rows, as a `pandas.DataFrame`. Name columns are categorical."""
         return self.to_arrow().to_pandas(split_blocks=True, self_destruct=True)
 
     def _reader(self) -> Any:

@@ -9,7 +9,7 @@ use wavetap_terminal::baseline::ComparisonText;
 
 use crate::output;
 
-/// How many kernels the text compares, unless told.
+/// How many kernels the text output compares by default.
 pub const COMPARED_KERNELS: usize = 3;
 
 #[derive(clap::Args)]
@@ -29,13 +29,13 @@ pub struct WithBaseline<'a, T> {
 }
 
 impl Baseline {
-    /// The same part of the earlier profile.
+    /// A query for the baseline profile, with the filters of `query`.
     pub fn beside(&self, query: &Query) -> Option<Query> {
         self.baseline.clone().map(|path| query.beside(path))
     }
 }
 
-/// The warnings about the baseline, which the result does not have.
+/// Prints the baseline's warnings, which the new result does not include.
 pub fn note_findings(findings: &[FindingSummary]) {
     let messages = Vec::from_iter(
         findings.iter().map(|it| (it.severity, format!("In the baseline: {}", it.message))),
@@ -43,7 +43,7 @@ pub fn note_findings(findings: &[FindingSummary]) {
     output::note_gravest(messages.iter().map(|(severity, message)| (*severity, &**message)));
 }
 
-/// `findings` are those of the new result.
+/// Prints the comparison, and then `findings`, which belong to the new profile.
 pub fn print(
     comparison: &Comparison,
     kernels: usize,

@@ -11,7 +11,6 @@ use wavetap_profile::store::Store;
 use crate::escaping::Escaping;
 use crate::leftovers::Leftover;
 
-/// A place that may be written to.
 pub enum Destination {
     StandardOutput,
     /// A pipe or a device, which a rename would replace.
@@ -41,12 +40,12 @@ impl Destination {
             let profile = profile.display();
             bail!("{shown} is among the files of the profile {profile}: write it somewhere else");
         }
-        // An input that cannot be found is for the reader to report.
+        // A missing input is reported later, when it is read.
         for input in inputs.filter_map(|input| input.canonicalize().ok()) {
             if file == input {
                 bail!("{shown} is an input: give -o another name");
             }
-            // Of any folder but a profile, every file may be read.
+            // Any file in an input folder may be read, unless that folder is a profile.
             if file.starts_with(&input) && file.exists() && profile.is_none() {
                 bail!("{shown} is in the input folder {}: give -o another name", input.display());
             }
@@ -54,8 +53,8 @@ impl Destination {
         Ok(Self::File(file))
     }
 
-    /// Calls `fill`. A file appears only if that succeeds. A reader that went away, as `head`
-    /// does, is no error and gives `None`.
+    /// Calls `fill`, and creates a file only if that succeeds. A closed pipe, as after `head`, is
+    /// not an error and returns `None`.
     pub fn write<T>(
         &self,
         fill: impl FnOnce(&mut dyn Write) -> anyhow::Result<T>,
@@ -74,8 +73,8 @@ impl Destination {
         }
     }
 
-    /// The same for text that has no escapes of its own, as CSV has none. Standard output may end
-    /// up on a terminal, so there it gets some.
+    /// Like [`Self::write`], for formats such as CSV that do not escape control characters. They
+    /// are escaped here unless the output is a file, since it may reach a terminal.
     pub fn write_text<T>(
         &self,
         fill: impl FnOnce(&mut dyn Write) -> anyhow::Result<T>,
@@ -87,7 +86,8 @@ impl Destination {
     }
 }
 
-/// A profile's own names at its top are its manifest, and folders without an extension.
+/// Whether `file` is at the top of `profile` and cannot clash with the profile's own entries there:
+/// the manifest, and folders without an extension.
 fn is_beside_tables(file: &Path, profile: &Path) -> bool {
     file.parent() == Some(profile) && file.extension().is_some() && !file.ends_with("wavetap.json")
 }
@@ -104,7 +104,7 @@ fn replace<T>(
     path: &Path,
     fill: impl FnOnce(&mut dyn Write) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
-    // Those of the file that it replaces, or of any new file: the umask still applies.
+    // Keep the permissions of the file being replaced. The umask still applies.
     let permissions =
         fs::metadata(path).map_or(Permissions::from_mode(0o666), |it| it.permissions());
     let folder = path.parent().context("a file has a folder")?;
@@ -112,7 +112,7 @@ fn replace<T>(
         .prefix(".wavetap-")
         .permissions(permissions)
         .tempfile_in(folder)
-        // The library's message names the draft, which the user has never heard of.
+        // tempfile's message names the temporary file, which means nothing to the user.
         .map_err(|error| anyhow!("cannot write {}: {}", path.display(), error.kind()))?;
     let _leftover = Leftover::at(draft.path());
     let result = fill(draft.as_file_mut())?;

@@ -1,13 +1,13 @@
-//! CSV for standard output, where a name from a profile must not steer the terminal.
+//! Escapes CSV on standard output, so that a name from a profile cannot control the terminal.
 
 use std::io::{self, Write};
 
 use wavetap_terminal::text::plain;
 
-/// Passes text on with every control character but the line break and the tab as an escape.
+/// A writer that escapes every control character except newline and tab.
 pub struct Escaping<W> {
     out: W,
-    /// The start of a character whose end has not been written yet.
+    /// The bytes of an incomplete UTF-8 character.
     pending: Vec<u8>,
 }
 

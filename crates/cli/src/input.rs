@@ -15,7 +15,7 @@ use crate::{output, progress};
 
 #[derive(Default, clap::Args)]
 pub struct Input {
-    /// Profiles, read as one [default: the newest in this folder]
+    /// One or more profiles, read as one [default: the newest in this folder]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     #[command(flatten)]
@@ -37,7 +37,7 @@ pub struct Scope {
     /// Only up to this time
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     to: Option<Duration>,
-    /// Count the kernels whose names match as communication, like NCCL's and RCCL's
+    /// Treat the kernels whose names match as communication, like those of NCCL and RCCL
     #[arg(long, value_name = "REGEX")]
     communication: Vec<Regex>,
     /// The machine that was profiled: a KFD topology folder, rocminfo output or agent_info.csv
@@ -56,7 +56,7 @@ pub struct CountedInput {
 }
 
 impl Scope {
-    /// This part of some profiles.
+    /// A query for this part of the profiles at `paths`.
     pub fn of(self, paths: Vec<PathBuf>) -> anyhow::Result<Query> {
         let Self { gpu: gpus, kernel, from, to, communication, topology } = self;
         ensure!(from.zip(to).is_none_or(|(from, to)| from < to), "--from must be before --to");
@@ -88,12 +88,11 @@ impl CountedInput {
         Ok(query)
     }
 
-    /// Whether a profile is named.
     pub fn has_paths(&self) -> bool {
         !self.input.paths.is_empty()
     }
 
-    /// `--gpu`, if no other option and no profile is given.
+    /// `Some` if no profile and no filter but `--gpu` is given. The inner option is `--gpu` itself.
     pub fn selector_alone(&self) -> Option<Option<&Selector>> {
         let Input { paths, scope } = &self.input;
         let has_filter = scope.kernel.is_some() || scope.from.or(scope.to).is_some();

@@ -9,7 +9,7 @@ use signal_hook::iterator::Signals;
 
 static PATHS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
-/// While it lives, a signal that ends the process removes its path first.
+/// While this guard lives, its path is removed if a signal ends the process.
 pub struct Leftover(PathBuf);
 
 impl Leftover {
@@ -33,7 +33,7 @@ impl Drop for Leftover {
     }
 }
 
-/// A temporary folder that is gone by the time an interrupted command has ended.
+/// A temporary folder that is removed even if the command is interrupted.
 pub struct Scratch {
     folder: wavetap_profile::Scratch,
     _leftover: Leftover,
@@ -50,7 +50,7 @@ impl Scratch {
     }
 }
 
-/// A shell has its background commands ignore SIGINT.
+/// Whether `signal` is not ignored. A shell makes its background commands ignore SIGINT.
 fn is_heeded(signal: &&i32) -> bool {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
@@ -63,10 +63,10 @@ fn paths() -> MutexGuard<'static, Vec<PathBuf>> {
 }
 
 fn end_with(signal: i32) {
-    // Held to the end, so that the command does not get to report that its files are gone.
+    // Hold the lock until the process ends, so that the command cannot report its files as missing.
     let paths = paths();
     for path in paths.iter() {
-        // The command may be adding a file at this moment.
+        // Retry, because the command may be adding a file at this moment.
         _ = (0..10).find(|_| fs::remove_file(path).or_else(|_| fs::remove_dir_all(path)).is_ok());
     }
     _ = signal_hook::low_level::emulate_default_handler(signal);

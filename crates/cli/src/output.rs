@@ -10,12 +10,10 @@ use wavetap_terminal::text::plain;
 /// The exit status for a command that could not do its work.
 pub const BAD_USAGE_OR_INPUT: u8 = 2;
 
-/// Prints a result.
 pub fn print(result: impl Display) -> anyhow::Result<()> {
     write(|stdout| write!(stdout, "{result}"))
 }
 
-/// Prints a result as JSON.
 pub fn print_json(result: &impl serde::Serialize) -> anyhow::Result<()> {
     write(|stdout| {
         serde_json::to_writer_pretty(&mut *stdout, result)?;
@@ -23,7 +21,7 @@ pub fn print_json(result: &impl serde::Serialize) -> anyhow::Result<()> {
     })
 }
 
-/// Lets `result` write to standard output. A reader that went away, as `head` does, is no error.
+/// Lets `result` write to standard output. A closed pipe, as after `head`, is not an error.
 pub fn write(
     result: impl FnOnce(&mut BufWriter<StdoutLock<'_>>) -> io::Result<()>,
 ) -> anyhow::Result<()> {
@@ -41,12 +39,12 @@ pub fn note(message: impl Display) {
     let _ = writeln!(io::stderr(), "wavetap: {}", lines.join("\n"));
 }
 
-/// Prints the gravest warnings and errors among `findings`.
+/// Prints the most severe warnings and errors among `findings`.
 pub fn note_findings(findings: &[Finding]) {
     note_gravest(findings.iter().map(|finding| (finding.severity, &*finding.message)));
 }
 
-/// The same, of severities and messages.
+/// Like [`note_findings`], for pairs of severity and message.
 pub fn note_gravest<'a>(findings: impl Iterator<Item = (Severity, &'a str)>) {
     const MOST: usize = 10;
     let mut grave: Vec<_> = findings.filter(|(severity, _)| *severity > Severity::Info).collect();
@@ -59,7 +57,7 @@ pub fn note_gravest<'a>(findings: impl Iterator<Item = (Severity, &'a str)>) {
     }
 }
 
-/// The columns that a result may fill.
+/// The width of the output in columns.
 pub fn width() -> usize {
     terminal_size::terminal_size_of(io::stdout())
         .map_or(120, |(width, _)| usize::from(width.0).max(60))

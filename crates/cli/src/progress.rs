@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use wavetap_import::Progress;
 
-/// A read that is over sooner shows nothing.
+/// The bar appears only after this long.
 const PATIENCE: Duration = Duration::from_millis(300);
 
-/// The bar goes away when the last copy of the result is dropped.
+/// The bar is cleared when the last clone of the returned `Progress` is dropped.
 pub fn bar() -> Progress {
     if !io::stderr().is_terminal() {
         return Progress::default();

@@ -1,4 +1,4 @@
-//! Any inputs as the tables of a store, for `sql` and `table`.
+//! Opens any inputs as the tables of a store, for `sql` and `table`.
 
 use std::path::{Path, PathBuf};
 
@@ -12,11 +12,11 @@ use crate::leftovers::Scratch;
 pub struct Tables {
     pub files: Vec<TableFiles>,
     pub catalog: Catalog,
-    /// Holds the files that had to be written first.
+    /// Holds the tables that had to be converted or computed first.
     folder: Option<Scratch>,
 }
 
-/// Tells by its name whether a table will be read.
+/// Whether the table with this name will be read.
 type IsRead<'a> = &'a dyn Fn(&str) -> bool;
 
 impl Tables {
@@ -24,7 +24,8 @@ impl Tables {
         Self::open_where(input, is_read, |_| true)
     }
 
-    /// A whole, finished and undamaged profile is read where it is, if `can_address` its folder.
+    /// Reads an unfiltered, finished and undamaged profile in place, if `can_address` accepts its
+    /// folder. Any other input is first converted to a temporary store.
     pub fn open_where(
         input: &Query,
         is_read: IsRead<'_>,
@@ -73,7 +74,7 @@ impl Tables {
     }
 }
 
-/// It has rows only if it will be read.
+/// The `metrics` table, which is left empty unless it will be read.
 fn metrics_table(
     input: &Query,
     is_read: IsRead<'_>,

@@ -1,4 +1,4 @@
-//! The values of options that several commands have.
+//! Parsers for option values that several commands share.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;

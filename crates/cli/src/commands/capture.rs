@@ -16,16 +16,16 @@ pub struct Options {
     /// The folder that `wavetap record` is writing
     #[arg(value_name = "DIR")]
     profile: PathBuf,
-    /// How long to wait for the processes. If one has not answered by then, the status is 1
+    /// How long to wait for the recorded processes to respond; exit with 1 if any does not
     #[arg(long, value_name = "TIME", value_parser = parse_time, default_value = "60s")]
     timeout: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Action {
-    /// Return once every process records
+    /// Start recording, and return once every process is recording
     Start,
-    /// Return once all that was launched since the start can be read
+    /// Pause recording, and return once all work launched since the start can be read
     Stop,
 }
 
@@ -33,11 +33,11 @@ pub fn run(Options { action, profile, timeout }: Options) -> anyhow::Result<Exit
     let Answers { done, late, is_overtaken } = request(&profile, action == Action::Start, timeout)?;
     if !late.is_empty() {
         let cause = match action {
-            Action::Start => "it may be stopped, or its recording may have failed",
-            Action::Stop => "its GPU work may still be running, or it may be stopped",
+            Action::Start => "the process may be suspended, or its recording may have failed",
+            Action::Stop => "its GPU work may still be running, or the process may be suspended",
         };
         output::note(format_args!(
-            "no answer from {} within --timeout: {cause}. The request stands",
+            "no answer from {} within --timeout: {cause}. The request is still pending",
             listed(&late, 8)
         ));
         return Ok(ExitCode::FAILURE);
@@ -55,7 +55,7 @@ pub fn run(Options { action, profile, timeout }: Options) -> anyhow::Result<Exit
     let processes = counted(done as u64, "process", "processes");
     match (action, done) {
         (Action::Start, 0) => {
-            output::note("no process uses a GPU yet; each records from its start")
+            output::note("no process uses a GPU yet; each will be recorded from its start")
         }
         (Action::Start, _) => output::note(format_args!("recording {processes}")),
         (Action::Stop, _) => output::note(format_args!(

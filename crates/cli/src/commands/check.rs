@@ -19,7 +19,7 @@ pub struct Options {
     /// Check for another machine: a KFD topology folder, rocminfo output or agent_info.csv.
     #[arg(long, value_name = "PATH")]
     topology: Option<PathBuf>,
-    /// Check as if started by `wavetap run --gpu SEL`.
+    /// Check only these GPUs, as if the program were started by `wavetap run --gpu SEL`.
     #[arg(long, value_name = "SEL", allow_hyphen_values = true)]
     gpu: Option<Selector>,
     /// Print JSON.

@@ -13,8 +13,8 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// List only counters whose name matches one of these regular expressions, in either case, and
-    /// show how they are defined.
+    /// List only the counters whose names match one of these regular expressions (ignoring case),
+    /// with their definitions.
     #[arg(value_name = "NAME", value_parser = pattern, conflicts_with_all = ["sets", "plan"])]
     names: Vec<Regex>,
 
@@ -22,7 +22,7 @@ pub struct Options {
     #[arg(long, value_name = "ARCH", value_delimiter = ',', conflicts_with_all = ["topology", "gpu"])]
     arch: Vec<String>,
 
-    /// List those of another machine: a KFD topology folder, saved rocminfo output or an
+    /// List the counters of another machine: a KFD topology folder, saved rocminfo output or an
     /// agent_info.csv.
     #[arg(long, value_name = "PATH")]
     topology: Option<PathBuf>,
@@ -31,17 +31,17 @@ pub struct Options {
     #[arg(long, value_name = "SEL", allow_hyphen_values = true)]
     gpu: Option<Selector>,
 
-    /// List the named sets that `record --counters` takes, with the passes of each.
+    /// List the counter sets that `record --counters` takes, and how many passes each needs.
     #[arg(long)]
     sets: bool,
 
-    /// Show the passes that these sets and counters take.
+    /// Show how these sets and counters are split into passes.
     #[arg(long, value_name = "SET", value_delimiter = ',', num_args = 1..)]
     plan: Vec<String>,
 
-    /// Read this counter_defs.yaml, metrics.xml or derived_counters.xml, or the one in this ROCm.
-    /// Its definitions replace ours of the same name. By default, the ROCm at ROCM_PATH or
-    /// /opt/rocm only adds names.
+    /// Read counter definitions from a counter_defs.yaml, metrics.xml, derived_counters.xml or ROCm
+    /// folder; they override wavetap's own. By default, the ROCm at ROCM_PATH or /opt/rocm only
+    /// adds counters that wavetap lacks.
     #[arg(long, value_name = "PATH")]
     definitions: Option<PathBuf>,
 

@@ -12,12 +12,12 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Walk through the masks and other filters, and offer a fix for each problem.
+    /// Show how each visibility mask and other filter narrows the GPUs, and how to fix any problem.
     #[arg(long)]
     explain: bool,
 
-    /// Describe another machine: a KFD topology folder, saved rocminfo output or an
-    /// agent_info.csv. The masks in this environment apply to it.
+    /// Describe another machine: a KFD topology folder, saved rocminfo output or an agent_info.csv.
+    /// This environment's visibility masks are applied to it.
     #[arg(long, value_name = "PATH")]
     topology: Option<PathBuf>,
 
@@ -25,7 +25,7 @@ pub struct Options {
     #[arg(long, value_name = "SEL", allow_hyphen_values = true)]
     gpu: Option<Selector>,
 
-    /// Print JSON, which has the explanation too.
+    /// Print JSON, including what --explain shows.
     #[arg(long)]
     json: bool,
 }

@@ -11,26 +11,26 @@ use super::view::{self, Address};
 use crate::input::Scope;
 use crate::output;
 
-/// How many kernels and metrics the text lists, unless told.
+/// How many kernels and metrics the text output lists by default.
 const LISTED: usize = 12;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The profile before, of any tool
+    /// The profile from before the change, recorded by any supported tool
     old: PathBuf,
-    /// The profile after
+    /// The profile from after the change
     new: PathBuf,
-    /// Another run of OLD, to measure the spread between runs; may be repeated
+    /// Another run of OLD, to measure the run-to-run spread; may be repeated
     #[arg(long = "old", value_name = "PATH")]
     more_old: Vec<PathBuf>,
-    /// Another run of NEW
+    /// Another run of NEW, to measure the run-to-run spread; may be repeated
     #[arg(long = "new", value_name = "PATH")]
     more_new: Vec<PathBuf>,
-    /// Exit with 1 if a step, a kernel or all kernels got slower by more than this and the spread, or if
-    /// NEW failed or lacks work
+    /// Exit with 1 if a step, a kernel or total kernel time slowed by more than both PERCENT and
+    /// the spread, or if NEW failed or is missing work
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     fail_above: Option<f64>,
-    /// Let NEW pass in spite of these findings, such as work_missing after removing a kernel
+    /// Do not fail on findings with these codes, such as work_missing after removing a kernel
     #[arg(long, value_name = "CODES", value_delimiter = ',', requires = "fail_above")]
     allow: Vec<String>,
     #[command(flatten)]
@@ -41,7 +41,7 @@ pub struct Options {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// Show it in a browser, beside NEW
+    /// Show the comparison in a browser, together with the NEW profile
     #[arg(long, conflicts_with_all = ["json", "top", "fail_above"])]
     view: bool,
     #[command(flatten)]

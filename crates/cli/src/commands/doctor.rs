@@ -19,19 +19,20 @@ use crate::values::parse_time;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Try only these GPUs [default: all that this environment shows]
+    /// Test only these GPUs [default: all visible GPUs]
     #[arg(long, value_name = "SEL", allow_hyphen_values = true)]
     gpu: Option<Selector>,
-    /// How long each run of the kernel may take
+    /// Time limit for each run of the test kernel
     #[arg(long, value_name = "TIME", value_parser = parse_time, default_value = "30s")]
     timeout: Duration,
-    /// Keep the recordings in this new folder. Unlike the result, they name the host and the GPUs
+    /// Keep the test recordings in this new folder. Unlike the printed result, they identify the
+    /// host and the GPUs
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// Be the program that is recorded, with its compiled kernel in this file
+    /// Act as the recorded test program, and keep its compiled kernel in this file
     #[arg(long, hide = true, requires = "gpu")]
     launch: Option<PathBuf>,
 }
@@ -58,7 +59,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     if let Some(folder) = &options.keep {
         fs::create_dir(folder).with_context(|| format!("cannot make {}", folder.display()))?;
     }
-    let wavetap = env::current_exe().context("cannot find wavetap's own file")?;
+    let wavetap = env::current_exe().context("cannot find the wavetap executable")?;
     let tools = Tools::find(&[wavetap.clone().into()]);
     let tools = AmdTools {
         rocm: tools.rocm(),

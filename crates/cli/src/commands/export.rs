@@ -22,21 +22,21 @@ pub struct Options {
     /// The file to write, or - for standard output
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// What to write [default: what the extension of FILE says]
+    /// The output format [default: from the extension of FILE]
     #[arg(long, ignore_case = true)]
     format: Option<FormatName>,
     /// Which table to write as CSV [default: dispatches]
     #[arg(long, ignore_case = true)]
     table: Option<TableName>,
-    /// Which time folded stacks are weighted by [default: host]
+    /// Which time to weight folded stacks by [default: host]
     #[arg(long, ignore_case = true)]
     weight: Option<WeightName>,
-    /// The waves of a thread trace whose instructions a timeline shows, such as 3, 10-19 or 0-
-    /// [default: the first, up to a million instructions]
+    /// Show the instructions of these thread-trace waves on the timeline, such as 3, 10-19 or 0-
+    /// [default: the first waves, up to a million instructions]
     #[arg(long, value_name = "IDS", value_delimiter = ',', value_parser = parse_range)]
     waves: Vec<RangeInclusive<u64>>,
-    /// Put source code into the file: in HTML the lines around each instruction, which it lists, and
-    /// in RGP the debug information
+    /// Include source code: for HTML, the lines around each instruction (the files used are
+    /// listed); for RGP, the debug information
     #[arg(long)]
     source: bool,
     #[command(flatten)]
@@ -53,8 +53,8 @@ enum FormatName {
     Csv,
     /// Stacks for a flame graph (.folded)
     Folded,
-    /// One thread trace for the Radeon GPU Profiler (.rgp). RGP could not be run to test this, and
-    /// current RGP lists no gfx9 GPU
+    /// One thread trace for the Radeon GPU Profiler (.rgp). Not tested in RGP itself, whose current
+    /// release lists no gfx9 GPU
     Rgp,
     /// The viewer as one file that opens offline (.html)
     Html,
@@ -77,9 +77,9 @@ enum TableName {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum WeightName {
-    /// That of the host's threads, running or blocked
+    /// The time of the host's threads, running or blocked
     Host,
-    /// That of the GPU work that each stack launched
+    /// The time of the GPU work that each stack launched
     Gpu,
     /// The GPUs' idle time that each stack caused
     Idle,
@@ -111,14 +111,15 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     output::note_findings(&findings.unwrap_or_default());
     if options.source {
         output::note(
-            "the file has any debug information of its code objects, with the paths of their source files",
+            "the file includes any debug information in the code objects, and so the paths of \
+             their source files",
         );
     }
     Ok(ExitCode::SUCCESS)
 }
 
 impl Options {
-    /// `None` for the viewer.
+    /// The format to export, or `None` for the HTML viewer.
     fn resolve_format(&self) -> anyhow::Result<Option<Format>> {
         let name = self.format.or_else(|| FormatName::of_file(&self.output)).context(
             "give --format perfetto, chrome, csv, folded, html or rgp, or end the name after -o with \
@@ -134,7 +135,7 @@ impl Options {
         );
         ensure!(
             !self.source || matches!(name, FormatName::Html | FormatName::Rgp),
-            "--source is only for --format html or rgp: the others have no place for source code"
+            "--source is only for --format html or rgp: the other formats cannot hold source code"
         );
         ensure!(
             self.extras.by.is_none() || matches!(name, FormatName::Html),
@@ -142,7 +143,7 @@ impl Options {
         );
         ensure!(
             self.input.dispatch.is_empty() || !matches!(name, FormatName::Csv),
-            "--dispatch chooses among thread traces and counters, which no CSV table has; use \
+            "--dispatch filters only thread traces and counters, which no CSV table has; use \
              --kernel, --from or --to"
         );
         ensure!(

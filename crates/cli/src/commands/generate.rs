@@ -1,4 +1,4 @@
-//! `wavetap generate`: what follows from the definitions of the commands.
+//! `wavetap generate`: man pages and shell completions, from the command definitions.
 
 use std::fs;
 use std::io::Write;
@@ -21,13 +21,13 @@ pub struct Options {
 enum What {
     /// Write a man page for each command
     Man {
-        /// The folder, such as ~/.local/share/man/man1
+        /// The folder to write them to, such as ~/.local/share/man/man1
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
     /// Print a shell's completions
     Completions {
-        /// The shell
+        /// The shell to print completions for
         shell: Shell,
     },
 }

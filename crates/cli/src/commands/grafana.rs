@@ -20,8 +20,8 @@ pub struct Options {
     /// The database, as postgres://USER@HOST:PORT/DATABASE; a password may be in PGPASSWORD
     #[arg(long, value_name = "URL")]
     postgres: String,
-    /// What the dashboard calls the profile; it replaces one of that name [default: its file's name,
-    /// and a checksum of its path]
+    /// The profile's name in the dashboard; a loaded profile with the same name is replaced
+    /// [default: the file name and a checksum of its path]
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     name: Option<String>,
     /// Where to write the dashboard, or - for standard output
@@ -33,7 +33,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let query = options.input.query()?;
     let files = || options.input.input.files(&query);
     let destination = Destination::new(&options.output, files())?;
-    // A wrong URL is told before a long read.
+    // Connect first, so that a bad URL is reported before a long read.
     let mut database = Database::connect(&options.postgres)?;
     let results = Results::of(&query, &Kept::load())?;
     let name = options.name.clone().unwrap_or_else(|| default_name(&query.paths));
@@ -52,8 +52,8 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The same for the same inputs, however they are written. It does not tell their folders, but
-/// differs with them, so that one profile does not replace another of its name.
+/// The inputs' file names and a checksum of their canonical paths. The checksum keeps equally named
+/// profiles in different folders apart, without revealing the folders.
 fn default_name(paths: &[PathBuf]) -> String {
     let full = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
     let paths: BTreeSet<_> = paths.iter().map(full).collect();

@@ -29,7 +29,7 @@ Every command reads these directly, as files or folders, plain, gzip or zstd:
 #[derive(clap::Args)]
 #[command(after_help = FORMATS)]
 pub struct Options {
-    /// Files or folders, read as one
+    /// Files or folders to combine into one profile
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
     /// The folder of the new profile
@@ -80,7 +80,7 @@ impl Options {
         let Ok(folder) = self.output.canonicalize() else { return Ok(()) };
         for input in self.paths.iter().filter_map(|path| path.canonicalize().ok()) {
             ensure!(input != folder, "{shown} is an input: give -o another name");
-            // Whoever opens a profile's folder would not see the other files in it.
+            // Once the folder is a profile, readers would ignore the other files in it.
             ensure!(!input.starts_with(&folder), "{shown} holds an input: give -o a new folder");
         }
         if !Store::is_at(&self.output) {

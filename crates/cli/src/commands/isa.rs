@@ -14,19 +14,19 @@ use crate::output;
 pub struct Options {
     #[command(flatten)]
     input: CountedInput,
-    /// Show each dispatch, add up those of each kernel, or rank each kernel's opcodes [default:
-    /// dispatch, but kernel for samples shown as text]
+    /// Show costs by dispatch, summed by kernel, or by opcode within each kernel [default:
+    /// dispatch, but kernel for PC samples shown as text]
     #[arg(long, value_name = "WHAT")]
     by: Option<By>,
     /// Show this many instructions, source lines and loops of each dispatch
     #[arg(long, value_name = "N")]
     top: Option<usize>,
-    /// Show every dispatch, and all of each listing that ran
+    /// Show every dispatch, and list every instruction that ran
     #[arg(long, visible_alias = "listing", conflicts_with = "json")]
     full: bool,
     #[command(flatten)]
     baseline: Baseline,
-    /// Read no source files
+    /// Do not read source files
     #[arg(long)]
     no_source: bool,
     /// Print JSON

@@ -11,7 +11,7 @@ use wavetap_terminal::kernels::KernelsText;
 use crate::input::Input;
 use crate::output;
 
-/// How many kernels the text lists, unless told.
+/// How many kernels the text output lists by default.
 const LISTED: usize = 40;
 
 #[derive(clap::Args)]
@@ -22,7 +22,7 @@ const LISTED: usize = 40;
 pub struct Options {
     #[command(flatten)]
     input: Input,
-    /// Only the code for these processors, such as gfx942 or sm_90
+    /// Only the code for these architectures, such as gfx942 or sm_90
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     arch: Vec<String>,
     /// Also show each kernel's instructions, with their source lines
@@ -52,11 +52,14 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     } else {
         if let Some((path, _)) = query.paths.iter().zip(&files).find(|(_, files)| files.is_empty())
         {
-            anyhow::bail!("{} is no GPU code; name code or profiles, but not both", path.display());
+            anyhow::bail!(
+                "{} is not GPU code; give either code or profiles, but not both",
+                path.display()
+            );
         }
         ensure!(
             query.selection.gpus.is_none() && !query.selection.has_time(),
-            "--gpu, --from and --to are for profiles; --arch picks the code for a processor"
+            "--gpu, --from and --to are for profiles; --arch picks the code for an architecture"
         );
         KernelList::of_files(&files.concat(), &request)?
     };
@@ -77,7 +80,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::FAILURE)
 }
 
-/// Why the check fails, if it does. It cannot pass on what was not seen.
+/// Why `--fail-on-spills` fails, or `None` if it passes. Code that cannot be checked is an error.
 fn gate(list: &KernelList) -> anyhow::Result<Option<String>> {
     let named = |it: &ListedKernel| {
         short_name(&it.name)
@@ -96,7 +99,8 @@ fn gate(list: &KernelList) -> anyhow::Result<Option<String>> {
     );
     if let Some(unknown) = list.kernels.iter().find(|it| it.spills.is_none()) {
         anyhow::bail!(
-            "the profile does not tell whether {} spills; name the program or the library that has its code",
+            "the profile does not say whether {} spills; name the program or the library that has \
+             its code",
             named(unknown)
         );
     }

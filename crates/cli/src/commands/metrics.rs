@@ -14,7 +14,7 @@ use crate::escaping::Escaping;
 use crate::input::CountedInput;
 use crate::output;
 
-/// How many kernels the text lists, unless told.
+/// How many kernels the text output lists by default.
 const LISTED_KERNELS: usize = 10;
 
 #[derive(clap::Args)]
@@ -26,18 +26,18 @@ pub struct Options {
     #[arg(short = 'b', long, visible_alias = "metric", alias = "block")]
     #[arg(value_name = "NAMES", value_delimiter = ',')]
     panel: Vec<String>,
-    /// Show every panel, and not only the key metrics
+    /// Show every panel instead of only the key metrics
     #[arg(long, visible_alias = "all")]
     full: bool,
-    /// Say what these metrics mean and give their formulas; it needs no profile
+    /// Show the meaning and the formula of these metrics; no profile is needed
     #[arg(long, value_name = "IDS", value_delimiter = ',', conflicts_with_all = ["csv", "baseline"])]
     explain: Vec<String>,
-    /// Let all dispatches weigh the same in rates and ratios, as rocprof-compute does
+    /// Weight all dispatches equally in rates and ratios, as rocprof-compute does
     #[arg(long)]
     unweighted: bool,
     #[command(flatten)]
     baseline: Baseline,
-    /// Give counts for each kernel, wave, cycle or second
+    /// Normalise counts per kernel, wave, cycle or second
     #[arg(short = 'n', long, aliases = ["normal-unit", "normalize", "normalization"])]
     #[arg(value_name = "UNIT", default_value = "kernel", value_parser = parse_normalization)]
     per: Normalization,
@@ -114,7 +114,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
 fn known_names() -> String {
     let panels: Vec<_> = metrics::all_panels().iter().map(|panel| panel.id).collect();
     format!(
-        "The panels are {}; the last column of each has the ids of its metrics",
+        "The panels are {}; each panel lists its metric ids in the last column",
         panels.join(", ")
     )
 }

@@ -33,33 +33,33 @@ pub enum Command {
     Report(report::Options),
     /// Show a profile in a browser, from the timeline down to the instruction
     View(view::Options),
-    /// Say from hardware counters what limits each kernel and what to try, and show the metrics
+    /// Show hardware counter metrics, what limits each kernel, and what to try
     Metrics(metrics::Options),
     /// Draw each kernel against the memory and compute roofs of the GPU that it ran on
     Roofline(roofline::Options),
-    /// Show the instructions, source lines and loops that cost most, and what holds a kernel back
+    /// Show the instructions, source lines and loops that cost most, and why
     Isa(isa::Options),
-    /// List the registers, LDS, spills and occupancy of kernels, with no GPU
+    /// List the registers, LDS, spills and occupancy of kernels; no GPU is needed
     Kernels(kernels::Options),
-    /// Rank what changed between two profiles, and tell that from the spread between runs
+    /// Compare two profiles, and rank the changes that exceed the run-to-run spread
     Diff(diff::Options),
     /// Run a SQL query over the tables of a profile, here or on a cluster
     Sql(sql::Options),
     /// Write one table of a profile as an Arrow stream, for pandas, Polars or DuckDB
     Table(table::Options),
-    /// Say whether a program and its libraries have code for each visible GPU
+    /// Check that a program and its libraries have code for each visible GPU
     Check(check::Options),
-    /// List every GPU with every number it goes by
+    /// List every GPU with its number in each runtime and tool
     Devices(devices::Options),
-    /// List the counters of each GPU, the named sets, and the passes that they take
+    /// List each GPU's counters and counter sets, and the passes needed to collect them
     Counters(counters::Options),
     /// Run a program that sees only the selected GPUs, in HSA, HIP, OpenCL and CUDA alike
     Run(run::Options),
-    /// Store the files of other profilers as a wavetap profile, which opens faster
+    /// Convert the files of other profilers to a wavetap profile, which opens faster
     Import(import::Options),
     /// Write a profile as a Perfetto trace, a Chrome trace, CSV or one HTML file
     Export(export::Options),
-    /// Load the results into PostgreSQL, and write a Grafana dashboard over them
+    /// Load a profile's results into PostgreSQL, and write a Grafana dashboard for them
     Grafana(grafana::Options),
     /// Check that wavetap works on this machine, and print a result for a bug report
     Doctor(doctor::Options),

@@ -10,7 +10,7 @@ use wavetap_terminal::report::Report;
 use crate::input::Input;
 use crate::output;
 
-/// How many of the longest idle gaps are looked for. There is one between any two kernels.
+/// How many of the longest idle gaps are kept by default. Any two kernels have a gap between them.
 const IDLE_GAPS: usize = 10;
 
 #[derive(clap::Args)]
@@ -20,34 +20,34 @@ pub struct Options {
     /// Show this many kernels, calls, ranges and idle gaps
     #[arg(long, value_name = "N")]
     top: Option<usize>,
-    /// Add the GPU work up by this
+    /// Group the GPU time by range, operator, grid, source line, function or module
     #[arg(long, value_name = "WHAT", ignore_case = true)]
     by: Option<By>,
-    /// Work out how long a step would take with kernel:REGEX, function:REGEX, launches, copies or
-    /// communication gone or, with =2x, twice as fast; may be repeated
+    /// Estimate the step time without kernel:REGEX, function:REGEX, launches, copies or
+    /// communication; append =2x to make it twice as fast instead. May be repeated
     #[arg(long, value_name = "CHANGE", conflicts_with_all = ["by", "kernel"])]
     what_if: Vec<Supposition>,
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// Only the breakdown of each rank, worked out in SQL by this Ballista scheduler
+    /// Show only each rank's time breakdown, computed in SQL by this Ballista scheduler
     #[arg(long, value_name = "URL", conflicts_with_all = ["top", "by", "what_if"])]
     cluster: Option<String>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum By {
-    /// Each range that it was launched in
+    /// Each range that the work was launched in
     Range,
-    /// The PyTorch operator that launched it, and that one's shapes
+    /// The PyTorch operator that launched the work, and its input shapes
     Operator,
-    /// Kernel, grid and workgroup
+    /// The kernel, with its grid and workgroup size
     Grid,
-    /// The line of your code that launched it, with the idle time that each line caused
+    /// The line of your code that launched the work, with the idle time that each line caused
     Line,
-    /// The same by function
+    /// The function that launched the work, with the idle time that each function caused
     Function,
-    /// The same by PyTorch module
+    /// The PyTorch module that launched the work, with the idle time that each module caused
     Module,
 }
 

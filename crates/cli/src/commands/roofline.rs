@@ -20,7 +20,8 @@ use crate::output;
 pub struct Options {
     #[command(flatten)]
     input: CountedInput,
-    /// Benchmark this machine's GPUs and keep their ceilings; with a profile, those that it ran on
+    /// Benchmark this machine's GPUs and save their roofs; with a profile, only the GPUs that it
+    /// used
     #[arg(long)]
     measure: bool,
     #[command(flatten)]
@@ -35,10 +36,10 @@ struct View {
     /// Draw these roofs too, such as lds, fp64 or matrix_bf16
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = parse_roof)]
     roof: Vec<Roof>,
-    /// Only this many kernels of each GPU, those with the most time
+    /// Show only this many kernels of each GPU, starting with the most time-consuming
     #[arg(long, value_name = "N")]
     top: Option<usize>,
-    /// Also write the chart as SVG; with `-`, only that is printed
+    /// Also write the chart to this SVG file; with `-`, print only the SVG
     #[arg(short, long, visible_alias = "svg", value_name = "FILE")]
     output: Option<PathBuf>,
     /// Print JSON
@@ -81,7 +82,7 @@ fn findings(outcome: ceilings::Outcome) -> impl Iterator<Item = FindingSummary> 
 }
 
 impl View {
-    /// Where the SVG goes. It is settled before the work, which a bad path would waste.
+    /// Where the SVG goes. This is checked first, so that a bad path wastes no work.
     fn picture<'a>(
         &self,
         inputs: impl Iterator<Item = &'a PathBuf>,

@@ -12,27 +12,28 @@ use wavetap_topology::{Environment, Machine, Selection, Selector};
 use crate::output;
 
 const SELECTORS: &str = "\
-Selectors are separated by commas, and give the order of the GPUs:
+Selectors are separated by commas, and their order is the order of the GPUs:
   hip:1  hip:2,0  smi:0-3   by a number: hip, cuda, opencl, agent, smi, node, render, gpu_id
   GPU-0953  e3:00.0         by the start of a UUID, or by PCI address
-  gfx90a  sm_90  mi210      all of an architecture or a model
-  all  amd  nvidia  numa:0  all of a kind
+  gfx90a  sm_90  mi210      by architecture or model
+  all  amd  nvidia  numa:0  every GPU, or by vendor or NUMA node
   all,-display              a leading - leaves GPUs out
-  gfx90a+numa:0             those that meet both conditions
+  gfx90a+numa:0             the GPUs that meet both conditions
   local-rank                of the selected GPUs, the one for this process's rank on its host";
 
 #[derive(clap::Args)]
 #[command(after_help = SELECTORS)]
 pub struct Options {
-    /// The GPUs, chosen among those that this environment shows.
+    /// The GPUs that the program may use, chosen among those that are visible now.
     #[arg(long, value_name = "SEL", allow_hyphen_values = true)]
     gpu: Selector,
 
-    /// Print the settings, and start no program.
+    /// Print the settings that select the GPUs, instead of starting a program.
     #[arg(long, value_name = "FOR", num_args = 0..=1, default_missing_value = "shell")]
     print: Option<Consumer>,
 
-    /// With --print: choose on another machine, as `wavetap devices --topology` shows it.
+    /// With --print, select among the GPUs of another machine: a KFD topology folder, rocminfo
+    /// output or agent_info.csv.
     #[arg(long, value_name = "PATH", requires = "print")]
     topology: Option<PathBuf>,
 

@@ -13,7 +13,7 @@ use crate::tables::Tables;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Which table, such as dispatches, transfers, calls, ranges or metrics
+    /// The table to write, such as dispatches, transfers, calls, ranges or metrics
     name: String,
     #[command(flatten)]
     input: Input,

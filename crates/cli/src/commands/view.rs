@@ -17,7 +17,7 @@ use crate::destination::Destination;
 use crate::input::Input;
 use crate::output;
 
-/// The same from run to run where it is free, so that an SSH tunnel can stay open.
+/// A fixed port, used whenever it is free, so that an SSH tunnel can stay open between runs.
 const USUAL_PORT: u16 = 9283;
 
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ pub struct Extras {
     /// Also show what changed since this profile; repeat it for more runs
     #[arg(long, value_name = "PATH")]
     pub baseline: Vec<PathBuf>,
-    /// Also add the GPU work up by this
+    /// Also group the GPU time by range, operator, grid, source line, function or module
     #[arg(long, value_name = "WHAT", ignore_case = true)]
     pub by: Option<By>,
 }
@@ -85,13 +85,14 @@ pub fn serve(
         };
         output::note(format_args!(
             "open this URL in a browser; Ctrl+C stops the viewer\n\
-             From another machine, first run there: ssh -N -L {near_end}:{address} {user}{host}"
+             To open it from another machine, first run there: \
+             ssh -N -L {near_end}:{address} {user}{host}"
         ));
     } else {
         output::note(
             "open this URL in a browser; Ctrl+C stops the viewer\n\
-             Anyone on the network who has it can read the profile, and nothing is encrypted. An \
-             SSH tunnel is safer: leave out --listen to see how.",
+             Anyone on the network who has the URL can read the profile, and nothing is \
+             encrypted. An SSH tunnel is safer: leave out --listen to see how.",
         );
     }
     match server.serve(viewer).context("cannot serve the viewer")? {}
@@ -116,7 +117,9 @@ pub fn export(
         ));
     }
     if with_source && source_lines.is_empty() {
-        output::note("the file has no source code: the profile names none that is on this machine");
+        output::note(
+            "the file has no source code: none of the profile's source files is on this machine",
+        );
     } else if with_source {
         let taken = source_lines.iter().map(|(file, lines)| {
             format!("\n  {} of {}", counted(lines.len() as u64, "line", "lines"), plain(file))

@@ -12,21 +12,22 @@ use wavetap_topology::Visibility;
 #[group(skip)]
 #[command(next_help_heading = "Recording through rocprofv3")]
 pub struct Options {
-    /// What records [default: the tracer; for counters and instructions, the rocprofv3 of the
+    /// Which tool records [default: the tracer; for counters and instructions, the rocprofv3 of the
     /// program's ROCm]
     #[arg(long)]
     backend: Option<Backend>,
     /// Sample the program counters of all kernels on AMD GPUs
     #[arg(long, alias = "pc-sampling-beta-enabled")]
     pc_sampling: bool,
-    /// How [default: stochastic from MI300 on, and else host_trap]
+    /// The PC sampling method [default: stochastic on MI300 and later, otherwise host_trap]
     #[arg(long, value_name = "METHOD", ignore_case = true)]
     pc_sampling_method: Option<Method>,
-    /// Between two samples: microseconds for host_trap [default: 1000], cycles for stochastic
-    /// [default: 1048576]
+    /// The interval between PC samples: microseconds for host_trap [default: 1000], cycles for
+    /// stochastic [default: 1048576]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pc_sampling_interval: Option<u64>,
-    /// As in rocprofv3, where each method has only one
+    /// The interval's unit, as in rocprofv3. Each method has only one unit, so this implies the
+    /// method
     #[arg(long, hide = true, value_parser = ["time", "cycles"])]
     pc_sampling_unit: Option<String>,
     /// Pass one argument on to rocprofv3, such as --rocprofv3-arg=--scratch-memory-trace
@@ -36,9 +37,9 @@ pub struct Options {
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Backend {
-    /// wavetap's own
+    /// wavetap's built-in tracer
     Tracer,
-    /// AMD's, whose output is then stored as a profile
+    /// AMD's rocprofv3, whose output is converted to a wavetap profile
     Rocprofv3,
 }
 
@@ -49,12 +50,12 @@ enum Method {
     Stochastic,
 }
 
-/// wavetap must know where rocprofv3 writes, and in what format.
+/// rocprofv3 flags that the user may not pass: wavetap must control the output's path and format.
 const OUR_FLAGS: [&str; 7] =
     ["--", "-d", "--output-directory", "-o", "--output-file", "-f", "--output-format"];
 
 impl Options {
-    /// Sets who records `request`.
+    /// Chooses the backend, and stores it in `request` with its arguments.
     pub fn settle(self, request: &mut Request, visibility: &Visibility<'_>) -> anyhow::Result<()> {
         let sampling = self.sampling();
         let for_tracer = first_set([
@@ -70,13 +71,14 @@ impl Options {
             (self.backend == Some(Backend::Rocprofv3), "--backend rocprofv3"),
         ]);
         let jobs = &request.measuring.jobs;
-        // Looking for the tools reads the program and its libraries.
+        // Return early, because finding the tools means reading the program and its libraries.
         if jobs.is_empty() && for_rocprofv3.is_none() {
             return Ok(());
         }
         ensure!(
             sampling.is_none() || jobs.is_empty(),
-            "a GPU cannot sample while it counts or traces; make a recording for each"
+            "a GPU cannot sample while it collects counters or a thread trace; record them \
+             separately"
         );
         ensure!(
             sampling.is_none() || !visibility.hip.is_empty() || visibility.cuda.is_empty(),

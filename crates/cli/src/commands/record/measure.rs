@@ -18,17 +18,18 @@ use crate::values::parse_time;
 #[group(skip)]
 #[command(next_help_heading = "Counters and instructions")]
 pub struct Options {
-    /// Count these sets and counters, such as roofline or full,SQ_WAVES; `wavetap counters` lists
-    /// them. The program is run once for each pass
+    /// Collect these counter sets and counters, such as roofline or full,SQ_WAVES; `wavetap
+    /// counters` lists them. The program is run once for each pass
     #[arg(long, value_name = "SET")]
     counters: Vec<String>,
-    /// The same as in rocprofv3: counters with spaces between them, up to `--`
+    /// Collect these counters, written as for rocprofv3: separated by spaces and ended by `--`
     #[arg(long, value_name = "COUNTER", num_args = 1..)]
     pmc: Vec<String>,
-    /// Count what an input file of rocprof or rocprofv3 says (text, JSON or YAML)
+    /// Collect the counters named in a rocprof or rocprofv3 input file (text, JSON or YAML)
     #[arg(short, long, value_name = "FILE")]
     input: Vec<PathBuf>,
-    /// Count in one run: the passes take turns over the repeated dispatches of each kernel
+    /// Collect all counters in one run, by rotating the passes over each kernel's repeated
+    /// dispatches
     #[arg(long)]
     rotate: bool,
     /// Trace (AMD) or sample (NVIDIA) the instructions of each kernel's first launch
@@ -37,42 +38,43 @@ pub struct Options {
     /// Measure only the kernels whose names match
     #[arg(long, value_name = "REGEX", alias = "kernel-include-regex")]
     kernel: Option<Regex>,
-    /// Measure no kernel whose name matches
+    /// Do not measure the kernels whose names match
     #[arg(long, value_name = "REGEX", alias = "kernel-exclude-regex")]
     skip_kernel: Option<Regex>,
-    /// Measure only these of the dispatches of a process, from 1, such as 3, 2-5 or 100-
+    /// Measure only these dispatches of each process, numbered from 1, such as 3, 2-5 or 100-
     #[arg(long, value_name = "RANGE")]
     dispatch: Option<Numbers>,
-    /// Measure only these launches of each kernel on each GPU, from 1
+    /// Measure only these launches of each kernel on each GPU, numbered from 1
     #[arg(long, value_name = "RANGE", alias = "kernel-iteration-range")]
     launch: Option<Numbers>,
     /// The compute unit to trace in each shader engine (on RDNA, the work-group processor) [default: 1]
     #[arg(long, value_name = "N", value_parser = parse_number, alias = "att-target-cu")]
     trace_cu: Option<u32>,
-    /// The shader engines to trace, a bit for each [default: 0x1]
+    /// A bit mask of the shader engines to trace [default: 0x1]
     #[arg(long, value_name = "MASK", value_parser = parse_number, alias = "att-shader-engine-mask")]
     trace_engines: Option<u32>,
-    /// The SIMDs to trace: on gfx9 a mask [default: 0xf], on RDNA the number of one [default: 0]
+    /// The SIMDs to trace: a bit mask on gfx9 [default: 0xf], the index of one SIMD on RDNA
+    /// [default: 0]
     #[arg(long, value_name = "N", value_parser = parse_number, alias = "att-simd-select")]
     trace_simd: Option<u32>,
-    /// The GPU memory for a trace, which the engines share [default: 256MiB]
+    /// The size of the trace buffer, shared by all traced shader engines [default: 256MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_buffer_size, alias = "att-buffer-size")]
     trace_buffer: Option<u64>,
-    /// The cycles between two PC samples on NVIDIA, a power of two from 32 on
+    /// The cycles between PC samples on NVIDIA: a power of two, at least 32
     #[arg(long, value_name = "CYCLES", value_parser = parse_period)]
     sample_period: Option<u64>,
-    /// How long a kernel that is made to run alone may keep others waiting
+    /// Measured kernels run one at a time; this is how long one may keep the others waiting
     #[arg(long, value_name = "TIME", value_parser = parse_time, default_value = "10s")]
     serial_timeout: Duration,
 }
 
 fn parse_period(text: &str) -> Result<u64, &'static str> {
     let period = text.parse::<u32>().ok().filter(|it| it.is_power_of_two() && *it >= 32);
-    period.map(u64::from).ok_or("it must be a power of two from 32 on, such as 1024")
+    period.map(u64::from).ok_or("it must be a power of two and at least 32, such as 1024")
 }
 
 impl Options {
-    /// Filters on the command line come before those of a file.
+    /// Builds the jobs. Filters on the command line override those in an input file.
     pub fn resolve(self) -> anyhow::Result<Measuring> {
         let scope = Scope {
             include: self.kernel,
@@ -90,7 +92,7 @@ impl Options {
         };
         ensure!(
             self.instructions || trace == TraceOptions::default(),
-            "the --trace options and --sample-period go with --instructions"
+            "the --trace options and --sample-period need --instructions"
         );
 
         let mut jobs = Vec::new();
@@ -122,7 +124,7 @@ impl Options {
         ensure!(
             !has_filter || !jobs.is_empty(),
             "--kernel, --dispatch and --launch choose what --counters or --instructions measure. \
-             The timeline has every kernel; `wavetap report --kernel` shows some"
+             The timeline always has every kernel; filter it with `wavetap report --kernel`"
         );
         Ok(Measuring {
             jobs,

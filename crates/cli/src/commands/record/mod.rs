@@ -35,13 +35,13 @@ pub struct Options {
     /// Replace the profile that is in DIR
     #[arg(short, long)]
     force: bool,
-    /// Show the program only these GPUs, as `wavetap run` does
+    /// Make only these GPUs visible to the program, as `wavetap run` does
     #[arg(long, value_name = "SEL", allow_hyphen_values = true)]
     gpu: Option<Selector>,
     /// Start recording this long after the program starts, such as 30, 1.5s or 2m
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     delay: Option<Duration>,
-    /// Stop recording after this long. The program runs on
+    /// Stop recording after this long. The program keeps running
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     duration: Option<Duration>,
     /// How long an exiting process waits for work that is still on a GPU
@@ -53,10 +53,10 @@ pub struct Options {
     /// Record only while a roctx or NVTX range of this name is open
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     range: Option<String>,
-    /// Tie kernels to PyTorch's operators and their shapes, and record its `record_function` ranges
+    /// Attribute kernels to PyTorch operators and their shapes, and record `record_function` ranges
     #[arg(long)]
     torch: bool,
-    /// Record no stacks: neither those of calls nor samples of threads
+    /// Do not record the stacks of API calls, and do not sample threads
     #[arg(long)]
     no_stacks: bool,
     /// How often each thread's stack is sampled, or 0 for never
@@ -141,7 +141,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
         wavetap_record::record(&request, &visibility, signals, &|text| output::note(text))?;
     let query = Query::new([outcome.profile.clone()]);
     if let Some(store) = query.finished_store().filter(|_| outcome.is_last) {
-        // Without them the profile is whole, and only slower to open.
+        // The caches only make the profile faster to open, so a failure is ignored.
         _ = wavetap_web::write_caches(&store);
     }
     if options.rocprof.stats && outcome.is_last {

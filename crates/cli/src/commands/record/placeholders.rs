@@ -1,4 +1,4 @@
-//! The placeholders in a profile's name, as rocprofv3 and Nsight have them.
+//! Expands the placeholders of rocprofv3 and Nsight, such as `%pid%`, in a profile's name.
 
 use std::env;
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ pub fn expand(path: PathBuf) -> anyhow::Result<PathBuf> {
         r"%q\{(\w+)\}|%env\{(\w+)\}%|%(pid|ppid|hostname|rank|size|job)%|%(p|h)(?:\b|(?<_>_))|%%";
     let variable = |name: &str| {
         env::var(name).with_context(|| {
-            format!("the name of the profile has the variable {name}, which is not set")
+            format!("the profile's name uses the variable {name}, which is not set")
         })
     };
     let value = |found: &Captures<'_>| -> anyhow::Result<String> {

@@ -8,10 +8,10 @@ use anyhow::bail;
 #[group(skip)]
 #[command(next_help_heading = "Options of rocprof")]
 pub struct Options {
-    /// Record HSA calls too. Those of a program without HIP always are
+    /// Also record HSA calls. They are always recorded in a program that does not use HIP
     #[arg(long, visible_alias = "sys-trace", overrides_with = "hsa_trace")]
     pub hsa_trace: bool,
-    /// Accepted; kernels, copies, HIP calls, collectives and ranges are always recorded
+    /// Has no effect: kernels, copies, HIP calls, collectives and ranges are always recorded
     #[arg(
         long = "hip-trace",
         visible_aliases = ["kernel-trace", "rccl-trace"],
@@ -19,7 +19,7 @@ pub struct Options {
         action = clap::ArgAction::Count
     )]
     _always_on: u8,
-    /// Accepted; each kernel has its scratch size, and each GPU a track of the memory in use
+    /// Has no effect: each kernel's scratch size and each GPU's memory use are always recorded
     #[arg(
         long,
         visible_alias = "memory-allocation-trace",
@@ -32,7 +32,7 @@ pub struct Options {
     /// Print the report when the program has ended
     #[arg(long)]
     pub stats: bool,
-    /// The profile's folder, or with -o the folder above it
+    /// The profile's folder or, together with -o, its parent folder
     #[arg(short = 'd', long, value_name = "DIR")]
     pub output_directory: Option<PathBuf>,
 }
@@ -50,7 +50,7 @@ enum OutputFormat {
 }
 
 impl Options {
-    /// Says what takes the place of an option that wavetap does not have.
+    /// Names the alternative to each rocprof option that wavetap does not implement.
     pub fn check(&self) -> anyhow::Result<()> {
         if self.output_format.contains(&OutputFormat::Otf2) {
             bail!(

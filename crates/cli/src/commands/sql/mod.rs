@@ -11,13 +11,13 @@ pub use query::{job_summary, run};
 use crate::input::Input;
 
 #[derive(clap::Args)]
-#[command(after_help = "`show tables` lists the tables, and `describe TABLE` the columns of one.")]
+#[command(after_help = "`show tables` lists the tables, and `describe TABLE` lists its columns.")]
 pub struct Options {
-    /// Such as "select kernel, sum(end_ns - start_ns) from dispatches group by 1"
+    /// The SQL query, such as "select kernel, sum(end_ns - start_ns) from dispatches group by 1"
     query: String,
     #[command(flatten)]
     input: Input,
-    /// How to write the rows [default: what the extension of FILE says, or else a table]
+    /// The output format [default: from the extension of FILE, otherwise a table]
     #[arg(long, ignore_case = true, conflicts_with_all = ["json", "csv"])]
     format: Option<FormatName>,
     /// The same as --format json
@@ -29,7 +29,7 @@ pub struct Options {
     /// The file to write, or - for standard output
     #[arg(short, long, value_name = "FILE", default_value = "-")]
     output: PathBuf,
-    /// Run it on this Ballista scheduler, such as df://head:50050
+    /// Run the query on this Ballista scheduler, such as df://head:50050
     #[arg(long, value_name = "URL")]
     cluster: Option<String>,
 }

@@ -1,4 +1,4 @@
-//! From the inputs to tables that SQL can read, and from its rows to the output.
+//! Opens the inputs as SQL tables, runs the query, and writes its rows.
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -82,7 +82,7 @@ fn table(query: &Query<'_>) -> anyhow::Result<Table> {
     Ok(table)
 }
 
-/// A row of `explain` has a whole tree in one cell.
+/// Splits a row of `explain`, which has the whole plan in one cell, into a row for each line.
 fn lines_of_plan(row: &[Option<String>]) -> impl Iterator<Item = Vec<Option<String>>> {
     let lines = row[1].iter().flat_map(|plan| plan.lines());
     lines.map(|line| vec![row[0].clone(), Some(line.to_owned())])
@@ -93,7 +93,7 @@ fn tables_for(input: &Input, query: &str, cluster: Option<&str>) -> anyhow::Resu
     if cluster.is_none() {
         return Tables::open_where(input, &is_read, can_address);
     }
-    // Checksums would have this machine read what the cluster is there to read.
+    // Check only that the files exist: verifying checksums would read all the data on this machine.
     let is_sound = |table: &TableFiles| !is_read(table.name) || table.is_there();
     Tables::in_place(input, &is_sound, can_address)?.context(
         "--cluster takes one finished and undamaged wavetap profile, with no filter; `wavetap \
