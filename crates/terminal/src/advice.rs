@@ -12,7 +12,6 @@ use crate::table::Heading::{Left, Right};
 use crate::table::{Table, cell};
 use crate::text::{paragraph, plain};
 
-/// One piece of advice.
 pub(crate) struct Entry {
     pub saving_ns: Option<u64>,
     pub saving_share: Option<f64>,
@@ -35,7 +34,7 @@ pub(crate) fn table(entries: impl IntoIterator<Item = Entry>, width: usize) -> T
     table
 }
 
-/// Writes the advice on kernels after an empty line. `names_kernels` is for a list of several kernels'.
+/// Writes advice on kernels after an empty line. With `names_kernels`, each entry names its kernel.
 pub(crate) fn on_kernels(
     f: &mut Formatter<'_>,
     advice: &[KernelAdvice],

@@ -11,15 +11,13 @@ use crate::table::Heading::{Left, Right};
 use crate::table::{Table, cell};
 use crate::text::{clipped, left_out, paragraph};
 
-/// A comparison as text.
 pub struct ComparisonText<'a> {
-    /// What to show.
     pub comparison: &'a Comparison,
     /// How many kernels are shown.
     pub kernels: usize,
-    /// How many rows of each table, those with the largest values. `None` for all, in their order.
+    /// How many rows of each table to show, largest values first. `None` for all, in their own
+    /// order.
     pub rows: Option<usize>,
-    /// The columns of the terminal.
     pub width: usize,
 }
 

@@ -7,7 +7,7 @@ use wavetap_profile::units::counted;
 
 use crate::text::plain;
 
-/// It has one width everywhere, since it is made to be pasted.
+/// The width is fixed, since the result is meant to be pasted into a bug report.
 const WIDTH: usize = 100;
 
 /// The versions, then each check on a line.

@@ -9,7 +9,7 @@ use crate::table::Heading::{Left, Right};
 use crate::table::{Table, cell};
 use crate::text::plain;
 
-/// The code of each file, the verdict for each GPU, the findings and the way out.
+/// The code in each file, the verdict for each GPU, the findings and the suggested command.
 pub struct Report<'a>(pub &'a Compatibility);
 
 impl Display for Report<'_> {

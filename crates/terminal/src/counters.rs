@@ -12,11 +12,10 @@ use crate::text::plain;
 
 /// For each kind of GPU: its counters, or else the sets and the plan that the listing has.
 pub struct CounterTables<'a> {
-    /// What to show.
     pub listing: &'a CounterListing,
-    /// Whether the counters were picked by name. Their definitions are shown then.
+    /// Whether the counters were picked by name, in which case their definitions are shown.
     pub is_filtered: bool,
-    /// The columns that a list of names may fill.
+    /// The width at which lists of names wrap.
     pub width: usize,
 }
 
@@ -54,9 +53,9 @@ impl CounterTables<'_> {
         }
         match (&offer.plan, &offer.plan_error) {
             (Some(plan), _) => self.plan(f, plan),
-            (_, Some(_)) => writeln!(f, "It cannot count all of these."),
+            (_, Some(_)) => writeln!(f, "This GPU cannot collect all of the requested counters."),
             _ if offer.sets.is_some() => Ok(()),
-            _ if offer.counters.is_empty() => writeln!(f, "None of its counters has such a name."),
+            _ if offer.counters.is_empty() => writeln!(f, "No counter name matches."),
             _ => self.counters(f, offer),
         }
     }
@@ -102,7 +101,11 @@ impl CounterTables<'_> {
         let passes = plan.passes.len();
         write!(f, "{passes} {}", if passes == 1 { "pass" } else { "passes" })?;
         if passes > plan.fewest_possible {
-            write!(f, "; it would be {} if a ratio could span passes", plan.fewest_possible)?;
+            write!(
+                f,
+                "; it would be {} if the counters of a ratio could span passes",
+                plan.fewest_possible
+            )?;
         }
         writeln!(f, "\n")?;
         for (pass, number) in plan.passes.iter().zip(1..) {
@@ -132,7 +135,7 @@ fn title(listed: &CountingGpu) -> String {
 }
 
 fn set_table(sets: &[ListedSet]) -> Table {
-    let mut table = Table::new(&[Left("Set"), Right("Passes"), Right("Counters"), Left("For")]);
+    let mut table = Table::new(&[Left("Set"), Right("Passes"), Right("Counters"), Left("Purpose")]);
     for set in sets {
         table.row([set.name, &cell(set.passes), &set.counters.len().to_string(), set.description]);
     }

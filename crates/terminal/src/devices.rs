@@ -7,10 +7,10 @@ use wavetap_topology::{Access, Link, LinkKind, LinkPeer, Source, Vendor};
 
 use crate::table::{Heading, Table, cell};
 
-/// Three tables: the numbers of each GPU, what it is, and its UUIDs.
+/// Three tables: each GPU's numbers, its hardware, and its UUIDs.
 pub struct DeviceTables<'a>(pub &'a DeviceListing);
 
-/// A column's heading, the vendor that it is for if not for both, and its cell for a GPU.
+/// A column's heading, the vendor that it applies to (`None` for both), and its cell for a GPU.
 type Column = (Heading<'static>, Option<Vendor>, fn(&ListedGpu) -> String);
 
 const AMD: Option<Vendor> = Some(Vendor::Amd);

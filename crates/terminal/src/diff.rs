@@ -1,4 +1,4 @@
-//! `wavetap diff`: what changed, the most first.
+//! `wavetap diff`: what changed, largest change first.
 
 use std::fmt::{self, Display, Formatter};
 
@@ -14,13 +14,10 @@ use crate::table::Heading::{Left, Right};
 use crate::table::{Table, cell, time};
 use crate::text::{clipped, signed};
 
-/// A comparison as text.
 pub struct DiffText<'a> {
-    /// What to show.
     pub diff: &'a Diff,
-    /// How many kernels, and how many metrics.
+    /// How many kernels and how many metrics to list.
     pub top: usize,
-    /// The columns of the terminal.
     pub width: usize,
 }
 
@@ -187,7 +184,7 @@ fn what(kernel: &KernelChange) -> String {
     }
 }
 
-/// Why the new side does not pass, or else why to doubt that it does.
+/// Why the new profile fails the gate or, if it passes, warnings about possible slowdowns.
 pub fn gate_lines(gate: &Gate<'_>) -> Vec<String> {
     let line = |&(what, change): &(Slowed<'_>, _)| {
         let name = match what {
@@ -198,8 +195,9 @@ pub fn gate_lines(gate: &Gate<'_>) -> Vec<String> {
         format!("above {}: {} in {name}", percent(Some(gate.limit)), percent(Some(change)))
     };
     if gate.passes() {
-        let doubt =
-            |it| format!("warning: {}, but within the spread; longer runs narrow that", line(it));
+        let doubt = |it| {
+            format!("warning: {}, but within the spread; longer runs narrow the spread", line(it))
+        };
         return gate.perhaps_slower.iter().map(doubt).collect();
     }
     let flaws = gate.flaws.iter().map(|Flaw { code, message, .. }| {

@@ -17,7 +17,8 @@ impl fmt::Display for Explanation<'_> {
         if !steps.is_empty() {
             writeln!(
                 f,
-                "\nEach filter counts from 0 within what the ones before it left for the same runtime.\n"
+                "\nEach filter numbers from 0 the GPUs that the earlier filters left for the same \
+                 runtime.\n"
             )?;
         }
         for (step, number) in steps.iter().zip(1..) {

@@ -7,11 +7,11 @@ use crate::text::plain;
 
 /// One finding on one line: `warning: ...`.
 pub fn text(severity: Severity, message: &str) -> String {
-    /// A C++ kernel's name can be pages long. The JSON has it whole.
+    /// A C++ kernel's name can be pages long. The JSON has the full message.
     const LONGEST: usize = 700;
     let mut message = plain(message);
     if let Some((cut, _)) = message.char_indices().nth(LONGEST) {
-        // The advice is at the end.
+        // Cut from the middle, since the advice is at the end.
         let tail = message.char_indices().rev().nth(LONGEST / 3).map_or(cut, |(index, _)| index);
         let head = message.char_indices().nth(LONGEST / 2).map_or(cut, |(index, _)| index);
         message.replace_range(head..tail, "…");
@@ -19,7 +19,7 @@ pub fn text(severity: Severity, message: &str) -> String {
     format!("{}: {message}", severity.word())
 }
 
-/// The same, wrapped to `width` under its first line.
+/// Like [`text`], wrapped to `width` with a hanging indent.
 pub fn wrapped(severity: Severity, message: &str, width: usize) -> String {
     let options = textwrap::Options::new(width)
         .subsequent_indent("  ")

@@ -6,11 +6,8 @@ use wavetap_analysis::metrics::Explanation;
 
 use crate::text::paragraph;
 
-/// Explanations as text.
 pub struct FormulasText<'a> {
-    /// What to show.
     pub explanations: &'a [Explanation],
-    /// The columns of the terminal.
     pub width: usize,
 }
 

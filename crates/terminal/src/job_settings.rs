@@ -1,4 +1,4 @@
-//! A selection of GPUs in the words of a shell, a container engine or systemd.
+//! A GPU selection as settings for a shell, a container engine or systemd.
 
 use wavetap_topology::{Change, Confinement};
 

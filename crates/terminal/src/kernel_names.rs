@@ -6,11 +6,11 @@ use wavetap_profile::short_function_name;
 
 use crate::text::clipped;
 
-/// How many of the other kernels a name is told from.
+/// How many other kernels a name is compared with.
 const COMPARED: usize = 200;
 
-/// The name of a function without its namespaces, or the first word of a name that a library made up,
-/// and then the other words, each once.
+/// Splits a name into its head and its other distinct words. The head is the function name without
+/// namespaces, or the first word of a name that a library generated.
 fn words(name: &str) -> (String, Vec<&str>) {
     let is_cpp = name.contains(['<', '(']);
     let short = if is_cpp {
@@ -28,7 +28,7 @@ fn words(name: &str) -> (String, Vec<&str>) {
     (head, all.filter(|word| is_telling(word) && seen.insert(*word)).collect())
 }
 
-/// The first `count` of `all`, each in `width` characters. A name that fits stays as it is.
+/// The first `count` names of `all`, each shortened to `width` characters if it does not fit.
 pub fn shortened(all: &[&str], count: usize, width: usize) -> Vec<String> {
     let all = Vec::from_iter(
         all.iter().take(count.max(COMPARED)).map(|name| name.strip_prefix("void ").unwrap_or(name)),

@@ -15,13 +15,10 @@ use crate::{advice, findings};
 /// How many pieces of advice are shown.
 const ADVICE: usize = 5;
 
-/// Kernels as text.
 pub struct KernelsText<'a> {
-    /// What to show.
     pub list: &'a KernelList,
     /// How many kernels are listed.
     pub top: usize,
-    /// The columns of the terminal.
     pub width: usize,
 }
 
@@ -50,7 +47,7 @@ fn count(value: Option<u32>) -> Option<String> {
 }
 
 impl KernelsText<'_> {
-    /// It has the columns that some kernel has a value in.
+    /// A column is left out if no kernel has a value for it.
     fn table(&self, kernels: &[ListedKernel]) -> Table {
         type Cell = fn(&ListedKernel) -> Option<String>;
         let columns: [(_, Cell); 11] = [

@@ -4,7 +4,6 @@ use std::fmt::{self, Display, Formatter};
 
 use wavetap_analysis::diagnosis::LimitKind;
 use wavetap_analysis::metrics::{GpuMetrics, KernelMetrics, Metric, Metrics, RAW_PANEL, Reading};
-use wavetap_profile::Identity;
 use wavetap_profile::units::{counted, duration, figure, grouped, listed};
 
 use crate::advice::{self, KernelDiagnosis};
@@ -14,27 +13,24 @@ use crate::table::Heading::{self, Left, Right};
 use crate::table::{Table, cell};
 use crate::text::{bar, clipped, paragraph};
 
-/// Metrics as text.
 pub struct MetricsText<'a> {
-    /// What to show.
     pub metrics: &'a Metrics,
     /// How many kernels of each GPU are listed.
     pub listed: usize,
-    /// Whether the panels are shown for each of those, and not for the GPU.
+    /// Whether the panels are shown for each listed kernel, instead of for the whole GPU.
     pub by_kernel: bool,
-    /// Whether the metrics were asked for by name. Then those that were not collected get a row
-    /// too, and so does each L2 channel.
+    /// Whether the metrics were requested by name. If so, uncollected metrics and each L2 channel
+    /// get a row too.
     pub is_selected: bool,
     /// Whether all panels are shown, and not only the key metrics.
     pub is_full: bool,
-    /// The columns of the terminal.
     pub width: usize,
 }
 
 type MetricReading<'a> = (&'a Metric, &'a Reading);
 
 const SPEED_OF_LIGHT: &str = "sol";
-/// Up to this many metrics were collected on purpose, and are all shown.
+/// With no more metrics than this, the user picked the counters, so all metrics are shown.
 const FEW_METRICS: usize = 24;
 
 impl Display for MetricsText<'_> {
@@ -54,7 +50,7 @@ fn shown(value: Option<f64>) -> String {
     cell(value.map(figure))
 }
 
-/// A value that cannot be true stands out.
+/// Marks an impossible value with `!`.
 fn marked(reading: &Reading) -> String {
     format!("{}{}", if reading.impossible.is_some() { "! " } else { "" }, shown(reading.value))
 }
@@ -73,9 +69,7 @@ impl MetricsText<'_> {
         let mut names = vec![gpu.label.clone()];
         names.extend(gpu.device.name.clone());
         names.extend(gpu.device.host.as_ref().map(|host| format!("on {host}")));
-        names.extend(
-            (gpu.identity != Identity::Exact).then(|| format!("({})", gpu.identity.word())),
-        );
+        names.extend(crate::text::identity_remark(gpu.identity).map(str::to_owned));
         let heading = format!("{}: {}", names.join(" "), work(gpu.dispatches, gpu.kernel_ns));
         self.paragraph(f, &heading, "")?;
         let is_of_counters = |it: &&Metric| it.reading.value.is_some() && it.panel != RAW_PANEL;
@@ -121,7 +115,8 @@ impl MetricsText<'_> {
         match is_brief {
             true => writeln!(
                 f,
-                "--full shows all {} metrics, --panel some of them, and --explain ID what one means.",
+                "--full shows all {} metrics, --panel shows a selection, and --explain ID \
+                 describes a metric.",
                 grouped(collected.count() as u64)
             ),
             false => Ok(()),

@@ -1,4 +1,4 @@
-//! The one look of all tables.
+//! The style that all tables share.
 
 use comfy_table::{CellAlignment, presets};
 use wavetap_profile::units::duration;
@@ -8,7 +8,7 @@ use crate::text::{clipped, plain};
 /// A table without borders. Cells are made [`plain`].
 pub struct Table(comfy_table::Table);
 
-/// A column's heading, and the side its cells keep to.
+/// A column's heading and alignment.
 #[derive(Clone, Copy)]
 pub enum Heading<'a> {
     /// A column of text.
@@ -18,7 +18,6 @@ pub enum Heading<'a> {
 }
 
 impl Table {
-    /// A table with these columns and no rows.
     pub fn new(headings: &[Heading<'_>]) -> Self {
         let mut table = comfy_table::Table::new();
         table.load_preset(presets::NOTHING);
@@ -32,12 +31,11 @@ impl Table {
         Self(table)
     }
 
-    /// Adds a row.
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) {
         self.0.add_row(cells.into_iter().map(|cell| plain(cell.as_ref())));
     }
 
-    /// Prints it with each line cut to `width`.
+    /// Prints the table with each line cut to `width`.
     pub(crate) fn write_within(
         &self,
         f: &mut std::fmt::Formatter<'_>,

@@ -1,6 +1,8 @@
 //! Names from files and programs, made safe to print.
 
-/// `text` with everything that would steer a terminal written as an escape, such as `\u{1b}`.
+use wavetap_profile::Identity;
+
+/// `text` with terminal control characters written as escapes, such as `\u{1b}`.
 pub fn plain(text: &str) -> String {
     let mut result = String::with_capacity(text.len());
     for character in text.chars() {
@@ -25,7 +27,7 @@ pub fn clipped(text: &str, width: usize) -> String {
     text.chars().take(width.saturating_sub(1)).chain(['…']).collect()
 }
 
-/// Writes [`plain`] text in lines of `width`, all but the first after `indent`.
+/// Writes [`plain`] text wrapped to `width`, with `indent` before every line but the first.
 pub(crate) fn paragraph(
     f: &mut std::fmt::Formatter<'_>,
     text: &str,
@@ -37,6 +39,15 @@ pub(crate) fn paragraph(
         "{}",
         textwrap::fill(&plain(text), textwrap::Options::new(width).subsequent_indent(indent))
     )
+}
+
+/// What follows a GPU's name in a heading, unless the profile says exactly which GPU it is.
+pub(crate) fn identity_remark(identity: Identity) -> Option<&'static str> {
+    match identity {
+        Identity::Exact => None,
+        Identity::Inferred => Some("(identity inferred)"),
+        Identity::Unresolved => Some("(physical GPU unknown)"),
+    }
 }
 
 /// A difference in time: `+1.25 ms`.
@@ -52,7 +63,7 @@ pub fn bar(share: f64, width: usize) -> String {
     (0..width).map(|cell| EIGHTHS[eighths.saturating_sub(8 * cell).min(8)]).collect()
 }
 
-/// Says how many rows of a list are not shown, if any are not. `what` is such as "more".
+/// Says how many rows of a list are not shown, if any. `what` describes them, such as "more".
 pub(crate) fn left_out(
     f: &mut std::fmt::Formatter<'_>,
     shown: usize,

@@ -10,7 +10,7 @@ use crate::table::Heading::{Left, Right};
 use crate::table::Table;
 use crate::text::{bar, clipped};
 
-/// A listing with more instructions that ran is shown only around its costliest.
+/// If more instructions than this ran, the listing shows only the hot spots.
 const SHORT: usize = 48;
 const HOT_SPOTS: usize = 4;
 const BAR: usize = 10;
@@ -56,7 +56,8 @@ impl Page<'_> {
         self.text.table(f, &table)
     }
 
-    /// The costliest instructions and the last that each waits for, with their neighbours.
+    /// Marks the costliest instructions, their neighbours, and the last instruction that each waits
+    /// for.
     fn hot_spots(&self, ran: &[bool]) -> Vec<bool> {
         let mut shown = vec![false; ran.len()];
         let mut show = |at: usize, before: usize, after: usize| {
@@ -68,7 +69,7 @@ impl Page<'_> {
             let earlier = row.waits_for.iter().rfind(|at| **at < row.position);
             earlier.or(row.waits_for.last()).into_iter().for_each(|at| show(*at, 0, 0));
         }
-        // A line that stands for one instruction saves nothing.
+        // Fill gaps of one instruction, since the "⋮" line would take as much room.
         for at in 2..shown.len() {
             shown[at - 1] |= shown[at - 2] && shown[at] && ran[at - 1];
         }
@@ -84,7 +85,8 @@ impl Page<'_> {
         text.map(|text| format!("  {}", text.replace('\t', " "))).unwrap_or_default()
     }
 
-    /// Its text, after a rule for each loop around it, and what ties it to others.
+    /// The instruction's text, with a `│` for each enclosing loop, its branch target, and the share
+    /// of time spent waiting for it.
     fn annotated(&self, row: &InstructionCost) -> String {
         let mut text = "│ ".repeat(row.loop_depth.min(8) as usize) + row.name();
         text.extend(row.target.map(|target| format!("  → {}", address(self.code[target]))));

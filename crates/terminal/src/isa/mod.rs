@@ -19,19 +19,18 @@ use crate::text::{clipped, plain};
 
 /// The costs of instructions as text.
 pub struct IsaText<'a> {
-    /// What to show, with no list cut short.
+    /// The full result, with no list truncated.
     pub isa: &'a Isa,
     /// How many rows each ranking may have.
     pub top: Option<usize>,
-    /// Whether to show every dispatch, and all of each listing that ran.
+    /// Whether to show every dispatch, and list every instruction that ran.
     pub is_full: bool,
     /// Whether opcodes are ranked in place of instructions, lines and loops.
     pub by_opcode: bool,
-    /// The columns of the terminal.
     pub width: usize,
 }
 
-/// Of more dispatches than this, only the costliest is shown in detail.
+/// With more dispatches than this, only the costliest is shown in detail.
 const MOST_DETAILED: usize = 3;
 
 impl Display for IsaText<'_> {
@@ -109,7 +108,8 @@ impl IsaText<'_> {
     fn dispatches(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let all = &self.isa.dispatches;
         let has_gpus = self.isa.gpus.len() > 1;
-        let mut headings = vec![Right("Dispatch"), Right("Cost"), Left("Mostly"), Left("Advice")];
+        let mut headings =
+            vec![Right("Dispatch"), Right("Cost"), Left("Main cause"), Left("Advice")];
         headings.extend(has_gpus.then_some(Left("GPU")).into_iter().chain([Left("Kernel")]));
         let mut table = Table::new(&headings);
         let shown = &all[..all.len().min(self.top.unwrap_or(20))];
@@ -138,13 +138,13 @@ impl IsaText<'_> {
     }
 }
 
-/// One dispatch.
+/// The output for one dispatch.
 struct Page<'a> {
     text: &'a IsaText<'a>,
     dispatch: &'a DispatchCost,
-    /// By falling cost.
+    /// The instructions by descending cost.
     ranked: &'a [InstructionCost],
-    /// By position.
+    /// The instructions in code order.
     code: Vec<&'a InstructionCost>,
 }
 
@@ -182,7 +182,11 @@ impl Page<'_> {
         writeln!(f)?;
         self.text.paragraph(f, &self.dispatch.verdict)?;
         if limit.is_none() && advice.is_empty() && *cost > 0 {
-            self.text.paragraph(f, "The instructions alone show no cause to fix. Counters tell more: record with --counters full too.")?;
+            self.text.paragraph(
+                f,
+                "The instructions alone suggest no fix. For a fuller diagnosis, also record with \
+                 --counters full.",
+            )?;
         }
         Ok(())
     }
@@ -233,11 +237,11 @@ impl Page<'_> {
             (true, Right("Share"), |row| percent(row.share)),
             (self.is_timed(), Right("Cycles"), |row| grouped(row.cost)),
             (self.is_timed(), Right("Hits"), |row| cell(row.hits.map(grouped))),
-            (self.is_timed(), Right("Each"), |row| cell(mean(Some(row.cost), row.hits))),
+            (self.is_timed(), Right("Per hit"), |row| cell(mean(Some(row.cost), row.hits))),
             (has(|row| row.stall.is_some()), Right("Stall"), |row| cell(mean(row.stall, row.hits))),
             (has(|row| row.idle.is_some()), Right("Idle"), |row| cell(mean(row.idle, row.hits))),
             (!self.is_timed(), Right("Samples"), |row| grouped(row.cost)),
-            (has(|row| !row.stall_reasons.is_empty()), Left("Mostly"), main_reason),
+            (has(|row| !row.stall_reasons.is_empty()), Left("Main stall"), main_reason),
             (has(|row| row.address.is_some()), Right("Address"), address),
         ];
         let columns: Vec<_> = columns.into_iter().filter(|(is_shown, ..)| *is_shown).collect();
@@ -252,7 +256,8 @@ impl Page<'_> {
         self.text.table(f, &table)
     }
 
-    /// A line for each kind of instruction that `wait` waits for, which names the newest.
+    /// Lines that name what `wait` waits for. Of more than two instructions of a kind, only the
+    /// newest is named.
     fn ties(&self, wait: &InstructionCost) -> Vec<String> {
         let mut tied: Vec<_> = wait.waits_for.iter().map(|at| self.code[*at]).collect();
         tied.sort_by_key(|row| (row.kind, row.position < wait.position, row.position));
@@ -265,7 +270,9 @@ impl Page<'_> {
                 }
                 line += &with_source(row);
                 line.extend(row.address.map(|address| format!(" at {address:#x}")));
-                line.extend((row.position > wait.position).then_some(", a round earlier"));
+                line.extend(
+                    (row.position > wait.position).then_some(", in the previous iteration"),
+                );
                 line
             };
             shown.iter().map(line).collect::<Vec<_>>()
@@ -307,8 +314,9 @@ impl Page<'_> {
 
     fn loops(&self, f: &mut Formatter<'_>, loops: &[LoopCost]) -> fmt::Result {
         let (rows, title) = self.first("Loop", loops, 5);
-        let mut headings = vec![Right("Share"), Right("Instructions"), Right("Rounds a wave")];
-        headings.extend(self.is_timed().then_some(Right("Cycles a round")));
+        let mut headings =
+            vec![Right("Share"), Right("Instructions"), Right("Iterations per wave")];
+        headings.extend(self.is_timed().then_some(Right("Cycles per iteration")));
         headings.push(Left(&title));
         let mut table = Table::new(&headings);
         for found in rows {

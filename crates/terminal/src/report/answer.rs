@@ -10,7 +10,7 @@ use super::Report;
 use crate::advice::{self, Entry};
 use crate::text::{left_out, paragraph};
 
-/// A smaller part of a step is not mentioned.
+/// Parts of a step below this share are not mentioned.
 const LEAST_SHARE: f64 = 0.02;
 
 /// A cause with its line: `load_batch at step (train.py:12)`.
@@ -68,7 +68,7 @@ impl Report<'_> {
             }
             (all, None) => writeln!(
                 f,
-                "The profile does not show all waits; --top lists the {} assumptions.",
+                "The profile does not record every wait; --top N lists the {} assumptions made.",
                 all.len()
             ),
         }
@@ -148,7 +148,7 @@ fn length_of(step: &Step) -> String {
         String::new()
     };
     if !step.repeats {
-        return format!("The work has no steps, and takes {time}{excerpt}.");
+        return format!("The work has no repeating steps, and takes {time}{excerpt}.");
     }
     let warm_up = (step.warm_up > 0 && !step.is_excerpt)
         .then(|| format!(", after {} of warm-up", step.warm_up));

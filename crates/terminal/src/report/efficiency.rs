@@ -23,7 +23,8 @@ impl Report<'_> {
         for class in classes {
             let is_partial =
                 (1..class.total_ns - class.total_ns / 10).contains(&class.rate.rated_ns);
-            let part = is_partial.then(|| format!(" (rates of {})", duration(class.rate.rated_ns)));
+            let part =
+                is_partial.then(|| format!(" (rates cover {})", duration(class.rate.rated_ns)));
             table.row([
                 duration(class.total_ns),
                 percent(class.share),

@@ -13,13 +13,13 @@ impl Report<'_> {
     pub(crate) fn groups(&self, by: GroupBy, all: &[Group], f: &mut Formatter<'_>) -> fmt::Result {
         let (title, rest) = match by {
             GroupBy::Range => ("GPU work in each range, nested ones included", "(in no range)"),
-            GroupBy::Operator => ("GPU work by operator and shapes", "(of no operator)"),
+            GroupBy::Operator => ("GPU work by operator and shapes", "(no operator)"),
             GroupBy::Grid => ("Kernels", ""),
-            GroupBy::Line => return self.stack_groups("By line", "(of no line)", all, f),
+            GroupBy::Line => return self.stack_groups("By line", "(no line)", all, f),
             GroupBy::Function => {
-                return self.stack_groups("By function", "(of no function)", all, f);
+                return self.stack_groups("By function", "(no function)", all, f);
             }
-            GroupBy::Module => return self.stack_groups("By module", "(of no module)", all, f),
+            GroupBy::Module => return self.stack_groups("By module", "(no module)", all, f),
         };
         let (groups, title) = self.first(title, all, 20);
         let counted = if by == GroupBy::Operator { "Calls" } else { "Count" };

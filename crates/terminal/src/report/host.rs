@@ -10,9 +10,9 @@ use crate::table::Heading::{Left, Right};
 use crate::table::{Table, cell, percent};
 use crate::text::clipped;
 
-/// How many of the user's lines a cause is shown with.
+/// How many of the user's source lines are shown for a cause.
 const PLACES: usize = 3;
-/// Python's lock and collector are shown if they took one part in this many of a thread's time.
+/// Python's GIL and garbage collector are shown if they took more than 1/N of a thread's time.
 const PARTS_OF_THREAD: u64 = 100;
 
 impl Report<'_> {
@@ -52,7 +52,8 @@ impl Report<'_> {
         }
     }
 
-    /// Its places in lines of `width`: the first two always, and what else fits beside them.
+    /// The cause's source locations, in lines of `width`: always the first two, and more if they
+    /// fit.
     fn lines_of(&self, cause: &IdleCause, width: usize) -> Vec<String> {
         let callee = cause.callee.iter().map(|callee| format!("in {callee}"));
         let mut lines = vec![String::new()];

@@ -132,7 +132,7 @@ fn rate(bytes_per_second: Option<u64>, includes_waiting: bool) -> String {
     cell(bytes_per_second.map(|rate| format!("{at_least}{}/s", bytes(rate))))
 }
 
-/// What became of those that were checked. The findings name the others.
+/// A sentence on the clocks that were aligned on collectives. The findings cover the other clocks.
 fn clocks(all: &[ClockSummary]) -> Option<String> {
     let checked: Vec<_> =
         all.iter().filter(|it| it.collectives.is_some() && it.error_ns.is_some()).collect();
@@ -146,8 +146,8 @@ fn clocks(all: &[ClockSummary]) -> Option<String> {
     let moves: Vec<_> =
         moved.iter().map(|(by, clock)| format!("{} by {}", clock.label(), signed(*by))).collect();
     let outcome = match moves.is_empty() {
-        true => "None had to be moved".to_owned(),
-        false => format!("Moved: {}", listed(&moves, 4)),
+        true => "None needed a correction".to_owned(),
+        false => format!("Corrected: {}", listed(&moves, 4)),
     };
     let clocks = counted(checked.len() as u64, "clock", "clocks");
     Some(format!(

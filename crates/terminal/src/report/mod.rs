@@ -21,13 +21,10 @@ use crate::table::Heading::{Left, Right};
 use crate::table::{Table, cell, percent, time};
 use crate::text::{clipped, left_out};
 
-/// A summary as text.
 pub struct Report<'a> {
-    /// What to show.
     pub summary: &'a Summary,
     /// How many rows each list may have. By default, as many as make the whole fit a screen.
     pub top: Option<usize>,
-    /// The columns of the terminal.
     pub width: usize,
 }
 
@@ -89,7 +86,7 @@ impl Report<'_> {
         }
     }
 
-    /// Whether the tables leave room for an answer about steps, which says what some of them would.
+    /// Whether to shorten the tables to make room for the step summary, which covers some of them.
     fn is_brief(&self) -> bool {
         let explanation = &self.summary.explanation;
         let has_steps =
@@ -199,7 +196,18 @@ impl Report<'_> {
             ]);
         }
         self.table(f, &table)?;
-        left_out(f, shown.len(), all.len(), "less busy")
+        left_out(f, shown.len(), all.len(), "less busy")?;
+        let unresolved = shown.iter().filter(|(_, gpu)| gpu.identity == Identity::Unresolved);
+        let names = Vec::from_iter(unresolved.map(|(_, gpu)| self.short_name(gpu)));
+        let which = match names.len() {
+            0 => return Ok(()),
+            1 if shown.len() == 1 => "GPU this is".to_owned(),
+            1 => format!("GPU {} is", names[0]),
+            count if count == shown.len() => "GPUs these are".to_owned(),
+            _ => format!("GPUs these are: {}", wavetap_profile::units::listed(&names, 4)),
+        };
+        let note = format!("The file does not say which physical {which}.");
+        crate::text::paragraph(f, &note, "  ", self.width)
     }
 
     fn kernels(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -370,7 +378,7 @@ impl Report<'_> {
         if all.is_empty() {
             return writeln!(f, "No findings.");
         }
-        // One of each kind comes first, so that many of one kind hide no other.
+        // Take one finding of each code first, so that many with one code do not hide the others.
         let mut shown: Vec<_> = all.iter().enumerate().collect();
         let mut codes = std::collections::HashSet::new();
         shown.sort_by_cached_key(|(_, finding)| !codes.insert(&finding.code));
@@ -383,7 +391,8 @@ impl Report<'_> {
     }
 }
 
-/// A count, which sets apart the events that are not in the time and the mean beside it.
+/// A count that lists nested and untimed events separately, since the time and the mean exclude
+/// them.
 fn count(all: u64, nested: u64, time: &Durations) -> String {
     let untimed = if time.mean_ns.is_some() { time.untimed } else { 0 };
     let others = [(nested, "nested"), (untimed, "untimed")].into_iter().filter(|it| it.0 > 0);
@@ -391,7 +400,7 @@ fn count(all: u64, nested: u64, time: &Durations) -> String {
     grouped(all.saturating_sub(nested).saturating_sub(untimed)) + &String::from_iter(others)
 }
 
-/// Its other names, each as `--gpu` takes it.
+/// The GPU's other names, in the form that `--gpu` accepts.
 fn aliases(gpu: &GpuSummary) -> String {
     fn distinct<T: Ord + Display>(prefix: &str, values: impl Iterator<Item = T>) -> Option<String> {
         let values: Vec<_> =
@@ -399,7 +408,8 @@ fn aliases(gpu: &GpuSummary) -> String {
         (!values.is_empty()).then(|| format!("{prefix}{}", values.join(",")))
     }
     let device = &gpu.device;
-    // A file's bare number for the GPU mostly repeats one that is shown with its meaning.
+    // A bare GPU number from the file usually repeats one that is shown with a prefix, such as
+    // `hip:0`.
     let is_shown = |label: &str| {
         let is_number = |number: Option<u32>| number.is_some() && number == label.parse().ok();
         let is_ordinal = |it: &AliasSummary| {
@@ -423,7 +433,7 @@ fn aliases(gpu: &GpuSummary) -> String {
             }
         });
     let names = [
-        (gpu.identity != Identity::Exact).then(|| format!("({})", gpu.identity.word())),
+        (gpu.identity == Identity::Inferred).then(|| "(identity inferred)".to_owned()),
         distinct("hip:", gpu.aliases.iter().filter_map(|aliases| aliases.hip)),
         distinct("cuda:", gpu.aliases.iter().filter_map(|aliases| aliases.cuda)),
         device.kfd_node.map(|node| format!("node:{node}")),

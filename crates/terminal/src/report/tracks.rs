@@ -23,7 +23,8 @@ const COLUMNS: [(Quantity, &str, Figure); 7] = [
 ];
 
 impl Report<'_> {
-    /// For the GPUs with work, and those that have their packages' power.
+    /// Covers the GPUs that did work and the other dies of their packages, which may report the
+    /// power.
     pub(crate) fn tracks(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let all = &self.summary.gpus;
         let has_work = |gpu: &GpuSummary| gpu.dispatches + gpu.transfers > 0;

@@ -6,8 +6,8 @@ use std::collections::HashSet;
 use std::fmt::{self, Display, Formatter};
 
 use wavetap_analysis::roofline::{GpuRoofline, Kernel, Level, Roofline};
+use wavetap_profile::Roof;
 use wavetap_profile::units::{counted, duration, figure};
-use wavetap_profile::{Identity, Roof};
 
 use crate::table::Heading::{Left, Right};
 use crate::table::{Table, cell};
@@ -17,11 +17,8 @@ use crate::{advice, findings};
 /// How many pieces of advice follow the kernels of a GPU.
 const ADVICE: usize = 3;
 
-/// Rooflines as text.
 pub struct RooflineText<'a> {
-    /// What to show.
     pub roofline: &'a Roofline,
-    /// The columns of the terminal.
     pub width: usize,
 }
 
@@ -32,8 +29,8 @@ impl Display for RooflineText<'_> {
             if place > 0 {
                 writeln!(f)?;
             }
-            let identity = Some(gpu.identity).filter(|identity| *identity != Identity::Exact);
-            let identity = identity.map(|it| format!(" ({})", it.word())).unwrap_or_default();
+            let identity = crate::text::identity_remark(gpu.identity);
+            let identity = identity.map(|it| format!(" {it}")).unwrap_or_default();
             self.paragraph(f, &format!("{}{identity}", gpu.label), "")?;
             plot::write(f, gpu, self.width)?;
             self.roofs(f, gpu)?;
@@ -60,7 +57,7 @@ impl RooflineText<'_> {
 
     fn roofs(&self, f: &mut Formatter<'_>, gpu: &GpuRoofline) -> fmt::Result {
         for source in &gpu.sources {
-            // A benchmark's own result is shown whole.
+            // A benchmark result without kernels shows all its roofs.
             let lines = gpu.lines.iter().filter(|line| line.shown || gpu.kernels.is_empty());
             let labels: Vec<_> = (lines.filter(|line| source.roofs.contains(&line.roof)))
                 .map(|line| line.label.replace(' ', "\u{a0}"))
@@ -75,8 +72,8 @@ impl RooflineText<'_> {
     }
 
     fn kernels(&self, f: &mut Formatter<'_>, gpu: &GpuRoofline) -> fmt::Result {
-        /// About what the other columns take.
-        const FIGURES: usize = 80;
+        /// The approximate width of the other columns.
+        const FIGURES: usize = 85;
         if gpu.kernels.is_empty() {
             return Ok(());
         }
@@ -89,7 +86,7 @@ impl RooflineText<'_> {
             Right("L2 F/B"),
             Right("HBM F/B"),
             Right("HBM GB/s"),
-            Left("Nearest"),
+            Left("Nearest roof"),
             Left("Kernel"),
         ]);
         let mut notes = Vec::<(&str, Vec<usize>)>::new();

@@ -6,7 +6,7 @@ use drawille::Canvas;
 use wavetap_analysis::roofline::{Axes, GpuRoofline, Level, Point};
 
 const ROWS: usize = 20;
-/// The columns of the figures at the left, and of the names of compute roofs at the right.
+/// The widths of the axis labels on the left, and of the compute roofs' names on the right.
 const LEFT: usize = 11;
 const RIGHT: usize = 14;
 /// How many kernels get their number beside their last point.
