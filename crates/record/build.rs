@@ -43,7 +43,7 @@ fn main() {
         .env("CARGO_BUILD_BUILD_DIR", &workspace)
         // Clippy has its own pass over these crates.
         .env_remove("RUSTC_WORKSPACE_WRAPPER");
-    // The runtimes keep pointers to its functions after they have closed it.
+    // The GPU runtimes keep pointers to the tracer's functions after `dlclose`.
     cargo.args(["--", "-Clink-arg=-Wl,-z,nodelete"]);
     // A symbol that the C library lacks must fail here, and not in the profiled program.
     // A sanitizer's symbols are the exception: its runtime is loaded with the program.

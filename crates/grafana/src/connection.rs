@@ -1,4 +1,4 @@
-//! From a URL as psql takes it to a session.
+//! Connects to PostgreSQL, given a URL in psql's syntax.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -22,14 +22,14 @@ pub fn open(url: &str) -> Result<Client, Error> {
     config.connect(tls::connector(&trust)?).map_err(Error::Connect)
 }
 
-/// Gives no reason, since the client library's may quote a password.
+/// Returns no reason for a failure, because the client library's error may quote a password.
 fn parse(url: &str) -> Option<(Config, Trust)> {
     let (address, query) = url.split_once('?').unwrap_or((url, ""));
-    // The rest of a password with a bare `@` would be looked up as a host, or sent as a name.
+    // If a password has an unescaped `@`, its tail would be looked up as a host or sent as a name.
     if !address.contains("://") || url.matches('@').count() > 1 {
         return None;
     }
-    // The client library leaves certificates to us, and refuses the settings about them.
+    // The client library rejects the certificate settings, so they are handled here.
     let (mut trust, mut others) = (Trust::Anyone, Vec::new());
     let mut needs_tls = false;
     for setting in query.split('&').filter(|setting| !setting.is_empty()) {

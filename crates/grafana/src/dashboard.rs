@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 const DATA_SOURCE_TYPE: &str = "grafana-postgresql-datasource";
-/// Without a version from 11.1 on, Grafana takes an XY chart's options for those of its old one.
+/// Unless this is 11.1 or later, Grafana reads the XY chart's options as those of its old XY chart.
 const PLUGIN_VERSION: &str = "11.6.0";
 const SCHEMA_VERSION: u32 = 41;
 
@@ -54,7 +54,7 @@ fn pickers() -> Value {
     };
     let profiles = "SELECT name AS __text, profile::text AS __value
 FROM wavetap.profiles ORDER BY loaded_at DESC";
-    // A GPU that did work comes first, since the first is the one shown.
+    // GPUs that did work come first, because the dashboard opens on the first.
     let gpus = format!(
         r#"SELECT concat_ws(', ', gpu, name, 'node ' || kfd_node) AS __text,
   translate(gpu, '"$', '__') AS __value
@@ -112,7 +112,7 @@ fn limit() -> Value {
         r#"SELECT limit_sentence AS "Limit", kernel AS "Kernel" FROM wavetap.kernels
 WHERE {OF_GPU} AND {OF_KERNEL_OR_ALL} AND limit_sentence IS NOT NULL ORDER BY rank LIMIT 1"#
     );
-    table("What limits the kernel, or the longest of all", &query, &collect_with("sol"), &[])
+    table("What limits the selected (or longest) kernel", &query, &collect_with("sol"), &[])
 }
 
 fn speed_of_light() -> Value {
@@ -201,10 +201,10 @@ FROM wavetap.ceilings WHERE {OF_GPU} ORDER BY position"#
 }
 
 fn collect_with(set: &str) -> String {
-    format!("Nothing to show. `wavetap record --counters {set}` collects what it takes.")
+    format!("Nothing to show. `wavetap record --counters {set}` collects the data.")
 }
 
-/// `no_value` stands for an empty cell and for an empty table. `units` are Grafana's, by column.
+/// `no_value` is shown for an empty cell or table. `units` maps column names to Grafana units.
 fn table(title: &str, query: &str, no_value: &str, units: &[(&str, &str)]) -> Value {
     let unit =
         |(column, unit): &(&str, &str)| field_override("byName", column, ("unit", json!(unit)));

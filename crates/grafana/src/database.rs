@@ -8,21 +8,20 @@ use wavetap_profile::program_of;
 use crate::rows::{Rows, TABLES};
 use crate::{Error, Results, connection};
 
-/// Loaders take turns under this lock, since `IF NOT EXISTS` does not guard against a race.
+/// The advisory lock that serialises loads, since `IF NOT EXISTS` does not guard against a race.
 const LOCK: i64 = i64::from_be_bytes(*b"wavetap\0");
 const ROWS_AT_ONCE: usize = 5_000;
 
-/// A session with PostgreSQL.
 pub struct Database(Client);
 
 impl Database {
-    /// Connects to a URL as psql takes it. No error holds its password.
+    /// Connects to a URL in psql's syntax. Errors never contain the password.
     pub fn connect(url: &str) -> Result<Self, Error> {
         connection::open(url).map(Self)
     }
 
-    /// Stores `results` in place of any that have this name, in one transaction. Gives the
-    /// profile's number, which stays the same from load to load.
+    /// Stores `results` in one transaction, replacing any profile of this name. Returns the
+    /// profile's number, which stays the same across loads.
     pub fn replace(
         &mut self,
         name: &str,
@@ -66,7 +65,7 @@ fn replace(
     transaction.commit().map(|()| profile)
 }
 
-/// `IF NOT EXISTS` needs the right to create, even where there is nothing to create.
+/// Checks first, because `IF NOT EXISTS` needs the CREATE privilege even when everything exists.
 fn create_missing(transaction: &mut Transaction<'_>) -> Result<(), postgres::Error> {
     let found = transaction.query_one(
         "SELECT to_regnamespace('wavetap') IS NOT NULL, $1::text[] <@ array(
@@ -82,7 +81,7 @@ fn create_missing(transaction: &mut Transaction<'_>) -> Result<(), postgres::Err
     Ok(())
 }
 
-/// PostgreSQL takes the keys that are columns, and passes over the others.
+/// Prepares a row for `json_populate_recordset`, which ignores keys that are not columns.
 fn stored(mut row: Value, profile: i64) -> Value {
     if let Some(cells) = row.as_object_mut() {
         cells.retain(|_, cell| !cell.is_array() && !cell.is_object());

@@ -14,19 +14,19 @@ pub use results::Results;
 /// Why nothing was loaded.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The URL is not one of PostgreSQL. It is not repeated, since it may hold a password.
+    /// The URL is left out of the message, since it may contain a password.
     #[error(
         "cannot read the URL of the database: write postgres://USER@HOST:PORT/DATABASE, with any \
          password in PGPASSWORD or percent-encoded"
     )]
     Url,
-    /// A certificate is to be checked, and this place has none to check it against.
+    /// The server's certificate must be verified, but this file or store has no root certificate.
     #[error("cannot read a root certificate from {0}: name a PEM file with sslrootcert=FILE")]
     NoRootCertificates(String),
-    /// The server was not reached, not believed, or refused us.
+    /// The server was unreachable, failed verification, or refused the connection.
     #[error("cannot connect to PostgreSQL; check the URL and the password")]
     Connect(#[source] postgres::Error),
     /// The transaction failed.
-    #[error("cannot load the profile, so the database is as it was")]
+    #[error("cannot load the profile, so the database is unchanged")]
     Load(#[source] postgres::Error),
 }

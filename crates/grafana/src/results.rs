@@ -15,7 +15,7 @@ pub struct Results {
 }
 
 impl Results {
-    /// Those of what `query` asks for. `kept` has the ceilings that were measured.
+    /// Runs the three analyses on `query`. `kept` has the measured ceilings.
     pub fn of(query: &Query, kept: &Kept) -> Result<Self, Error> {
         let ((summary, (metrics, roofline)), catalog, filter) =
             query.fold(<(Summarizer, (MetricsFold, RooflineFold))>::default())?;
@@ -26,7 +26,7 @@ impl Results {
         })
     }
 
-    /// Those of all three, each once and the gravest first.
+    /// The findings of all three analyses, without duplicates, most severe first.
     pub fn findings(&self) -> Vec<&FindingSummary> {
         let all = [&self.summary.findings, &self.metrics.findings, &self.roofline.findings];
         let mut all: Vec<_> = all.into_iter().flatten().collect();

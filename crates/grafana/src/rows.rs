@@ -11,7 +11,7 @@ use wavetap_analysis::metrics::Reading;
 
 use crate::Results;
 
-/// Rows are made as they are sent: there is one for each metric of each kernel.
+/// Rows are generated as they are sent, since there is one for each metric of each kernel.
 type Table<'r> = Box<dyn Iterator<Item = Value> + 'r>;
 type RowsOf = for<'r> fn(&'r Rows<'r>) -> Table<'r>;
 
@@ -31,7 +31,7 @@ const ALL_KERNELS: usize = 0;
 /// The results, with the kernels of all three joined by GPU and name.
 pub struct Rows<'r> {
     results: &'r Results,
-    /// For each GPU, by falling time.
+    /// The kernels of each GPU, by descending time.
     kernels: HashMap<&'r str, IndexMap<&'r str, Kernel<'r>>>,
 }
 
@@ -44,7 +44,7 @@ struct Kernel<'r> {
 impl<'r> Rows<'r> {
     pub fn of(results: &'r Results) -> Self {
         let mut kernels = HashMap::<&str, IndexMap<&str, Kernel<'_>>>::new();
-        // The report's figures come first: counters may be of only some dispatches.
+        // The report's figures take precedence, since counters may cover only some dispatches.
         let mut add = |gpu, name, dispatches, total_ns, limit: Option<_>| {
             let new = Kernel { dispatches, total_ns, limit };
             let kernel = kernels.entry(gpu).or_default().entry(name).or_insert(new);
@@ -76,7 +76,7 @@ impl<'r> Rows<'r> {
     }
 }
 
-/// The keys of `result`, and those of `more` beside or over them.
+/// `result` as a JSON object, with the keys of `more` added or overriding.
 fn row(result: &impl Serialize, more: Value) -> Value {
     let mut row = json!(result);
     if let (Value::Object(cells), Value::Object(more)) = (&mut row, more) {

@@ -1,4 +1,4 @@
-//! Which servers are believed to be who they say.
+//! Verification of the server's TLS certificate.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::Error;
 /// Who must have signed the server's certificate.
 #[derive(Debug, PartialEq)]
 pub enum Trust {
-    /// psql's default. Packaged servers sign their own.
+    /// psql's default. Packaged servers use self-signed certificates.
     Anyone,
     System,
     File(PathBuf),

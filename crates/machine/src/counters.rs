@@ -15,23 +15,22 @@ use wavetap_topology::{
 
 use crate::devices::{Identity, selected_views};
 
-/// What to say about each GPU.
+/// What to list for each GPU.
 #[derive(Debug, Default)]
 pub struct Request {
     /// Only counters whose name matches one of these. Empty for all.
     pub names: Vec<Regex>,
-    /// Whether to give the named sets.
+    /// Whether to list the named counter sets.
     pub sets: bool,
-    /// Counters and sets to give the passes of. Empty for no plan.
+    /// The counters and sets to plan passes for. Empty for no plan.
     pub plan: Vec<String>,
 }
 
-/// The counters of some GPUs, each by itself.
 #[derive(Debug, Serialize)]
 pub struct CounterListing {
-    /// The file of ROCm's that was read besides our own definitions.
+    /// The ROCm definitions file that was read in addition to wavetap's own.
     pub definitions: Option<PathBuf>,
-    /// Every GPU that was asked about, with those whose counters are unknown.
+    /// Every requested GPU, including those whose counters are unknown.
     pub gpus: Vec<CountingGpu>,
     /// What could not be listed or planned.
     pub findings: Vec<Problem>,
@@ -40,14 +39,14 @@ pub struct CounterListing {
 /// One GPU, or any GPU of an architecture.
 #[derive(Debug, Serialize)]
 pub struct CountingGpu {
-    /// Which it is. Of an architecture, only that and the vendor are known.
+    /// For an architecture, only `arch` and `vendor` are set.
     #[serde(flatten)]
     pub gpu: Gpu,
     /// `None` for an architecture.
     pub identity: Option<Identity>,
-    /// A name that `--gpu` takes for it.
+    /// The name that `--gpu` accepts for this GPU.
     pub selector: Option<String>,
-    /// Shared by GPUs that are built alike.
+    /// Shared by GPUs with the same architecture and shape.
     #[serde(flatten)]
     pub offer: Arc<Offer>,
 }
@@ -57,19 +56,18 @@ pub struct CountingGpu {
 pub struct Offer {
     /// Why its counters are unknown, if they are.
     pub unavailable: Option<String>,
-    /// What the sizes of the dimensions follow from.
+    /// The GPU's unit counts, which determine the sizes of the dimensions.
     pub shape: Shape,
-    /// The blocks that count.
     pub blocks: Vec<ListedBlock>,
-    /// Those that match the request.
+    /// The counters that match the request.
     pub counters: Vec<ListedCounter>,
     /// The named sets, if they were asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sets: Option<Vec<ListedSet>>,
-    /// The passes, if they were asked for and can be had.
+    /// The passes, if they were requested and could be planned.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<Plan>,
-    /// Why they cannot be had.
+    /// Why the passes could not be planned.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan_error: Option<String>,
 }
@@ -81,14 +79,13 @@ pub struct ListedBlock {
     pub name: String,
     /// How many events it counts in one pass.
     pub slots: u32,
-    /// Along which it is repeated, if that is known.
+    /// The dimensions along which the block is replicated, if known.
     pub dimensions: Option<Vec<Extent>>,
 }
 
-/// One counter.
 #[derive(Debug, Serialize)]
 pub struct ListedCounter {
-    /// What `record --counters` takes.
+    /// The name that `record --counters` takes.
     pub name: String,
     /// `None` for a derived counter that needs several blocks, or none.
     pub block: Option<String>,
@@ -98,33 +95,29 @@ pub struct ListedCounter {
     pub derived: bool,
     /// Whether its value can have a fraction.
     pub floating: bool,
-    /// Along which it has values: none for a single value.
+    /// The dimensions of the counter's values. Empty for a single value.
     pub dimensions: Option<Vec<Extent>>,
     /// The number that selects a hardware counter.
     pub event: Option<u32>,
     /// How a derived counter is computed.
     pub formula: Option<String>,
-    /// What it counts.
     pub description: String,
     /// `wavetap`, `rocm` or `cupti`.
     pub source: &'static str,
 }
 
-/// One named set.
 #[derive(Debug, Serialize)]
 pub struct ListedSet {
-    /// What `record --counters` takes.
+    /// The name that `record --counters` takes.
     pub name: &'static str,
-    /// What it is for.
     pub description: &'static str,
-    /// How many passes it takes.
     pub passes: Option<usize>,
-    /// As profiles store them.
+    /// The counter names, as profiles store them.
     pub counters: Vec<String>,
 }
 
 impl CounterListing {
-    /// Lists any GPU of each architecture.
+    /// Lists the counters of each architecture, without a GPU.
     pub fn of_architectures(
         architectures: &[String],
         sources: &Sources,
@@ -142,7 +135,7 @@ impl CounterListing {
         Ok(listing)
     }
 
-    /// Lists all GPUs, or those that `selector` picks. One whose counters are unknown is a finding.
+    /// Lists all GPUs, or those that `selector` picks. A GPU with unknown counters gets a finding.
     pub fn of_machine(
         visibility: &Visibility,
         selector: Option<&Selector>,
@@ -201,7 +194,10 @@ impl CounterListing {
         let definitions = sources.file().map(PathBuf::from);
         let mut listing = Self { definitions, gpus: Vec::new(), findings: Vec::new() };
         if let Some(problem) = &sources.problem {
-            listing.warn("definitions_unreadable", format!("{problem}; only our own are listed"));
+            listing.warn(
+                "definitions_unreadable",
+                format!("{problem}; only wavetap's built-in counters are listed"),
+            );
         }
         listing
     }

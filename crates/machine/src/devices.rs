@@ -1,4 +1,4 @@
-//! Every GPU of a machine with every number it goes by: the result of `wavetap devices`.
+//! Every GPU with its number in each runtime and tool: the result of `wavetap devices`.
 
 use serde::Serialize;
 use wavetap_topology::{
@@ -12,7 +12,6 @@ use wavetap_topology::{
 pub struct DeviceListing {
     /// Where the machine's description came from.
     pub source: Source,
-    /// The host's name.
     pub host: Option<String>,
     /// The KFD nodes that come before the GPUs.
     pub cpu_nodes: Vec<CpuNode>,
@@ -62,10 +61,10 @@ pub(crate) fn selected_views<'m>(
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Identity {
-    /// The driver says which.
+    /// The driver identifies the GPU.
     #[default]
     Exact,
-    /// Only the number of its node can be read.
+    /// Only its KFD node number can be read.
     Unresolved,
 }
 
@@ -78,22 +77,18 @@ impl Identity {
 /// One GPU. A runtime's number is `None` where that runtime does not show it.
 #[derive(Debug, Serialize)]
 pub struct ListedGpu {
-    /// Which GPU it is.
     #[serde(flatten)]
     pub gpu: Gpu,
-    /// Unresolved for a node of which only the number can be read.
     pub identity: Identity,
-    /// A name that `--gpu` takes for it.
+    /// The name that `--gpu` accepts for this GPU.
     pub selector: String,
     /// Whether this process may open it.
     pub access: Access,
     /// rocminfo's `Agent N`.
     pub hsa_agent: Option<HsaAgent>,
-    /// Its HIP device number.
     pub hip: Option<HipOrdinal>,
     /// Its number on ROCm's OpenCL platform.
     pub opencl: Option<OpenClIndex>,
-    /// Its CUDA device number.
     pub cuda: Option<CudaOrdinal>,
     /// rocminfo's `Node`.
     pub runtime_node: Option<RuntimeNode>,
@@ -107,9 +102,9 @@ pub struct ListedGpu {
     pub nvidia_minor: Option<u32>,
     /// Its UUID as HIP gives it.
     pub hip_uuid: Option<String>,
-    /// Its UUID as amd-smi prints it. Releases differ on partitions, so those have none here.
+    /// The UUID as amd-smi prints it. `None` for a partition, where amd-smi's releases disagree.
     pub amd_smi_uuid: Option<String>,
-    /// What its runtime matches code against.
+    /// The target that the runtime matches code against.
     pub target: Option<String>,
     /// The features within `target`.
     pub features: Features,
@@ -119,11 +114,10 @@ pub struct ListedGpu {
     pub display: Option<bool>,
     /// Whether it is an SR-IOV virtual function or a vGPU.
     pub virtual_function: bool,
-    /// Its place in its parent, if it is a MIG instance.
+    /// Set if this is a MIG instance: its position in the parent GPU.
     pub mig: Option<MigInstance>,
     /// Its xGMI hive, as text since JSON readers round 64-bit numbers.
     pub hive: Option<String>,
-    /// Its direct links.
     pub links: Vec<Link>,
 }
 
@@ -165,17 +159,16 @@ impl ListedGpu {
 /// A [`Step`] with its GPUs named by their [`ListedGpu::selector`].
 #[derive(Debug, Serialize)]
 pub struct FilterStep {
-    /// The variable, or a name for a filter that is not one.
+    /// The environment variable, or the name of a filter that is not a variable.
     pub filter: String,
     /// Whether `filter` is a variable.
     pub is_variable: bool,
     /// The variable's value, if it is set.
     pub value: Option<String>,
-    /// The runtimes that it applies to.
+    /// The runtimes that the filter applies to.
     pub readers: &'static str,
     /// How each entry of a mask was read.
     pub entries: Vec<MaskEntry>,
-    /// Anything else worth knowing.
     pub remarks: Vec<String>,
     /// Whether an entry keeps the runtime from starting.
     pub fails: bool,
@@ -186,13 +179,12 @@ pub struct FilterStep {
 /// One of the comma-separated parts of a mask.
 #[derive(Debug, Serialize)]
 pub struct MaskEntry {
-    /// As it was written.
     pub text: String,
     /// `selects`, `is skipped`, `ends the list`, `stops the runtime` or `is not read`.
     pub outcome: &'static str,
-    /// The GPU that it selects.
+    /// The GPU that the entry selects.
     pub gpu: Option<String>,
-    /// Why it selects none.
+    /// Why the entry selects no GPU.
     pub reason: Option<String>,
 }
 

@@ -17,44 +17,38 @@ use wavetap_wire::log::{self, Header};
 /// Why a request was not made.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The folder is no profile.
     #[error("{0}; name the folder that `wavetap record` is writing")]
     NoProfile(#[from] OpenError),
-    /// Its recording is over.
     #[error("{} is not being recorded; start a recording with `wavetap record --paused`", .0.display())]
     NotRunning(PathBuf),
-    /// It is another user's.
     #[error("{} is the recording of user {owner}, and only that user can control it", path.display())]
     NotOwner {
-        /// The profile.
         path: PathBuf,
         /// The user's id.
         owner: u32,
     },
-    /// It is of a kind that cannot be controlled.
     #[error("this recording cannot be started or stopped, because {0}")]
     Refused(String),
-    /// The request cannot be written.
-    #[error("cannot leave the request in {}: {cause}", path.display())]
+    #[error("cannot write the request to {}: {cause}", path.display())]
     Unwritable {
         /// The folder of logs.
         path: PathBuf,
-        /// What went wrong.
         cause: io::Error,
     },
 }
 
-/// Who has done what was asked.
+/// How the recorded processes answered a request.
 pub struct Answers {
-    /// How many processes have.
+    /// How many processes have carried out the request.
     pub done: usize,
-    /// Those that had not when time was up, each as `HOST-PID`.
+    /// The processes that had not answered by the timeout, each as `HOST-PID`.
     pub late: Vec<String>,
     /// Whether another command has asked for the opposite meanwhile.
     pub is_overtaken: bool,
 }
 
-/// Turns the recording in `profile` on or off. A process that starts later takes that up too.
+/// Turns the recording in `profile` on or off. The request also applies to processes that start
+/// later.
 pub fn request(profile: &Path, records: bool, timeout: Duration) -> Result<Answers, Error> {
     let store = Store::open(profile)?;
     let (folder, markers) = (store.shared_logs(), recorders(profile));
@@ -77,7 +71,7 @@ pub fn request(profile: &Path, records: bool, timeout: Duration) -> Result<Answe
 
 fn leave(folder: &Path, records: bool) -> io::Result<Request> {
     let path = folder.join(FILE);
-    // By the time too, so that two that are made at once differ.
+    // The number includes the time, so that two simultaneous requests differ.
     let time = UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
     let number = Request::read(&path).map_or(time, |last| time.max(last.number.saturating_add(1)));
     let request = Request { number, records };

@@ -25,11 +25,11 @@ pub fn draw(facts: &Facts<'_>) -> Vec<Finding> {
         |code, message: String| findings.push(Finding::new(Severity::Warning, code, message));
     if let Some(number) = ended.status.signal() {
         let (signal, run_time) = (signals::name(number), duration(facts.run_time()));
-        // Once the window is over, the end of the program takes nothing from the profile.
+        // Once the recording window is over, the program's end loses nothing from the profile.
         let is_in_window = facts.request.duration.is_none_or(|duration| {
             facts.run_time() < nanoseconds(facts.request.delay.saturating_add(duration))
         });
-        // Nor does it while it is paused, which is how a server's recording ends.
+        // Nothing is lost while recording is paused either, which is how a server's recording ends.
         let is_chosen = facts.request.paused || facts.request.range.is_some();
         let is_at_rest = is_chosen && stored.processes.iter().all(|process| !process.cut_short);
         if is_in_window && !is_at_rest {
@@ -51,8 +51,9 @@ pub fn draw(facts: &Facts<'_>) -> Vec<Finding> {
         warn(
             "not_traced",
             format!(
-                "Process {} ({}) loaded a GPU runtime but not the tracer, so its work is missing. It was \
-             started without wavetap's environment, or as another user: pass that on, or put `wavetap record` right before it.",
+                "Process {} ({}) loaded a GPU runtime but not the tracer, so its work is missing. \
+                 It was started without wavetap's environment, or as another user: pass the \
+                 environment on, or put `wavetap record` right before that program.",
                 process.pid, process.program
             ),
         );
@@ -84,7 +85,8 @@ pub fn draw(facts: &Facts<'_>) -> Vec<Finding> {
     findings
 }
 
-/// For a recording that has kernels and was to measure some. `findings` are the recorder's own.
+/// Explains why a recording has kernels but none of the requested measurements, unless another
+/// finding does. `findings` are the recorder's own.
 pub fn nothing_measured(facts: &Facts<'_>, findings: &[Finding]) -> Option<Finding> {
     let Stored { counted, traced, .. } = facts.stored;
     let mut all = findings.iter().chain(&facts.stored.findings);
@@ -94,7 +96,7 @@ pub fn nothing_measured(facts: &Facts<'_>, findings: &[Finding]) -> Option<Findi
     }
     let reason = match facts.request.rocprofv3 {
         Some(_) => "rocprofv3 wrote none, and its own messages may say why",
-        None => "the program has no dispatch that the filters and ranges leave",
+        None => "no dispatch of the program matches the filters and ranges",
     };
     let message = format!("There are no counters or instructions: {reason}.");
     Some(Finding::new(Severity::Warning, "not_measured", message))
@@ -124,15 +126,19 @@ fn why_nothing(facts: &Facts<'_>, other_findings_say: bool) -> String {
         && visibility.hip.is_empty()
         && visibility.cuda.is_empty()
     {
-        "Its environment hides every GPU; `wavetap devices --explain` shows how.".to_owned()
+        "The program's environment hides every GPU; `wavetap devices --explain` shows how."
+            .to_owned()
     } else if request.rocprofv3.is_some() && !other_findings_say {
-        "rocprofv3 wrote none. It writes only when a process exits normally; its own messages may say more.".to_owned()
+        "rocprofv3 wrote nothing. It writes only when a process exits normally; its own messages \
+         may say more."
+            .to_owned()
     } else if other_findings_say {
         "The other findings say why.".to_owned()
     } else if let (Some(range), Some(_), 0) = (&request.range, runtimes, facts.stored.windows) {
         let paused = if request.paused { " after `wavetap capture start`" } else { "" };
         format!(
-            "No process opened a range named {range:?}{paused}. Those of `record_function` need --torch."
+            "No process opened a range named {range:?}{paused}. `record_function` ranges need \
+             --torch."
         )
     } else if request.paused && runtimes.is_some() && facts.stored.windows == 0 {
         "Recording was paused throughout: neither `wavetap capture start` nor the program started it."
@@ -140,14 +146,14 @@ fn why_nothing(facts: &Facts<'_>, other_findings_say: bool) -> String {
     } else if let Some(runtimes) = runtimes {
         let is_bounded = !request.delay.is_zero() || request.duration.is_some();
         let when = match (is_bounded, facts.stored.has_pauses) {
-            (true, _) => " in the time that --delay and --duration leave",
+            (true, _) => " in the window set by --delay and --duration",
             (false, true) => " while it was recorded",
             (false, false) => "",
         };
         format!("The program started its runtime ({runtimes}) but launched nothing{when}.")
     } else if facts.ended.left_processes {
         "No process has started a ROCm or CUDA runtime yet, but some that the program started are \
-         still running. To have wavetap wait for a daemon, run that in the foreground."
+         still running. To have wavetap wait for a daemon, run the daemon in the foreground."
             .to_owned()
     } else {
         "No process started a ROCm or CUDA runtime. If one should have, it ran where wavetap's \

@@ -17,17 +17,17 @@ use crate::turn::Turn;
 use crate::{Error, Request};
 
 pub struct Destination {
-    /// As the user would write it.
+    /// The path as the user would write it.
     pub path: PathBuf,
     pub store: Store,
     is_shared: bool,
-    /// Locked while we run. Readers that find it know that the profile was not finished. It holds
-    /// the claimant's refusal.
+    /// A file that is locked while the recorder runs. Its presence tells readers that the profile
+    /// is unfinished. It contains [`Claimant::refusal`].
     marker: PathBuf,
     _lock: File,
 }
 
-/// Who asks for a folder.
+/// The recorder that asks for a folder.
 pub struct Claimant<'a> {
     pub run_key: &'a str,
     pub member: Option<&'a Member>,
@@ -38,12 +38,14 @@ pub struct Claimant<'a> {
 }
 
 impl Destination {
-    /// Starts or joins a profile that opens from now on, whatever becomes of us.
+    /// Creates or joins a profile. From now on the profile can be opened, even if the recorder
+    /// dies.
     pub fn claim(request: &Request, claimant: &Claimant<'_>) -> Result<Self, Error> {
         if let Some(path) = &request.output {
             return Self::claim_at(path.clone(), request.overwrite, claimant);
         }
-        // `app.wavetap`, or else `app-2.wavetap`, and so on. All ranks of a job stop at the same.
+        // `app.wavetap`, or else `app-2.wavetap`, and so on. All ranks of a job arrive at the same
+        // name.
         let program = request.command.first().map(Path::new);
         let stem = program.and_then(Path::file_name).unwrap_or("profile".as_ref()).display();
         let mut number = 0;
@@ -94,7 +96,7 @@ impl Destination {
         match start() {
             Ok(_lock) => Ok(Self { path, store, is_shared: member.is_some(), marker, _lock }),
             Err(cause) => {
-                // So that the same command works once there is room on the disk.
+                // Remove the folder, so that the same command works once there is room on the disk.
                 if member.is_none() {
                     remove(&path);
                 }
@@ -103,13 +105,13 @@ impl Destination {
         }
     }
 
-    /// The program could not be started, so there is no profile, or none of this rank.
+    /// Removes the profile, or only this rank's claim on it, when the program could not be started.
     pub fn abandon(self) {
         if self.is_shared { drop(self.leave(false)) } else { remove(&self.path) }
     }
 
-    /// Adds the run and its findings, as the last part. Gives whether no other rank still records.
-    /// With `expects_logs`, processes that are still running may yet start a log.
+    /// Adds the run and its findings as the last part. Returns whether this was the last rank
+    /// recording. With `expects_logs`, processes that are still running may yet start a log.
     pub fn complete(
         self,
         run_key: &str,
@@ -136,7 +138,7 @@ impl Destination {
         if expects_logs {
             return Ok(is_last);
         }
-        // One that is not empty holds what could not be stored.
+        // This fails if logs that could not be stored are left in the folder.
         let _ = fs::remove_dir(self.store.logs());
         if is_last {
             let shared = self.store.shared_logs();
@@ -158,7 +160,7 @@ fn create(path: &Path, overwrite: bool) -> Result<Store, Error> {
         }
         return remove_logs_of(path).and_then(|()| Store::replace(path)).map_err(failed);
     }
-    // Without a write, which a full disk would refuse first.
+    // Check before writing anything, or a full disk would hide this error.
     if Store::open(path).is_ok() {
         return Err(Error::ProfileExists(path.to_owned()));
     }
@@ -168,7 +170,8 @@ fn create(path: &Path, overwrite: bool) -> Result<Store, Error> {
     }
 }
 
-/// The error that led here is the one to report. A folder with the user's own files stays.
+/// Ignores failures, since the caller has an error to report. A folder with the user's own files
+/// stays.
 fn remove(path: &Path) {
     let removed = remove_logs_of(path).and_then(|()| Store::remove(path));
     let _ = removed.and_then(|()| fs::remove_dir(path));

@@ -1,4 +1,4 @@
-//! mpirun, srun and torchrun: the one that started us, and the one that we start.
+//! Launchers such as mpirun, srun and torchrun, whether one started wavetap or wavetap starts one.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -7,9 +7,9 @@ use std::process::{Command, Stdio};
 
 use wavetap_wire::Rank;
 
-/// This recorder's place in a job whose ranks each have one.
+/// This recorder's rank, in a job where each rank has its own recorder.
 pub struct Member {
-    /// The same for all ranks of the job.
+    /// An id that all ranks of the job share.
     pub job: String,
     pub rank: u32,
 }
@@ -26,11 +26,11 @@ impl Member {
     }
 }
 
-/// Open MPI's other way to name the variables for other hosts. It refuses to take both.
+/// Open MPI's alternative to `-x` for forwarding variables to other hosts. It refuses to take both.
 const OPEN_MPI_LIST: &str = "OMPI_MCA_mca_base_env_list";
 
-/// Gives `command` its `arguments`. Of the launchers, only Open MPI keeps its environment from
-/// the ranks on other hosts, so it is told to pass on the variables that `command` sets.
+/// Adds `arguments` to `command`. Open MPI is the only launcher that does not forward its
+/// environment to other hosts, so it is told to forward the variables that `command` sets.
 pub fn add_arguments(command: &mut Command, arguments: &[OsString]) {
     let has_own_list = arguments.iter().any(|argument| argument == "mca_base_env_list");
     if has_own_list || !is_open_mpi(command.get_program()) {

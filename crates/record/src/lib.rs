@@ -50,7 +50,7 @@ pub struct Request {
     pub overwrite: bool,
     /// How long after the program's start recording begins.
     pub delay: Duration,
-    /// How long it then goes on.
+    /// How long recording lasts after the delay.
     pub duration: Option<Duration>,
     /// Whether recording is off until the user or the program turns it on.
     pub paused: bool,
@@ -60,9 +60,9 @@ pub struct Request {
     pub torch: bool,
     /// Whether calls are recorded with their stacks.
     pub stacks: bool,
-    /// The time between two samples of each thread. With 0 there are none.
+    /// The time between two samples of each thread. Zero turns sampling off.
     pub stack_period: Duration,
-    /// The time between two readings of the GPUs' sensors. With 0 there are none.
+    /// The time between two readings of the GPUs' sensors. Zero turns them off.
     pub sensor_period: Duration,
     /// How long an exiting process waits for its GPUs.
     pub exit_timeout: Duration,
@@ -72,67 +72,50 @@ pub struct Request {
     pub hsa_calls: bool,
     /// The rocprofv3 to record with, in place of the tracer.
     pub rocprofv3: Option<PathBuf>,
-    /// What is passed on to it.
+    /// Extra arguments for rocprofv3.
     pub rocprofv3_arguments: Vec<OsString>,
     /// The counters and instructions to record.
     pub measuring: Measuring,
 }
 
-/// What came of a recording.
 pub struct Outcome {
-    /// How the program ended: in the last run that failed, if one did.
+    /// The exit status. With several runs, the status of the last run that failed, if any did.
     pub status: ExitStatus,
     /// The profile's folder.
     pub profile: PathBuf,
-    /// The rank that was recorded, if the others have recorders of their own.
+    /// The rank that was recorded, if each rank has its own recorder.
     pub rank: Option<u32>,
     /// Whether no other rank is still adding to the profile.
     pub is_last: bool,
-    /// The kernels that were recorded.
+    /// How many kernels were recorded.
     pub dispatches: u64,
-    /// The GPUs that ran them.
+    /// How many GPUs ran kernels.
     pub busy_gpus: usize,
-    /// The dispatches that have counters.
+    /// How many dispatches have counters.
     pub counted: u64,
-    /// The dispatches whose instructions were recorded.
+    /// How many dispatches had their instructions recorded.
     pub traced: u64,
-    /// The profile's findings.
     pub findings: Vec<Finding>,
 }
 
 /// Why a program was not started.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The folder holds a profile.
     #[error("{} already holds a profile; choose another folder, or replace it with --force", .0.display())]
     ProfileExists(PathBuf),
-    /// The folder holds a profile that is being written.
     #[error("{} is still being recorded; choose another folder", .0.display())]
     ProfileInUse(PathBuf),
-    /// The folder cannot be written.
     #[error("cannot create a profile in {}: {cause}", path.display())]
-    Folder {
-        /// The folder.
-        path: PathBuf,
-        /// What went wrong.
-        cause: io::Error,
-    },
-    /// What was to be measured cannot be.
+    Folder { path: PathBuf, cause: io::Error },
+    /// The requested counters or instructions cannot be measured.
     #[error("{0}")]
     Measuring(String),
-    /// There is no place for the tracer.
     #[error(
         "cannot unpack the tracer; set XDG_CACHE_HOME to a folder of your own from which programs may run:\n{0}"
     )]
     Tracer(String),
-    /// The program cannot be started.
     #[error("cannot start {}: {cause}", program.display())]
-    Start {
-        /// The program.
-        program: OsString,
-        /// What went wrong.
-        cause: io::Error,
-    },
+    Start { program: OsString, cause: io::Error },
 }
 
 /// Runs the program to its end. `visibility` is what it will see, and `say` takes progress notes.
@@ -160,7 +143,7 @@ pub fn record(
         Some(_) => Some("rocprofv3 is recording; record with --backend tracer"),
         None => series
             .repeats_program()
-            .then_some("its program is run once for each pass; record with --rotate"),
+            .then_some("the program is run once for each pass; record with --rotate"),
     };
     let destination = Destination::claim(
         request,
@@ -192,7 +175,7 @@ pub fn record(
             series.run(&runner)
         })
     };
-    // Passes are planned from whole logs, and their measurements are joined to whole logs.
+    // No live conversion here: planning passes and joining their measurements both need whole logs.
     let ended = match measures || request.rocprofv3.is_some() {
         true => run_all(),
         false => live::convert_during(&mut parts, run_all),
@@ -220,7 +203,7 @@ pub fn record(
     if let Some((log, failure)) = sensed
         && let Some(error) = sensors::store_log(&log, store, &machine).err().or(failure)
     {
-        let message = format!("The tracks of the GPUs' sensors may end early: {error}.");
+        let message = format!("The GPU sensor tracks may end early: {error}.");
         machine.findings.push(Finding::new(Severity::Warning, "sensors_damaged", message));
     }
     if let Err(error) = rocprofv3::store_output(
@@ -233,7 +216,7 @@ pub fn record(
     ) {
         let folder = rocprofv3::output_folder(&destination.store);
         let message = format!(
-            "What rocprofv3 wrote was not stored, and stays in {}: {error}",
+            "rocprofv3's output could not be stored, and stays in {}: {error}",
             folder.display()
         );
         machine.findings.push(Finding::new(Severity::Error, "damaged", message));

@@ -19,19 +19,19 @@ const PERIOD: Duration = Duration::from_millis(100);
 /// With less than this much log, a part's files would take more room than its rows.
 const FEWEST_BYTES: u64 = 8 << 20;
 const MOST_SEGMENTS: u32 = (MOST_BYTES_AT_ONCE / SEGMENT_BYTES) as u32;
-/// The log of a process that has ended counts for at least this, so that small ones do not pile up.
+/// The log of an ended process counts as at least this size, so that small logs do not pile up.
 const SMALLEST_LOG_BYTES: u64 = 32 << 10;
-/// A slice waits for this fraction of what its log has had, so that long runs get larger files.
+/// A slice is due at 1/GROWTH of the log's size so far, so that long runs get larger files.
 const GROWTH: u64 = 32;
-/// On a core that it shares with a thread of the program, the converter gets a tenth of the time.
-/// With less, the recorder would wait long for it to stop.
+/// At this niceness the converter gets a tenth of a core that it shares with the program. With
+/// less, the recorder would wait a long time for it to stop.
 const NICENESS: i32 = 10;
 /// The logs of several processes are sliced side by side, where there are cores to spare.
 const CORES_FOR_A_THREAD: usize = 4;
-/// Each holds the rows of a slice in memory.
+/// Each thread holds the rows of a slice in memory.
 const MOST_THREADS: usize = 4;
-/// With this much more log waiting than the next parts take, a tenth has proved too little. The
-/// converter then takes a fair share of a core, since the logs would else grow without bound.
+/// With this much backlog beyond the next parts, the converter runs at normal priority. Otherwise
+/// the logs would grow without bound.
 const MOST_BACKLOG_BYTES: u64 = 32 << 20;
 
 /// Calls `run`, and converts on another thread until that returns.
@@ -66,8 +66,8 @@ struct Converter<'a, 'store> {
 }
 
 impl Converter<'_, '_> {
-    /// Takes at most one slice of each log, and the logs that have ended if they are enough.
-    /// Gives whether there was any to take.
+    /// Converts at most one slice of each log, and the ended logs if they add up to enough bytes.
+    /// Returns whether there was anything to convert.
     fn convert_some(&mut self, is_cancelled: &(dyn Fn() -> bool + Sync)) -> bool {
         let (mut due, mut ended) = (Vec::new(), Vec::new());
         for log in LogFiles::all_in(&self.parts.store.logs()) {
@@ -80,7 +80,7 @@ impl Converter<'_, '_> {
             }
         }
         let ended_bytes: u64 = ended.iter().map(|log| log.bytes().max(SMALLEST_LOG_BYTES)).sum();
-        // One that has had slices is a long one, whose last segments would else stay to the end.
+        // A log that has been sliced is a long one. Convert its last segments now, not at the end.
         if ended_bytes < FEWEST_BYTES && ended.iter().all(|log| log.rest_bytes.is_none()) {
             ended.clear();
         }
@@ -110,7 +110,7 @@ impl Converter<'_, '_> {
         {
             match outcome {
                 Ok(()) => {}
-                // Its last segment has no record yet.
+                // The log's last segment has no record yet.
                 Err(error) if error.kind() == ErrorKind::UnexpectedEof => self.put_off(log, 1),
                 Err(_) => self.put_off(log, MOST_SEGMENTS),
             }
@@ -127,8 +127,9 @@ impl Converter<'_, '_> {
         self.failed.insert(log.path.clone(), log.last_segment().saturating_add(segments));
     }
 
-    /// A lock alone does not tell: some file systems have none, and a daemon closes its files.
-    /// So the logs of other hosts are only sliced, until the program has ended.
+    /// Whether the process of `log` has ended. The lock alone does not show that: some file systems
+    /// have no locks, and a daemon closes its files. So logs from other hosts are only sliced until
+    /// the program ends.
     fn has_ended(&mut self, log: &Path) -> bool {
         let is_gone = |pid: u32| !Path::new(&format!("/proc/{pid}")).exists();
         if !self.ended.contains(log)
@@ -143,8 +144,8 @@ impl Converter<'_, '_> {
     }
 }
 
-/// Calls `work` on a thread of its own, since a thread cannot raise its priority again. Gives
-/// `None` if there is no thread to be had.
+/// Calls `work` on a new thread, since a thread cannot raise its priority again. Returns `None` if
+/// no thread can be started.
 fn at_low_priority(work: impl FnOnce() + Send) -> Option<()> {
     thread::scope(|scope| {
         let worker = thread::Builder::new().spawn_scoped(scope, || {
@@ -162,7 +163,7 @@ fn end_of_due_slice(log: &LogFiles) -> Option<u32> {
     let bytes = |segments: u32| u64::from(segments) * SEGMENT_BYTES;
     let due = (bytes(last) / GROWTH).clamp(FEWEST_BYTES, MOST_BYTES_AT_ONCE);
     let end = last.min(first.saturating_add(MOST_SEGMENTS));
-    // Each slice reads and writes the whole rest. Where records keep piling up in that, slices
-    // become rarer and then stop, so that time and memory stay in bounds.
+    // Each slice rewrites the log's whole rest file of records carried over. If that keeps growing,
+    // slices become rarer and then stop, which bounds time and memory.
     (bytes(end - first) >= due.max(log.rest_bytes.unwrap_or(0))).then_some(end)
 }

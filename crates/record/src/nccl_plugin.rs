@@ -1,4 +1,4 @@
-//! NCCL takes one profiler plugin, and the user's comes first.
+//! NCCL loads only one profiler plugin, and the user's takes precedence over the tracer.
 
 use std::env;
 use std::ffi::OsString;
@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 pub const VARIABLE: &str = "NCCL_PROFILER_PLUGIN";
 
-/// Without a profiler plugin of its own name, NCCL looks for one in its network plugin.
+/// If no profiler plugin is named, NCCL looks for one in its network plugin.
 const VARIABLES: [&str; 2] = [VARIABLE, "NCCL_NET_PLUGIN"];
 const LIBRARIES: [&str; 4] =
     ["libnccl-profiler.so", "librccl-profiler.so", "libnccl-net.so", "librccl-net.so"];
@@ -19,7 +19,7 @@ const SYSTEM_FOLDERS: [&str; 5] = [
     "/usr/lib/aarch64-linux-gnu",
 ];
 
-/// Whether naming the tracer in [`VARIABLE`] would displace nothing.
+/// Whether the tracer can be named in [`VARIABLE`] without displacing the user's plugin.
 pub fn is_free() -> bool {
     is_free_with(|name| env::var_os(name))
 }

@@ -20,14 +20,14 @@ pub struct Runner<'a> {
     pub run_key: &'a str,
     /// When the first run was started.
     pub started: u64,
-    /// What that time is of.
+    /// The clock that `started` was read from.
     pub clock: &'a HostClock,
     pub signals: &'a Signals,
     pub say: &'a dyn Fn(&str),
 }
 
 impl Runner<'_> {
-    /// The key of a run. They count from 1.
+    /// The key of run `number`. Runs are numbered from 1.
     pub fn key(&self, number: u32) -> String {
         if number == 1 {
             self.run_key.to_owned()
@@ -64,7 +64,7 @@ impl Runner<'_> {
         Settings {
             logs: passes::folder(&self.store.logs(), number),
             run: self.key(number),
-            // The wall clock of another host may be behind, and must not delay its start.
+            // Without a delay the window opens at 0, since another host's wall clock may be behind.
             window: if request.delay.is_zero() { 0 } else { opens }..closes,
             boot: (self.clock.boot.clone(), self.clock.unix_offset),
             // Past a year, sums of times could overflow.
@@ -74,7 +74,7 @@ impl Runner<'_> {
             requests: self.store.shared_logs().join(wavetap_wire::capture::FILE),
             paused: request.paused,
             range: request.range.clone(),
-            // A range of the script's may choose what each run measures.
+            // Needed in every run, since a `record_function` range may choose what is measured.
             torch: request.torch,
             stacks: request.stacks && number == 1,
         }

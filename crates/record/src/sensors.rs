@@ -1,7 +1,7 @@
 //! Reads the sensors of the program's GPUs while any of its processes on this host records.
 //!
-//! It is the recorder's thread and not the tracer's: that keeps NVML out of the program, and sees
-//! the die that has a package's power when the program does not.
+//! The recorder does this and not the tracer. That keeps NVML out of the program, and the recorder
+//! can read the die that reports a package's power even if the program cannot see that die.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
@@ -35,7 +35,8 @@ struct Writer {
     logs: PathBuf,
     host: String,
     clock: String,
-    /// For each GPU, if the ranks of a job share it: the file whose lock says who reads it.
+    /// For each GPU, if ranks may share it: the file whose lock picks the rank that reads the
+    /// sensors, and whether this rank holds the lock.
     claims: Vec<Option<(File, bool)>>,
     names: Vec<String>,
     frames: Vec<u8>,
@@ -89,10 +90,10 @@ impl SensorReader {
         Some(Self { path, running, thread: thread.ok()? })
     }
 
-    /// Gives its log, and why that ends early if it does.
+    /// Returns the log's path, and the error that cut the log short, if any.
     pub fn stop(self) -> (PathBuf, Option<io::Error>) {
         drop(self.running);
-        let panicked = |_| Err(io::Error::other("a fault in wavetap"));
+        let panicked = |_| Err(io::Error::other("a bug in wavetap"));
         (self.path, self.thread.join().unwrap_or_else(panicked).err())
     }
 }
@@ -120,7 +121,7 @@ impl Writer {
         logs.iter().filter(|path| tracer_log::host(path) == self.host).any(is_recording)
     }
 
-    /// Gives whether any GPU had anything to say.
+    /// Returns whether any GPU had a reading.
     fn read_all(&mut self) -> bool {
         let keys: Vec<_> = self.sensors.gpus().map(|gpu| gpu.key()).collect();
         let mut has_read = false;

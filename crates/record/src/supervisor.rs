@@ -14,8 +14,8 @@ use crate::untraced::{Untraced, Watch};
 
 /// How often descendants are looked at.
 const PERIOD: Duration = Duration::from_millis(200);
-/// How long a process that outlives the program has to start using a GPU. One that does is waited
-/// for to its end; the others are daemons, as far as we can tell.
+/// How long a process that outlives the program has to start using a GPU. If it does, wavetap waits
+/// for it to end. Otherwise it is assumed to be a daemon.
 const GRACE: Duration = Duration::from_secs(3);
 
 pub struct Ended {
@@ -54,7 +54,7 @@ pub fn run(
         watch.iter_mut().for_each(Watch::look);
     };
     let mut was_asked_to_end = relay.was_asked_to_end;
-    // It has a child, which would pass for one that the program left behind.
+    // The relay's witness process would otherwise look like one that the program left behind.
     drop(relay);
 
     let (time, ended_at, mut has_said) = (now(), Instant::now(), false);
@@ -88,7 +88,7 @@ pub fn run(
     })
 }
 
-/// Reaps the children that have ended. Gives the program's status if it is one of them, and
+/// Reaps the children that have ended. Returns the program's status if it is among them, and
 /// whether any child is left.
 fn reap(program: libc::pid_t) -> (Option<ExitStatus>, bool) {
     let mut programs_status = None;

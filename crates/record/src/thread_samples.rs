@@ -17,9 +17,9 @@ use wavetap_wire::log::{self, Header, Notice, Record, SAMPLES_EXTENSION, checksu
 
 /// How often new logs are looked for.
 const LOOK_PERIOD: Duration = Duration::from_millis(25);
-/// How often a paused process is asked whether it still is.
+/// How often to check whether a paused process has resumed.
 const PAUSED_PERIOD: Duration = Duration::from_millis(5);
-/// How often samples are written, and the process is asked whether it lives.
+/// How often to write the samples and check that the process is alive.
 const WRITE_PERIOD: Duration = Duration::from_millis(100);
 
 /// Calls `run`, and meanwhile samples the processes of `host` that log in `logs`, once a `period`.
@@ -103,7 +103,7 @@ fn sample_process(
     file.append(sampler.take_records())
 }
 
-/// A process that is ending gives up its memory a moment before its files.
+/// Whether the process is exiting. It releases its memory a moment before its files.
 fn is_ending(log: &Path) -> bool {
     (0..30).any(|attempt| {
         thread::sleep(Duration::from_millis(attempt));
@@ -128,12 +128,13 @@ fn attach(pid: u32, log: &Path, period: Duration) -> Result<Sampler, String> {
     {
         Ok((sampler, true)) => Ok(sampler),
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(refusal(error)),
-        _ => Err("it has its own process ids, as in a container. Run `wavetap record` inside that"
+        _ => Err("it has its own process ids, as in a container. Run `wavetap record` inside the \
+             container"
             .to_owned()),
     }
 }
 
-/// It is locked while it is written, so that the log beside it is not converted yet.
+/// The file is locked while it is written, so that the log beside it is not converted yet.
 struct SamplesFile<'a> {
     file: File,
     log: &'a Path,

@@ -22,7 +22,7 @@ pub fn preload_of(tracer: &Path) -> PathBuf {
 
 /// The tracer's path, or what is wrong with each place that was tried.
 ///
-/// It stays there after the recording: processes that outlive the recorder still need it.
+/// The file stays after the recording, since processes that outlive the recorder still need it.
 pub fn unpack() -> Result<PathBuf, String> {
     // SAFETY: geteuid takes no arguments and cannot fail.
     let user = unsafe { libc::geteuid() };
@@ -55,7 +55,7 @@ fn unpack_in(folder: &Path, user: u32) -> io::Result<PathBuf> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let metadata = fs::symlink_metadata(folder)?;
     if !metadata.is_dir() || metadata.uid() != user || metadata.mode() & 0o022 != 0 {
-        return Err(io::Error::other("others could write there"));
+        return Err(io::Error::other("other users could write there"));
     }
     if forbids_execution(folder)? {
         return Err(io::Error::other("it is mounted noexec"));
@@ -74,8 +74,8 @@ fn unpack_in(folder: &Path, user: u32) -> io::Result<PathBuf> {
 
 /// The `LD_LIBRARY_PATH` with which the HSA runtime finds `aqlprofile`, unless it does anyway.
 ///
-/// For thread traces it loads that library by its name without a version, which Debian has only in
-/// the package of the headers.
+/// For thread traces the runtime loads aqlprofile by its unversioned name, which Debian ships only
+/// in the development package.
 pub fn library_path_for(aqlprofile: &Path, tracer: &Path) -> Option<OsString> {
     const NAME: &str = "libhsa-amd-aqlprofile64.so";
     if aqlprofile.with_file_name(NAME).exists() && HsaRuntime::beside(aqlprofile).is_some() {
@@ -83,7 +83,8 @@ pub fn library_path_for(aqlprofile: &Path, tracer: &Path) -> Option<OsString> {
     }
     let hash = crc32fast::hash(aqlprofile.as_os_str().as_bytes());
     let folder = tracer.with_file_name(format!("aqlprofile-{hash:08x}"));
-    // An earlier recording may have made both. If neither did, the tracer says what is missing.
+    // Both may exist from an earlier recording. If they cannot be made, the tracer reports what is
+    // missing.
     let _ = fs::create_dir(&folder);
     let _ = symlink(aqlprofile, folder.join(NAME));
     let listed = env::var_os("LD_LIBRARY_PATH").filter(|list| !list.is_empty());

@@ -1,22 +1,24 @@
 //! The ranks of a job take turns to enter its folder and to leave it.
 //!
-//! A turn is a folder, since making one is atomic on every shared file system, and locks are not.
+//! The lock is a folder, since `mkdir` is atomic on every shared file system and file locks are
+//! not.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
-/// A turn that lasts this long is that of a rank that was killed.
+/// A turn that lasts this long is assumed to belong to a rank that was killed.
 const LONGEST: Duration = Duration::from_secs(60);
 
 pub struct Turn(PathBuf);
 
 impl Turn {
-    /// Waits until no other rank has one in `folder`, which is made if it is not there.
+    /// Waits until no other rank holds the turn in `folder`, and takes it. Creates `folder` if
+    /// needed.
     pub fn take(folder: &Path) -> io::Result<Self> {
         fs::create_dir_all(folder)?;
         let path = folder.join(".turn");
-        // By our own clock: that of the file server may be anywhere.
+        // Time the holder with our own clock, since the file server's may differ by any amount.
         let (mut holder, mut since) = (None, Instant::now());
         let mut pause = Duration::from_millis(2);
         loop {
@@ -39,7 +41,7 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        // The others wait it out if this fails.
+        // If this fails, the other ranks take over after `LONGEST`.
         let _ = fs::remove_dir(&self.0);
     }
 }

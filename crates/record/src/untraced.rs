@@ -57,8 +57,9 @@ impl Watch {
     }
 }
 
-/// For maps that do not name the tracer. Those of a process that ends while they are read stop
-/// short, after its runtime and before the tracer, which was loaded earlier and so lies higher.
+/// Whether maps that do not name the tracer really show a runtime without it. If a process exits
+/// during the read, its maps may stop after the runtime and before the tracer, which was loaded
+/// earlier and so lies higher. `[stack]` shows that they are complete.
 fn lacks_tracer(maps: &str) -> bool {
     maps.contains("[stack]") && RUNTIMES.iter().any(|runtime| maps.contains(runtime))
 }

@@ -16,7 +16,7 @@ pub async fn connect(url: &str) -> Result<SessionContext, Error> {
     let state = SessionStateBuilder::new().with_config(config).with_default_features().build();
     SessionContext::remote_with_state(&whole, state).await.map_err(|error| {
         Error::Cluster(format!(
-            "{url} is no scheduler's address ({error}); write it as df://HOST:50050"
+            "{url} is not a scheduler's address ({error}); write it as df://HOST:50050"
         ))
     })
 }

@@ -29,7 +29,7 @@ pub use tables::can_address;
 /// The breakdown of each rank, as `report` has it.
 pub const JOB_SUMMARY: &str = "select * from job_summary order by rank, process, gpu";
 
-/// A query is walked by recursion, as deep as it is long.
+/// Planning recurses to a depth that grows with the query's length.
 const STACK_BYTES: usize = 256 << 20;
 
 /// Unless held back, DataFusion opens all files of a table at once to learn their sizes.
@@ -41,7 +41,7 @@ pub struct Query<'a> {
     pub text: &'a str,
     /// The store's tables.
     pub tables: &'a [TableFiles],
-    /// The store's processes, with the clocks that their times are to be mapped by.
+    /// The store's processes, and the clocks that map their times to the common timeline.
     pub catalog: &'a Catalog,
     /// The URL of a Ballista scheduler, whose executors see the store under the same path.
     pub cluster: Option<&'a str>,
@@ -52,24 +52,21 @@ pub struct Query<'a> {
 /// Why a query has no result.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// It is past the limit.
     #[error("the query has {0} bytes, and the limit is {LONGEST_QUERY}")]
     TooLong(usize),
-    /// It is past the other limit.
     #[error(
-        "the query has a chain of operators or unions, and the limit is {DEEPEST_CHAIN}; a list can be written as `in (…)`"
+        "the query chains too many operators or unions: the limit is {DEEPEST_CHAIN}; write a \
+         long list as `in (…)`"
     )]
     TooDeep,
-    /// It cannot be parsed or planned.
-    #[error("{}\n`show tables` and `describe TABLE` list what there is. Only queries that read are run", reason(.0))]
+    /// The query cannot be parsed or planned.
+    #[error("{}\n`show tables` and `describe TABLE` list the tables and columns. Only read-only queries are run", reason(.0))]
     Query(DataFusionError),
-    /// It failed as it ran.
+    /// The query failed during execution.
     #[error("the query failed: {}", reason(.0))]
     Run(#[from] DataFusionError),
-    /// The cluster cannot be used.
     #[error("{0}")]
     Cluster(String),
-    /// The result cannot be written.
     #[error("cannot write the result")]
     Write(#[from] io::Error),
 }
@@ -78,7 +75,8 @@ fn reason(error: &DataFusionError) -> String {
     error.find_root().strip_backtrace()
 }
 
-/// A join can give two columns one name, and JSON and Parquet would lose one. They get their table's too.
+/// Prefixes duplicate column names with their table's name. A join can produce duplicates, and JSON
+/// and Parquet would lose one of them.
 fn with_distinct_names(rows: DataFrame) -> Result<DataFrame, DataFusionError> {
     let columns = rows.schema().columns();
     let is_shared = |own: &Column| columns.iter().filter(|it| it.name == own.name).count() > 1;

@@ -1,4 +1,4 @@
-//! The queries that are refused unplanned: planning takes time by the square of their depth.
+//! Rejects oversized queries before planning, whose time grows with the square of their depth.
 
 use std::ops::ControlFlow;
 
@@ -9,14 +9,14 @@ use datafusion::sql::sqlparser::parser::Parser;
 use crate::Error;
 
 pub const LONGEST_QUERY: usize = 64 << 10;
-/// Of operators or unions in a row. The parser has a lower limit of its own for parentheses.
+/// The most operators or unions in a row. The parser has its own, lower limit for parentheses.
 pub const DEEPEST_CHAIN: usize = 256;
 
 pub fn check(text: &str) -> Result<(), Error> {
     if text.len() > LONGEST_QUERY {
         return Err(Error::TooLong(text.len()));
     }
-    // What cannot be parsed is for the planner to explain.
+    // The planner reports parse errors.
     let statements = Parser::parse_sql(&GenericDialect, text).unwrap_or_default();
     statements.visit(&mut Depth(0)).continue_value().ok_or(Error::TooDeep)
 }

@@ -20,21 +20,18 @@ pub enum Format {
     Csv,
     /// An array with an object for each row.
     Json,
-    /// One file.
     Parquet,
 }
 
 /// Takes the result of a query.
 pub trait Output {
-    /// Comes first.
     fn start(&mut self, schema: SchemaRef) -> io::Result<()>;
-    /// Gives whether more rows are wanted.
+    /// Returns whether more rows are wanted.
     fn add(&mut self, rows: &RecordBatch) -> io::Result<ControlFlow<()>>;
-    /// Comes last.
     fn finish(&mut self) -> io::Result<()>;
 }
 
-/// Each format fills a buffer for each batch, so that a failed write keeps its own error.
+/// Each format encodes a batch into a buffer first, so that a failed write keeps its own I/O error.
 pub(crate) fn writer<'a>(format: Format, out: &'a mut dyn Write) -> Box<dyn Output + 'a> {
     match format {
         Format::Csv => Box::new(Csv(out)),

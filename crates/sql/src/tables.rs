@@ -52,13 +52,15 @@ pub async fn register(
     Ok(())
 }
 
-/// Whether DataFusion takes the files in `folder`. Its paths are text without control characters.
+/// Whether DataFusion can read the files in `folder`. It needs UTF-8 paths without control
+/// characters.
 pub fn can_address(folder: &Path) -> bool {
     let path = std::path::absolute(folder).map(|path| without_parents(&path));
     path.is_ok_and(|path| path.to_str().is_some_and(|text| !text.contains(char::is_control)))
 }
 
-/// DataFusion refuses `..` in a path. Links after it stay, as a cluster may resolve them otherwise.
+/// DataFusion refuses `..` in a path. Symlinks after the last `..` are kept, since a cluster may
+/// resolve them differently.
 fn without_parents(path: &Path) -> PathBuf {
     let resolved = path
         .ancestors()
@@ -68,7 +70,7 @@ fn without_parents(path: &Path) -> PathBuf {
 }
 
 fn stored(table: &TableFiles) -> Result<Arc<dyn TableProvider>> {
-    // As a URL, a path with `*` or `[` in it is no pattern.
+    // As a URL, a path with `*` or `[` in it is not taken for a glob.
     let url = |path: &Path| {
         let url = Url::from_file_path(path)
             .map_err(|()| exec_datafusion_err!("{} has no URL", path.display()))?;
@@ -77,7 +79,8 @@ fn stored(table: &TableFiles) -> Result<Arc<dyn TableProvider>> {
     let mut urls =
         table.paths().map(|path| url(&without_parents(path))).collect::<Result<Vec<_>>>()?;
     if urls.is_empty() {
-        // A cluster takes only tables that are files, so this names a folder that never has any.
+        // A cluster accepts only file-backed tables, so an empty table names a folder that has no
+        // files.
         urls.push(url(&without_parents(&table.folder).join(".none/"))?);
     }
     let plain = |field: &Arc<Field>| match field.data_type() {
@@ -104,7 +107,7 @@ fn rank_of_process(catalog: &Catalog) -> Expr {
     }
 }
 
-/// With the columns that readers add.
+/// Adds the computed columns `rank` and `duration_ns` to the tables that get them.
 fn extended(
     table: &TableFiles,
     rows: Arc<dyn TableProvider>,
@@ -127,7 +130,7 @@ fn extended(
     Ok(Arc::new(ViewTable::new(plan, None)))
 }
 
-/// The key, the offset and the drift of each of those whose times need mapping, if any do.
+/// A table of key, offset and drift for the clocks whose times need mapping, if there are any.
 fn shifts<'a>(keyed: impl Iterator<Item = (&'a String, &'a Clock)>) -> Result<Option<LogicalPlan>> {
     let rows: Vec<_> = (keyed.filter(|(_, clock)| !clock.is_identity()))
         .map(|(key, clock)| vec![lit(key), lit(clock.offset_ns), lit(clock.drift_ppb)])
@@ -148,7 +151,7 @@ fn aligned(
         if !TableFiles::TIMES.contains(&&**field.name()) {
             return own;
         }
-        // In two parts, since an epoch time by the drift would overflow.
+        // Computed in two parts, since an epoch time multiplied by the drift would overflow.
         let stretch = own.clone() / billion() * drift.clone()
             + own.clone() % billion() * drift.clone() / billion();
         (own + offset.clone() + stretch).alias(field.name())

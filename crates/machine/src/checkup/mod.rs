@@ -13,36 +13,29 @@ use wavetap_topology::{Access, Device, Machine, Severity, Vendor, Visibility};
 use privacy::Censor;
 pub use trial::{Recorded, Trial, WRONG_RESULT};
 
-/// All that was found, fit for a public bug report.
+/// The results, with private details removed so that they can go in a public bug report.
 #[derive(Debug, Serialize)]
 pub struct Checkup {
     /// Releases of wavetap, the system and the vendors' tools. `None` for what is not installed.
     pub versions: IndexMap<&'static str, Option<String>>,
     /// Drivers, permissions and masks.
     pub checks: Vec<Check>,
-    /// The GPUs that were tried.
     pub gpus: Vec<CheckedGpu>,
 }
 
 /// A GPU, without what would identify its machine.
 #[derive(Debug, Serialize)]
 pub struct CheckedGpu {
-    /// As `--gpu` takes it.
+    /// The name that `--gpu` accepts for this GPU.
     pub selector: String,
-    /// Its model.
     pub name: Option<String>,
-    /// Its architecture.
     pub arch: Option<String>,
-    /// What was tried on it, in order.
     pub checks: Vec<Check>,
 }
 
-/// One thing that was tried.
 #[derive(Debug, Serialize)]
 pub struct Check {
-    /// What.
     pub name: String,
-    /// Whether it works.
     pub passed: bool,
     /// What was seen, or what went wrong.
     pub detail: String,
@@ -52,20 +45,17 @@ pub struct Check {
 pub struct AmdTools<'a> {
     /// The folder of ROCm's libraries.
     pub rocm: Option<&'a Path>,
-    /// The aqlprofile library.
     pub aqlprofile: Option<&'a Path>,
-    /// The rocprofv3 program.
     pub rocprofv3: Option<&'a Path>,
 }
 
 impl Check {
-    /// One that passed if `outcome` is `Ok`.
     fn new(name: impl Into<String>, outcome: Result<String, String>) -> Self {
         let (name, passed) = (name.into(), outcome.is_ok());
         Self { name, passed, detail: outcome.unwrap_or_else(|failure| failure) }
     }
 
-    /// Those that take no GPU runtime.
+    /// The checks that need no GPU runtime.
     fn of_machine(visibility: &Visibility<'_>) -> Vec<Self> {
         let machine = visibility.machine;
         let count = |vendor| machine.devices.iter().filter(|it| it.is_from(vendor)).count();
@@ -82,7 +72,7 @@ impl Check {
         let usable = visibility.hip.len() + visibility.cuda.len();
         let access = match machine.kfd_access {
             Access::NoPermission => Err("This user may not open /dev/kfd.".to_owned()),
-            _ if usable == 0 => Err("This process can use none of them.".to_owned()),
+            _ if usable == 0 => Err("This process can use none of the GPUs.".to_owned()),
             _ => Ok(format!("this process can use {usable}")),
         };
         checks.extend((amd + nvidia > 0).then(|| Self::new("access", access)));
@@ -95,7 +85,6 @@ impl Check {
 }
 
 impl CheckedGpu {
-    /// `device`, with these results.
     fn new(device: &Device, checks: Vec<Check>) -> Self {
         let (name, arch) = (device.gpu.name.clone(), device.gpu.arch.clone());
         Self { selector: device.short_name(), name, arch, checks }
@@ -103,7 +92,7 @@ impl CheckedGpu {
 }
 
 impl Checkup {
-    /// Checks the machine, and gives each of `devices` the `trial`, all at once.
+    /// Checks the machine, and runs `trial` on all `devices` in parallel.
     pub fn run(
         visibility: &Visibility<'_>,
         devices: &[&Device],
@@ -115,7 +104,12 @@ impl Checkup {
             let start =
                 |&device| (device, scope.spawn(move || trial.checks(device, has_rocprofv3)));
             let threads: Vec<_> = devices.iter().map(start).collect();
-            let fault = |_| vec![Check::new("kernel", Err("A fault in wavetap ended it.".into()))];
+            let fault = |_| {
+                vec![Check::new(
+                    "kernel",
+                    Err("The test failed because of a bug in wavetap.".into()),
+                )]
+            };
             (threads.into_iter())
                 .map(|(device, thread)| {
                     CheckedGpu::new(device, thread.join().unwrap_or_else(fault))
@@ -130,13 +124,12 @@ impl Checkup {
         checkup
     }
 
-    /// How many checks failed.
     pub fn failures(&self) -> usize {
         let all = self.checks.iter().chain(self.gpus.iter().flat_map(|gpu| &gpu.checks));
         all.filter(|check| !check.passed).count()
     }
 
-    /// Takes what is private out of every text.
+    /// Removes private details from every string.
     fn censor(&mut self, censor: &Censor) {
         let mut texts: Vec<_> = self.versions.values_mut().flatten().collect();
         texts.extend(self.checks.iter_mut().map(|check| &mut check.detail));
@@ -148,7 +141,7 @@ impl Checkup {
     }
 }
 
-/// Those of the GPU runtimes come from the recordings.
+/// The versions of the GPU runtimes are not here: they come from the recordings.
 fn versions(machine: &Machine, tools: &AmdTools<'_>) -> IndexMap<&'static str, Option<String>> {
     let line = |path: &str| fs::read_to_string(path).ok().map(|text| text.trim().to_owned());
     let place = |tool: Option<&Path>| Some(tool?.canonicalize().ok()?.display().to_string());
@@ -158,7 +151,7 @@ fn versions(machine: &Machine, tools: &AmdTools<'_>) -> IndexMap<&'static str, O
     ]);
     if machine.devices.iter().any(|device| device.is_from(Vendor::Amd)) {
         // Only AMD's own package of the driver has a version.
-        let driver = line("/sys/module/amdgpu/version").unwrap_or("that of Linux".to_owned());
+        let driver = line("/sys/module/amdgpu/version").unwrap_or("built into Linux".to_owned());
         versions.insert("amdgpu", Some(driver));
         versions.insert("rocm", tools.rocm.map(|folder| folder.display().to_string()));
         versions.insert("aqlprofile", place(tools.aqlprofile));

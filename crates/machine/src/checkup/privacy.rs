@@ -1,10 +1,10 @@
-//! Takes out of a message what tells whose machine it is.
+//! Removes from a message whatever identifies the machine or its user.
 
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-/// A folder's name may have spaces, so a path goes up to its last slash, within the same clause.
+/// Folder names may contain spaces, so a match runs to the last slash within the same clause.
 static PATH: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(^|[\s"'`(=:])(/(?:[^/:;,"'`()\n]*[^/:;,"'`()\s]/)+)"#).expect("a valid pattern")
 });
@@ -15,15 +15,14 @@ static UUID: LazyLock<Regex> = LazyLock::new(|| {
 /// Paths that are the same on everyone's machine.
 const PUBLIC: [&str; 6] = ["/dev/", "/sys/", "/opt/rocm", "/usr/lib", "/usr/local/cuda", "/lib"];
 
-/// Knows the names that must not appear.
 pub struct Censor {
     names: Option<Regex>,
 }
 
 impl Censor {
-    /// One for these names of hosts and users.
+    /// `names` are the host and user names to hide.
     pub fn new(names: impl IntoIterator<Item = String>) -> Self {
-        // Advice speaks of root, and it is nobody's name.
+        // "root" appears in advice, and identifies nobody.
         let names = names.into_iter().filter(|name| !name.is_empty() && name != "root");
         let words = |name: String| {
             let first = name.split('.').next().unwrap_or_default();
@@ -34,7 +33,7 @@ impl Censor {
         Self { names: Regex::new(&pattern).ok().filter(|_| !words.is_empty()) }
     }
 
-    /// `text` without those names, the GPUs' UUIDs, or any folder of the user's.
+    /// `text` without the host and user names, GPU UUIDs, or private folders.
     pub fn apply(&self, text: &str) -> String {
         let text = PATH.replace_all(text, |path: &Captures| {
             let folder = &path[2];

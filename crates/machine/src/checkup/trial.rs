@@ -1,6 +1,6 @@
-//! The self-test on one GPU: bare, and then under each way of recording.
+//! The self-test on one GPU: first without recording, then under each kind of recording.
 //!
-//! Each is a process of its own and goes through the command line, so it fails as a user's would.
+//! Each run is a separate process started through the command line, so it fails as a user's would.
 
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -20,7 +20,7 @@ const SIGALRM: i32 = 14;
 pub enum Recorded {
     /// The kernel, with its time and its launch.
     Timeline,
-    /// The count of its waves.
+    /// The kernel's wave count.
     Counters,
     /// The instructions that ran.
     Instructions,
@@ -34,7 +34,7 @@ pub struct Trial<'a> {
     pub folder: &'a Path,
     /// How long each run of the kernel may take.
     pub timeout: Duration,
-    /// The name of a GPU's counter of waves.
+    /// The name of the counter that counts waves on a GPU.
     pub wave_counter: fn(&Gpu) -> &'static str,
     /// Reads the recording at a path, and says what it shows or what is wrong with it.
     pub judge: fn(&Path, &Gpu, Recorded) -> Result<String, String>,
@@ -63,7 +63,7 @@ impl Trial<'_> {
                 let mut record = Command::new(self.wavetap);
                 record.args(["record", "--sensor-period", "0", "--backend", backend, "-o"]);
                 record.arg(&profile).args(options);
-                // The program must end as it did by itself.
+                // The recorded program must exit with the same status as the unrecorded one.
                 let outcome = (self.run(device, &mut record))
                     .and_then(|output| ended_with(&output, status))
                     .and_then(|()| (self.judge)(&profile, &device.gpu, recorded));
@@ -73,7 +73,7 @@ impl Trial<'_> {
         checks
     }
 
-    /// Gives the self-test to `starter`, which is `wavetap run` or `wavetap record`.
+    /// Runs the self-test under `starter`, which is `wavetap run` or `wavetap record`.
     fn run(&self, device: &Device, starter: &mut Command) -> Result<Output, String> {
         let gpu = ["--gpu".to_owned(), device.short_name()];
         starter.args(&gpu).arg("--").arg(self.wavetap).arg("doctor").args(&gpu);
@@ -87,7 +87,7 @@ fn file_stem(device: &Device) -> String {
     device.short_name().replace([':', '+', '/'], "_")
 }
 
-/// The error has the last that was said.
+/// Checks the exit status. The error quotes the last lines of standard error.
 fn ended_with(output: &Output, status: i32) -> Result<(), String> {
     const LINES: usize = 8;
     let said = String::from_utf8_lossy(&output.stderr);
@@ -95,8 +95,8 @@ fn ended_with(output: &Output, status: i32) -> Result<(), String> {
     let said = lines[lines.len().saturating_sub(LINES)..].join(" ");
     match (output.status.code(), output.status.signal()) {
         (Some(code), _) if code == status => Ok(()),
-        (_, Some(SIGALRM)) => Err(format!("It had not ended after --timeout. {said}")),
+        (_, Some(SIGALRM)) => Err(format!("The test did not finish within --timeout. {said}")),
         (Some(_), _) if !said.is_empty() => Err(said),
-        _ => Err(format!("It ended with {}. {said}", output.status)),
+        _ => Err(format!("The test ended with {}. {said}", output.status)),
     }
 }

@@ -18,7 +18,8 @@ pub struct Coverage<'p> {
     pub platform: Platform,
     /// Whether the GPU's architecture is known. If not, `files` is empty.
     pub is_known: bool,
-    /// If its runtime may have dropped it: whether that is certain, and what to say.
+    /// Set if the runtime may have dropped support for this GPU: whether that is certain, and the
+    /// reason.
     pub dropped: Option<(bool, String)>,
     /// The same files with the same bundles for every GPU of one platform.
     pub files: Vec<FileCoverage<'p>>,
@@ -28,7 +29,7 @@ pub struct Coverage<'p> {
 pub struct FileCoverage<'p> {
     pub file: &'p CodeFile,
     pub fits: Vec<(&'p Bundle, Fit<'p>)>,
-    /// Whether it is a library of the file that was named.
+    /// Whether this is a library that the checked file links.
     pub is_linked: bool,
     /// Whether the bundles that do not fit keep the program from running.
     pub is_fatal: bool,
@@ -105,7 +106,7 @@ impl<'p> FileCoverage<'p> {
         }
         match platform {
             Platform::Amd => self.is_linked,
-            // A program holds such units too if it links cuBLAS statically.
+            // An executable has such per-GPU translation units too if it links cuBLAS statically.
             Platform::Nvidia => {
                 self.file.kind == FileKind::SharedLibrary || !self.one_gpu_takes_all()
             }

@@ -1,9 +1,9 @@
-//! A visible GPU as its runtime will match code against it.
+//! The properties of a visible GPU that its runtime matches code against.
 
 use wavetap_codeobj::{AmdDevice, AmdTarget, CudaDevice, CudaTarget, Device, Variables, Version};
 use wavetap_topology::{DeviceView, Machine};
 
-/// `None` if its architecture is not known.
+/// `None` if the GPU's architecture is not known.
 pub fn describe(
     view: &DeviceView,
     machine: &Machine,

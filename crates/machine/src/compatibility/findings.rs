@@ -1,4 +1,4 @@
-//! What bears on the answer besides the verdict for each GPU.
+//! The findings of `wavetap check`, apart from the verdict for each GPU.
 
 use wavetap_codeobj::{Fault, Platform, Program};
 use wavetap_topology::{Problem, Severity, Visibility};
@@ -29,7 +29,7 @@ pub fn list(
     harms: &[Option<Harm>],
 ) -> Vec<Problem> {
     let mut findings = visibility.problems.clone();
-    // A runtime that fails shows no GPU. That matters only if the program has no other.
+    // A runtime that fails to start shows no GPU, which is an error only if no other GPU is left.
     findings.iter_mut().for_each(|it| it.severity = it.severity.min(Severity::Warning));
     let mut add = |severity, code, message: String| {
         if !findings.iter().any(|finding| finding.message == message) {
@@ -70,7 +70,7 @@ pub fn list(
             add(
                 severity,
                 "partial_code",
-                format!("{gaps}. Those kernels fail if it launches them."),
+                format!("{gaps}. Those kernels will fail if they are launched."),
             );
         }
     }
@@ -84,7 +84,7 @@ pub fn list(
         add(Severity::Warning, "library_not_found", message);
     }
     for error in &program.unreadable {
-        // The loader takes a library that is merely unusual, but not a damaged one.
+        // The loader accepts a library that is merely unusual, but not a damaged one.
         let is_unusual = matches!(error.fault, Fault::Unsupported(_));
         let severity = if is_unusual { Severity::Warning } else { Severity::Error };
         add(severity, "library_unreadable", format!("A library was not checked: {error}."));
@@ -111,6 +111,6 @@ fn lack_of_code(program: &Program) -> Option<String> {
     };
     Some(format!(
         "{name} has no GPU code for ROCm or CUDA, nor does anything that it links, so nothing was \
-         checked. {hint}; check such a file itself."
+         checked. {hint}; check that file directly."
     ))
 }

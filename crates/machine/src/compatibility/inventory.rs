@@ -1,4 +1,4 @@
-//! What each file holds, whatever the machine.
+//! The GPU code in each file, independent of the machine.
 
 use std::collections::BTreeMap;
 
@@ -8,18 +8,15 @@ use wavetap_codeobj::{Code, CodeFile, Program};
 /// A file that has GPU code.
 #[derive(Debug, Serialize)]
 pub struct FileSummary {
-    /// Where it is.
     pub path: String,
-    /// How many bundles it has.
     pub bundles: usize,
-    /// What they hold.
     pub targets: Vec<TargetCount>,
 }
 
 /// How much code a file has for one target.
 #[derive(Debug, Serialize)]
 pub struct TargetCount {
-    /// As a compiler's option names it: `gfx90a:xnack-`, `sm_90a`, `compute_80`.
+    /// The target as a compiler option spells it: `gfx90a:xnack-`, `sm_90a`, `compute_80`.
     pub target: String,
     /// The number of code objects, cubins or PTX modules.
     pub entries: usize,

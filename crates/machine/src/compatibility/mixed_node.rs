@@ -1,4 +1,5 @@
-//! How an AMD GPU without code takes it from GPUs that have it, and the selection that avoids that.
+//! How an AMD GPU without code stops HIP from loading code on the other GPUs, and which selection
+//! of GPUs avoids that.
 
 use std::ptr;
 
@@ -83,7 +84,8 @@ pub fn remedy(
     let mut chosen: Vec<_> = gpus.iter().copied().filter(|gpu| gpu.suffices()).collect();
     let best =
         *chosen.iter().min_by_key(|gpu| gpu.fits().filter(|(.., fit)| fit.fails()).count())?;
-    // A gap that a GPU can live with may still harm another. GPUs of one target have the same gaps.
+    // A missing bundle that one GPU tolerates may still break another GPU. GPUs with the same
+    // target miss the same bundles.
     if harms(&chosen, hip_versions).iter().any(Option::is_some) {
         chosen.retain(|gpu| gpu.view.target() == best.view.target());
     }
@@ -100,7 +102,7 @@ pub fn remedy(
     Some(terms.join(","))
 }
 
-/// `6.3`, or `6.x` if the minor version is open.
+/// `6.3`, or `6.x` if the minor version is unknown.
 pub fn release_name([oldest, newest]: [Version; 2]) -> String {
     if oldest == newest { oldest.to_string() } else { format!("{}.x", oldest.0) }
 }

@@ -26,15 +26,14 @@ pub use self::verdict::GpuVerdict;
 pub struct Compatibility {
     /// The file that was checked.
     pub binary: String,
-    /// The release of HIP that it links: `6.3`, or `6.x` if the file says no more.
+    /// The HIP release that the program links: `6.3`, or `6.x` if the minor version is unknown.
     pub hip_version: Option<String>,
     /// The files that have GPU code.
     pub files: Vec<FileSummary>,
     /// The visible GPUs, in the order in which the program would number them.
     pub gpus: Vec<GpuVerdict>,
-    /// What else the user should know.
     pub findings: Vec<Problem>,
-    /// If some GPUs fail, the `--gpu` selector of those on which it then runs.
+    /// If some GPUs fail, a `--gpu` selector for the GPUs on which the program runs.
     pub suggested_selector: Option<String>,
     /// The `wavetap run` command with that selector, for a shell.
     pub suggested_command: Option<String>,
@@ -86,7 +85,8 @@ impl Compatibility {
         }
     }
 
-    /// The same for a command that is about to be started, but only if there is cause to warn.
+    /// Checks a command that is about to be started. Returns a result only if it calls for a
+    /// warning.
     ///
     /// It never fails. A script, an unreadable file and a program with no GPU code give `None`.
     pub fn before_start(

@@ -6,17 +6,17 @@ use wavetap_topology::{Access, Device, Machine};
 use super::mixed_node::{Harm, release_name};
 
 const DROPPED_IN: Version = Version(7, 0);
-/// The runtime learnt to pass such a GPU over in April 2026, and no earlier release has that.
+/// The runtime began to skip such GPUs in April 2026, so no earlier release does.
 const MAY_SKIP_THEM_FROM: Version = Version(7, 13);
 
-/// The real processor counts, whatever `HSA_OVERRIDE_GFX_VERSION` says.
+/// The real architecture decides, whatever `HSA_OVERRIDE_GFX_VERSION` says.
 fn old_arch(device: &Device) -> Option<&str> {
     let is_old =
         |arch: &&str| arch.len() == 6 && ["gfx7", "gfx8"].iter().any(|it| arch.starts_with(it));
     device.gpu.arch.as_deref().filter(is_old)
 }
 
-/// Whether it is certain that this HIP cannot use `device`, and a clause that says so. `None` if it can.
+/// If this HIP may not support `device`: whether that is certain, and a clause that says why.
 pub fn refusal(device: &Device, hip_versions: Option<[Version; 2]>) -> Option<(bool, String)> {
     let arch = old_arch(device)?;
     let Some(versions) = hip_versions else {
@@ -27,7 +27,8 @@ pub fn refusal(device: &Device, hip_versions: Option<[Version; 2]>) -> Option<(b
     (versions[0] >= DROPPED_IN).then_some((true, reason))
 }
 
-/// What such a GPU does to all others. The runtime meets it even if a visibility variable hides it.
+/// How a dropped GPU breaks all the others. The runtime opens it even if a visibility variable
+/// hides it.
 pub fn harm(machine: &Machine, hip_versions: Option<[Version; 2]>) -> Option<Harm> {
     let versions = hip_versions.filter(|[oldest, _]| *oldest >= DROPPED_IN)?;
     let mut opened = machine.devices.iter().filter(|device| device.access == Access::Open);
@@ -38,7 +39,8 @@ pub fn harm(machine: &Machine, hip_versions: Option<[Version; 2]>) -> Option<Har
         culprit: format!("{} ({arch})", device.short_name()),
         is_certain,
         remedy: Some(
-            "No variable hides it: keep its render node out of the program's container or cgroup, or use ROCm 6.4.",
+            "No environment variable can hide that GPU: keep its render node out of the program's \
+             container or cgroup, or use ROCm 6.4.",
         ),
         rule: format!(
             "HIP {}{releases} does not start beside a GPU that it has dropped",

@@ -14,26 +14,23 @@ use crate::devices::Identity;
 /// Whether the program runs on one visible GPU.
 #[derive(Debug, Default, Serialize)]
 pub struct GpuVerdict {
-    /// Which GPU it is.
     #[serde(flatten)]
     pub gpu: Gpu,
     /// Always exact, since it comes from the machine.
     pub identity: Identity,
-    /// A name that `--gpu` takes for it.
+    /// The name that `--gpu` accepts for this GPU.
     pub selector: String,
-    /// Its number in a HIP program.
     pub hip: Option<HipOrdinal>,
-    /// Its number in a CUDA program.
     pub cuda: Option<CudaOrdinal>,
-    /// What its runtime matches code against.
+    /// The target that the runtime matches code against.
     pub target: Option<String>,
     /// Whether the program's kernels load on it, with the other GPUs visible. `None`: not known.
     pub runs: Option<bool>,
     /// Why, and what to do.
     pub reason: String,
-    /// The number of bundles for its vendor's GPUs.
+    /// The number of bundles for this GPU's vendor.
     pub bundles: usize,
-    /// How many of them have no code that it can load.
+    /// How many of those bundles have no code that this GPU can load.
     pub bundles_without_code: usize,
 }
 
@@ -61,7 +58,6 @@ impl GpuVerdict {
         }
     }
 
-    /// Whether it is known not to run.
     pub fn fails(&self) -> bool {
         self.runs == Some(false)
     }

@@ -8,16 +8,16 @@ use wavetap_wire::assignment::Task;
 /// The first release with aqlprofile's `gfx115x_factory.cpp` of February 2026.
 const READS_ALL: (u32, u32) = (7, 12);
 
-/// Why `task` may count too little under `tool`, which is a rocprofv3 or an aqlprofile.
+/// Why `task` may undercount with `tool`, which is a rocprofv3 or an aqlprofile.
 pub fn why_partly_read(task: &Task, tool: Option<&Path>) -> Option<&'static str> {
     let counts_l2 = task.counters.iter().any(|counter| counter.name.starts_with("GL2C_"));
     (task.arch == "gfx1151" && counts_l2).then_some(())?;
     let tool = tool.and_then(|tool| tool.canonicalize().ok());
     let release = tool.and_then(|tool| rocm_release(tool.parent()?.parent()?));
     (release < Some(READS_ALL)).then_some(
-        "On gfx1151, an aqlprofile from before ROCm 7.12 reads only 4 of the 8 channels of L2, and \
-         this one is not known to be later. The GL2C counters, FETCH_SIZE and memory bandwidth may \
-         be half of the truth. Count with a later ROCm.",
+        "On gfx1151, an aqlprofile from before ROCm 7.12 reads only 4 of the 8 channels of L2, \
+         and this one is not known to be later. The GL2C counters, FETCH_SIZE and memory bandwidth \
+         may be half their true values. Record with a later ROCm.",
     )
 }
 

@@ -1,7 +1,8 @@
-//! Which process of a later run is which of the first.
+//! Matches the processes of a later run to those of the first run.
 //!
-//! Two are the same if they have the same program, rank and visible GPUs, and were started after
-//! as many others like them. Arguments may differ: launchers put ports and temporary files there.
+//! Two processes match if they have the same program, rank and visible GPUs, and the same position
+//! in start order among such processes. Arguments may differ, since launchers put ports and
+//! temporary files there.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs;
@@ -15,7 +16,7 @@ use wavetap_wire::log;
 #[derive(Clone, Default)]
 pub struct Processes(BTreeMap<(String, String), VecDeque<PathBuf>>);
 
-/// What the logs of a run say of its measuring.
+/// What a run measured, according to its logs.
 #[derive(Default)]
 pub struct Yield {
     pub has_measurements: bool,
@@ -27,7 +28,7 @@ pub struct Yield {
 fn surveyed(logs: &Path) -> Vec<(PathBuf, Survey)> {
     let survey = |path: PathBuf| (path.clone(), Survey::of(&path));
     let mut all: Vec<_> = files_in(logs, log::EXTENSION).into_iter().map(survey).collect();
-    // Which comes first to use its GPU is chance, and which is forked first is not.
+    // Sort by fork order, which repeats between runs. The order of first GPU use does not.
     all.sort_by_key(|(_, survey)| (survey.process.pid, survey.process.time));
     all
 }

@@ -1,6 +1,6 @@
 //! The input files of rocprof and rocprofv3: text with `pmc:` lines, or jobs in JSON or YAML.
 //!
-//! Their groups of counters are no passes here. All counters are planned together.
+//! A group of counters in the file is not kept as a pass. All counters are planned together.
 
 use std::fs::File;
 use std::io::Read;
@@ -11,20 +11,20 @@ use serde_json::{Map, Value};
 
 use super::job::{Job, Measure, Scope, TraceOptions, parse_buffer_size, parse_number};
 
-/// All the counters of an MI350, each channel by itself, take a tenth of this.
+/// Listing every counter of an MI350, channel by channel, takes a tenth of this.
 const MOST_BYTES: u64 = 1 << 20;
 
 /// What an input file asks for.
 #[derive(Debug, Default)]
 pub struct InputFile {
-    /// Its jobs, at least one.
+    /// Never empty.
     pub jobs: Vec<Job>,
-    /// Its settings that have no effect here.
+    /// The names of the settings that wavetap ignores.
     pub ignored: Vec<String>,
 }
 
 impl InputFile {
-    /// The kind of file is told by its contents.
+    /// Detects the format from the contents.
     pub fn read(path: &Path) -> Result<Self, String> {
         let read = || {
             let (file, mut text) = (File::open(path).map_err(|it| it.to_string())?, String::new());
@@ -32,7 +32,7 @@ impl InputFile {
                 encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
             decoded.take(MOST_BYTES).read_to_string(&mut text).map_err(|it| it.to_string())?;
             if text.len() as u64 == MOST_BYTES {
-                return Err("it has over 1 MiB, and so is no list of counters".to_owned());
+                return Err("it is over 1 MiB, too large for a list of counters".to_owned());
             }
             Self::parse(&text)
         };
@@ -48,7 +48,7 @@ impl InputFile {
             Self::of_lines(text)?
         };
         if file.jobs.is_empty() {
-            return Err("it names no counters; a line is, for example, `pmc: SQ_WAVES`".to_owned());
+            return Err("it names no counters; add a line such as `pmc: SQ_WAVES`".to_owned());
         }
         Ok(file)
     }

@@ -8,9 +8,7 @@ use regex::Regex;
 /// One thing to measure, on some dispatches.
 #[derive(Clone, Debug)]
 pub struct Job {
-    /// What.
     pub measure: Measure,
-    /// On which.
     pub scope: Scope,
 }
 
@@ -30,9 +28,8 @@ pub struct TraceOptions {
     pub compute_unit: Option<u32>,
     /// A bit for each shader engine to trace.
     pub shader_engines: Option<u32>,
-    /// On gfx9 a bit for each SIMD, and later the number of one.
+    /// A bit mask of SIMDs on gfx9, and the index of one SIMD on later architectures.
     pub simds: Option<u32>,
-    /// The size of the trace buffer.
     pub buffer_bytes: Option<u64>,
     /// Cycles between two PC samples.
     pub sample_period: Option<u64>,
@@ -41,15 +38,15 @@ pub struct TraceOptions {
 /// Which dispatches a [`Job`] is about.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
-    /// Their kernel's name must match this.
+    /// The kernel name must match this.
     pub include: Option<Regex>,
-    /// It must not match this.
+    /// The kernel name must not match this.
     pub exclude: Option<Regex>,
-    /// Which of all the dispatches of a process.
+    /// Indices among all the dispatches of a process.
     pub dispatches: Option<Numbers>,
-    /// Which of those of each kernel on each GPU.
+    /// Indices among the launches of each kernel on each GPU.
     pub launches: Option<Numbers>,
-    /// The GPUs, by their place among those of the program's HSA runtime.
+    /// Indices among the GPUs of the program's HSA runtime.
     pub gpus: Option<Vec<usize>>,
 }
 
@@ -63,7 +60,7 @@ impl Scope {
         self.include.is_some() || self.exclude.is_some()
     }
 
-    /// With what it leaves open taken from `other`.
+    /// Fills each unset field from `other`.
     pub fn or(self, other: Self) -> Self {
         Self {
             include: self.include.or(other.include),
@@ -83,7 +80,7 @@ impl Scope {
     }
 }
 
-/// Makes one job of those that count the same dispatches, so that they can share passes.
+/// Merges the counter jobs that have the same scope, so that they can share passes.
 pub(crate) fn merged(jobs: &[Job]) -> Vec<Job> {
     let mut all = Vec::<Job>::new();
     for Job { measure, scope } in jobs.iter().cloned() {
@@ -95,7 +92,8 @@ pub(crate) fn merged(jobs: &[Job]) -> Vec<Job> {
                 words.extend(more)
             }
             (_, measure @ Measure::Counters(_)) => all.push(Job { measure, scope }),
-            // A trace takes megabytes, and the launches of a kernel are mostly alike.
+            // Trace only the first launch by default: a trace takes megabytes, and launches are
+            // mostly alike.
             (_, measure) if scope.dispatches.is_none() && scope.launches.is_none() => {
                 all.push(Job {
                     measure,
@@ -108,7 +106,7 @@ pub(crate) fn merged(jobs: &[Job]) -> Vec<Job> {
     all
 }
 
-/// Some dispatches. Users count them from 1, as in `2,5-8,20-`, and these ranges from 0.
+/// Zero-based ranges of dispatch indices. Users write them from 1, as in `2,5-8,20-`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Numbers(pub(crate) Vec<Range<u64>>);
 
@@ -121,7 +119,7 @@ impl From<Range<u64>> for Numbers {
 impl FromStr for Numbers {
     type Err = String;
 
-    /// rocprofv3 puts brackets around them.
+    /// Also accepts rocprofv3's brackets around the ranges.
     fn from_str(text: &str) -> Result<Self, String> {
         let range = |word: &str| {
             let (first, last) = word.split_once('-').unwrap_or((word, word));
@@ -143,7 +141,7 @@ pub fn parse_number(text: &str) -> Result<u32, String> {
         Some(digits) => u32::from_str_radix(digits, 16),
         None => text.parse(),
     };
-    number.map_err(|_| format!("{text:?} is not a number of 32 bits, such as 3 or 0xf"))
+    number.map_err(|_| format!("{text:?} is not a 32-bit number, such as 3 or 0xf"))
 }
 
 /// The size of a trace buffer, such as `64MiB`.

@@ -1,7 +1,7 @@
 //! Recording with counters or instructions, which may take several runs of the program.
 //!
-//! The first run is the profile's timeline. It measures too if one pass is all that is needed.
-//! Otherwise it is left undisturbed, and shows which GPUs and kernels the passes are to be for.
+//! The first run gives the profile's timeline, and also measures if one pass is enough. Otherwise
+//! it runs undisturbed, and shows which GPUs and kernels to plan the passes for.
 
 mod channels;
 mod counterparts;
@@ -42,13 +42,13 @@ pub use tools::Tools;
 /// What to measure beside the timeline.
 #[derive(Default)]
 pub struct Measuring {
-    /// None in a plain recording.
+    /// Empty in a plain recording.
     pub jobs: Vec<Job>,
-    /// The aqlprofile library that goes with the program, as far as that shows before it runs.
+    /// The aqlprofile library that matches the program, if that can be told before it runs.
     pub aqlprofile: Option<std::path::PathBuf>,
     /// How long a kernel that runs alone may keep others waiting.
     pub patience: Duration,
-    /// Whether the passes take turns over the dispatches of one run.
+    /// Whether the passes rotate over the dispatches of one run.
     pub rotates: bool,
 }
 
@@ -57,7 +57,7 @@ pub(crate) struct Series<'a> {
     request: &'a Request,
     visibility: &'a Visibility<'a>,
     jobs: Vec<Job>,
-    /// The GPUs to measure in the first run, if that is all it takes.
+    /// The GPUs to measure in the first run, if one run is enough.
     at_once: Option<Vec<Target>>,
     /// How the runs after the first ended.
     pub statuses: Vec<ExitStatus>,
@@ -65,7 +65,8 @@ pub(crate) struct Series<'a> {
 }
 
 impl<'a> Series<'a> {
-    /// Refuses what no GPU of the program can do, and to run one rank of a job again by itself.
+    /// Fails if no GPU of the program can measure a job, or if one rank would have to be rerun
+    /// alone.
     pub fn new(
         request: &'a Request,
         visibility: &'a Visibility<'a>,
@@ -78,11 +79,12 @@ impl<'a> Series<'a> {
             jobs.iter().find_map(|job| rocprofv3::refusal(request.rocprofv3.as_ref()?, job));
         let no_gpu = (!targets.is_empty()
             && !jobs.iter().all(|job| targets.iter().any(|it| job.has_gpu(it))))
-        .then(|| "`gpu:` names none of the program's GPUs, which count from 0".to_owned());
+        .then(|| "`gpu:` names none of the program's GPUs, which are numbered from 0".to_owned());
         if let Some(reason) = plan.mistake.or(unfit).or(no_gpu) {
             return Err(Error::Measuring(reason));
         }
-        // The tracer knows no names but symbols, and CUPTI cannot time a run that it measures.
+        // One run is not enough with a kernel filter, since the tracer sees only symbols, or on
+        // NVIDIA, since CUPTI cannot time a run that it measures.
         let rotates = request.measuring.rotates;
         if rotates {
             rotation::check(&jobs, &targets).map_err(Error::Measuring)?;
@@ -93,7 +95,7 @@ impl<'a> Series<'a> {
         if is_rank && !is_enough && !plan.passes.is_empty() {
             return Err(Error::Measuring(
                 "this takes several runs of the program, and one rank cannot be run again alone; \
-                 put `wavetap record` before the launcher, or count with --rotate"
+                 put `wavetap record` before the launcher, or use --rotate"
                     .to_owned(),
             ));
         }
@@ -105,7 +107,7 @@ impl<'a> Series<'a> {
         !self.jobs.is_empty() && self.at_once.is_none()
     }
 
-    /// Gives the end of the first run. It is an error only if that could not be started.
+    /// Returns how the first run ended. Fails only if that run could not be started.
     pub fn run(&mut self, runner: &Runner<'_>) -> io::Result<Ended> {
         let jobs = std::mem::take(&mut self.jobs);
         if jobs.is_empty() {
@@ -119,7 +121,7 @@ impl<'a> Series<'a> {
             Replay::new(&runner.store.logs())?
         };
         if at_once.is_none() {
-            (runner.say)("pass 1: the timeline, undisturbed");
+            (runner.say)("pass 1: the timeline, without measuring");
         }
         let first = self.run_pass(runner, 1, at_once.as_ref(), &input)?;
 
@@ -136,8 +138,8 @@ impl<'a> Series<'a> {
         }
         let mut measured = plan.passes.iter().flat_map(|pass| &pass.tasks);
         if at_once.is_some() && measured.any(|(target, _)| !target.is_nvidia()) {
-            let message = "Measured kernels ran one at a time, so the timeline has gaps and lacks \
-                           overlaps that the program by itself would not.";
+            let message = "Measured kernels ran one at a time, so the timeline has more gaps and \
+                           less overlap than a normal run.";
             self.findings.push(Finding::new(Severity::Info, "serialised", message));
         }
         Ok(first)
@@ -155,7 +157,8 @@ impl<'a> Series<'a> {
                     .then(|| "it was interrupted".to_owned())
             }) {
                 let message = format!(
-                    "The recording stopped before pass {number} of {last}, because {reason}. What the passes from there on measure is missing."
+                    "The recording stopped before pass {number} of {last}, because {reason}. The \
+                     measurements of that pass and later ones are missing."
                 );
                 return self.warn("passes_left_out", message);
             }
@@ -181,7 +184,9 @@ impl<'a> Series<'a> {
             if gave.strangers > 0 {
                 let strangers = counted(gave.strangers, "process", "processes");
                 let message = format!(
-                    "Pass {number} measured {strangers} that the first did not have, and that is left out. The program must start the same processes each time it is run."
+                    "Pass {number} measured {strangers} that the first pass did not have; those \
+                     measurements are left out. The program must start the same processes each \
+                     time it is run."
                 );
                 self.warn("dispatch_missing_from_pass", message);
             }
@@ -190,7 +195,7 @@ impl<'a> Series<'a> {
             if ended.was_interrupted() {
                 stop = Some("it was interrupted".to_owned());
             } else if gave.has_refusal && !gave.has_measurements && next_is_alike {
-                stop = Some("the pass before could measure nothing".to_owned());
+                stop = Some("the previous pass could measure nothing".to_owned());
             }
         }
     }
@@ -207,7 +212,8 @@ impl<'a> Series<'a> {
             fs::create_dir_all(&folder)?;
             self.assignment(pass).write(&folder)?;
         }
-        // The tracer makes this claim by itself, on whichever host it runs.
+        // Claim the counters for rocprofv3. The tracer claims them itself, on whichever host it
+        // runs.
         let tasks =
             pass.filter(|_| self.request.rocprofv3.is_some()).into_iter().flat_map(|it| &it.tasks);
         let claims: Result<Vec<_>, _> = (tasks.filter(|(_, task)| task.instructions.is_none()))
@@ -233,7 +239,8 @@ impl<'a> Series<'a> {
             kernels: (job.scope.names_kernels() && !rotates).then(|| symbols.into_iter().collect()),
             occurrences: ranges(&job.scope.launches),
             sequence: ranges(&job.scope.dispatches),
-            // A process finds the one beside its runtime itself, and must not get another ROCm's.
+            // A process finds the aqlprofile beside its runtime by itself, and must not get another
+            // ROCm's.
             library: (aqlprofile.as_ref().filter(|path| HsaRuntime::beside(path).is_none()))
                 .map(|path| path.to_string_lossy().into_owned()),
             patience_ms: patience.as_millis().try_into().unwrap_or(u64::MAX),
@@ -243,7 +250,7 @@ impl<'a> Series<'a> {
         }
     }
 
-    /// Says what of the first run's work is not measured, and why.
+    /// Reports which of the first run's work is not measured, and why.
     fn explain(&mut self, jobs: &[Job], targets: &[Target], plan: &Plan<'_>, say: &dyn Fn(&str)) {
         let names = |kernels: BTreeSet<&String>| -> Vec<_> {
             kernels.into_iter().map(|kernel| readable_kernel_name(kernel).into_owned()).collect()
@@ -287,7 +294,7 @@ impl<'a> Series<'a> {
             self.warn("channels_unread", why.to_owned());
         }
         for refusal in &plan.refusals {
-            self.warn("not_measured", format!("Not all was measured: {refusal}."));
+            self.warn("not_measured", format!("Some measurements are missing: {refusal}."));
         }
         if let Some(tool) =
             self.request.rocprofv3.as_ref().filter(|it| !rocprofv3::takes_definitions(it))
@@ -295,7 +302,8 @@ impl<'a> Series<'a> {
             let own = rocprofv3::needing_definitions(tool, &plan.passes);
             if !own.is_empty() {
                 let message = format!(
-                    "These need the rocprofv3 of ROCm 7.0 or later, and were left out: {}.",
+                    "These counters need the rocprofv3 of ROCm 7.0 or later, and were left out: \
+                     {}.",
                     listed(&own, 5)
                 );
                 self.warn("not_measured", message);
@@ -303,7 +311,8 @@ impl<'a> Series<'a> {
         }
         if !plan.split.is_empty() {
             let message = format!(
-                "The counters of these metrics are from more than one pass, so they hold only as far as the program repeats itself: {}.",
+                "The counters of these metrics are from more than one pass, so they are accurate \
+                 only if the program does the same work in each run: {}.",
                 listed(&Vec::from_iter(&plan.split), 5)
             );
             self.findings.push(Finding::new(Severity::Info, "metrics_split", message));

@@ -1,4 +1,4 @@
-//! From jobs to passes. Each GPU has a plan of its own, and they share the runs of the program.
+//! Turns jobs into passes. Each GPU has its own plan, and all GPUs share the runs of the program.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,13 +20,13 @@ pub struct Plan<'a> {
     pub passes: Vec<Pass<'a>>,
     /// What some GPU cannot do, each as a clause.
     pub refusals: BTreeSet<String>,
-    /// One of those about something that no GPU can do.
+    /// A refusal of something that no GPU can do.
     pub mistake: Option<String>,
     /// The metrics whose counters are in more than one pass.
     pub split: BTreeSet<String>,
 }
 
-/// The passes of one GPU, and what it was asked for and cannot do, by the word that asked.
+/// One GPU's passes, and the reason for each counter or set name that it refuses.
 #[derive(Clone, Default)]
 struct Share {
     tasks: Vec<Task>,
@@ -34,11 +34,11 @@ struct Share {
     split: Vec<String>,
 }
 
-/// What stands for the whole of a job in [`Share::refused`].
+/// The key in [`Share::refused`] when the whole job is refused.
 const EVERYTHING: &str = "";
 
 impl Job {
-    /// Those of the kernels that a GPU has run which are to be measured. `None` before a run.
+    /// The kernels to measure, among those that `target` ran. `None` before the first run.
     pub(super) fn kernels<'a>(
         &self,
         target: &'a Target,
@@ -130,7 +130,8 @@ impl Share {
     }
 }
 
-/// On a node of unlike GPUs, each counts what it has of the words.
+/// Plans the counters and sets in `words` for one GPU. On a mixed node, each GPU collects those
+/// that it has.
 fn counters(words: &[String], target: &Target) -> Share {
     let catalogue = match Catalogue::for_arch(&target.arch) {
         // The program may bring the only CUPTI of the machine.
@@ -151,7 +152,8 @@ fn counters(words: &[String], target: &Target) -> Share {
                 let task = |pass: wavetap_counters::Pass| {
                     let mut counters: Vec<_> =
                         pass.events.iter().map(|it| counter(it, &pass.events)).collect();
-                    // Values that need only the GPU's size come with a pass, and that needs an event.
+                    // Values that depend only on the GPU's size still need a pass, and a pass needs
+                    // an event.
                     if counters.is_empty() {
                         counters.extend(
                             catalogue
@@ -194,7 +196,8 @@ fn nvidia_task(pass: wavetap_counters::Pass) -> Task {
     Task { counters: pass.values.into_iter().map(counter).collect(), ..Task::default() }
 }
 
-/// The defaults are rocprofv3's, but for the SIMD on RDNA: the first, which any kernel reaches.
+/// The defaults are rocprofv3's, except that RDNA traces the first SIMD, which every kernel
+/// reaches.
 fn instructions(options: &TraceOptions, target: &Target) -> Share {
     let Target { arch, shape, .. } = target;
     let is_gfx9 = arch.starts_with("gfx9");
@@ -211,7 +214,7 @@ fn instructions(options: &TraceOptions, target: &Target) -> Share {
             return Share::of(Task { instructions: Some(settings), ..Task::default() });
         }
         Instructions { compute_unit: 16.., .. } => {
-            "--trace-cu counts within an engine, from 0 to 15".to_owned()
+            "--trace-cu is an index within a shader engine, from 0 to 15".to_owned()
         }
         Instructions { shader_engines, .. } if shader_engines.trailing_zeros() >= engines => {
             format!(

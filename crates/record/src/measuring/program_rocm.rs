@@ -1,4 +1,4 @@
-//! Which ROCm a command will load, as far as that shows before it runs.
+//! Which ROCm a command will load, as far as can be told before it runs.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 use wavetap_codeobj::Program;
 use wavetap_topology::{HsaRuntime, Python};
 
-/// What a command's words say.
+/// What the command line reveals about the program's ROCm.
 #[derive(Default)]
 pub struct ProgramRocm {
     /// The runtime that its program links, or that its Python environment brings.
     pub runtime: Option<HsaRuntime>,
-    /// Whether it is a Python without a ROCm of its own, which so loads the installed one.
+    /// Whether the program is a Python without its own ROCm, and so loads the installed one.
     pub is_plain_python: bool,
-    /// Whether it links RCCL or is a launcher of ranks.
+    /// Whether the program links RCCL or is a launcher such as mpirun.
     pub has_collectives: bool,
 }
 

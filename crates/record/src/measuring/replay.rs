@@ -12,19 +12,19 @@ use std::thread;
 pub enum Replay {
     /// A terminal or a device, which each run reads for itself.
     Live,
-    /// A file, and where we were given it.
+    /// A file, and its offset when wavetap started.
     File(File, u64),
     Pipe(Arc<Pipe>),
 }
 
 pub struct Pipe {
     source: Mutex<File>,
-    /// All that has been read of it.
+    /// Everything read from `source` so far.
     kept: File,
 }
 
 impl Replay {
-    /// What comes from a pipe is kept in a nameless file in `folder`.
+    /// Input from a pipe is saved in an unnamed file in `folder`.
     pub fn new(folder: &Path) -> io::Result<Self> {
         let Ok(mut input) = io::stdin().as_fd().try_clone_to_owned().map(File::from) else {
             return Ok(Self::Live);
@@ -50,7 +50,8 @@ impl Replay {
             Self::File(input, start) => _ = (&*input).seek(SeekFrom::Start(*start))?,
             Self::Pipe(pipe) => {
                 let (pipe, (reader, writer)) = (Arc::clone(pipe), io::pipe()?);
-                // It ends with its first write after the program has gone, or with us.
+                // The thread ends at its first write after the program has exited, or when wavetap
+                // exits.
                 thread::Builder::new().spawn(move || pipe.feed(writer))?;
                 return Ok(reader.into());
             }

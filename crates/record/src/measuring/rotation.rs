@@ -1,4 +1,4 @@
-//! Counters in one run: the passes take turns over the dispatches of each kernel.
+//! Collects all counters in one run, by rotating the passes over each kernel's dispatches.
 
 use regex::Regex;
 use wavetap_import::tracer_log::passes::NVIDIA_DURATION;
@@ -9,12 +9,14 @@ use super::job::{Job, Measure};
 use super::plan::Pass;
 use super::target::Target;
 
-/// Says what of `jobs` one run cannot do.
+/// Fails with the reason if `jobs` cannot be done in one run.
 pub fn check(jobs: &[Job], targets: &[Target]) -> Result<(), String> {
     let [Job { measure: Measure::Counters(_), scope }] = jobs else {
-        return Err("--rotate goes with --counters, for one choice of kernels and without \
-                    --instructions"
-            .to_owned());
+        return Err(
+            "--rotate needs --counters for one selection of kernels, and cannot be used with \
+             --instructions"
+                .to_owned(),
+        );
     };
     if targets.is_empty() {
         return Err("--rotate plans its passes before the program starts, and this host shows no \
@@ -31,13 +33,13 @@ pub fn check(jobs: &[Job], targets: &[Target]) -> Result<(), String> {
     }
 }
 
-/// The parts of names that a pattern lists. A mangled symbol holds them as they are.
+/// The substrings in a pattern such as `gemm|softmax`. They appear unchanged in a mangled symbol.
 pub fn words(pattern: &Regex) -> Option<Vec<String>> {
     let is_word = |it: &str| !it.is_empty() && it.chars().all(|c| c.is_alphanumeric() || c == '_');
     pattern.as_str().split('|').map(|word| is_word(word).then(|| word.to_owned())).collect()
 }
 
-/// All passes as one. A GPU then has a task for each of its own.
+/// Merges all passes into one, in which a GPU has one task for each of its original passes.
 pub fn in_one_run(passes: Vec<Pass<'_>>) -> Option<Pass<'_>> {
     let mut all = passes.into_iter().reduce(|mut all, pass| {
         all.tasks.extend(pass.tasks);
@@ -52,15 +54,17 @@ pub fn in_one_run(passes: Vec<Pass<'_>>) -> Option<Pass<'_>> {
     Some(all)
 }
 
-/// What the reader must know of a run with these passes.
+/// The finding that explains how to read the metrics of a rotated run.
 pub fn findings(passes: &[Pass<'_>]) -> Option<Finding> {
     let has_nvidia = passes.first()?.tasks.iter().any(|(target, _)| target.is_nvidia());
-    let mut message = "The passes took turns over dispatches of one kernel and grid. Each sample of \
-                       a metric joins one round of them, and holds as far as they did the same work."
-        .to_owned();
+    let mut message =
+        "The passes were rotated over dispatches of the same kernel and grid. Each sample of a \
+         metric combines one dispatch from each pass, and is accurate only if those did the same \
+         work."
+            .to_owned();
     if has_nvidia {
         message += " CUPTI cannot time a run that it measures, so NVIDIA GPUs have no timeline, \
-                    and only the dispatches that were measured.";
+                    only the dispatches that were measured.";
     }
     Some(Finding::new(Severity::Info, "rotated", message))
 }

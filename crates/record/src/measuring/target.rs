@@ -1,4 +1,4 @@
-//! The GPUs to plan for: before a run those that the program can see, and after it those it used.
+//! The GPUs to plan for: those that the program can see before a run, and those that it used after.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -17,15 +17,15 @@ pub struct Target {
     pub place: (u32, u32),
     pub arch: String,
     pub shape: Shape,
-    /// Its figures that metrics need.
+    /// The GPU properties that metrics need.
     pub properties: Vec<(String, f64)>,
-    /// Its place among the GPUs of the program's HSA runtime.
+    /// Index among the GPUs of the program's HSA runtime.
     pub hsa_index: Option<usize>,
-    /// Its place among all AMD GPUs, which is rocprofv3's `gpu_index`.
+    /// Index among all AMD GPUs, which is rocprofv3's `gpu_index`.
     pub amd_index: Option<usize>,
     /// Whether the machine has AMD GPUs of another architecture.
     pub has_unlike_neighbours: bool,
-    /// Why it may count nothing.
+    /// Why this GPU's counters may stay at zero.
     pub hindrance: Option<String>,
     /// The kernels that it ran: symbols from the tracer, names from rocprofv3. `None` before a run.
     pub kernels: Option<BTreeSet<String>>,
@@ -71,7 +71,8 @@ impl Target {
         }
     }
 
-    /// Those of a program that uses HSA itself too, which `HIP_VISIBLE_DEVICES` does not bind.
+    /// The GPUs that the program can reach, even through HSA directly, which ignores
+    /// `HIP_VISIBLE_DEVICES`.
     pub fn reachable(visibility: &Visibility<'_>) -> Vec<Self> {
         let target = |device: &&Device| {
             Some(Self::new(place_of_device(device)?, device.gpu.arch.as_ref()?, visibility))
@@ -79,7 +80,7 @@ impl Target {
         visibility.hsa.iter().chain(&visibility.cuda).filter_map(target).collect()
     }
 
-    /// Those that ran kernels in the logs of a folder.
+    /// The GPUs that ran kernels, according to the logs in a folder.
     pub fn in_logs(logs: &Path, visibility: &Visibility<'_>) -> Vec<Self> {
         let mut all = Vec::<Self>::new();
         let surveys = files_in(logs, log::EXTENSION).into_iter().map(|log| Survey::of(&log));
@@ -96,7 +97,7 @@ impl Target {
         all
     }
 
-    /// Those that ran kernels in what rocprofv3 wrote. What cannot be read is reported later.
+    /// The GPUs that ran kernels, according to rocprofv3's output. Read errors are reported later.
     pub fn in_output(folder: &Path, visibility: &Visibility<'_>) -> Vec<Self> {
         struct Ran(BTreeSet<(GpuId, NameId)>);
         impl Sink for Ran {

@@ -1,6 +1,6 @@
 //! Which of AMD's tools measures: rocprofv3 or the tracer with aqlprofile, and of which ROCm.
 //!
-//! Under the rocprofv3 of another ROCm a program has two runtimes, and fails. The tracer takes the
+//! Under another ROCm's rocprofv3, a program loads two runtimes and fails. The tracer uses the
 //! aqlprofile beside whichever runtime the program loads, so it is the choice when in doubt.
 
 use std::ffi::OsString;
@@ -16,15 +16,16 @@ use crate::rocprofv3;
 
 /// What can measure a program on this machine.
 pub struct Tools {
-    /// The rocprofv3 of the program's ROCm, or else one that is not of another.
+    /// The rocprofv3 of the program's ROCm, or else one that is not known to belong to another
+    /// ROCm.
     pub rocprofv3: Option<PathBuf>,
-    /// The same of the aqlprofile library.
+    /// The aqlprofile library, chosen by the same rule.
     pub aqlprofile: Option<PathBuf>,
     program: ProgramRocm,
 }
 
 impl Tools {
-    /// Looks for those that go with this command.
+    /// Finds the tools that match the ROCm of `command`.
     pub fn find(command: &[OsString]) -> Self {
         let program = ProgramRocm::of(command);
         let runtime = program.runtime.as_ref();
@@ -36,17 +37,18 @@ impl Tools {
         Self { rocprofv3, aqlprofile, program }
     }
 
-    /// The folder of the libraries of the program's ROCm, if that shows before it runs.
+    /// The library folder of the program's ROCm, if that can be told before it runs.
     pub fn rocm(&self) -> Option<&Path> {
         self.program.runtime.as_ref().map(HsaRuntime::folder)
     }
 
-    /// For what only rocprofv3 does: that tool, or why there is none.
+    /// The rocprofv3 for a feature that needs it, or why there is none.
     pub fn require_rocprofv3(&self) -> Result<PathBuf, String> {
         self.rocprofv3.clone().ok_or_else(|| match self.rocm().zip(rocprofv3::installed().next()) {
             Some((rocm, other)) => format!(
-                "the program's ROCm, in {}, has no rocprofv3, and it would fail under {}, which is \
-                 of another ROCm. Take both from one source, such as pip's rocm package",
+                "the program's ROCm, in {}, has no rocprofv3, and the program would fail under \
+                 {}, which belongs to another ROCm. Install both from one source, such as pip's \
+                 rocm package",
                 rocm.display(),
                 other.display()
             ),
@@ -86,19 +88,20 @@ impl Tools {
         }
     }
 
-    /// A script probably starts that Python, which brings a ROCm other than this tool's.
+    /// Whether the command is probably a script that starts the active Python, and that Python
+    /// brings a different ROCm than this rocprofv3's.
     fn active_python_rejects(&self, rocprofv3: &Path) -> bool {
         let ProgramRocm { runtime, is_plain_python, .. } = &self.program;
         let mut brought = Python::active().take(1).filter_map(|python| python.hsa_runtime());
         runtime.is_none() && !is_plain_python && brought.any(|it| !it.tolerates(rocprofv3))
     }
 
-    /// Whether rocprofv3 is the better of the two.
+    /// Whether rocprofv3 is a better choice than the tracer.
     fn prefers(&self, rocprofv3: &Path) -> bool {
         let ProgramRocm { runtime, is_plain_python, has_collectives } = &self.program;
         let is_the_programs =
             runtime.as_ref().map_or(*is_plain_python, |it| it.came_with(rocprofv3));
-        // It runs collectives one at a time too, which can deadlock them.
+        // rocprofv3 serialises collectives too, which can deadlock them.
         let has_collectives = *has_collectives || Member::find().is_some();
         // The tracer needs the aqlprofile of ROCm 7.0.
         rocprofv3::is_before_rocm_7(rocprofv3) || (is_the_programs && !has_collectives)

@@ -24,15 +24,15 @@ pub const MOST_BYTES_AT_ONCE: u64 = 32 << 20;
 pub struct Stored {
     pub processes: Vec<Process>,
     pub dispatches: u64,
-    /// The dispatches with counters.
+    /// How many dispatches have counters.
     pub counted: u64,
-    /// The dispatches with instructions.
+    /// How many dispatches have instructions.
     pub traced: u64,
     /// Kernels, transfers and unfinished work.
     pub gpu_events: u64,
     /// The keys of the GPUs that ran kernels.
     pub busy_gpus: BTreeSet<String>,
-    /// How many stretches were recorded, in all processes.
+    /// How many recording windows there were, over all processes.
     pub windows: usize,
     /// Whether any process was paused at some time.
     pub has_pauses: bool,
@@ -57,13 +57,14 @@ impl Stored {
 pub struct Parts<'a> {
     pub store: &'a Store,
     host: String,
-    /// Whether the logs come with counters or instructions. Each is then a part of its own.
+    /// Whether the logs have counters or instructions. Each log then becomes a separate part.
     are_measured: bool,
-    /// The GPUs and clocks of each host, apart, so that its times are stored as its clock read them.
+    /// The GPUs and clocks of each host, kept separate so that times are stored in the host's own
+    /// clock.
     hosts: BTreeMap<String, Catalog>,
     stored: Stored,
-    /// Logs that a failure has left beside a part with their events. Readers count those once, but
-    /// would not if they were stored again.
+    /// Logs that could not be removed after their events were stored. Readers count those events
+    /// once, but would count them twice if the logs were stored again.
     stuck: BTreeSet<PathBuf>,
 }
 
@@ -79,14 +80,14 @@ impl<'a> Parts<'a> {
         tracer_log::host(log) == self.host
     }
 
-    /// Stores the logs of processes that have ended, while the program runs. Gives those that
-    /// could not be stored.
+    /// Stores the logs of ended processes while the program runs. Returns the logs that could not
+    /// be stored.
     pub fn store_ended<'l>(
         &mut self,
         logs: &'l [LogFiles],
         is_cancelled: &dyn Fn() -> bool,
     ) -> Vec<&'l LogFiles> {
-        // One that holds nothing is reported once, at the end.
+        // An empty log is reported once, at the end.
         let (readable, mut failed): (Vec<_>, Vec<_>) = logs.iter().partition(|log| opens(log));
         for batch in self.batches(readable).into_iter().take_while(|_| !is_cancelled()) {
             let mut stored = Stored::default();
@@ -95,16 +96,17 @@ impl<'a> Parts<'a> {
                 Err(_) => failed.extend(batch),
             }
         }
-        // The ranks of a job write the manifest only in turns, as they leave.
+        // Ranks of a job write the manifest only when they leave, one at a time.
         if self.store.logs() == self.store.shared_logs() {
             let _ = self.store.update_manifest(true);
         }
         failed
     }
 
-    /// Stores all logs that are left. Gives what all logs held, and this host's GPUs and clock.
+    /// Stores all remaining logs. Returns what all logs held, and this host's GPUs and clock.
     ///
-    /// A log that is still being written, or that cannot be stored, stays. Readers take it as it is.
+    /// A log that is still being written, or cannot be stored, stays a log. Readers read it
+    /// directly.
     pub fn finish(mut self, say: &dyn Fn(&str)) -> (Stored, Catalog) {
         let (running, ended): (Vec<_>, Vec<_>) =
             LogFiles::all_in(&self.store.logs()).into_iter().partition(|log| is_in_use(&log.path));
@@ -115,10 +117,11 @@ impl<'a> Parts<'a> {
                     let path = batch[0].path.display();
                     say(&match batch.len() - 1 {
                         0 => {
-                            format!("warning: {path} stays a log, which reads more slowly: {error}")
+                            format!("warning: {path} stays a log, which is slower to read: {error}")
                         }
                         others => format!(
-                            "warning: {path} and {others} more stay logs, which read more slowly: {error}"
+                            "warning: {path} and {others} more stay logs, which are slower to \
+                             read: {error}"
                         ),
                     });
                 }
@@ -129,7 +132,7 @@ impl<'a> Parts<'a> {
 
     /// Groups logs that can share a part: a part costs a dozen files, each written through to disk.
     fn batches<'l>(&self, logs: Vec<&'l LogFiles>) -> Vec<Vec<&'l LogFiles>> {
-        // One with slices gives its name to its part, so that they are found.
+        // A sliced log needs a part with its own name, so that readers find its slices.
         let is_alone = |log: &&LogFiles| {
             self.are_measured
                 || log.rest_bytes.is_some()
@@ -195,8 +198,8 @@ fn opens(log: &LogFiles) -> bool {
     matches!(Log::open(&log.path), Ok(Some(_)))
 }
 
-/// Once no log needs them, the assignments and the later passes' logs are only in the way. They
-/// harm no reader if they cannot be removed.
+/// Removes the assignments and the later passes' logs once no log needs them. A failure here does
+/// not affect readers.
 pub fn remove_passes(logs: &Path) {
     if LogFiles::all_in(logs).is_empty() {
         let _ = Assignment::read(logs).and_then(|_| fs::remove_file(Assignment::path(logs)));
@@ -206,7 +209,7 @@ pub fn remove_passes(logs: &Path) {
     }
 }
 
-/// Counts the events on their way to a part, if there is one. If that fails, it goes on counting.
+/// Counts events and writes them to a part, if there is one. Counting goes on if the write fails.
 pub struct Counter<'a> {
     stored: &'a mut Stored,
     part: Option<io::Result<PartWriter>>,

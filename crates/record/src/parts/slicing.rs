@@ -18,19 +18,21 @@ pub type DueSlice = (LogFiles, u32);
 struct Committed {
     stored: Stored,
     hosts: Catalog,
-    /// Whether the log's new rest took the place of the old. Only then do readers take the slice.
+    /// Whether the log's rest file was replaced by the new one. Readers use the slice only if it
+    /// was.
     replaced: io::Result<()>,
 }
 
 impl Parts<'_> {
-    /// Stores a slice of each log, on up to `threads` threads, and gives how each went.
+    /// Stores a slice of each log, on up to `threads` threads, and returns each outcome.
     pub fn store_slices(
         &mut self,
         due: &[DueSlice],
         threads: usize,
         is_cancelled: &(dyn Fn() -> bool + Sync),
     ) -> Vec<io::Result<()>> {
-        // A log's first slice names its GPUs, and what it finds depends on those known so far.
+        // A log's first slice runs alone: it names the log's GPUs, which are resolved against the
+        // GPUs known so far.
         let is_later = |(log, _): &DueSlice| log.rest_bytes.is_some();
         let groups = due.chunk_by(|one, next| is_later(one) && is_later(next));
         let mut outcomes = Vec::new();
@@ -48,7 +50,7 @@ impl Parts<'_> {
                     |slice| thread::Builder::new().spawn_scoped(scope, move || commit(slice));
                 let workers: Vec<_> = group.iter().map(spawn).collect();
                 let join = |worker: io::Result<thread::ScopedJoinHandle<'_, _>>| {
-                    worker?.join().unwrap_or_else(|_| Err(io::Error::other("a fault in wavetap")))
+                    worker?.join().unwrap_or_else(|_| Err(io::Error::other("a bug in wavetap")))
                 };
                 workers.into_iter().map(join).collect()
             });

@@ -49,7 +49,7 @@ fn write_log(store: &Store, host: &str, pid: u32, launches: u64) {
     fs::write(file, bytes).unwrap();
 }
 
-/// One long process on another host, and `short` ones of three launches on this.
+/// One long process on another host, and `short` processes of three launches each on this host.
 fn recording(short: u32) -> (TempDir, Store) {
     let folder = tempfile::tempdir().unwrap();
     let store = Store::create(folder.path()).unwrap();
@@ -111,7 +111,8 @@ fn a_recorder_that_is_killed_at_any_step_leaves_each_event_once() {
             None => assert_eq!(parts.take().unwrap().finish(&|_| ()).0.dispatches, whole(3).1),
         }
         assert_eq!(read(&[folder.path()]), whole(3));
-        // With the part committed: before the rest is replaced, and before any file is deleted.
+        // Killed after the part is committed: before the rest file is replaced, or before any file
+        // is deleted.
         for replaces in [true, false] {
             let killed = copy_of(folder.path());
             copy(&before.path().join("logs"), &killed.path().join("logs"), replaces);
@@ -123,7 +124,7 @@ fn a_recorder_that_is_killed_at_any_step_leaves_each_event_once() {
     }
     assert_eq!(fs::read_dir(store.logs()).unwrap().count(), 1);
 
-    // Between the deletions of a batch's logs.
+    // Killed between the deletions of a batch's logs.
     write_log(&store, "here", 11, 3);
     assert_eq!(read(&[folder.path()]), whole(3));
 }

@@ -1,4 +1,4 @@
-//! The counters that rocprofv3 is given a definition of, because it has none or a wrong one.
+//! Counter definitions that wavetap supplies where rocprofv3 has none, or a wrong one.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -11,26 +11,28 @@ use wavetap_wire::assignment::Task;
 use super::abilities::definitions_of;
 use crate::measuring::Target;
 
-/// Up to ROCm 7.2 these take reads of 128 bytes for 64 on gfx950, and miss those of 256 on RDNA 4.
+/// Up to ROCm 7.2, these count 128-byte reads as 64 bytes on gfx950, and miss 256-byte reads on
+/// RDNA 4.
 const MISCOUNTED: [&str; 3] = ["FETCH_SIZE", "FetchSize", "BANDWIDTH_EA"];
 const MISCOUNTING_GPUS: [&str; 3] = ["gfx950", "gfx1200", "gfx1201"];
 
 /// How to ask a rocprofv3 for the values of a task.
 #[derive(Default)]
 pub struct Asking {
-    /// The names that it knows itself.
+    /// The names that rocprofv3 already knows.
     pub known: Vec<String>,
     /// The names that need `definitions`.
     pub defined: Vec<String>,
-    /// Those, and the events in their formulas that it lacks, as its YAML has them.
+    /// The definitions of `defined` and of any events in their formulas that rocprofv3 lacks, in
+    /// its YAML layout.
     pub definitions: BTreeMap<String, Value>,
 }
 
-/// What one rocprofv3 knows.
+/// The built-in counter definitions of one rocprofv3.
 pub struct Definitions(Option<Sources>);
 
 impl Definitions {
-    /// One whose file cannot be read is taken to know every counter of ROCm.
+    /// If its file cannot be read, rocprofv3 is assumed to know every counter of ROCm.
     pub fn of(rocprofv3: &Path) -> Self {
         Self(definitions_of(rocprofv3).and_then(|file| Sources::with_definitions(&file).ok()))
     }
@@ -41,7 +43,8 @@ impl Definitions {
         };
         let ours = ours.with_shape(target.shape);
         let theirs = self.0.as_ref().and_then(|sources| sources.catalogue(&target.arch).ok());
-        // Single channels and integrated levels are not in our list, nor ever in theirs.
+        // Single channels and integrated levels are not in wavetap's catalogue, and never in
+        // rocprofv3's.
         let lacks = |name: &str| {
             ours.get(name).is_none() || theirs.as_ref().is_some_and(|it| !it.is_from_rocm(name))
         };
@@ -54,7 +57,7 @@ impl Definitions {
                 asking.known.push(name.clone());
                 continue;
             };
-            // A second definition of a name would not replace its own.
+            // Redefining a name does not replace rocprofv3's own definition, so use a new name.
             let prefix = if is_miscounted { OWN_FORMULA_PREFIX } else { "" };
             asking.defined.push(format!("{prefix}{name}"));
             asking.definitions.insert(format!("{prefix}{name}"), definition);

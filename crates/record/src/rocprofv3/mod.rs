@@ -31,7 +31,7 @@ pub(crate) fn installed() -> impl Iterator<Item = PathBuf> {
     on_path.map(behind_pips_script).chain(in_roots)
 }
 
-/// What pip puts on `PATH` only starts the real one, which is in its package.
+/// The script that pip puts on `PATH` only starts the real rocprofv3, which is inside the package.
 fn behind_pips_script(program: PathBuf) -> PathBuf {
     let real = || {
         fs::read_to_string(&program).ok().filter(|script| script.contains("rocm_sdk_core"))?;
@@ -41,17 +41,17 @@ fn behind_pips_script(program: PathBuf) -> PathBuf {
     real().unwrap_or(program)
 }
 
-/// The counters that it is to know beside its own.
+/// The file of extra counter definitions for rocprofv3.
 fn definitions_file(store: &Store) -> PathBuf {
     store.logs().join(ROCPROFV3_COUNTERS)
 }
 
-/// Where it writes, until that has been stored.
+/// Where rocprofv3 writes its output, which stays there until it is stored.
 pub(crate) fn output_folder(store: &Store) -> PathBuf {
     store.logs().join(ROCPROFV3_OUTPUT)
 }
 
-/// For the run with this number. All but the first record only what their pass needs.
+/// The rocprofv3 command for run `number`. Runs after the first record only what their pass needs.
 pub(crate) fn command(
     rocprofv3: &Path,
     request: &Request,
@@ -71,10 +71,11 @@ pub(crate) fn command(
         pass::add_options(&mut command, rocprofv3, pass, definitions.as_deref())?;
     }
     let mut output = output_folder(store);
-    // As it does itself with several jobs, so that the passes are read as those of one program.
+    // rocprofv3 names its folders this way for several jobs, and they are read as passes of one
+    // program.
     output.extend((!request.measuring.jobs.is_empty()).then(|| format!("pass_{number}")));
     if !request.delay.is_zero() || request.duration.is_some() {
-        /// It has no way to say "to the end".
+        /// `--collection-period` has no way to say "until the end".
         const YEAR: u128 = 365 * 24 * 3600 * 1000;
         let duration = request.duration.map_or(YEAR, |duration| duration.as_millis().max(1));
         let period = format!("{}:{duration}:1", request.delay.as_millis());
@@ -82,7 +83,8 @@ pub(crate) fn command(
     }
     command.args(["--output-format", output_format(rocprofv3, request), "-d"]).arg(output);
     command.arg("--").args(&request.command);
-    // Its default gives each process files of its own. One name for all would keep only the last.
+    // By default each process writes its own files. With one name for all, only the last would
+    // survive.
     command.env_remove("ROCPROF_OUTPUT_FILE_NAME");
     Ok(command)
 }
@@ -98,8 +100,9 @@ fn output_format(rocprofv3: &Path, request: &Request) -> &'static str {
     if abilities::writes_rocpd(rocprofv3) && !has_instructions { "rocpd" } else { "csv" }
 }
 
-/// Stores what it wrote as one part. `machine` has this host's GPUs, and is left with the part's.
-/// With flags of the user's it may write more than we read, so then its files are kept too.
+/// Stores rocprofv3's output as one part. `machine` has this host's GPUs, and is replaced with the
+/// part's. If the user passed extra flags, the output may hold more than wavetap reads, so the raw
+/// files are kept too.
 pub(crate) fn store_output(
     request: &Request,
     store: &Store,
@@ -109,7 +112,7 @@ pub(crate) fn store_output(
     stored: &mut Stored,
 ) -> io::Result<()> {
     let folder = output_folder(store);
-    // Most recordings have none.
+    // Most recordings have no such file.
     let _ = fs::remove_file(definitions_file(store));
     if !folder.exists() {
         return Ok(());
@@ -121,7 +124,7 @@ pub(crate) fn store_output(
         Err(wavetap_query::Error::Input(wavetap_import::Error::UnknownFormat(_))) => return Ok(()),
         catalog => catalog.map_err(io::Error::other)?.with_aligned_clocks(),
     };
-    // Its table of agents has no UUIDs and no host.
+    // rocprofv3's table of agents has no UUIDs and no host.
     for id in catalog.gpus().map(|(id, _)| id).collect::<Vec<_>>() {
         let listed = &catalog[id].gpu;
         let is_same = |gpu: &&wavetap_topology::Gpu| {
@@ -133,7 +136,7 @@ pub(crate) fn store_output(
                 ..live.clone()
             };
         }
-        // Nor does it say how fast the memory is.
+        // It does not give the memory's speed either.
         let is_described = catalog.properties.iter().any(|property| property.gpu == id);
         let pci_and_node = (catalog[id].gpu.pci, catalog[id].gpu.kfd_node);
         let device = devices.iter().find(|it| (it.gpu.pci, it.gpu.kfd_node) == pci_and_node);
@@ -149,7 +152,7 @@ pub(crate) fn store_output(
     fs::rename(folder, store.raw().join(format!("files-of-rocprofv3-{}", file_stem(run_key))))
 }
 
-/// What AMD's decoder made of raw streams that are there says no more than they do.
+/// Removes the output of AMD's decoder where the raw traces are present, since it adds nothing.
 fn remove_decoded_traces(output: &Path) {
     let entries = |folder: &Path| -> Vec<_> {
         fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()

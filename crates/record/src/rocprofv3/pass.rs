@@ -12,7 +12,7 @@ use wavetap_wire::assignment::{COLLECTIVES, Instructions};
 use super::definitions::Definitions;
 use crate::measuring::Pass;
 
-/// `definitions` is a file that may be written, if this rocprofv3 takes one.
+/// `definitions` is where to write extra counter definitions, if this rocprofv3 accepts them.
 pub fn add_options(
     command: &mut Command,
     rocprofv3: &Path,
@@ -68,7 +68,7 @@ fn add_counters(
             defined.entry(name).or_default().insert(&target.arch, definition);
         }
     }
-    // With no name, the flag is an error that would keep the program from running.
+    // `--pmc` without a name is an error that would keep the program from running.
     if !names.is_empty() {
         command.arg("--pmc").args(names);
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::abilities::{is_before_rocm_7, lacks_option};
 
-/// In cycles. rocprof-compute refuses shorter ones too.
+/// In cycles. rocprof-compute refuses shorter intervals too.
 const SHORTEST_STOCHASTIC_INTERVAL: u64 = 1 << 16;
 
 /// How an AMD GPU takes samples.
@@ -12,25 +12,24 @@ const SHORTEST_STOCHASTIC_INTERVAL: u64 = 1 << 16;
 pub enum SamplingMethod {
     /// The driver interrupts the waves, every so many microseconds. From MI200 on.
     HostTrap,
-    /// The hardware takes them every so many cycles, with stall reasons. From MI300 on.
+    /// The hardware samples every so many cycles, with stall reasons. From MI300 on.
     Stochastic,
 }
 
 /// What the user has asked for. `None` for the default.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sampling {
-    /// The method.
     pub method: Option<SamplingMethod>,
-    /// In the method's unit.
+    /// Microseconds for host trap, cycles for stochastic.
     pub interval: Option<u64>,
 }
 
 impl Sampling {
-    /// For a program that sees GPUs of these architectures, or why it cannot be sampled.
+    /// rocprofv3's arguments for a program that sees these architectures, or why it cannot sample.
     pub fn arguments(self, rocprofv3: &Path, archs: &[&str]) -> Result<Vec<String>, String> {
         if lacks_option(rocprofv3, "--pc-sampling-method") {
             let path = rocprofv3.display();
-            return Err(format!("{path} cannot sample; install that of ROCm 6.4 or later"));
+            return Err(format!("{path} cannot sample; install ROCm 6.4 or later"));
         }
         let has_hardware = |arch: &&str| arch.starts_with("gfx94") || arch.starts_with("gfx95");
         let is_too_old = is_before_rocm_7(rocprofv3);
@@ -44,7 +43,7 @@ impl Sampling {
         };
         if is_stochastic && is_too_old {
             return Err(format!(
-                "{} takes no stochastic samples; install that of ROCm 7.0 or later, or use \
+                "{} does not support stochastic sampling; install ROCm 7.0 or later, or use \
                  --pc-sampling-method host_trap",
                 rocprofv3.display()
             ));
@@ -52,8 +51,8 @@ impl Sampling {
         if is_stochastic && (!interval.is_power_of_two() || interval < SHORTEST_STOCHASTIC_INTERVAL)
         {
             return Err(format!(
-                "stochastic samples need an interval in cycles that is a power of two, from \
-                 {SHORTEST_STOCHASTIC_INTERVAL} on"
+                "stochastic samples need an interval in cycles that is a power of two and at \
+                 least {SHORTEST_STOCHASTIC_INTERVAL}"
             ));
         }
         let all = format!(

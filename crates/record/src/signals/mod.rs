@@ -1,4 +1,5 @@
-//! Signals: those meant for the program are passed on, and the one that ended it ends us too.
+//! Signal handling. Signals meant for the program are forwarded, and if one kills the program,
+//! wavetap dies of the same signal.
 
 mod inherited;
 mod relay;
@@ -15,20 +16,19 @@ pub use inherited::inherit_signals;
 pub(crate) use relay::Relay;
 
 const ALL: RangeInclusive<c_int> = 1..=64;
-/// These report a fault of wavetap's own, and are not held back.
+/// These report a fault in wavetap itself, and are not blocked.
 const FAULTS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
-/// Those of Ctrl-C, Ctrl-\ and Ctrl-Z.
+/// The signals of Ctrl-C, Ctrl-\ and Ctrl-Z.
 const KEYS: [c_int; 3] = [SIGINT, SIGQUIT, libc::SIGTSTP];
 
-/// Holds back the signals that the recorder waits for. Make it before any thread is started.
+/// Blocks the signals that the recorder waits for. Create it before any thread is started.
 pub struct Signals {
     held: sigset_t,
 }
 
-/// A signal that arrived.
 struct Signal {
     number: c_int,
-    /// If so, it was sent to the whole process group.
+    /// The terminal sends its signals to the whole process group.
     is_from_the_terminal: bool,
 }
 
@@ -36,12 +36,12 @@ pub fn asks_to_end(signal: c_int) -> bool {
     [SIGINT, SIGTERM, SIGHUP, SIGQUIT].contains(&signal)
 }
 
-/// Under `nohup` SIGHUP is none, nor is SIGINT in a script's background job.
+/// Excludes SIGHUP under `nohup`, and SIGINT in a script's background job.
 fn is_request_to_end(signal: c_int) -> bool {
     asks_to_end(signal) && !inherited::is_shielded_from(signal)
 }
 
-/// The signal's place in the kernel's masks.
+/// The signal's bit in the kernel's masks.
 fn bit(signal: c_int) -> u64 {
     1 << (signal - 1)
 }
@@ -69,7 +69,6 @@ fn stop_with(signal: c_int) {
 }
 
 impl Signals {
-    /// Starts holding them.
     pub fn hold() -> Self {
         let held = ALL.filter(|signal| !FAULTS.contains(signal));
         change_mask(libc::SIG_BLOCK, held.clone());
@@ -78,7 +77,7 @@ impl Signals {
         Self { held: set_of(held) }
     }
 
-    /// The next one from elsewhere. A failed write of our own raises SIGPIPE or SIGXFSZ too.
+    /// The next signal not raised by wavetap itself, whose failed writes raise SIGPIPE or SIGXFSZ.
     fn next(&self, timeout: Duration) -> Option<Signal> {
         let timeout = libc::timespec {
             tv_sec: timeout.as_secs() as _,
@@ -97,8 +96,8 @@ impl Signals {
         }
     }
 
-    /// While no program runs: takes the signals that arrive first within `timeout`, and stops
-    /// wavetap for those that say so.
+    /// For use while no program runs. Waits up to `timeout` for signals, suspends wavetap on a stop
+    /// signal, and returns whether any signal asked it to end.
     pub(crate) fn were_asked_to_end(&self, timeout: Duration) -> bool {
         let arrived = std::iter::successors(self.next(timeout), |_| self.next(Duration::ZERO));
         let mut is_asked = false;
@@ -111,7 +110,7 @@ impl Signals {
         is_asked
     }
 
-    /// The program has ended. What was sent to it is dropped, and from now on a signal ends us.
+    /// Call once the program has ended. Drops pending signals, and lets later ones end wavetap.
     pub(crate) fn release(self) {
         while self.next(Duration::ZERO).is_some() {}
         // SIGXFSZ stays blocked, so that a write past a file size limit fails as on a full disk.
@@ -137,7 +136,7 @@ pub fn exit_like(status: ExitStatus) -> ExitCode {
     ExitCode::from(128 + signal as u8)
 }
 
-/// What a program did: `exited with status 1`, `was ended by SIGSEGV`.
+/// How a program ended: `exited with status 1`, `was ended by SIGSEGV`.
 pub fn ending(status: ExitStatus) -> String {
     match status.signal() {
         Some(signal) => format!("was ended by {}", name(signal)),

@@ -13,17 +13,17 @@ use libc::{SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, c_int, pid_t};
 
 use super::{Signals, bit, inherit_signals, is_request_to_end, stop_with};
 
-/// How long the rest of a sender's signals may take. `timeout` signals its child and then the
-/// group, and systemd and Slurm one process after another.
+/// How long to wait for the rest of a sender's signals. `timeout` signals its child and then the
+/// group, and systemd and Slurm signal one process after another.
 const SENDING_TIME: Duration = Duration::from_millis(100);
 pub(super) const STOPPING: [c_int; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
 
-/// Stands between whoever sends signals and a running program. Drop it when that has ended.
+/// Forwards signals to a running program. Drop it when the program has ended.
 pub struct Relay<'a> {
     signals: &'a Signals,
     /// A child of ours that has not been reaped.
     pub program: pid_t,
-    /// Without one, every signal that is not the terminal's is passed on.
+    /// Without a witness, every signal that is not from the terminal is forwarded.
     witness: Option<Witness>,
     /// The signal that will stop wavetap once the program has stopped, which it may never do.
     awaited_stop: Option<c_int>,
@@ -50,7 +50,8 @@ impl<'a> Relay<'a> {
         if let Some(first) = self.signals.next(timeout).filter(|it| it.number != SIGCHLD) {
             let (mut arrived, began) = (vec![first], Instant::now());
             let mut witnessed = 0;
-            // Signals reach the witness first, so it has all of the group's that have arrived here.
+            // A group's signals reach the witness first, so it already has any that have arrived
+            // here.
             loop {
                 while let Some(signal) =
                     self.signals.next(SENDING_TIME.saturating_sub(began.elapsed()))
@@ -108,7 +109,8 @@ impl Witness {
         cat.spawn().ok().map(Self)
     }
 
-    /// The signals that it got since the last call. Only a new process has none pending.
+    /// The signals received since the last call. Pending signals cannot be cleared, so the witness
+    /// is replaced with a new process.
     fn take_signals(&mut self) -> u64 {
         if self.pending() == 0 {
             return 0;
