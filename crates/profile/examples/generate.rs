@@ -16,7 +16,7 @@ const RANKS: u32 = 8;
 const KERNELS: u64 = 200;
 const PERIOD_NS: i64 = 12_000;
 const SAMPLE_NS: i64 = 1_000_000;
-/// How many different stacks a process has, and how many frames each.
+/// The number of distinct stacks in each process, and of frames in each stack.
 const LINES: i64 = 20;
 const DEPTH: u32 = 8;
 
@@ -85,7 +85,7 @@ fn add_rank(builder: &mut Builder<'_>, rank: u32, launches: u64, has_stacks: boo
     }
 }
 
-/// They share their outer half.
+/// All the stacks share their outer frames.
 fn add_stacks(catalog: &mut Catalog, process: ProcessId) {
     let file = Some(catalog.names.intern("train.py"));
     for id in 0..LINES as u32 * DEPTH {

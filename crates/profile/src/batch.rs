@@ -1,4 +1,4 @@
-//! Some rows of one event table.
+//! Batches of rows, each from one event table.
 
 use serde::Serialize;
 
@@ -7,24 +7,20 @@ use crate::{
     ThreadSample, Transfer, Unfinished,
 };
 
-/// Rows of one event table.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub enum Batch<'a> {
-    /// Kernels.
     Dispatches(&'a [Dispatch]),
-    /// Copies and fills.
     Transfers(&'a [Transfer]),
     /// GPU work that was never seen to end.
     Unfinished(&'a [Unfinished]),
-    /// Calls into a GPU runtime.
     Calls(&'a [Call]),
-    /// Ranges and marks of the program's own.
+    /// The program's roctx or NVTX ranges and marks.
     Ranges(&'a [Range]),
     /// Communication between GPUs. Its kernels are among the dispatches too.
     Collectives(&'a [Collective]),
     /// Sensors and allocations.
     Samples(&'a [Sample]),
-    /// What the host's threads were doing.
+    /// Samples of the host threads' stacks and states.
     ThreadSamples(&'a [ThreadSample]),
     /// Communication through MPI. Its calls are among the calls too.
     Messages(&'a [Message]),
@@ -48,7 +44,6 @@ pub enum EventTable {
 }
 
 impl Batch<'_> {
-    /// The table that its rows are of.
     pub fn table(self) -> EventTable {
         match self {
             Self::Dispatches(_) => EventTable::Dispatches,
@@ -67,11 +62,9 @@ impl Batch<'_> {
 
 /// A row of an event table.
 pub trait EventRow: Copy {
-    /// Its table.
     const TABLE: EventTable;
-    /// Wraps rows as a batch.
     fn batch(rows: &[Self]) -> Batch<'_>;
-    /// The process that it belongs to. Sensors belong to none.
+    /// The process that the row belongs to, or `None` for a sensor reading.
     fn owner(&self) -> Option<ProcessId>;
     /// Maps the times of rows from their own clocks to the common timeline.
     fn align(rows: &mut [Self], catalog: &Catalog);
@@ -124,7 +117,7 @@ impl EventRow for Sample {
 }
 
 impl Counters {
-    /// As [`EventRow::align`].
+    /// Maps the dispatches' times to the common timeline, like [`EventRow::align`].
     pub fn align(&mut self, catalog: &Catalog) {
         align(self.dispatches.iter_mut().map(|row| &mut row.dispatch), catalog);
     }

@@ -22,22 +22,21 @@ impl Default for Blob {
 }
 
 impl Blob {
-    /// Bytes that no plain file holds.
+    /// For bytes that are not a plain range of some file.
     pub fn in_memory(bytes: impl Into<Arc<[u8]>>) -> Self {
         Self(Storage::Memory(bytes.into()))
     }
 
-    /// A stretch of a file, which must stay until the profile has been stored or shown.
+    /// A byte range of a file. The file must exist until the profile has been stored or shown.
     pub fn in_file(path: &Path, offset: u64, size: u64) -> Self {
         Self(Storage::File { path: path.to_owned(), offset, size, crc32: None })
     }
 
-    /// A file of a store.
+    /// A file in a store, with its checksum.
     pub(crate) fn stored(path: PathBuf, size: u64, crc32: u32) -> Self {
         Self(Storage::File { path, offset: 0, size, crc32: Some(crc32) })
     }
 
-    /// Its size in bytes.
     pub fn size(&self) -> u64 {
         match &self.0 {
             Storage::Memory(bytes) => bytes.len() as u64,
@@ -45,14 +44,15 @@ impl Blob {
         }
     }
 
-    /// All of it. The error names the file, which may be gone, shorter or changed.
+    /// Reads the whole blob. The error names the file, which may be missing, truncated or changed.
     pub fn read(&self) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.open()?.read_to_end(&mut bytes)?;
         Ok(bytes)
     }
 
-    /// The same, piece by piece. That the file is shorter or changed shows at its end.
+    /// Opens the blob as a stream. A truncated or changed file is reported at the end of the
+    /// stream.
     pub fn open(&self) -> io::Result<Box<dyn Read + Send + '_>> {
         let (path, offset, left, crc32) = match &self.0 {
             Storage::Memory(bytes) => return Ok(Box::new(&**bytes)),
@@ -68,7 +68,7 @@ impl Blob {
 struct Stretch<'a> {
     path: &'a Path,
     file: io::Take<File>,
-    /// What it should be, and what it is so far.
+    /// The expected checksum, and the checksum of the bytes read so far.
     checksum: Option<(u32, crc32fast::Hasher)>,
 }
 

@@ -1,4 +1,4 @@
-//! From single events to batches.
+//! Collects single events into batches.
 
 use std::{io, mem};
 
@@ -10,7 +10,6 @@ use crate::{
 /// What an importer writes to. It hands events on in batches, with their times mapped to the
 /// common timeline.
 pub struct Builder<'sink> {
-    /// The small tables.
     pub catalog: Catalog,
     /// Whether times are left in their own clocks, for a sink that maps them later.
     pub keeps_own_clocks: bool,
@@ -52,28 +51,18 @@ macro_rules! adders {
 }
 
 adders! {
-    /// Adds a kernel execution.
     add_dispatch(Dispatch) to dispatches;
-    /// Adds a copy or fill.
     add_transfer(Transfer) to transfers;
-    /// Adds work that was never seen to end.
     add_unfinished(Unfinished) to unfinished;
-    /// Adds a call.
     add_call(Call) to calls;
-    /// Adds a range.
     add_range(Range) to ranges;
-    /// Adds a rank's part in a collective.
     add_collective(Collective) to collectives;
-    /// Adds a stretch of a track.
     add_sample(Sample) to samples;
-    /// Adds what a thread was doing.
     add_thread_sample(ThreadSample) to thread_samples;
-    /// Adds a rank's part in an MPI operation.
     add_message(Message) to messages;
 }
 
 impl<'sink> Builder<'sink> {
-    /// A builder that adds to `catalog` and feeds `sink`.
     pub fn new(catalog: Catalog, sink: &'sink mut dyn Sink) -> Self {
         let (keeps_own_clocks, failure, waits, held) = Default::default();
         Self { catalog, keeps_own_clocks, columns: sink.columns(), sink, failure, waits, held }
@@ -94,7 +83,7 @@ impl<'sink> Builder<'sink> {
         self.failure = self.sink.accept(&self.catalog, batch).err();
     }
 
-    /// Adds the counters of dispatches, each of which must also be added by itself.
+    /// Adds the counters of dispatches. Each dispatch must also be added with `add_dispatch`.
     pub fn add_counters(&mut self, mut counters: Counters) {
         if counters.dispatches.is_empty() || counters.columns.is_empty() || !self.wants_counters() {
             return;
@@ -105,7 +94,7 @@ impl<'sink> Builder<'sink> {
         self.failure = self.sink.accept(&self.catalog, Batch::Counters(&counters)).err();
     }
 
-    /// Whether counters that are added go anywhere.
+    /// Whether the sink takes counters. If not, `add_counters` drops them.
     pub fn wants_counters(&self) -> bool {
         self.wants(EventTable::Counters)
     }
@@ -114,7 +103,7 @@ impl<'sink> Builder<'sink> {
         self.failure.is_none() && self.columns.has(table)
     }
 
-    /// Hands on the last rows, and gives the catalog or the sink's first failure.
+    /// Flushes the last rows. Returns the catalog, or the sink's first failure.
     pub fn finish(mut self) -> io::Result<Catalog> {
         self.flush();
         self.catalog.findings.extend(self.waits.findings(&self.catalog));

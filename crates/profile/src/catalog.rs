@@ -16,17 +16,17 @@ use crate::{
 pub struct Catalog {
     /// The names of kernels, calls and ranges.
     pub names: Names,
-    /// The figures of each GPU that formulas over counters need.
+    /// The hardware properties of each GPU that counter formulas need.
     pub properties: Vec<crate::Property>,
     /// The benchmark results that came with the profile.
     pub ceilings: Vec<crate::Ceiling>,
-    /// How the GPUs are joined, where a topology says so.
+    /// The links between GPUs, if a topology describes them.
     pub links: Vec<crate::Link>,
-    /// What each process called each GPU.
+    /// The numbers that each GPU had in each process.
     pub aliases: Vec<Aliases>,
     /// When each process was recorded.
     pub windows: Vec<Window>,
-    /// When each was not.
+    /// When each process ran with recording paused.
     pub pauses: Vec<crate::Pause>,
     /// The runs of the program.
     pub runs: Vec<Run>,
@@ -36,7 +36,7 @@ pub struct Catalog {
     pub findings: Vec<Finding>,
     /// The dispatches whose instructions were traced or sampled.
     pub traces: Vec<InstructionTrace>,
-    /// The stacks that calls and samples of threads refer to.
+    /// The stacks that calls and thread samples refer to.
     pub stacks: crate::Stacks,
     clocks: Vec<Clock>,
     clock_places: FxHashMap<String, usize>,
@@ -46,14 +46,14 @@ pub struct Catalog {
     process_ids: FxHashMap<String, ProcessId>,
 }
 
-/// A GPU in a [`Catalog`]. It is none of the numbers that a runtime or a tool gives a GPU.
+/// Identifies a GPU in a [`Catalog`]. It is unrelated to any runtime's or tool's device number.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
 pub struct GpuId(u32);
 
 impl GpuId {
-    /// How many GPUs the catalog has before it.
+    /// The GPU's index in the catalog.
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -66,7 +66,8 @@ impl GpuId {
 pub struct ProcessId(u32);
 
 impl Catalog {
-    /// Adds a GPU. If its key is known, the first entry stays, with the less sure identity.
+    /// Adds a GPU. If the key is already known, the existing entry stays, and takes the less
+    /// certain of the two identities.
     pub fn add_gpu(&mut self, entry: GpuEntry) -> GpuId {
         if let Some(id) = self.gpu_id(&entry.key) {
             if entry.identity > self[id].identity {
@@ -80,7 +81,6 @@ impl Catalog {
         id
     }
 
-    /// The GPU with this key.
     pub fn gpu_id(&self, key: &str) -> Option<GpuId> {
         self.gpu_ids.get(key).copied()
     }
@@ -100,8 +100,8 @@ impl Catalog {
         })
     }
 
-    /// Adds a process that is none of those known. Imports name processes after their files, so
-    /// two profiles may use one key: from now on it stands for this one.
+    /// Adds a process as a new one, even if its key is known. Importers name processes after their
+    /// files, so two profiles may share a key. From now on the key refers to the new process.
     pub(crate) fn add_distinct_process(&mut self, mut process: Process) -> ProcessId {
         let (key, id) = (process.key.clone(), ProcessId(self.processes.len() as u32));
         if self.process_ids.insert(key.clone(), id).is_some() {
@@ -111,8 +111,8 @@ impl Catalog {
         id
     }
 
-    /// Takes back a process that no event refers to, with its aliases. Returns whether it could:
-    /// only the last can go, since the ids of the others must stay valid.
+    /// Removes a process that no event refers to, with its aliases. Returns `false` unless it is
+    /// the last process, since the ids of the others must stay valid.
     pub fn remove_last_process(&mut self, id: ProcessId) -> bool {
         let is_last = id.0 as usize + 1 == self.processes.len();
         let Some(process) = self.processes.pop_if(|_| is_last) else { return false };
@@ -121,7 +121,6 @@ impl Catalog {
         true
     }
 
-    /// The process with this key.
     pub fn process_id(&self, key: &str) -> Option<ProcessId> {
         self.process_ids.get(key).copied()
     }
@@ -133,8 +132,8 @@ impl Catalog {
 
     /// Adds a clock, unless its key is known.
     ///
-    /// The first clock sets the common timeline. A later one that brings no offset of its own is
-    /// placed by wall-clock time, whose error is unknown.
+    /// The first clock defines the common timeline. A later clock with no offset of its own is
+    /// aligned by wall-clock time, whose error is unknown.
     pub fn add_clock(&mut self, mut clock: Clock) {
         if self.clock_places.contains_key(&clock.key) {
             return;
@@ -150,7 +149,7 @@ impl Catalog {
         self.place_clock(clock);
     }
 
-    /// Adds a clock as it is, in place of any with its key.
+    /// Adds a clock without aligning it, and replaces any clock with the same key.
     pub fn place_clock(&mut self, clock: Clock) {
         match self.clock_places.get(&clock.key) {
             Some(place) => self.clocks[*place] = clock,
@@ -194,7 +193,6 @@ impl Catalog {
         self
     }
 
-    /// Every clock.
     pub fn clocks(&self) -> &[Clock] {
         &self.clocks
     }
@@ -204,7 +202,6 @@ impl Catalog {
         self.clock(self[process].clock_key())
     }
 
-    /// The clock with this key.
     pub fn clock(&self, key: &str) -> Option<&Clock> {
         self.clock_places.get(key).map(|place| &self.clocks[*place])
     }
@@ -232,8 +229,8 @@ impl Catalog {
         trace.start_ns.map(|time| clock.map_or(time, |clock| clock.align(time)))
     }
 
-    /// From the start of the first window to the end of the last. Times that users see and give
-    /// count from its start.
+    /// From the start of the first window to the end of the last. The times that users see and
+    /// enter are relative to its start.
     pub fn recorded(&self) -> Option<Span> {
         self.windows.iter().map(|window| self.aligned(window)).reduce(Span::hull)
     }

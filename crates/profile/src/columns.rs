@@ -7,40 +7,39 @@ use crate::{EventRow, EventTable};
 
 const TABLES: usize = EventTable::Counters as usize + 1;
 
-/// Some event tables, and of each some columns, by the names in `docs/store.md`.
+/// A choice of event tables and of their columns, by the names in `docs/store.md`.
 ///
-/// A table always comes with its `gpu` and `process`. Other fields may hold anything.
+/// The columns `gpu` and `process` are always included. Fields that were not chosen may hold any
+/// value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Columns {
     /// For each table, a bit for each of its columns.
     masks: [u32; TABLES],
-    /// Whether work is tied to its launches.
+    /// Whether GPU work is correlated with its launches.
     pub ties: Ties,
 }
 
-/// Whether GPU work is tied to the calls and ranges that launched it. That takes their correlation
-/// ids, and also the calls and ranges from outside the time that a filter keeps.
+/// Whether GPU work is correlated with the calls and ranges that launched it. This needs their
+/// correlation ids, and also the calls and ranges outside a filter's time range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ties {
-    /// It is not.
     Never,
     /// Only if some work names a PyTorch operator.
     WithOperators,
-    /// It is.
     Always,
 }
 
 impl Columns {
     /// No events, so only the catalog.
     pub const NONE: Self = Self { masks: [0; TABLES], ties: Ties::Never };
-    /// All but the counters, which cost far more to read than all else.
+    /// Every table except the counters, which cost far more to read than all the others.
     pub const EVENTS: Self = {
         let mut masks = [!0; TABLES];
         masks[EventTable::Counters as usize] = 0;
         Self { masks, ties: Ties::Never }
     };
 
-    /// These, and some columns of a table. Panics if it has no such column.
+    /// Adds some columns of a table. Panics if the table has no such column.
     pub fn and<E: EventRow>(self, names: &[&str]) -> Self {
         let known = column_names(E::TABLE);
         assert!(names.iter().all(|name| known.contains(name)), "{names:?} of {:?}", E::TABLE);
@@ -49,27 +48,25 @@ impl Columns {
         self.and_mask(E::TABLE, bits.map(|(bit, _)| 1 << bit).sum())
     }
 
-    /// These, and a whole table.
+    /// Adds all columns of a table.
     pub fn and_all<E: EventRow>(self) -> Self {
         self.and_mask(E::TABLE, !0)
     }
 
-    /// These, and the counters.
     pub fn and_counters(self) -> Self {
         self.and_mask(EventTable::Counters, !0)
     }
 
-    /// These, and some columns of a table if that is among them.
+    /// Adds some columns of a table, but only if the table is already included.
     pub fn widened<E: EventRow>(self, names: &[&str]) -> Self {
         if self.has(E::TABLE) { self.and::<E>(names) } else { self }
     }
 
-    /// The same with other [`Ties`].
     pub fn with_ties(self, ties: Ties) -> Self {
         Self { ties, ..self }
     }
 
-    /// Whether any of a table is needed.
+    /// Whether any column of `table` is needed.
     pub fn has(self, table: EventTable) -> bool {
         self.mask(table) != 0
     }

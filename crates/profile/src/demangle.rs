@@ -4,14 +4,14 @@ use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
 use crate::spelling::in_gnu_spelling;
 
-/// Deep enough for the templates of CUTLASS and PyTorch, which pass the library's default.
+/// Deep enough for the templates of CUTLASS and PyTorch, which exceed the library's default.
 const NESTING: u32 = 256;
-/// Substitutions let a short symbol expand without bound. Past this it stays mangled.
+/// Substitutions let a short symbol expand without bound. A longer name than this stays mangled.
 const LONGEST: usize = 64 << 10;
-/// Each declaration takes a pass over the symbol. One with more of them stays mangled.
+/// Each declaration costs a pass over the symbol. A symbol with more declarations stays mangled.
 const MOST_DECLARATIONS: usize = 64;
 
-/// What stands before and after text that is to be left out. No symbol has either.
+/// Markers around text that is to be left out. Neither occurs in a real symbol.
 const HIDE: char = '\u{1}';
 const SHOW: char = '\u{2}';
 

@@ -9,14 +9,11 @@ use wavetap_topology::Gpu;
 
 use crate::{Finding, Roof, Severity};
 
-/// The ceilings of one GPU.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Measured {
-    /// The GPU that the benchmarks ran on.
     pub gpu: Gpu,
-    /// When, as RFC 3339 writes it.
+    /// The time of the measurement, in RFC 3339 format.
     pub date: String,
-    /// The results.
     pub ceilings: BTreeMap<Roof, f64>,
 }
 
@@ -25,7 +22,7 @@ pub struct Measured {
 pub struct Kept {
     /// The newest first.
     pub gpus: Vec<Measured>,
-    /// About the files that could not be read.
+    /// One for each file that could not be read.
     pub findings: Vec<Finding>,
 }
 
@@ -39,14 +36,15 @@ impl Kept {
 }
 
 impl Measured {
-    /// Where they are kept: `$WAVETAP_CEILINGS`, or `wavetap/ceilings` in the user's data folder.
+    /// The folder of saved ceilings: `$WAVETAP_CEILINGS`, or `wavetap/ceilings` in the user's data
+    /// folder.
     pub fn folder() -> Option<PathBuf> {
         let path = |name| env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
         let data = || path("XDG_DATA_HOME").or_else(|| Some(path("HOME")?.join(".local/share")));
         path("WAVETAP_CEILINGS").or_else(|| Some(data()?.join("wavetap/ceilings")))
     }
 
-    /// Keeps them in `folder`, in place of that GPU's earlier ones. Gives the file.
+    /// Saves the ceilings in `folder`, replacing the GPU's earlier ones. Returns the file's path.
     pub fn save(&self, folder: &Path) -> io::Result<PathBuf> {
         let no_key = || io::Error::other("the GPU has neither a PCI address nor a UUID");
         let key = self.gpu.key().ok_or_else(no_key)?;
@@ -58,7 +56,7 @@ impl Measured {
         Ok(path)
     }
 
-    /// All that `folder` holds, the newest first. A file that cannot be read is a finding.
+    /// Loads all ceilings in `folder`, newest first. An unreadable file becomes a finding.
     pub fn load(folder: &Path) -> (Vec<Self>, Vec<Finding>) {
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
         let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::demangle::demangle;
 
-/// A name in [`Names`].
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -21,7 +20,8 @@ impl NameId {
     }
 }
 
-/// Every name of a profile. They come from programs and files, so fronts must keep them text.
+/// Every name in a profile. Names come from programs and files, so every output format must escape
+/// them.
 #[derive(Clone, Debug, Default)]
 pub struct Names {
     texts: Vec<Arc<str>>,
@@ -55,7 +55,7 @@ impl std::ops::Index<NameId> for Names {
     }
 }
 
-/// Text that a spreadsheet does not run as a formula, which quotes alone would not prevent.
+/// Escapes text that a spreadsheet would run as a formula. Quotes alone do not prevent that.
 pub fn inert(text: &str) -> Cow<'_, str> {
     match text.starts_with(['=', '+', '-', '@', '\t', '\r', '\n']) {
         true => format!("'{text}").into(),
@@ -65,7 +65,7 @@ pub fn inert(text: &str) -> Cow<'_, str> {
 
 /// A kernel's symbol as the programmer wrote it: demangled, and without AMD's `.kd` suffix.
 pub fn readable_kernel_name(symbol: &str) -> Cow<'_, str> {
-    // The first two are what demanglers make of the third.
+    // The first two suffixes are how demanglers print the third.
     let suffixes = [" [clone .kd]", " (.kd)", ".kd"];
     let symbol = suffixes.iter().find_map(|suffix| symbol.strip_suffix(suffix)).unwrap_or(symbol);
     // Without the prefix, a kernel named `f` would be read as the type `float`.
@@ -73,8 +73,8 @@ pub fn readable_kernel_name(symbol: &str) -> Cow<'_, str> {
     demangled.map_or(Cow::Borrowed(symbol), Cow::Owned)
 }
 
-/// A function's symbol or demangled name without its result, its parameters and the arguments of
-/// its templates: `at::native::fill<>`.
+/// A function's symbol or demangled name without its return type, parameters and template
+/// arguments: `at::native::fill<>`.
 pub fn short_function_name(name: &str) -> String {
     let name = readable_kernel_name(name).replace("(anonymous namespace)::", "");
     let (mut short, mut depth, mut rest) = (String::new(), 0_u32, name.as_str());
@@ -88,7 +88,7 @@ pub fn short_function_name(name: &str) -> String {
         } else {
             match (next, depth) {
                 ('<', 0) => short += "<>",
-                // What came before is the result, unless a qualifier or a clone's name follows.
+                // The text so far is the return type, unless a qualifier or a clone's name follows.
                 (' ', 0) if !name[..name.len() - rest.len()].ends_with(')') => short.clear(),
                 (' ', 0) => length = rest.find("::").unwrap_or(rest.len()),
                 ('(', _) | (_, 1..) => {}

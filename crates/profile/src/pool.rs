@@ -1,15 +1,15 @@
-//! Work on all cores, whose results are taken in order.
+//! Parallel work whose results are consumed in order.
 
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 
-/// How many threads share some work, and how many results of each may wait to be taken.
+/// Limits on the threads of a parallel job and on its pending results.
 #[derive(Clone, Copy)]
 pub struct Pool {
-    /// No more than this, and no more than there are cores or `RAYON_NUM_THREADS` allows.
+    /// Also limited by the number of cores and by `RAYON_NUM_THREADS`.
     pub most_threads: usize,
-    /// This bounds the memory.
+    /// How many results of each thread may be pending. This bounds the memory.
     pub results_ahead: usize,
 }
 
@@ -41,7 +41,7 @@ impl Pool {
                     loop {
                         let mut items = lock();
                         let item = items.next()?;
-                        // Taking a place in the queue under the lock keeps the order.
+                        // Reserving a slot in the queue under the lock keeps the results in order.
                         let (done, result) = sync_channel(1);
                         queue.send(result).ok()?;
                         drop(items);

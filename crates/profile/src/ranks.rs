@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use crate::units::{counted, grouped, listed};
 use crate::{Finding, Process, Severity};
 
-/// The finding for the ranks that none of `processes` is. It is not stored with a profile, since
-/// the others may be read beside it later.
+/// A finding for the ranks that are not among `processes`. It is not stored with the profile, since
+/// the other ranks may later be opened along with it.
 pub fn missing_ranks<'a>(processes: impl Iterator<Item = &'a Process>) -> Option<Finding> {
     let (mut present, mut size, mut is_recording) = (BTreeSet::new(), 0, false);
     for process in processes {
@@ -15,7 +15,7 @@ pub fn missing_ranks<'a>(processes: impl Iterator<Item = &'a Process>) -> Option
         is_recording |= process.environment.is_some();
     }
     present.retain(|rank| *rank < size);
-    // The stretches between the ranks that are there.
+    // The gaps between the ranks that are present.
     let firsts = [0].into_iter().chain(present.iter().map(|rank| rank + 1));
     let gaps = firsts.zip(present.iter().copied().chain([size])).filter(|(first, end)| first < end);
     let words: Vec<_> = gaps
@@ -30,8 +30,8 @@ pub fn missing_ranks<'a>(processes: impl Iterator<Item = &'a Process>) -> Option
     let missing = u64::from(size) - present.len() as u64;
     let advice = match is_recording {
         true => {
-            "Such a rank used no GPU, was not started under wavetap, or cannot reach the \
-                 profile's folder."
+            "A missing rank used no GPU, was not started under wavetap, or could not reach \
+             the profile's folder."
         }
         false => "Name the files of all ranks to see the whole job.",
     };

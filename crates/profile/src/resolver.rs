@@ -1,4 +1,4 @@
-//! From what a runtime or a file says of a GPU to the physical device.
+//! Resolves a runtime's or a file's description of a GPU to the physical device.
 
 use wavetap_topology::{Gpu, KfdNode, PciAddress, RuntimeNode};
 
@@ -7,13 +7,13 @@ use crate::{Catalog, GpuEntry, GpuId, Identity};
 /// What one process knew of a GPU. Unknown fields are `None`.
 #[derive(Clone, Debug, Default)]
 pub struct Sighting {
-    /// The facts that hold beyond the process. Its `pci` may still carry partition bits.
+    /// The facts that do not depend on the process. `pci` may still carry partition bits.
     pub gpu: Gpu,
     /// HSA's raw `BDFID`, which may name a partition in its top or its bottom bits.
     pub location: Option<u32>,
     /// The HSA runtime's node, which is the KFD node only if the process could open every GPU.
     pub runtime_node: Option<RuntimeNode>,
-    /// The name to keep it apart under, if nothing else identifies it.
+    /// The name to list the GPU under if nothing else identifies it.
     pub label: String,
 }
 
@@ -24,7 +24,7 @@ impl Catalog {
         Some(self.add_gpu(GpuEntry { key, gpu: gpu.clone(), ..GpuEntry::default() }))
     }
 
-    /// The GPU that was sighted: one that a topology has put into the catalog, or else a new one.
+    /// Finds the sighted GPU among those that a topology added to the catalog, or else adds it.
     pub fn resolve(&mut self, sighting: &Sighting) -> GpuId {
         let Some((id, assumption)) = self.find(sighting) else {
             return self.add_gpu(self.describe(sighting));
@@ -96,7 +96,7 @@ impl Catalog {
             }
             None => (Identity::Exact, None),
         };
-        // A known key here is another partition of the same device, and must not be joined.
+        // If the key is known, it belongs to another partition of the device. Do not merge them.
         match gpu.key().filter(|key| self.gpu_id(&key.0).is_none()) {
             Some(key) => GpuEntry { key: key.0, gpu, identity, reason },
             None => GpuEntry {
@@ -109,7 +109,7 @@ impl Catalog {
                     .join("/"),
                 gpu,
                 identity: Identity::Unresolved,
-                reason: Some("Neither its PCI address nor its UUID singles it out.".to_owned()),
+                reason: Some("Neither its PCI address nor its UUID identifies it.".to_owned()),
             },
         }
     }

@@ -11,13 +11,14 @@ use tempfile::TempDir;
 
 /// A temporary folder that only this user can read, and that is removed however the process ends.
 pub struct Scratch {
-    /// Removes the folder once its input is closed. That is all that SIGKILL and an abort leave.
+    /// A child that removes the folder when its standard input closes. Nothing else would clean up
+    /// after SIGKILL or an abort.
     janitor: Option<Child>,
     folder: TempDir,
 }
 
 impl Scratch {
-    /// Makes one under `TMPDIR`.
+    /// Creates the folder under `TMPDIR`.
     pub fn new() -> io::Result<Self> {
         let mut builder = tempfile::Builder::new();
         builder.prefix("wavetap-").permissions(Permissions::from_mode(0o700));
@@ -36,7 +37,7 @@ impl Scratch {
         Ok(Self { janitor: janitor.spawn().ok(), folder })
     }
 
-    /// Where it is, without links.
+    /// The path, with symbolic links resolved.
     pub fn path(&self) -> &Path {
         self.folder.path()
     }
@@ -44,7 +45,7 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        // A forked child may hold its input open, so it would never end by itself.
+        // A forked child may hold the janitor's input open, so the janitor might never exit.
         _ = self.janitor.as_mut().map(|janitor| janitor.kill().and_then(|()| janitor.wait()));
     }
 }

@@ -5,7 +5,7 @@ use wavetap_wire::secrets::mask_secrets;
 use crate::Catalog;
 
 impl Catalog {
-    /// Masks them in every run and process.
+    /// Masks secrets in the command line of every run and process.
     pub fn mask_secrets(&mut self) {
         let mask = |command: &mut Option<String>| *command = command.as_deref().map(mask_secrets);
         self.runs.iter_mut().for_each(|run| mask(&mut run.command));

@@ -4,12 +4,12 @@ use std::io;
 
 use crate::{Batch, Catalog, Columns};
 
-/// Takes the events of a profile, in no promised order.
+/// Consumes the events of a profile, which may come in any order.
 pub trait Sink {
     /// Takes one batch. `catalog` has every row that the batch refers to.
     fn accept(&mut self, catalog: &Catalog, batch: Batch<'_>) -> io::Result<()>;
 
-    /// What it needs. It may be given more.
+    /// The columns that the sink needs. It may be given more.
     fn columns(&self) -> Columns {
         Columns::EVENTS
     }
@@ -18,16 +18,16 @@ pub trait Sink {
     fn accept_filtered_out(&mut self, _batch: Batch<'_>) {}
 }
 
-/// A sink whose work can be shared out. Each stored file goes to a fork of its own, and the forks
-/// are merged in the order of the files, so the result does not depend on the number of threads.
+/// A sink that can run in parallel. Each stored file goes to its own fork, and the forks are merged
+/// in file order, so the result does not depend on the number of threads.
 pub trait Fold: Sink + Send + Sync + Sized {
-    /// One with the same settings and no events.
+    /// A new sink with the same settings and no events.
     fn fork(&self) -> Self;
 
     /// Takes over the events of a fork.
     fn merge(&mut self, later: Self) -> io::Result<()>;
 
-    /// Tells it, before it is forked, that no work in the profile names an operator.
+    /// Called before forking if no work in the profile names an operator.
     fn expect_no_operators(&mut self) {}
 }
 

@@ -3,7 +3,7 @@
 //! It is the spelling of GNU's `c++filt`, which PyTorch's traces and AMD's tools have. The others
 //! are those of the `cpp_demangle` crate, of LLVM, and of NVIDIA's `cu++filt`.
 
-/// What only other demanglers write, and GNU's word for it.
+/// Spellings of other demanglers, each with GNU's equivalent.
 const WORDS: [(&str, &str); 5] = [
     ("<unnamed>", "(anonymous namespace)"),
     ("(bool)0", "false"),
@@ -22,7 +22,7 @@ const SUFFIXES: [(&str, &str); 6] = [
     ("(unsigned long long)", "ull"),
 ];
 
-/// Deeper brackets are in no real name, and each level may copy the text within it.
+/// No real name nests deeper, and each level may copy the text within it.
 const DEEPEST: usize = 256;
 
 /// A demangled `name` as GNU spells it.
@@ -46,15 +46,15 @@ struct Writer {
 
 /// The template argument or parameter that is being written.
 struct Argument {
-    /// Where it starts in the text.
+    /// The argument's offset in the text.
     start: usize,
-    /// Where its last word starts. All before that may turn out to be a return type.
+    /// The offset of its last word. The text before that may turn out to be a return type.
     last_word: usize,
     /// Whether it began with a `const`, which belongs after its type.
     owes_const: bool,
-    /// Where its opening bracket is.
+    /// The offset of the opening bracket.
     bracket: usize,
-    /// Whether its brackets are those of a lambda's parameters, and which lambda of its scope it is.
+    /// Set if the brackets hold a lambda's parameters.
     lambda: Option<Lambda>,
 }
 
@@ -67,7 +67,7 @@ enum Lambda {
 }
 
 impl Writer {
-    /// Writes the start of `rest`, and gives what follows.
+    /// Writes the first token of `rest`, and returns the remaining text.
     fn step<'a>(&mut self, rest: &'a str) -> &'a str {
         let may_differ = rest.starts_with(['<', '(', '[', '\'', ' ', 'c', 's']);
         if let Some(rest) = may_differ.then(|| self.respell(rest)).flatten() {
@@ -108,7 +108,7 @@ impl Writer {
         after
     }
 
-    /// Writes what `rest` starts with, if another demangler has its own words for that.
+    /// If `rest` starts with another demangler's spelling, writes GNU's and returns the rest.
     fn respell<'a>(&mut self, rest: &'a str) -> Option<&'a str> {
         if let Some((after, word)) = first_match(rest, &WORDS) {
             self.text.push_str(word);
@@ -184,7 +184,7 @@ impl Writer {
         after
     }
 
-    /// GNU gives none for the function that a lambda or a type is local to.
+    /// GNU prints no return type for the function that a lambda or a type is local to.
     fn drop_return_type(&mut self) {
         if let Some(argument) = self.open.last_mut() {
             self.text.drain(argument.start..argument.last_word);
@@ -227,7 +227,8 @@ fn is_address(text: &str) -> bool {
     text.starts_with('&') && text.ends_with(|last: char| last.is_alphanumeric() || last == '_')
 }
 
-/// What follows the first of `table` that `text` starts with, and its replacement.
+/// Finds the first entry of `table` that `text` starts with. Returns the remaining text and the
+/// entry's replacement.
 fn first_match<'a>(
     text: &'a str,
     table: &[(&str, &'static str)],
@@ -242,7 +243,7 @@ fn split_number(text: &str) -> Option<(&str, &str)> {
     (rest.len() < digits.len()).then(|| text.split_at(text.len() - rest.len()))
 }
 
-/// LLVM numbers the lambdas of a scope with nothing, 0, 1 and so on, and GNU from 1.
+/// LLVM numbers the lambdas of a scope as (none), 0, 1 and so on. GNU numbers them from 1.
 fn llvm_number(text: &str) -> Option<(u64, &str)> {
     let (number, rest) = match split_number(text) {
         Some((number, rest)) => (number.parse::<u64>().ok()?.checked_add(2)?, rest),

@@ -12,17 +12,15 @@ pub const MOST_FRAMES: usize = 1024;
 /// A stack's parent and its innermost frame.
 type Node = (Option<u32>, Frame);
 
-/// The table of stacks.
 #[derive(Clone, Debug, Default)]
 pub struct Stacks(BTreeMap<ProcessId, FxHashMap<u32, Node>>);
 
 impl Stacks {
-    /// Adds a stack, in place of any with its number.
+    /// Adds a stack, replacing any with the same id.
     pub fn add(&mut self, Stack { process, id, parent, frame }: Stack) {
         self.0.entry(process).or_default().insert(id, (parent, frame));
     }
 
-    /// Whether the profile has none.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -32,13 +30,12 @@ impl Stacks {
         self.0.contains_key(&process)
     }
 
-    /// The stack with this number.
     pub fn get(&self, process: ProcessId, id: u32) -> Option<Stack> {
         let &(parent, frame) = self.0.get(&process)?.get(&id)?;
         Some(Stack { process, id, parent, frame })
     }
 
-    /// All of them, by process and number.
+    /// All stacks, sorted by process and id.
     pub fn rows(&self) -> Vec<Stack> {
         let mut rows = Vec::new();
         for (&process, nodes) in &self.0 {
@@ -61,14 +58,14 @@ impl Stacks {
             .map(|(_, frame)| *frame)
     }
 
-    /// The user's own frames of a stack, from the innermost. Where it has none, those of other
-    /// packages stand in: the user may be running someone else's program.
+    /// The user's own frames of a stack, innermost first. If there are none, the frames of other
+    /// packages are returned, since the user may be running someone else's program.
     pub fn source(&self, process: ProcessId, id: Option<u32>) -> Vec<Frame> {
         let nearest = self.frames(process, id).map(|it| it.origin).max().max(Some(Origin::Package));
         self.frames(process, id).filter(|frame| Some(frame.origin) == nearest).collect()
     }
 
-    /// Whether that has any frame.
+    /// Whether [`source`](Self::source) would return any frame.
     pub fn has_source(&self, process: ProcessId, id: Option<u32>) -> bool {
         self.frames(process, id).any(|frame| frame.origin != Origin::Runtime)
     }
@@ -82,12 +79,12 @@ pub struct StackNumbers {
 }
 
 impl StackNumbers {
-    /// One that leaves the numbers up to `reserved` to its caller.
+    /// Assigns ids above `reserved`. The caller may use the lower ids.
     pub fn above(reserved: u32) -> Self {
         Self { last: reserved, ..Self::default() }
     }
 
-    /// The number of the stack in which `parent` has called `frame`.
+    /// The id of the stack in which `parent` called `frame`. The stack is added if it is new.
     pub fn of(
         &mut self,
         process: ProcessId,

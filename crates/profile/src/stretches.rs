@@ -1,8 +1,8 @@
-//! Sets of stretches of time, such as those in which processes were recorded.
+//! Sets of time intervals, such as the intervals in which processes were recorded.
 
 use crate::{Catalog, ProcessId, Span};
 
-/// Disjoint stretches, in order.
+/// Disjoint intervals, sorted by start time.
 #[derive(Clone, Debug, Default)]
 pub struct Stretches(Vec<Span>);
 
@@ -15,45 +15,43 @@ impl FromIterator<Span> for Stretches {
 }
 
 impl Stretches {
-    /// When any of some processes was recorded.
+    /// The intervals in which any chosen process was recorded.
     pub fn recorded(catalog: &Catalog, is_chosen: impl Fn(ProcessId) -> bool) -> Self {
         let chosen = catalog.windows.iter().filter(|window| is_chosen(window.process));
         chosen.map(|window| catalog.aligned(window)).collect()
     }
 
-    /// When any of some processes ran unrecorded, which is neither busy nor idle.
+    /// The intervals in which any chosen process ran unrecorded. They are neither busy nor idle.
     pub fn paused(catalog: &Catalog, is_chosen: impl Fn(ProcessId) -> bool) -> Self {
         let chosen = catalog.pauses.iter().filter(|pause| is_chosen(pause.process));
         chosen.map(|pause| catalog.paused(pause)).collect()
     }
 
-    /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// All of them.
     pub fn spans(&self) -> impl Iterator<Item = Span> {
         self.0.iter().copied()
     }
 
-    /// Their parts that lie in `span`.
+    /// The intervals, clipped to `span`.
     fn within(&self, span: Span) -> impl Iterator<Item = Span> {
         let later = &self.0[self.0.partition_point(|it| it.end <= span.start)..];
         later.iter().take_while(move |it| it.start < span.end).map(move |it| it.intersection(span))
     }
 
-    /// How much of `span` they cover.
+    /// How many nanoseconds of `span` the intervals cover.
     pub fn overlap(&self, span: Span) -> u64 {
         self.within(span).map(Span::duration).sum()
     }
 
-    /// The length of the first of their parts that lies in `span`, or 0.
+    /// The length of the first overlap with `span`, or 0.
     pub fn first_overlap(&self, span: Span) -> u64 {
         self.within(span).map(Span::duration).find(|length| *length > 0).unwrap_or(0)
     }
 
-    /// Their parts that `other` does not cover.
+    /// The parts of the intervals that `other` does not cover.
     pub fn without(&self, other: &Self) -> Self {
         let mut rest = Vec::new();
         for Span { mut start, end } in self.spans() {
@@ -65,8 +63,8 @@ impl Stretches {
         Self(rest)
     }
 
-    /// How much of `span` they cover and `known` does not. Work that was launched before a pause
-    /// runs on into it.
+    /// How many nanoseconds of `span` the intervals cover and `known` does not. Work that was
+    /// launched before a pause keeps running during it.
     pub fn unknown_in(&self, span: Span, known: impl Iterator<Item = Span>) -> u64 {
         match self.overlap(span) {
             0 => 0,
@@ -75,7 +73,7 @@ impl Stretches {
     }
 }
 
-/// Joins the spans that touch. They come sorted by start.
+/// Merges spans that touch or overlap. They must be sorted by start time.
 pub fn joined(spans: impl Iterator<Item = Span>) -> impl Iterator<Item = Span> {
     let mut spans = spans.peekable();
     std::iter::from_fn(move || {

@@ -1,4 +1,4 @@
-//! Figures as people read them, in findings and in every front.
+//! Formats numbers for people, in findings and in every output.
 
 /// A duration to three digits: `950 ns`, `1.25 ms`, `312 s`.
 pub fn duration(nanoseconds: u64) -> String {
@@ -23,7 +23,7 @@ pub fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{} {}", grouped(count), if count == 1 { one } else { many })
 }
 
-/// A measured value: whole and grouped from 1,000 on, and to three digits below: `35.1`, `0.177`.
+/// A measured value, to three digits (`35.1`, `0.177`), or as a grouped integer from 100 up.
 pub fn figure(value: f64) -> String {
     let sign = if value < 0.0 { "-" } else { "" };
     match value.abs() {

@@ -1,9 +1,8 @@
 //! Waits that CUPTI reports as copies.
 //!
-//! On NVIDIA the CPU does a copy from host memory to host memory, once the earlier work of its
-//! stream has ended. CUPTI times it from the call, so the record is mostly that wait, and the GPU
-//! has no part in it. XLA makes one for every result that it reads back. On AMD such a copy is
-//! done by the GPU.
+//! On NVIDIA, the CPU does a host-to-host copy after the stream's earlier work has ended. CUPTI
+//! times the copy from the call, so the record is mostly that wait, and the GPU does no work. XLA
+//! makes such a copy for every result that it reads back. On AMD, the GPU does the copy.
 
 use std::collections::BTreeMap;
 
@@ -12,12 +11,12 @@ use wavetap_topology::Vendor;
 use crate::units::{counted, duration};
 use crate::{Batch, Catalog, Event, Finding, GpuId, Severity, Span, Transfer, TransferKind};
 
-/// For each GPU, how many were taken out, and their time.
+/// For each GPU, the number of waits that were removed, and their total time.
 #[derive(Default)]
 pub struct Waits(BTreeMap<GpuId, (u64, u64)>);
 
 impl Waits {
-    /// Gives the other transfers, if the batch has any waits.
+    /// If the batch has any waits, counts them and returns the remaining transfers.
     pub fn take_from(&mut self, batch: Batch<'_>, catalog: &Catalog) -> Option<Vec<Transfer>> {
         let Batch::Transfers(rows) = batch else { return None };
         let is_wait = |row: &Transfer| {
@@ -32,7 +31,7 @@ impl Waits {
         Some(others)
     }
 
-    /// Adds those that were taken from other batches.
+    /// Adds the waits that were removed from other batches.
     pub fn merge(&mut self, other: Self) {
         other.0.into_iter().for_each(|(gpu, sums)| self.add(gpu, sums));
     }
@@ -42,7 +41,7 @@ impl Waits {
         *sums = (sums.0 + count, sums.1.saturating_add(total_ns));
     }
 
-    /// One for each GPU.
+    /// One finding for each GPU.
     pub fn findings(&self, catalog: &Catalog) -> Vec<Finding> {
         let finding = |(gpu, (count, total_ns)): (&GpuId, &(u64, u64))| {
             let message = format!(

@@ -1,4 +1,4 @@
-//! A GPU in its place in a machine.
+//! A GPU, and how it is attached to its machine.
 
 use std::fmt;
 
@@ -9,7 +9,6 @@ use crate::{Gpu, GpuUuid, HsaAgent, KfdNode, LogicalNode, PciAddress, RuntimeNod
 /// A [`Gpu`], with how it is attached and whether this process can reach it. `None` means unknown.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Device {
-    /// Which GPU it is.
     pub gpu: Gpu,
     /// Whether this process may open it.
     pub access: Access,
@@ -23,17 +22,15 @@ pub struct Device {
     pub location_id: Option<u32>,
     /// The PCI device id, the same for every GPU of a model.
     pub pci_device_id: Option<u16>,
-    /// Whether this host's amd-smi has the partition in its UUID, where older ones have `ff`.
+    /// Whether this host's amd-smi puts the partition number in the UUID. Older versions put `ff`.
     pub amd_smi_numbers_partitions: bool,
-    /// How it is built.
     pub shape: Shape,
-    /// Its features in a process that asks for none.
+    /// The target features in a process that overrides none.
     pub features: Features,
-    /// The NUMA node nearest to it.
+    /// The nearest NUMA node.
     pub numa_node: Option<u32>,
-    /// Its direct links.
     pub links: Vec<Link>,
-    /// The group of GPUs that xGMI joins it to.
+    /// The xGMI hive: the group of GPUs that xGMI links together.
     pub hive: Option<u64>,
     /// Whether it drives a display.
     pub display: Option<bool>,
@@ -43,17 +40,17 @@ pub struct Device {
     pub virtual_function: bool,
     /// The `N` of `/dev/nvidiaN`.
     pub nvidia_minor: Option<u32>,
-    /// Its place in its parent, if it is a MIG instance.
+    /// Set if the device is a MIG instance.
     pub mig: Option<MigInstance>,
 }
 
 impl Device {
-    /// False for a node of which nothing but the number can be read.
+    /// False for a node whose number is all that can be read.
     pub fn is_identified(&self) -> bool {
         self.gpu.arch.is_some() || self.gpu.key().is_some()
     }
 
-    /// The shortest name that a selector takes for it, such as `node:8`.
+    /// The shortest selector for the device, such as `node:8`.
     pub fn short_name(&self) -> String {
         match (self.gpu.kfd_node, self.gpu.smi, self.gpu.partition) {
             (Some(node), ..) => format!("node:{node}"),
@@ -63,13 +60,12 @@ impl Device {
         }
     }
 
-    /// Its UUID, if that tells it from the others of `devices`.
+    /// The device's UUID, if no other device in `devices` has the same.
     pub(crate) fn unique_uuid(&self, devices: &[&Device]) -> Option<&GpuUuid> {
         let sharers = devices.iter().filter(|other| other.gpu.uuid == self.gpu.uuid);
         self.gpu.uuid.as_ref().filter(|_| sharers.count() == 1)
     }
 
-    /// Whether `vendor` made it.
     pub fn is_from(&self, vendor: Vendor) -> bool {
         self.gpu.vendor == Some(vendor)
     }
@@ -79,7 +75,7 @@ impl Device {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Access {
-    /// It opens. Saved topologies are taken to be open.
+    /// The file opens. The devices of a saved topology are assumed to.
     #[default]
     Open,
     /// A device cgroup denies it (`EPERM`). The runtimes skip the GPU.
@@ -97,12 +93,12 @@ pub enum Access {
 pub struct Features {
     /// Error correction of on-chip memory.
     pub sramecc: Option<bool>,
-    /// Retry after a page fault. It belongs to the process.
+    /// Retry after a page fault. This is a setting of the process.
     pub xnack: Option<bool>,
 }
 
 impl fmt::Display for Features {
-    /// As a target id ends: `:sramecc+:xnack-`.
+    /// Formats the features as the suffix of a target id: `:sramecc+:xnack-`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (name, state) in [("sramecc", self.sramecc), ("xnack", self.xnack)] {
             if let Some(on) = state {
@@ -116,9 +112,7 @@ impl fmt::Display for Features {
 /// A direct connection from a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Link {
-    /// What it is made of.
     pub kind: LinkKind,
-    /// What is at the other end.
     pub peer: LinkPeer,
     /// KFD's measure of distance: lower is nearer.
     pub weight: Option<u32>,
@@ -126,17 +120,13 @@ pub struct Link {
     pub megabytes_per_second: Option<u32>,
 }
 
-/// The technology of a [`Link`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LinkKind {
-    /// PCI Express.
     Pcie,
     /// AMD's Infinity Fabric.
     Xgmi,
-    /// NVIDIA's NVLink.
     NvLink,
-    /// Anything else.
     Other,
 }
 
@@ -155,8 +145,6 @@ pub enum LinkPeer {
 pub struct MigInstance {
     /// The UUID of the whole GPU.
     pub parent: Option<GpuUuid>,
-    /// The GPU instance id.
     pub gpu_instance: Option<u32>,
-    /// The compute instance id within the GPU instance.
     pub compute_instance: Option<u32>,
 }

@@ -1,4 +1,4 @@
-//! The environment variables that bear on which GPUs a process sees.
+//! The environment variables that affect which GPUs a process sees.
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -11,8 +11,8 @@ pub(crate) const CUDA_MASK: &str = "CUDA_VISIBLE_DEVICES";
 pub(crate) const OPENCL_MASK: &str = "GPU_DEVICE_ORDINAL";
 pub(crate) const CUDA_ORDER: &str = "CUDA_DEVICE_ORDER";
 
-/// Where launchers put a process's rank within its host. A launcher that runs inside another comes
-/// before it, since the outer one's variable is inherited and then the same for every rank.
+/// The variables in which launchers put a process's rank within its host. An inner launcher comes
+/// before an outer one, whose inherited variable is the same for every rank.
 pub(crate) const LOCAL_RANK_VARIABLES: [&str; 8] = [
     "LOCAL_RANK",
     "OMPI_COMM_WORLD_LOCAL_RANK",
@@ -29,7 +29,7 @@ pub(crate) const LOCAL_RANK_VARIABLES: [&str; 8] = [
 pub struct Environment(BTreeMap<String, String>);
 
 impl Environment {
-    /// The variables of this process that bear on GPUs. Others may hold secrets, and are left out.
+    /// This process's variables that affect GPUs. Others may hold secrets, and are left out.
     pub fn current() -> Self {
         std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value)))
@@ -43,7 +43,7 @@ impl Environment {
         self.0.get(name).map(String::as_str)
     }
 
-    /// Every variable, by name.
+    /// Every variable, sorted by name.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
@@ -91,7 +91,6 @@ fn bears_on_gpus(name: &str) -> bool {
 /// One variable to set or unset.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Change {
-    /// The variable.
     pub name: String,
     /// Its new value, or `None` to unset it.
     pub value: Option<String>,

@@ -12,35 +12,30 @@ use crate::{GpuUuid, KfdGpuId, KfdNode, PciAddress, RenderMinor, SmiIndex};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Gpu {
-    /// The host's name.
     pub host: Option<String>,
-    /// Who made it.
     pub vendor: Option<Vendor>,
     /// The product, such as `AMD Instinct MI210`.
     pub name: Option<String>,
     /// The processor without features: `gfx90a`, `sm_90`.
     pub arch: Option<String>,
-    /// Its UUID. Several GPUs may share one.
+    /// Several GPUs may share one UUID.
     pub uuid: Option<GpuUuid>,
     /// The address that `lspci` shows, without partition bits.
     pub pci: Option<PciAddress>,
     /// The address of the package's first die, on packages with several.
     pub package: Option<PciAddress>,
-    /// Which die of the package it is.
+    /// The die's index in its package.
     pub die: Option<u32>,
-    /// Which partition or MIG instance it is, on a device that is split.
+    /// The partition or MIG instance number, if the device is split.
     pub partition: Option<u32>,
-    /// Its KFD node.
     pub kfd_node: Option<KfdNode>,
-    /// Its KFD `gpu_id`.
     pub kfd_gpu_id: Option<KfdGpuId>,
-    /// Its render node.
+    /// The `N` of `/dev/dri/renderDN`.
     pub render_minor: Option<RenderMinor>,
     /// Its index in the vendor's SMI tool.
     pub smi: Option<SmiIndex>,
     /// Compute units, or streaming multiprocessors.
     pub compute_units: Option<u32>,
-    /// The size of its memory.
     pub memory_bytes: Option<u64>,
 }
 
@@ -71,14 +66,11 @@ impl fmt::Display for GpuKey {
     }
 }
 
-/// The maker of a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase")]
 pub enum Vendor {
-    /// AMD, driven by ROCm.
     Amd,
-    /// NVIDIA, driven by CUDA.
     Nvidia,
 }
 

@@ -36,7 +36,7 @@ impl Machine {
         Ok(machine)
     }
 
-    /// The machine that `--topology` names, or without that option this host.
+    /// Loads the machine that `--topology` names, or discovers this host if `path` is `None`.
     pub fn load_or_discover(path: Option<&Path>) -> Result<Self, LoadError> {
         path.map_or_else(|| Ok(Self::discover()), Self::load)
     }
@@ -66,15 +66,9 @@ fn load_file(path: &Path) -> Result<Machine, LoadError> {
 /// Why a path does not describe a machine.
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
-    /// The system refused it.
     #[error("cannot read {}: {error}", path.display())]
-    Unreadable {
-        /// The file or folder.
-        path: PathBuf,
-        /// What the system said.
-        error: io::Error,
-    },
-    /// No description is this large.
+    Unreadable { path: PathBuf, error: io::Error },
+    /// The file is larger than any topology.
     #[error("{} is over {MAX_MEBIBYTES} MiB, too large to be a topology", .0.display())]
     TooLarge(PathBuf),
     /// The folder has no KFD nodes and no file with a usual name.
@@ -86,26 +80,20 @@ pub enum LoadError {
     /// Two files of the folder disagree.
     #[error("{} and {} describe different GPUs; give one of them", .0.display(), .1.display())]
     SeveralMachines(PathBuf, PathBuf),
-    /// The file's content is wrong.
     #[error("{}: {error}", path.display())]
-    Format {
-        /// The file.
-        path: PathBuf,
-        /// What is wrong with it.
-        error: FormatError,
-    },
+    Format { path: PathBuf, error: FormatError },
 }
 
 /// Why text does not describe a machine.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FormatError {
-    /// It is some other kind of text.
+    /// The text is in neither format.
     #[error(
         "found neither rocminfo's \"Agent 1\" nor the header of an agent_info.csv; give one of \
          those as uncompressed text, or a KFD topology folder"
     )]
     Unrecognised,
-    /// It is the right kind, but damaged.
+    /// The format was recognised, but the text is damaged.
     #[error("line {line}: {problem}")]
     Damaged {
         /// Counted from 1.

@@ -11,7 +11,6 @@ use crate::{Access, Device, Gpu, KfdNode, Vendor, amd, host_name, nvidia, rocm};
 pub struct Machine {
     /// The host's name. Saved topologies do not have it.
     pub host: Option<String>,
-    /// Where the description came from.
     pub source: Source,
     /// The KFD nodes that have CPU cores, in node order.
     pub cpu_nodes: Vec<CpuNode>,
@@ -42,9 +41,9 @@ impl Machine {
         machine
     }
 
-    /// Every GPU that can be told apart, whether or not this process may use it.
+    /// Every identifiable GPU, whether or not this process may use it.
     ///
-    /// A node whose description a device cgroup withholds is in [`Machine::devices`] only.
+    /// A node whose properties a device cgroup hides is only in [`Machine::devices`].
     pub fn gpus(&self) -> impl Iterator<Item = &Gpu> {
         self.devices.iter().filter(|device| device.is_identified()).map(|device| &device.gpu)
     }
@@ -68,7 +67,7 @@ pub enum Source {
 /// The NVIDIA driver of a [`Machine`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct NvidiaDriver {
-    /// Its release, such as 580. Unknown where NVML does not work, and then so are its GPUs.
+    /// The driver release, such as 580. `None` if NVML does not work, and then no GPUs are listed.
     pub release: Option<u32>,
 }
 
@@ -77,9 +76,8 @@ pub struct NvidiaDriver {
 /// CPU nodes come first and cannot be hidden, so every numbering of nodes agrees on them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct CpuNode {
-    /// Its KFD node.
     pub kfd_node: KfdNode,
-    /// Its hardware threads.
+    /// The number of hardware threads.
     pub cores: u32,
     /// The processor's name, where the source has it.
     pub name: Option<String>,

@@ -10,9 +10,8 @@ use serde::{Deserialize, Serialize};
 #[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(as = "String"))]
 #[serde(into = "String", try_from = "String")]
 pub struct PciAddress {
-    /// The segment. MI300A nodes use several, and hypervisors hand out more than 16 bits.
+    /// The segment. MI300A nodes use several, and hypervisors assign values wider than 16 bits.
     pub domain: u32,
-    /// The bus.
     pub bus: u8,
     /// The device, below 32.
     pub device: u8,

@@ -1,4 +1,4 @@
-//! GPUs chosen for a program, and what makes every runtime show exactly those.
+//! The GPUs chosen for a program, and the variables that make every runtime show exactly those.
 
 use crate::environment::{CUDA_MASK, CUDA_ORDER, HIP_MASK, OPENCL_MASK, ROCR_MASK, mask_of};
 use crate::visibility::{names, position, same_devices};
@@ -7,7 +7,8 @@ use crate::{
     Severity, Vendor, Visibility,
 };
 
-/// Ends every runtime's list at once. An empty value would not do: HIP before 5.6 takes it for unset.
+/// A mask that hides all GPUs in every runtime. An empty value would not do: HIP before 5.6 treats
+/// it as unset.
 const NO_GPU: &str = "-1";
 
 /// The GPUs that a selector picks from those that a process was granted.
@@ -101,7 +102,7 @@ impl<'m> Selection<'m> {
         Ok(confinement)
     }
 
-    /// Masks cannot cure everything: not a file's permissions, nor the limits of MIG.
+    /// Checks the result, since masks cannot overcome file permissions or the limits of MIG.
     fn verify(&self, after: &Visibility) -> Result<(), SelectError> {
         let (amd, nvidia) =
             (of_vendor(&self.devices, Vendor::Amd), of_vendor(&self.devices, Vendor::Nvidia));
@@ -132,20 +133,21 @@ impl<'m> Selection<'m> {
     }
 }
 
-/// The device files that a [`Selection`] needs, and its variables where no others can be opened.
+/// The device files that a [`Selection`] needs, and the variables to set where only those files can
+/// be opened.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Confinement {
     /// `/dev/kfd` and the render nodes, if AMD GPUs are selected.
     pub amd_files: Vec<String>,
     /// The NVIDIA GPUs, as NVIDIA's container toolkit names them.
     pub nvidia_uuids: Vec<GpuUuid>,
-    /// Their device files. `None` where files alone do not tell them apart, as with MIG.
+    /// The NVIDIA device files. `None` if files alone cannot select the GPUs, as with MIG.
     pub nvidia_files: Option<Vec<String>>,
-    /// The variables that put the GPUs in order inside.
+    /// The variables that put the GPUs in the selected order inside the container.
     pub changes: Vec<Change>,
 }
 
-/// ROCr's mask alone serves HSA, HIP and OpenCL, and unlike HIP's it takes UUIDs in every release.
+/// ROCr's mask covers HSA, HIP and OpenCL. Unlike HIP's mask, it accepts UUIDs in every release.
 fn changes_for(
     machine: &Machine,
     selected: &[&Device],

@@ -1,4 +1,4 @@
-//! How a GPU is built.
+//! The hardware layout of a GPU.
 
 use serde::Serialize;
 

@@ -1,4 +1,4 @@
-//! What the system says of itself: its name and its device files.
+//! The host's name, and access to its device files.
 
 use std::ffi::{CStr, CString};
 use std::io;

@@ -1,4 +1,4 @@
-//! Small files of text, however an editor or a shell has saved them.
+//! Reads small text files, whichever Unicode encoding an editor or a shell saved them in.
 
 use std::fs::File;
 use std::io::{self, Read};

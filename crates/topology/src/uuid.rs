@@ -27,7 +27,6 @@ impl GpuUuid {
         valid.then(|| Self(format!("{kind}-{}", digits.to_ascii_lowercase())))
     }
 
-    /// The UUID as text.
     pub fn as_str(&self) -> &str {
         &self.0
     }

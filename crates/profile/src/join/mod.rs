@@ -1,7 +1,7 @@
-//! Joins the passes in which a program was run to count different things.
+//! Joins the replay passes of a program, each of which collected different counters.
 //!
-//! Two executions are one dispatch if they are of the same kernel on the same GPU, and as many
-//! came before each. Values wait in a temporary file, so memory grows only with the dispatches.
+//! Executions in two passes are the same dispatch if they are both the nth run of one kernel on one
+//! GPU. Values are kept in a temporary file, so memory grows only with the dispatches.
 
 mod rows;
 
@@ -20,17 +20,17 @@ use rows::{Key, Rows};
 
 /// The passes of one program. First [`hold`](Self::hold) them all, then [`finish`](Self::finish).
 pub struct PassJoin {
-    /// How one duration is made of those of the passes.
+    /// How the durations from the passes are combined.
     pub timing: Timing,
     passes: Vec<Pass>,
-    /// Dispatches without what changes from one execution to the next.
+    /// The distinct dispatches, without their times and correlation ids.
     shapes: Vec<Dispatch>,
     shape_ids: FxHashMap<Dispatch, u32>,
     spool: SpooledTempFile,
-    /// Made once all passes are there.
+    /// Built once all passes have been added.
     rows: Option<Rows>,
     given: usize,
-    /// Whether the rows are those given to [`complete`](Self::complete), and no others.
+    /// Whether a leading table, given to [`complete`](Self::complete), decides which rows exist.
     has_lead: bool,
     other_grids: Tally,
 }
@@ -45,7 +45,6 @@ pub enum Timing {
     Median,
 }
 
-/// A pass of a [`PassJoin`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PassId(usize);
 
@@ -61,7 +60,7 @@ struct Pass {
 
 struct Execution {
     shape: u32,
-    /// How many of the pass's columns it has, and where they are in the spool.
+    /// The number of values that the execution has in the spool, and their offset there.
     width: u32,
     offset: u64,
     number: u64,
@@ -69,7 +68,7 @@ struct Execution {
     correlation: Option<u64>,
 }
 
-/// How many dispatches something is true of, and the first of them.
+/// A count of dispatches, and the first of them.
 #[derive(Default)]
 struct Tally(u64, Option<CountedDispatch>);
 
@@ -91,14 +90,14 @@ impl Default for PassJoin {
 }
 
 impl PassJoin {
-    /// Adds a pass, which findings call `label`. Its columns that have no pass get its number,
+    /// Adds a pass, which findings call `label`. Columns that name no pass get this pass's number,
     /// which counts from 1.
     pub fn add_pass(&mut self, label: impl Into<String>) -> PassId {
         self.passes.push(Pass { label: label.into(), ..Pass::default() });
         PassId(self.passes.len() - 1)
     }
 
-    /// Takes some rows of a pass. A pass whose rows have no columns only times the dispatches.
+    /// Stores some rows of a pass. A pass without counter columns only times the dispatches.
     pub fn hold(&mut self, pass: PassId, counters: Counters) -> io::Result<()> {
         let (number, pass) = (pass.0 as u32 + 1, &mut self.passes[pass.0]);
         let place = |column: &CounterColumn| {
@@ -132,8 +131,9 @@ impl PassJoin {
         Ok(())
     }
 
-    /// Adds the counters of the passes to rows of a table that is too large to hold, and which
-    /// decides what dispatches there are and how long they took. All passes must be held by now.
+    /// Adds the passes' counters to rows of a leading table, which is too large to keep in memory.
+    /// That table decides which dispatches exist and how long they took. Call this only after all
+    /// passes have been given to [`hold`](Self::hold).
     pub fn complete(&mut self, mut counters: Counters) -> io::Result<Counters> {
         let is_first = !std::mem::replace(&mut self.has_lead, true);
         if !self.passes.is_empty() {
@@ -175,7 +175,7 @@ impl PassJoin {
         Ok(())
     }
 
-    /// What did not match, once all rows have been given.
+    /// The mismatches between passes. Call this after all rows have been read.
     pub fn findings(&self, catalog: &Catalog) -> Vec<Finding> {
         const CAUSE: &str = "The program must launch the same kernels each time it is run.";
         let report = |code, tally: &Tally, what: &str| {
@@ -190,7 +190,8 @@ impl PassJoin {
             Some(Finding::new(Severity::Warning, code, message).on(first.dispatch.lane.gpu))
         };
         let missing = |pass: &Pass| {
-            let what = format!("missing from {}, and without that pass's figures", pass.label);
+            let what =
+                format!("missing from {}, so that pass's counters are missing too", pass.label);
             report("dispatch_missing_from_pass", &pass.missing, &what)
         };
         let mut left_out = Tally::default();
@@ -198,7 +199,7 @@ impl PassJoin {
         untaken.filter_map(|row| self.joined(row)).for_each(|row| left_out.add(&row));
         let what = "in single passes but not in the joined table, and left out";
         let left_out = report("dispatch_missing_from_pass", &left_out, what);
-        let what = "of another size in one pass than in another, so ratios mix unlike work";
+        let what = "of different sizes in different passes, so ratios mix unequal work";
         let other_grids = report("passes_differ", &self.other_grids, what);
         self.passes.iter().filter_map(missing).chain(left_out).chain(other_grids).collect()
     }
@@ -257,7 +258,7 @@ impl PassJoin {
             let mut cells = vec![[0; 8]; columns.len()];
             for (index, (place, row)) in places.into_iter().zip(&counters.dispatches).enumerate() {
                 let Some((offset, width, shape)) = place else {
-                    // GPUs of different kinds need different numbers of passes.
+                    // Different GPU models need different numbers of passes.
                     if pass.gpus.is_empty() || pass.gpus.contains(&row.dispatch.lane.gpu) {
                         pass.missing.add(row);
                     }
@@ -281,7 +282,7 @@ impl PassJoin {
 }
 
 impl Timing {
-    /// Of spans, each with the number of its counters.
+    /// Combines the durations of `timed`, where each span comes with its number of counters.
     fn of(self, timed: &mut [(Span, u32)]) -> u64 {
         let mean = |durations: &[u64]| {
             let (sum, count) =

@@ -1,7 +1,7 @@
-//! Which executions in different passes are the same dispatch.
+//! Matches the executions in different passes that are the same dispatch.
 //!
-//! Counting occurrences goes wrong after a dispatch that one pass lacks. So where the dispatch
-//! numbers show that a pass is the others with some left out, they decide instead.
+//! Counting the runs of each kernel goes wrong after a dispatch that one pass lacks. So if the
+//! dispatch numbers show that a pass is a subset of the others, executions are matched by number.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -12,13 +12,13 @@ pub type Key = (NameId, GpuId);
 /// The dispatches of all passes together.
 #[derive(Default)]
 pub struct Rows {
-    /// The key and the dispatch number of each.
+    /// The key and the dispatch number of each row.
     rows: Vec<(Key, u64)>,
     by_number: FxHashMap<(Key, u64), usize>,
     numbers: FxHashSet<u64>,
-    /// In the order of their numbers.
+    /// The rows of each key, sorted by dispatch number.
     by_key: FxHashMap<Key, Vec<usize>>,
-    /// For each pass and row, the execution.
+    /// For each pass and row, the index of the execution in that pass.
     executions: Vec<Vec<Option<u32>>>,
     taken: Vec<bool>,
     /// For each key, how many of its first rows are taken.
@@ -28,7 +28,7 @@ pub struct Rows {
 }
 
 impl Rows {
-    /// From the key and the dispatch number of each pass's executions.
+    /// Each item of `passes` lists the key and the dispatch number of one pass's executions.
     pub fn align(passes: impl Iterator<Item = Vec<(Key, u64)>>) -> Self {
         let mut all = Self::default();
         passes.for_each(|pass| all.add(&pass));
@@ -44,7 +44,7 @@ impl Rows {
         let mut met = vec![false; self.len()];
         found.iter().flatten().for_each(|row| met[*row] = true);
         let shared = met.iter().filter(|met| **met).count();
-        // Processes number their dispatches alike, and then numbers tell nothing.
+        // Every process numbers its dispatches from the start, so numbers may not be unique.
         let is_unique =
             shared == found.iter().flatten().count() && self.by_number.len() == self.len();
         if !is_unique || shared < pass.len().min(self.len()) {
@@ -80,19 +80,19 @@ impl Rows {
         Some((*self.executions[pass].get(row)?)? as usize)
     }
 
-    /// Looks at the first dispatches of such a table. Without that, passes that lack the very first
-    /// would seem to be numbered differently.
+    /// Compares the first dispatches of the leading table with the passes. Otherwise, passes that
+    /// lack the very first dispatch would seem to be numbered differently.
     pub fn preview(&mut self, first: &[(Key, u64)]) {
         let last = first.iter().map(|(_, number)| *number).max();
         let within = self.rows.iter().filter(|(_, number)| Some(*number) <= last).count();
         let met: Vec<_> = first.iter().filter(|it| self.by_number.contains_key(it)).collect();
-        // Launches of one kernel would also meet if all their numbers were shifted.
+        // Launches of a single kernel would match even if all their numbers were shifted.
         let is_telling = within == self.len() || met.iter().any(|(key, _)| *key != met[0].0);
         self.has_agreed |= met.len() == within && is_telling;
     }
 
-    /// The row for the next dispatch of a table that is not known in full: by number for as long
-    /// as the numbers agree, and from then on the first that is free.
+    /// The row for the next dispatch of the leading table. Rows are matched by dispatch number as
+    /// long as the numbers agree. After that, the first free row of the key is taken.
     pub fn take(&mut self, key: Key, number: u64) -> Option<usize> {
         let same = self.by_number.get(&(key, number)).copied().filter(|row| !self.taken[*row]);
         let is_gap = self.has_agreed && !self.numbers.contains(&number);

@@ -6,41 +6,37 @@ use crate::{Dispatch, Event, GpuId, NameId, ProcessId, Span};
 
 /// One rank's part in a collective: the call, the kernel that carried it out, or both.
 ///
-/// The calls of a group may share one kernel, and then have the same times.
+/// Grouped calls may share one kernel, and then have the same times.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Collective {
-    /// The calling process.
     pub process: ProcessId,
-    /// The GPU that took part.
     pub gpu: Option<GpuId>,
-    /// What it does.
     pub operation: Operation,
-    /// The size of the larger of its buffers, as nccl-tests counts.
+    /// The size of the larger buffer, which is how nccl-tests counts.
     pub bytes: Option<u64>,
     /// A name that is the same in all ranks of the communicator.
     pub communicator: Option<NameId>,
     /// How many ranks the communicator has.
     pub size: Option<u32>,
-    /// How many collectives came before it on the communicator. Sends and receives are each
-    /// counted apart, for each peer.
+    /// Its index among the collectives on the communicator. Sends and receives are numbered
+    /// separately, for each peer.
     pub sequence: Option<u64>,
-    /// If a graph launched it, how often the graph had been launched before. Its other fields
-    /// are then those of the call that was captured.
+    /// If a graph launched it, the number of earlier launches of that graph. The other fields then
+    /// describe the captured call.
     pub replay: Option<u64>,
     /// The root or the peer, as a rank of the communicator.
     pub peer: Option<u32>,
-    /// When it was called.
     pub called_ns: Option<i64>,
-    /// When its kernel began.
+    /// When the kernel began.
     pub start_ns: Option<i64>,
-    /// When its kernel ended.
+    /// When the kernel ended.
     pub end_ns: Option<i64>,
-    /// Ties it to its kernel and the launch of that.
+    /// The correlation id of the kernel and of its launch.
     pub correlation: Option<u64>,
 }
 
 impl Collective {
-    /// The same call, with the place and the times of its kernel.
+    /// This call, with the GPU, the times and the correlation id of its kernel.
     pub fn carried_out_by(self, kernel: &Dispatch) -> Self {
         let Dispatch { lane, start_ns, end_ns, correlation, collective, .. } = *kernel;
         let operation = match self.operation {
@@ -88,9 +84,9 @@ words! {
 }
 
 impl Operation {
-    /// The operation that the name of a kernel, a function or one of PyTorch's collectives tells.
+    /// Infers the operation from the name of a kernel, a function or a PyTorch collective.
     pub fn in_name(name: &str) -> Self {
-        // A word comes before those that it contains.
+        // A longer word comes before the words that it contains.
         const WORDS: [(&str, Operation); 15] = [
             ("allreduce", Operation::AllReduce),
             ("crossdevicereduce", Operation::AllReduce),
@@ -113,7 +109,7 @@ impl Operation {
         WORDS.iter().find(|(word, _)| name.contains(word)).map_or(Self::Unknown, |(_, it)| *it)
     }
 
-    /// What a kernel does that carries out both.
+    /// The operation of a kernel that carries out both `self` and `other`.
     pub fn with(self, other: Self) -> Self {
         match (self.is_between_peers(), other.is_between_peers()) {
             _ if self == other => self,
@@ -122,7 +118,7 @@ impl Operation {
         }
     }
 
-    /// Whether only two ranks take part, so that the others have no match for it.
+    /// Whether only two ranks take part, so that the other ranks have no matching operation.
     pub fn is_between_peers(self) -> bool {
         matches!(self, Self::Send | Self::Receive | Self::SendReceive)
     }

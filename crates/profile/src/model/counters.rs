@@ -6,23 +6,21 @@ use crate::{Dispatch, GpuId, NameId};
 
 /// The counters of some dispatches: a row for each dispatch and a column for each counter.
 ///
-/// Each of the dispatches is also, once, in a batch of dispatches. They may be of several GPUs, and
+/// Each dispatch also appears once in a batch of dispatches. The rows may be from several GPUs, and
 /// two batches of one profile may have different columns.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Counters {
-    /// The rows.
     pub dispatches: Vec<CountedDispatch>,
-    /// A counter that several passes measured has a column for each. The first is the one to use,
-    /// unless it is compared with a counter of one of the other passes.
+    /// A counter that several passes measured has a column for each pass. Use the first, except
+    /// when comparing with a counter from one of the other passes.
     pub columns: Vec<CounterColumn>,
 }
 
 /// A dispatch that was counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CountedDispatch {
-    /// Its number in its process, as the recording tool gave it.
+    /// The recording tool's number for the dispatch, within its process.
     pub number: u64,
-    /// What ran, where and for how long.
     pub dispatch: Dispatch,
 }
 
@@ -33,7 +31,7 @@ pub struct CounterColumn {
     /// `TCC_HIT[17]`, or `SQ_LEVEL_WAVES_ACCUM` for an integrated level. On NVIDIA the metric's
     /// name, with values in base units: bytes, nanoseconds, cycles, hertz, percent.
     pub name: NameId,
-    /// The pass. Counters of one pass are of one execution of the kernel.
+    /// Counters from the same pass come from the same execution of the kernel.
     pub pass: Option<u32>,
     /// One for each row. NaN is "not measured".
     pub values: Vec<f64>,
@@ -62,29 +60,29 @@ impl Counters {
     }
 }
 
-/// A figure of a GPU that formulas over counters need. `docs/store.md` lists the names.
+/// A hardware property of a GPU that counter formulas need. `docs/store.md` lists the names.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Property {
-    /// The GPU.
     pub gpu: GpuId,
     /// rocprof-compute's name for it, such as `se_per_gpu`, or NVIDIA's `device__attribute_*`.
     pub name: String,
-    /// Its value, which is above 0.
+    /// Always above 0.
     pub value: f64,
 }
 
 impl crate::Catalog {
-    /// Notes a figure of a GPU, unless it is known already. Tools write 0 for "unknown".
+    /// Records a property of a GPU, unless it is already known. Tools write 0 for "unknown".
     pub fn add_property(&mut self, gpu: GpuId, name: &str, value: f64) {
         if value > 0.0 && value.is_finite() && self.property(gpu, name).is_none() {
             self.properties.push(Property { gpu, name: name.to_owned(), value });
         }
     }
 
-    /// Notes the figures that a topology has of a GPU.
+    /// Records the properties of a GPU that a topology provides.
     pub fn add_layout(&mut self, gpu: GpuId, device: &wavetap_topology::Device) {
         let shape = device.shape;
-        // A channel moves 32 bytes a clock. Each bit of the bus moves 2 with HBM2, and 4 with HBM3.
+        // A channel moves 32 bytes per clock. Each bus line moves 2 bits with HBM2, and 4 with
+        // HBM3.
         let channel_bits = match device.gpu.arch.as_deref() {
             _ if device.gpu.partition.is_some() => None,
             Some("gfx900" | "gfx906" | "gfx908" | "gfx90a") => Some(128),
@@ -109,7 +107,6 @@ impl crate::Catalog {
         }
     }
 
-    /// A figure of a GPU.
     pub fn property(&self, gpu: GpuId, name: &str) -> Option<f64> {
         let found = self.properties.iter().find(|row| row.gpu == gpu && row.name == name);
         found.map(|row| row.value)

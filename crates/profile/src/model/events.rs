@@ -8,11 +8,10 @@ use crate::{GpuId, NameId, Operation, ProcessId, Span, ThreadSample};
 
 /// What the events of a process have in common.
 pub trait Event: Copy {
-    /// The process that it belongs to, whose clock its times are in.
+    /// The process that the event belongs to. The event's times are in that process's clock.
     fn process(&self) -> ProcessId;
     /// When it happened, if that was measured.
     fn span(&self) -> Option<Span>;
-    /// Replaces each of its times.
     fn map_times(&mut self, map: impl Fn(i64) -> i64);
 }
 
@@ -21,7 +20,6 @@ pub trait Event: Copy {
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
 pub struct Lane {
-    /// The GPU that ran it.
     pub gpu: GpuId,
     /// The process that queued it.
     pub process: ProcessId,
@@ -32,22 +30,21 @@ pub struct Lane {
 }
 
 impl Lane {
-    /// Whether both are of one GPU and one process.
     #[inline]
     pub fn shares_gpu_and_process(self, other: Self) -> bool {
         self.gpu == other.gpu && self.process == other.process
     }
 }
 
-/// The part of a PyTorch program that asked for GPU work.
+/// The part of a PyTorch program that launched GPU work.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Caller {
     /// The innermost operator around the call.
     pub operator: Option<NameId>,
-    /// The sizes of its inputs, as PyTorch writes them: `[[16, 512], []]`.
+    /// The sizes of the operator's inputs, as PyTorch writes them: `[[16, 512], []]`.
     pub shapes: Option<NameId>,
-    /// What else is known of each input: a tensor's type as PyTorch writes it, or the value of a
-    /// convolution's or an attention's setting. `["c10::BFloat16", "[2, 2]", ""]`.
+    /// For each input, the tensor's type as PyTorch writes it, or the value of a convolution or
+    /// attention parameter: `["c10::BFloat16", "[2, 2]", ""]`.
     pub inputs: Option<NameId>,
     /// The profiler's step that the call was made in.
     pub step: Option<u32>,
@@ -56,17 +53,15 @@ pub struct Caller {
 /// One execution of a kernel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Dispatch {
-    /// Where it ran.
     pub lane: Lane,
     /// The kernel, demangled.
     pub kernel: NameId,
     /// A fingerprint of the code object (on NVIDIA, the module) that the kernel is from.
     pub code_object: Option<NameId>,
-    /// When it began. Counter runs of other tools often have no times.
+    /// Counter runs of other tools often have no timestamps.
     pub start_ns: Option<i64>,
-    /// When it ended.
     pub end_ns: Option<i64>,
-    /// Ties it to the call that launched it.
+    /// Shared with the call that launched the kernel.
     pub correlation: Option<u64>,
     /// Whether a graph launched it.
     pub graph: bool,
@@ -84,14 +79,13 @@ pub struct Dispatch {
     pub agprs: Option<u32>,
     /// Scalar registers of a wave.
     pub sgprs: Option<u32>,
-    /// What it does, if it is a kernel that communicates with other GPUs.
+    /// Set if the kernel communicates with other GPUs.
     pub collective: Option<Operation>,
-    /// What asked for it.
     pub caller: Caller,
 }
 
 impl Dispatch {
-    /// Its grid in workgroups.
+    /// The grid size in workgroups.
     pub fn blocks(&self) -> [Option<u64>; 3] {
         [0, 1, 2].map(|axis| {
             let workgroup = self.workgroup[axis].filter(|size| *size > 0)?;
@@ -103,19 +97,15 @@ impl Dispatch {
 /// A copy or a fill.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Transfer {
-    /// Where it ran.
     pub lane: Lane,
-    /// From what kind of memory to what kind.
     pub kind: TransferKind,
-    /// When it began.
     pub start_ns: Option<i64>,
-    /// When it ended.
     pub end_ns: Option<i64>,
-    /// Ties it to the call that asked for it.
+    /// Shared with the call that requested the transfer.
     pub correlation: Option<u64>,
     /// Whether a graph launched it.
     pub graph: bool,
-    /// How much it wrote.
+    /// The bytes written.
     pub bytes: Option<u64>,
     /// The GPU whose memory it read.
     pub source_gpu: Option<GpuId>,
@@ -123,18 +113,13 @@ pub struct Transfer {
     pub destination_gpu: Option<GpuId>,
     /// For a copy to or from the host, whether the host's memory is pageable rather than pinned.
     pub pageable: Option<bool>,
-    /// What asked for it.
     pub caller: Caller,
 }
 
 words! {
-    /// What a [`Transfer`] does.
     TransferKind {
-        /// From host memory to a GPU.
         HostToDevice = "host_to_device",
-        /// From a GPU to host memory.
         DeviceToHost = "device_to_host",
-        /// Within one GPU.
         DeviceToDevice = "device_to_device",
         /// From one GPU to another.
         PeerToPeer = "peer_to_peer",
@@ -149,7 +134,7 @@ words! {
 }
 
 impl TransferKind {
-    /// How people say it: `host to device`.
+    /// The name for display: `host to device`.
     pub fn phrase(self) -> String {
         self.word().replace('_', " ")
     }
@@ -158,62 +143,50 @@ impl TransferKind {
 /// A kernel or transfer that was submitted and never seen to end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Unfinished {
-    /// Where it was queued.
     pub lane: Lane,
     /// The kernel, or the kind of transfer.
     pub name: Option<NameId>,
-    /// When it was submitted.
     pub submitted_ns: Option<i64>,
-    /// Ties it to the call that launched it.
+    /// Shared with the call that launched the work.
     pub correlation: Option<u64>,
 }
 
 /// A call into a GPU runtime, or into MPI.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Call {
-    /// The calling process.
     pub process: ProcessId,
-    /// The calling thread.
     pub thread: u32,
-    /// The function.
     pub name: NameId,
-    /// What it does.
     pub kind: CallKind,
-    /// When it was entered.
     pub start_ns: i64,
-    /// When it returned.
     pub end_ns: i64,
-    /// Ties it to the GPU work that it caused.
+    /// Shared with the GPU work that the call caused.
     pub correlation: Option<u64>,
-    /// The error that it is known to have returned.
+    /// The error that the call returned, if known.
     pub error: Option<NameId>,
-    /// The stream that it gives work to, waits for, makes wait, or records an event on.
+    /// The stream that the call submits to, waits for, makes wait, or records an event on.
     pub stream: Option<u32>,
-    /// The event that it records, waits for or asks about, numbered within the process.
+    /// The event that the call records, waits for or queries, numbered within the process.
     pub event: Option<u64>,
-    /// The [`Stack`](crate::Stack) that it was made from.
+    /// The [`Stack`](crate::Stack) of the call site.
     pub stack: Option<u32>,
 }
 
-/// What runs calls or GPU work one after another.
+/// A thread or a stream: something that runs calls or GPU work in sequence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Executor {
-    /// With the thread's id.
+    /// The number is the thread id.
     Thread(ProcessId, u32),
-    /// With the stream's number, or failing that the queue's.
+    /// The number is the stream's, or the queue's if the stream is unknown.
     Stream(GpuId, ProcessId, Option<u32>),
 }
 
 words! {
-    /// What a [`Call`] does.
     CallKind {
-        /// Launches a kernel.
         Launch = "launch",
-        /// Launches a graph.
         GraphLaunch = "graph_launch",
-        /// Launches a kernel while a stream is captured, so it may only add to a graph.
+        /// Launches a kernel during stream capture, so it may only add a node to a graph.
         Capture = "capture",
-        /// Anything else.
         #[default]
         Other = "other",
     }
@@ -222,17 +195,15 @@ words! {
 /// A roctx or NVTX range. A mark is a range of no length.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Range {
-    /// The process.
     pub process: ProcessId,
     /// The thread that opened it.
     pub thread: u32,
-    /// The program's text for it.
+    /// The text that the program gave the range.
     pub name: NameId,
-    /// When it was opened.
     pub start_ns: i64,
-    /// When it was closed, or when recording ended if it never was.
+    /// When the range was closed, or when recording ended if it never was.
     pub end_ns: i64,
-    /// How many pushed ranges enclose it. Start/stop ranges, which need not nest, have none.
+    /// The number of enclosing pushed ranges. `None` for start/stop ranges, which need not nest.
     pub depth: Option<u32>,
 }
 

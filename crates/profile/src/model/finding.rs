@@ -5,15 +5,12 @@ use crate::{GpuId, ProcessId};
 /// Something lost, damaged, refused or merely notable. `docs/findings.md` lists the codes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Finding {
-    /// Its kind, for scripts.
+    /// The kind of finding, for scripts.
     pub code: String,
-    /// How much it matters.
     pub severity: Severity,
     /// What happened and what to do, in whole sentences.
     pub message: String,
-    /// The GPU that it concerns.
     pub gpu: Option<GpuId>,
-    /// The process that it concerns.
     pub process: Option<ProcessId>,
 }
 
@@ -23,7 +20,7 @@ impl Finding {
         Self { code: code.to_owned(), severity, message: message.into(), ..Self::default() }
     }
 
-    /// The same, about one GPU.
+    /// Attributes the finding to one GPU.
     pub fn on(self, gpu: impl Into<Option<GpuId>>) -> Self {
         Self { gpu: gpu.into(), ..self }
     }
@@ -44,7 +41,7 @@ impl Finding {
 }
 
 words! {
-    /// How much a finding matters, from the least up.
+    /// How much a finding matters, least first.
     Severity {
         /// Worth knowing. Never loss, damage or an impossible value.
         #[default]

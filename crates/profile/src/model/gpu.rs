@@ -1,4 +1,4 @@
-//! The GPUs of a profile, and what each process called them.
+//! The GPUs of a profile, and their numbers in each process.
 
 use wavetap_topology::{CudaOrdinal, Gpu, HipOrdinal, HsaAgent, RuntimeNode};
 
@@ -11,14 +11,14 @@ pub struct GpuEntry {
     pub key: String,
     /// What is known of the device.
     pub gpu: Gpu,
-    /// How sure it is that the events under this key ran on that device.
+    /// How certain it is that the events under this key ran on the device in `gpu`.
     pub identity: Identity,
-    /// What an inferred identity rests on, or what would settle an unresolved one.
+    /// The assumption behind an inferred identity, or what would settle an unresolved identity.
     pub reason: Option<String>,
 }
 
 impl GpuEntry {
-    /// Its key without the host: enough to tell it from the other GPUs of that host.
+    /// The key without the host, which is enough to tell the GPUs of one host apart.
     pub fn place(&self) -> &str {
         place(&self.key, &self.gpu)
     }
@@ -43,14 +43,14 @@ pub fn place<'a>(key: &'a str, gpu: &Gpu) -> &'a str {
 }
 
 words! {
-    /// How a GPU's identity is known, from the surest down.
+    /// How a GPU's identity is known, most certain first.
     Identity {
         /// The data or a topology says so.
         #[default]
         Exact = "exact",
-        /// It follows from an assumption, which the entry states.
+        /// The identity follows from an assumption, which [`GpuEntry::reason`] states.
         Inferred = "inferred",
-        /// It is not known, so the GPU is kept apart from all others.
+        /// The identity is unknown, so the GPU is never merged with another.
         Unresolved = "unresolved",
     }
 }
@@ -58,18 +58,14 @@ words! {
 /// The numbers that one GPU had in one process.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Aliases {
-    /// The GPU.
     pub gpu: GpuId,
-    /// The process that they hold for.
     pub process: ProcessId,
-    /// Its HIP device number.
     pub hip: Option<HipOrdinal>,
-    /// Its CUDA device number.
     pub cuda: Option<CudaOrdinal>,
     /// Its agent number, as rocminfo would print it.
     pub hsa_agent: Option<HsaAgent>,
     /// Its node in the HSA runtime.
     pub runtime_node: Option<RuntimeNode>,
-    /// What an imported file called it, verbatim.
+    /// The name that an imported file used for the GPU, verbatim.
     pub label: Option<String>,
 }

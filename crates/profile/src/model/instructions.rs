@@ -1,27 +1,25 @@
-//! What a thread trace or PC sampling says of the instructions of a kernel.
+//! Per-instruction results from a thread trace or from PC sampling.
 
 use std::sync::Arc;
 
 use crate::{Blob, GpuId, NameId, ProcessId};
 
-/// One dispatch that was traced or sampled, or several of one kernel that the source sums up.
+/// One traced or sampled dispatch, or several dispatches of one kernel that the source sums up.
 ///
-/// It grows with the code and the waves. Single executions of instructions stay in `streams`.
+/// Its size grows with the code and the number of waves. Individual executions of instructions stay
+/// undecoded in `streams`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct InstructionTrace {
-    /// The process that launched it.
     pub process: ProcessId,
-    /// The GPU that ran it.
     pub gpu: GpuId,
     /// The kernel, demangled.
     pub kernel: Option<NameId>,
     /// Its number among the dispatches of the process, as the recording tool counts them.
     pub dispatch: Option<u64>,
-    /// That of its [`Dispatch`](crate::Dispatch), if the profile has one.
+    /// The correlation id of its [`Dispatch`](crate::Dispatch), if the profile has that dispatch.
     pub correlation: Option<u64>,
     /// When it started, on the clock of the process.
     pub start_ns: Option<i64>,
-    /// How it was measured.
     pub method: TraceMethod,
     /// What the code was compiled for: `gfx942`, `sm_90`, or only the family, as in `gfx9`.
     pub arch: Option<String>,
@@ -43,13 +41,13 @@ words! {
         /// Every instruction of some waves, timed.
         #[default]
         ThreadTrace = "thread_trace",
-        /// Where waves were at regular moments.
+        /// The waves' program counters, sampled at regular intervals.
         PcSampling = "pc_sampling",
     }
 }
 
 impl TraceMethod {
-    /// What its costs count.
+    /// The unit of the instruction costs.
     pub fn unit(self) -> &'static str {
         match self {
             Self::ThreadTrace => "cycles",
@@ -63,33 +61,34 @@ impl TraceMethod {
 pub struct Instruction {
     /// The [`CodeObject::id`] of its code object.
     pub code_object: Option<u64>,
-    /// Its ELF address, or the file's own where there is no ELF.
+    /// The ELF address, or the imported file's own address if there is no ELF.
     pub address: Option<u64>,
-    /// Its disassembly.
     pub text: Option<Arc<str>>,
-    /// Its first eight bytes of machine code, little-endian, with zeros after a shorter one.
+    /// The first eight bytes of machine code, little-endian, zero-padded for a shorter instruction.
     pub encoding: Option<u64>,
     /// The function symbol that it belongs to, demangled.
     pub symbol: Option<Arc<str>>,
     /// The source file of the innermost inlined function.
     pub source_file: Option<Arc<str>>,
-    /// The line in it.
+    /// The line in `source_file`.
     pub source_line: Option<u32>,
-    /// The calls through which that was inlined, the innermost first, one `file:line` a line.
+    /// The call sites through which the code was inlined, innermost first, one `file:line` per
+    /// line.
     pub inlined_at: Option<Arc<str>>,
     /// How often a wave executed it.
     pub hits: Option<u64>,
-    /// The cycles from the first attempt to issue it until it was done with. Includes `stall`.
+    /// The cycles from the first attempt to issue the instruction until it completed. Includes
+    /// `stall`.
     pub latency: Option<u64>,
-    /// The cycles until it issued.
+    /// The cycles from the first attempt to issue until the instruction issued.
     pub stall: Option<u64>,
-    /// The cycles between the end of the instruction before it and that first attempt.
+    /// The cycles between the end of the previous instruction and the first attempt to issue.
     pub idle: Option<u64>,
     /// How many samples found a wave here.
     pub samples: Option<u64>,
-    /// The sectors of global memory, or the cycles of shared memory, that it took.
+    /// The global memory sectors, or the shared memory cycles, that the instruction used.
     pub transactions: Option<u64>,
-    /// How many it would take if it were coalesced and had no bank conflicts.
+    /// The transactions that it would need if it were coalesced and had no bank conflicts.
     pub ideal_transactions: Option<u64>,
     /// Its samples, by the state of the wave.
     pub stall_reasons: Vec<StallReason>,
@@ -101,7 +100,6 @@ pub struct StallReason {
     /// The state, in lower case: Nsight Compute's name in full (`long_scoreboard`), rocprofv3's
     /// (`waitcnt`), or [`ISSUED`](Self::ISSUED).
     pub reason: Arc<str>,
-    /// How many.
     pub samples: u64,
 }
 
@@ -110,43 +108,37 @@ impl StallReason {
     pub const ISSUED: &str = "issued";
 }
 
-/// One wave's stay in a slot. Times are shader cycles, on a clock of its stream's own.
+/// One wave's residency in a slot. Times are in shader cycles, and each stream has its own clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Wave {
-    /// Its place in [`InstructionTrace::streams`], if the stream was kept.
+    /// An index into [`InstructionTrace::streams`], if the stream was kept.
     pub stream: Option<u32>,
-    /// Its shader engine.
     pub shader_engine: u32,
     /// Its compute unit. On RDNA, the work-group processor plus 128 for each shader array.
     pub compute_unit: u32,
-    /// Its SIMD.
     pub simd: u32,
     /// Its slot in the SIMD.
     pub slot: u32,
-    /// When it began, if the trace shows that.
+    /// `None` if the trace does not show the wave's start.
     pub begin_cycle: Option<u64>,
-    /// When it ended, likewise.
+    /// `None` if the trace does not show the wave's end.
     pub end_cycle: Option<u64>,
-    /// How many instructions it executed. `None` for one that was seen only to come and go.
+    /// How many instructions the wave executed. `None` if only its start and end were traced.
     pub instructions: Option<u64>,
 }
 
 /// The thread trace of one shader engine, as a `.att` file of rocprofv3 holds it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RawStream {
-    /// The shader engine.
     pub shader_engine: u32,
-    /// The stream.
     pub content: Blob,
 }
 
-/// An ELF file of GPU code.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CodeObject {
-    /// Its number in the process.
+    /// The code object's id within the process.
     pub id: u64,
-    /// What was added to its ELF addresses when it was loaded.
+    /// The offset that the loader added to the ELF addresses.
     pub load_address: Option<u64>,
-    /// The file.
     pub content: Blob,
 }

@@ -1,4 +1,4 @@
-//! How the GPUs of a profile are joined to each other and to their host.
+//! The links from the GPUs of a profile to each other and to their host.
 
 use wavetap_topology::{self as topology, Device, Gpu, LinkPeer, Machine};
 
@@ -9,27 +9,22 @@ use crate::{Catalog, GpuId};
 pub struct Link {
     /// The near end.
     pub gpu: GpuId,
-    /// What they are made of.
     pub kind: LinkKind,
-    /// What is at the far end.
     pub far_end: FarEnd,
-    /// Which GPU that is, if it is one.
+    /// The GPU at the far end, if `far_end` is a GPU.
     pub peer: Option<GpuId>,
-    /// Their peak rate together, in one direction.
+    /// The combined peak rate of the links, in one direction.
     pub megabytes_per_second: Option<u32>,
 }
 
 words! {
     /// The technology of a [`Link`].
     LinkKind {
-        /// PCI Express.
         #[default]
         Pcie = "pcie",
         /// AMD's Infinity Fabric.
         Xgmi = "xgmi",
-        /// NVIDIA's NVLink.
         NvLink = "nvlink",
-        /// Anything else.
         Other = "other",
     }
 }
@@ -48,7 +43,7 @@ words! {
 }
 
 impl Catalog {
-    /// Adds the links of `machine`, and its GPUs through `add`.
+    /// Adds the links of `machine`. Its GPUs are added by calling `add`.
     pub fn add_machine(
         &mut self,
         machine: &Machine,
@@ -57,7 +52,7 @@ impl Catalog {
         let identified = machine.devices.iter().filter(|device| device.is_identified());
         let added: Vec<_> = identified.filter_map(|it| Some((add(self, &it.gpu)?, it))).collect();
         for &(gpu, device) in &added {
-            // Each process of a host brings the same description.
+            // Every process on a host reports the same topology.
             if self.links.iter().any(|known| known.gpu == gpu) {
                 continue;
             }

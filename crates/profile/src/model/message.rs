@@ -6,15 +6,13 @@ use crate::{Event, NameId, Operation, ProcessId, Span};
 
 /// One rank's part in an MPI operation: a send, a receive or a collective.
 ///
-/// Its times are those of the call that completed it, which is a wait or a test if it was
-/// non-blocking. The operations that one call completed have the same times.
+/// Its times are those of the call that completed it, which is a wait or a test for a non-blocking
+/// operation. Operations that one call completed have the same times.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
-    /// The process.
     pub process: ProcessId,
     /// The thread that completed it.
     pub thread: u32,
-    /// What it does.
     pub operation: Operation,
     /// What was sent or received. For a collective, the larger of its buffers.
     pub bytes: Option<u64>,
@@ -24,18 +22,18 @@ pub struct Message {
     pub size: Option<u32>,
     /// The process's rank in `MPI_COMM_WORLD`.
     pub rank: Option<u32>,
-    /// The rank there of the peer or the root.
+    /// The rank of the peer or the root in `MPI_COMM_WORLD`.
     pub peer: Option<u32>,
     /// The tag of a send or a receive.
     pub tag: Option<u32>,
-    /// A number that it shares with its counterparts on the communicator: the other parts of a
-    /// collective, or the other end of a message with these ranks and this tag.
+    /// A number shared with the matching operations on the communicator: the other ranks' parts of
+    /// a collective, or the other end of a message with the same ranks and tag.
     pub sequence: Option<u64>,
     /// When the call that began it was entered.
     pub called_ns: i64,
     /// When the call that completed it was entered.
     pub start_ns: i64,
-    /// When that call returned.
+    /// When the completing call returned.
     pub end_ns: i64,
 }
 

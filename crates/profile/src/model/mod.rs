@@ -12,10 +12,9 @@ macro_rules! words {
         }
 
         impl $name {
-            /// Every variant, in order.
             pub const ALL: &[Self] = &[$(Self::$variant,)*];
 
-            /// The word for it in the store, in JSON and in exports.
+            /// The variant's name in the store, in JSON and in exports.
             pub fn word(self) -> &'static str {
                 match self {
                     $(Self::$variant => $word,)*

@@ -5,13 +5,9 @@
 pub struct Process {
     /// The name that events refer to it by. Unlike a pid it is never used twice.
     pub key: String,
-    /// The host that it ran on.
     pub host: Option<String>,
-    /// Its process id.
     pub pid: Option<u32>,
-    /// Its parent's process id.
     pub parent_pid: Option<u32>,
-    /// Its command line.
     pub command: Option<String>,
     /// The [`Run`] that it is part of.
     pub run: Option<String>,
@@ -23,9 +19,10 @@ pub struct Process {
     pub clock: Option<String>,
     /// The GPU runtimes that it used, with their versions.
     pub runtimes: Option<String>,
-    /// The variables that bear on GPUs and ranks, one `NAME=value` a line. Others hold secrets.
+    /// The variables that affect GPUs and ranks, one `NAME=value` per line. Other variables are
+    /// left out, since they may hold secrets.
     pub environment: Option<String>,
-    /// Whether its record stops before the process did.
+    /// Whether the recording ends before the process did.
     pub cut_short: bool,
 }
 
@@ -39,8 +36,8 @@ impl Process {
         }
     }
 
-    /// The key of its clock. Where a file names none, each host is taken to have one, and
-    /// failing that each run.
+    /// The key of the process's clock. If the file names no clock, each host is assumed to have its
+    /// own, or each run if the host is unknown.
     pub fn clock_key(&self) -> &str {
         self.clock.as_ref().or(self.host.as_ref()).or(self.run.as_ref()).unwrap_or(&self.key)
     }
@@ -51,7 +48,7 @@ impl Process {
     }
 }
 
-/// The file name of the program in a command line, which may begin with variables.
+/// The file name of the program in a command line, which may begin with variable assignments.
 pub fn program_of(command: &str) -> Option<&str> {
     let mut rest = command.trim_start();
     loop {
@@ -61,7 +58,7 @@ pub fn program_of(command: &str) -> Option<&str> {
         };
         match word.split_once('=').filter(|(name, _)| !name.contains('/')) {
             Some(_) => rest = rest.split_once(char::is_whitespace)?.1.trim_start(),
-            // A process may have made one word of its whole command line.
+            // A process may have rewritten its whole command line as one argument.
             None => return file_name(word.split(" -").next()?).split_whitespace().next(),
         }
     }
@@ -78,10 +75,7 @@ pub struct Run {
     pub key: String,
     /// The tool that recorded it, with its version.
     pub tool: String,
-    /// The command line.
     pub command: Option<String>,
-    /// The status that the program exited with.
     pub exit_code: Option<u32>,
-    /// The signal that ended the program.
     pub signal: Option<u32>,
 }

@@ -5,20 +5,17 @@ use serde::{Deserialize, Serialize};
 use crate::units::{bytes, figure};
 use crate::{GpuId, NameId, ProcessId, Span};
 
-/// A stretch of time over which a track had one value.
+/// A time interval over which a track had one value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
-    /// The GPU. The power of a package is its first die's, and that of a device its first partition's.
+    /// A package's power is reported on its first die, and a device's on its first partition.
     pub gpu: GpuId,
-    /// The process, for what it has allocated. Sensors read the whole GPU.
+    /// Set for allocations only. Sensors read the whole GPU.
     pub process: Option<ProcessId>,
     /// The key of the [`Clock`](crate::Clock) of its times.
     pub clock: NameId,
-    /// What it is a value of.
     pub quantity: Quantity,
-    /// From when it holds.
     pub start_ns: i64,
-    /// Until when.
     pub end_ns: i64,
     /// In the quantity's unit.
     pub value: f64,
@@ -27,25 +24,23 @@ pub struct Sample {
 }
 
 impl Sample {
-    /// When it holds.
     pub fn span(&self) -> Span {
         Span { start: self.start_ns, end: self.end_ns }
     }
 }
 
 words! {
-    /// What a track shows.
+    /// The quantity that a track measures.
     Quantity {
         /// The clock of the compute units.
         #[default]
         Clock = "clock_mhz",
-        /// The clock of the memory.
         MemoryClock = "memory_clock_mhz",
         /// The power that the package draws.
         Power = "power_w",
-        /// The temperature: on AMD that of the hottest spot.
+        /// On AMD, the hotspot temperature.
         Temperature = "temperature_c",
-        /// The part of the time in which the clock was held down.
+        /// The share of the time in which the clock was throttled.
         Throttling = "throttled_percent",
         /// The memory in use by all processes and the driver.
         Memory = "memory_bytes",
@@ -55,7 +50,6 @@ words! {
 }
 
 impl Quantity {
-    /// Its heading.
     pub fn title(self) -> &'static str {
         match self {
             Self::Clock => "clock",

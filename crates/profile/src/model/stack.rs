@@ -4,45 +4,37 @@ use serde::{Deserialize, Serialize};
 
 use crate::{NameId, ProcessId, Span};
 
-/// A stack: its innermost frame, and the stack of that frame's caller.
+/// A stack, stored as its innermost frame and a reference to the caller's stack.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stack {
-    /// The process.
     pub process: ProcessId,
-    /// Its number within the process.
+    /// Unique within the process.
     pub id: u32,
-    /// The number of the same stack without `frame`.
+    /// The id of the caller's stack, which is this stack without `frame`.
     pub parent: Option<u32>,
-    /// The innermost frame.
     pub frame: Frame,
 }
 
-/// One function on a stack, and the line that it had come to.
+/// One function on a stack, and the line that it had reached.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Frame {
-    /// What it is a frame of.
     pub kind: FrameKind,
-    /// Whose code it is.
     pub origin: Origin,
     /// The function without its parameters, or the module. Unknown in a stripped library.
     pub function: Option<NameId>,
-    /// The source file.
     pub file: Option<NameId>,
-    /// The line in that file.
     pub line: Option<u32>,
     /// The file name of the library or program that holds native code.
     pub library: Option<NameId>,
 }
 
 words! {
-    /// What a [`Frame`] is of.
     FrameKind {
         /// A compiled function.
         #[default]
         Native = "native",
         /// A compiled function that was inlined into its caller.
         Inlined = "inlined",
-        /// A Python function.
         Python = "python",
         /// The call of a PyTorch module.
         Module = "module",
@@ -50,41 +42,40 @@ words! {
 }
 
 words! {
-    /// Whose code a [`Frame`] is, from the furthest from the user to the nearest.
+    /// Who owns the code of a [`Frame`], from the furthest from the user to the nearest.
     Origin {
-        /// The system's, a language's, a GPU or MPI runtime's, or a framework's such as PyTorch.
+        /// The system, a language runtime, a GPU or MPI runtime, or a framework such as PyTorch.
         #[default]
         Runtime = "runtime",
-        /// Another installed package's.
+        /// Any other installed package.
         Package = "package",
-        /// The user's.
+        /// The user's own code.
         Own = "own",
     }
 }
 
-/// A stretch in which a thread was found with one stack and in one state.
+/// A time interval in which a thread's samples all had the same stack and state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ThreadSample {
-    /// The process.
     pub process: ProcessId,
-    /// The thread.
     pub thread: u32,
     /// When the first sample was taken.
     pub start_ns: i64,
-    /// When the next was due after the last.
+    /// One sampling period after the last sample.
     pub end_ns: i64,
-    /// How many samples it stands for, at even distances. `None` if its times were traced exactly.
+    /// The number of evenly spaced samples in the interval. `None` if the times were traced
+    /// exactly.
     pub samples: Option<u32>,
     /// The [`Stack`], if it could be read.
     pub stack: Option<u32>,
-    /// What the thread was doing.
     pub state: ThreadState,
     /// Whether it held Python's global interpreter lock, if that is known.
     pub holds_gil: Option<bool>,
 }
 
 impl ThreadSample {
-    /// The part of it that lies in `span`. Of samples, that is those which were taken in `span`.
+    /// The part of the interval that lies in `span`. If it was sampled, only the samples taken in
+    /// `span` are kept.
     #[inline]
     pub fn within(&self, span: Span) -> Option<Self> {
         let own = Span { start: self.start_ns, end: self.end_ns };
@@ -107,7 +98,6 @@ impl ThreadSample {
         })
     }
 
-    /// The time that it stands for.
     #[inline]
     pub fn duration(&self) -> u64 {
         Span { start: self.start_ns, end: self.end_ns }.duration()
@@ -115,11 +105,10 @@ impl ThreadSample {
 }
 
 words! {
-    /// The state of a [`ThreadSample`].
     ThreadState {
         /// On a processor, or ready for one.
         Running = "running",
-        /// Asleep in the kernel.
+        /// Asleep in the operating system's kernel.
         Blocked = "blocked",
         /// Asleep until another thread gives up Python's global interpreter lock.
         WaitingForGil = "waiting_for_gil",

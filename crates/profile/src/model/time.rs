@@ -2,19 +2,18 @@
 
 use crate::ProcessId;
 
-/// A stretch of time, in nanoseconds.
+/// A half-open time interval, in nanoseconds.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
 )]
 pub struct Span {
-    /// Its first moment.
     pub start: i64,
-    /// The moment after its last.
+    /// Exclusive.
     pub end: i64,
 }
 
 impl Span {
-    /// Its length. A span that ends before it starts has none.
+    /// 0 if the span ends before it starts.
     #[inline]
     pub fn duration(self) -> u64 {
         if self.end < self.start { 0 } else { self.end.abs_diff(self.start) }
@@ -40,22 +39,22 @@ pub struct Clock {
     pub key: String,
     /// The host that it ticks on.
     pub host: Option<String>,
-    /// The Unix time at which it read 0.
+    /// The Unix time at which the clock read 0.
     pub unix_offset_ns: Option<i64>,
-    /// Added to its times.
+    /// Added to the clock's timestamps to map them.
     pub offset_ns: i64,
-    /// How much its times are stretched, in parts per billion.
+    /// The drift correction, in parts per billion.
     pub drift_ppb: i64,
     /// The most that a mapped time can be off by.
     pub error_ns: Option<u64>,
-    /// How many collectives it was checked against, if it was.
+    /// How many collectives the clock was checked against, if any.
     pub collectives: Option<u64>,
-    /// How far those moved it from where its own reading put it.
+    /// How far the collectives moved the clock from its wall-clock alignment.
     pub correction_ns: Option<i64>,
 }
 
 impl Clock {
-    /// A time of this clock on the common timeline.
+    /// Maps a timestamp of this clock to the common timeline.
     pub fn align(&self, time: i64) -> i64 {
         if self.drift_ppb == 0 {
             return time.saturating_add(self.offset_ns);
@@ -65,16 +64,15 @@ impl Clock {
         aligned.clamp(i64::MIN.into(), i64::MAX.into()) as i64
     }
 
-    /// Whether its times are those of the common timeline.
+    /// Whether the clock's timestamps need no mapping.
     pub fn is_identity(&self) -> bool {
         self.offset_ns == 0 && self.drift_ppb == 0
     }
 }
 
-/// A stretch in which a process was recorded. Time outside every window is unknown, not idle.
+/// An interval in which a process was recorded. Time outside every window is unknown, not idle.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Window {
-    /// The process.
     pub process: ProcessId,
     /// When recording began.
     pub start_ns: i64,
@@ -82,14 +80,13 @@ pub struct Window {
     pub end_ns: i64,
 }
 
-/// A stretch in which a process ran and was not recorded. Its GPUs may have been busy.
+/// An interval in which a process ran and was not recorded. Its GPUs may have been busy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Pause {
-    /// The process.
     pub process: ProcessId,
     /// When recording was turned off, or the process began.
     pub start_ns: i64,
-    /// When it was turned on, or the process was last heard of.
+    /// When recording was turned on again, or the last time known for the process.
     pub end_ns: i64,
 }
 

@@ -19,7 +19,7 @@ use crate::{Catalog, Clock};
 const BATCH_ROWS: usize = 1 << 18;
 
 impl TableFiles {
-    /// The columns that hold a moment, in their row's clock or else that of its process.
+    /// The timestamp columns. They are in the row's clock, or else in its process's clock.
     pub const TIMES: [&str; 4] = ["start_ns", "end_ns", "submitted_ns", "called_ns"];
 
     /// Whether this release stores such a column.
@@ -27,12 +27,12 @@ impl TableFiles {
         self.schema.column_with_name(column).is_some()
     }
 
-    /// Whether readers add `rank`, which is that of the row's process.
+    /// Whether readers add the column `rank`, the rank of the row's process.
     pub fn gains_rank(&self) -> bool {
         self.has("process") && !self.has("rank")
     }
 
-    /// Whether readers add `duration_ns`, which is from the row's start to its end.
+    /// Whether readers add the column `duration_ns`, from the row's start to its end.
     pub fn gains_duration(&self) -> bool {
         self.has("start_ns") && self.has("end_ns")
     }
@@ -82,11 +82,11 @@ impl TableFiles {
 
 struct Reader<'a> {
     schema: SchemaRef,
-    /// The column that tells a row's clock.
+    /// The column that identifies a row's clock.
     clock_column: &'static str,
-    /// By the text of that column, those that are not the common timeline.
+    /// The clocks whose times need mapping, by the value in `clock_column`.
     clocks: FxHashMap<&'a str, &'a Clock>,
-    /// By process, if the table gains them.
+    /// The rank of each process, if the column `rank` is added.
     ranks: Option<FxHashMap<&'a str, u32>>,
 }
 
@@ -155,7 +155,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// For each row, what `known` has for its text in `column`.
+/// Looks up each row's text in `column` in the map `known`.
 fn look_up<'b, T: Copy + 'b>(
     stored: &'b RecordBatch,
     column: &str,

@@ -1,7 +1,7 @@
-//! Results that are kept with a profile because working them out again takes long.
+//! Results that are stored with a profile because they take long to compute.
 //!
-//! A cache starts with a checksum of itself and of every file of the profile. Where that no longer
-//! holds it is passed over, and reading the tables shows what is wrong with them.
+//! A cache starts with checksums of its content and of every file of the profile. If they no longer
+//! match, the cache is ignored, and reading the tables reports any damage.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -30,7 +30,7 @@ impl Seal {
 }
 
 impl Store {
-    /// Keeps `content`, for as long as the profile stays as it was when `seal` was made.
+    /// Stores `content`. It stays valid as long as the profile matches `seal`.
     pub fn write_cache(&self, name: &str, content: &[u8], seal: Seal) -> io::Result<()> {
         debug_assert!(is_cache(name), "replacing the profile would leave {name} behind");
         let folder = self.root.join(CACHES);
@@ -40,19 +40,19 @@ impl Store {
         file.write_all(content)
     }
 
-    /// Whether there is such a cache. It may no longer hold.
+    /// Whether the cache exists. It may be stale.
     pub fn has_cache(&self, name: &str) -> bool {
         self.root.join(CACHES).join(name).exists()
     }
 
-    /// What was kept, if neither it nor the profile has changed since.
+    /// The cached content, if neither it nor the profile has changed since it was written.
     pub fn read_cache(&self, name: &str) -> Option<Vec<u8>> {
         let mut seal = fs::read(self.root.join(CACHES).join(name)).ok()?;
         let content = seal.split_off(seal.iter().position(|byte| *byte == b'\n')? + 1);
         (seal == self.seal().ok()?.heading(&content).as_bytes()).then_some(content)
     }
 
-    /// What the profile is now.
+    /// Computes the checksum of the profile's current files.
     pub fn seal(&self) -> io::Result<Seal> {
         let mut files = Vec::new();
         for folder in tables::ALL.iter().chain(&[LOGS, MANIFEST]).map(|name| self.root.join(name)) {
@@ -78,7 +78,7 @@ fn list_all(path: PathBuf, files: &mut Vec<PathBuf>) -> io::Result<()> {
         files.push(path);
         return Ok(());
     }
-    // File managers add hidden files, and readers pass over them.
+    // File managers add hidden files, which readers ignore.
     let mut shown = names_in(&path)?.into_iter().filter(|name| !name.starts_with('.'));
     shown.try_for_each(|name| list_all(path.join(name), files))
 }

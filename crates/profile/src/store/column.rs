@@ -1,4 +1,4 @@
-//! Between the fields of rows and Arrow arrays.
+//! Conversion between the fields of rows and Arrow arrays.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -27,21 +27,22 @@ pub trait Value: Clone + 'static {
     fn write<'a>(cells: impl Iterator<Item = Option<&'a Self>>, catalog: &Catalog) -> ArrayRef;
     /// Whether the array has this type, and only values that it can hold.
     fn fits(array: &dyn Array) -> bool;
-    /// Some values of an array that fits, with any value for a null. `texts` is its dictionary.
+    /// Reads `rows` of an array that `fits`. A null gives an arbitrary value. `texts` is the
+    /// array's decoded dictionary.
     fn read(
         array: &dyn Array,
         texts: &[Option<Self>],
         rows: Range<usize>,
     ) -> impl Iterator<Item = Option<Self>>;
-    /// Adds to the catalog what a text of a file's dictionary stands for.
+    /// Registers in the catalog the name, GPU or process that a dictionary string refers to.
     fn learn(_text: &str, _catalog: &mut Catalog) {}
-    /// What it stands for, once that has been learnt.
+    /// Decodes a dictionary string. `learn` must have been called for it.
     fn from_text(_text: &str, _keys: Keys<'_>) -> Option<Self> {
         None
     }
 }
 
-/// What the texts of a file stand for.
+/// Resolves the strings of a file to ids.
 #[derive(Clone, Copy)]
 pub struct Keys<'a> {
     pub catalog: &'a Catalog,
@@ -152,7 +153,7 @@ macro_rules! numberings {
 }
 numberings!(CudaOrdinal HipOrdinal HsaAgent KfdGpuId KfdNode RenderMinor RuntimeNode SmiIndex);
 
-/// Most columns have no null or nothing else, and then no mask is made bit by bit.
+/// Most columns have no nulls or only nulls, so the null mask is built only when needed.
 fn numbers<T: ArrowPrimitiveType>(
     cells: impl Iterator<Item = Option<T::Native>>,
 ) -> PrimitiveArray<T> {
@@ -246,7 +247,7 @@ fn learn_name(text: &str, catalog: &mut Catalog) {
     catalog.names.intern(text);
 }
 
-/// Events outlive the loss of a small table: a key that has no row gets one.
+/// Events stay readable if the table `gpus` is lost: a key that has no row gets one.
 fn learn_gpu(key: &str, catalog: &mut Catalog) {
     if catalog.gpu_id(key).is_none() {
         let message = format!(

@@ -1,8 +1,8 @@
 //! The table `counters`: a row for each dispatch and counter.
 //!
-//! File N holds the values of the dispatches in file N of `counted_dispatches`, counter after
-//! counter, each with all those dispatches in their order. So all columns but `value` are runs or
-//! repeat, and take next to no room, and reading needs only three of them.
+//! File N holds the values for the dispatches in file N of `counted_dispatches`. It is sorted by
+//! counter, and then in the order of those dispatches. So every column but `value` compresses to
+//! almost nothing, and reading needs only three columns.
 
 use std::fs::File;
 use std::io;
@@ -64,7 +64,7 @@ pub fn empty() -> io::Result<RecordBatch> {
     batch(&keys(&[], &Catalog::default()), "", None, &[])
 }
 
-/// The columns that say which dispatch a value is of.
+/// The columns that identify the dispatch of each value.
 pub(super) fn keys(rows: &[CountedDispatch], catalog: &Catalog) -> [ArrayRef; 4] {
     [
         GpuId::write(rows.iter().map(|row| Some(&row.dispatch.lane.gpu)), catalog),
@@ -94,7 +94,7 @@ fn batch(
     .map_err(io::Error::other)
 }
 
-/// The counters of `dispatches`, which are the rows of the file that goes with this one.
+/// Reads the counters of `dispatches`, the rows of the matching `counted_dispatches` file.
 pub fn read(
     path: &Path,
     dispatches: Vec<CountedDispatch>,
@@ -115,7 +115,9 @@ pub fn read(
                 values: values.iter().map(|value| value.unwrap_or(f64::NAN)).collect(),
             })
         };
-        columns.push(column().ok_or_else(|| io::Error::other("it does not fit its dispatches"))?);
+        columns.push(
+            column().ok_or_else(|| io::Error::other("its rows do not match its dispatches"))?,
+        );
     }
     Ok(Counters { dispatches, columns })
 }

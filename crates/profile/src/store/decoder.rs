@@ -19,7 +19,7 @@ const CHUNK_BYTES: usize = 24 << 10;
 pub trait FieldReader<Row> {
     /// As [`Value::learn`].
     fn learn(&self, text: &str, catalog: &mut Catalog);
-    /// Takes the column's next array, or says what is wrong with it. `None` if the file lacks it.
+    /// Loads the column's next array, which is `None` if the file lacks the column.
     fn load(&mut self, array: Option<&ArrayRef>, keys: Keys<'_>) -> Result<(), &'static str>;
     /// Whether the array's rows may differ.
     fn varies(&self) -> bool;
@@ -35,9 +35,9 @@ pub fn field_reader<Row, C: Cell + 'static>(
 
 struct Field<F, C: Cell> {
     field: F,
-    /// `None` if all are null.
+    /// `None` if every value is null.
     array: Option<ArrayRef>,
-    /// The values of its dictionary.
+    /// The decoded values of the array's dictionary.
     texts: Vec<Option<C::Value>>,
 }
 
@@ -127,8 +127,8 @@ impl<T: Table> Decoder<T> {
         })
     }
 
-    /// Hands on the rows of a file whose texts have been learnt, a few at a time and always in the
-    /// same buffer. `take` may change only their times.
+    /// Passes the rows of a file to `take` in small chunks, reusing one buffer. The file's strings
+    /// must have been learnt. `take` may change only the rows' times.
     pub fn scan(
         mut self,
         path: &Path,
@@ -157,7 +157,7 @@ impl<T: Table> Decoder<T> {
     }
 }
 
-/// Hands on all rows of a table of the catalog, and learns their texts.
+/// Reads all rows of a catalog table, and adds their strings to the catalog.
 pub fn read_rows<T: Table>(
     file: &ParquetFile,
     catalog: &mut Catalog,

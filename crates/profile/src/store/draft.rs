@@ -1,4 +1,4 @@
-//! A profile that is written aside, and takes its place only when it is whole.
+//! A profile that is written to a hidden folder, and moved into place only when it is complete.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use super::{MANIFEST, Store, names_in};
 
-/// Dropped without [`publish`](Self::publish), it leaves its place as it was.
+/// If dropped without [`publish`](Self::publish), it leaves the destination unchanged.
 pub struct Draft {
     /// Where to write.
     pub store: Store,
@@ -17,18 +17,18 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// Starts the profile that is to be in `root`, in place of any that is there now.
+    /// Starts a profile that will replace any existing profile in `root`.
     pub fn new(root: &Path) -> io::Result<Self> {
         Store::check_room(root)?;
         let made_root = !root.exists();
         fs::create_dir_all(root)?;
-        // Hidden, so that whoever reads the folders around it passes it by.
+        // Hidden, so that a search for profiles skips it.
         let folder = tempfile::Builder::new().prefix(".draft-").tempdir_in(root)?;
         let store = Store::create(folder.path())?;
         Ok(Self { store, root: root.to_owned(), folder: Some(folder), made_root })
     }
 
-    /// Moves it into place.
+    /// Moves the finished profile into place.
     pub fn publish(self) -> io::Result<()> {
         self.store.tidy();
         if Store::is_at(&self.root) {
@@ -50,7 +50,7 @@ impl Drop for Draft {
     fn drop(&mut self) {
         self.folder = None;
         if self.made_root {
-            // This fails, as it should, once the profile is in it.
+            // This fails, as it should, once the profile has been published.
             let _ = fs::remove_dir(&self.root);
         }
     }

@@ -1,5 +1,5 @@
-//! One file of an event table. It is read in three steps, of which only the second changes the
-//! catalog, so that the others can run on all cores and ids do not depend on their timing.
+//! One file of an event table. It is read in three steps: `check`, `learn` and `read`. Only `learn`
+//! changes the catalog, so the others can run in parallel and ids do not depend on timing.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -39,10 +39,9 @@ macro_rules! with_rows {
 
 /// A stored file of events.
 pub struct EventFile {
-    /// What it holds.
     pub table: EventTable,
     pub(super) file: ListedFile,
-    /// For counters, `file` has their dispatches and this their values.
+    /// For counters, `file` holds the dispatches and this file holds the values.
     pub(super) values: Option<ListedFile>,
     pub(super) processes: Arc<PartProcesses>,
 }
@@ -50,7 +49,7 @@ pub struct EventFile {
 #[derive(Default)]
 pub(super) struct PartProcesses {
     pub ids: FxHashMap<String, ProcessId>,
-    /// Those whose rows are left out.
+    /// The processes whose rows are left out.
     pub skipped: BTreeSet<ProcessId>,
 }
 
@@ -73,18 +72,16 @@ pub struct Checked {
 pub struct Contents {
     /// The GPUs that its rows name.
     pub gpus: Vec<GpuId>,
-    /// The processes.
     pub processes: Vec<ProcessId>,
-    /// The kernels.
     pub kernels: Vec<NameId>,
     /// Whether any row names an operator.
     pub has_operators: bool,
-    /// In its processes' own clocks.
+    /// The time range of the rows, in their processes' own clocks.
     time: Option<Span>,
 }
 
 impl Contents {
-    /// From its earliest time to its latest, if every row has a start and an end.
+    /// The time range of the rows on the common timeline, if every row has a start and an end.
     pub fn time(&self, catalog: &Catalog) -> Option<Span> {
         let Span { start, end } = self.time?;
         let clocks = self.processes.iter().map(|process| catalog.shifting_clock(*process));
@@ -95,12 +92,11 @@ impl Contents {
 }
 
 impl EventFile {
-    /// How many rows it has.
     pub fn rows(&self) -> u64 {
         self.file.listed.rows
     }
 
-    /// Compares it with its checksum, and reads the dictionaries of `columns`.
+    /// Verifies the file's checksum, and reads the dictionaries of `columns`.
     pub fn check(&self, columns: Columns) -> Result<Checked, Finding> {
         fn inspect<T>(
             file: &ListedFile,
@@ -115,7 +111,7 @@ impl EventFile {
         let (texts, time) = inspect(&self.file, |file| {
             let texts = names.map(|name| Ok((name, file.texts(name)?))).collect::<io::Result<_>>();
             let time = file.extremes("start_ns").zip(file.extremes("end_ns"));
-            // Samples name clocks of their own.
+            // Samples have their own clocks.
             Ok((texts?, time.filter(|_| self.table != EventTable::Samples)))
         })?;
         let counters = self.values.as_ref().map(|it| inspect(it, |file| file.texts("counter")));
@@ -123,7 +119,7 @@ impl EventFile {
         Ok(Checked { texts, counters: counters.unwrap_or_default(), time })
     }
 
-    /// Adds its names to the catalog.
+    /// Adds the file's names, GPUs and processes to the catalog.
     pub fn learn(&self, checked: Checked, catalog: &mut Catalog) -> Contents {
         fn learn<T: Table>(checked: &Checked, catalog: &mut Catalog) {
             let decoder = Decoder::<T>::new(!0);
@@ -147,8 +143,8 @@ impl EventFile {
         }
     }
 
-    /// Feeds its rows to `sink`, on the common timeline. The texts of `columns` must have been
-    /// learnt. Gives a finding if rows turn out to be lost, and fails only if the sink does.
+    /// Feeds the rows to `sink`, on the common timeline. `learn` must have been called for
+    /// `columns`. Returns a finding if rows are lost, and fails only if the sink does.
     pub fn read(
         &self,
         catalog: &Catalog,

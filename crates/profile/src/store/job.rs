@@ -6,14 +6,14 @@ use std::{fs, io};
 use super::{JOB, Store, file_stem};
 
 impl Store {
-    /// Whether it was started for `job`, and that rank has yet to come. Launchers use their names
-    /// for jobs again, so a rank that is there already shows that the profile is an earlier one.
+    /// Whether the profile was started for `job`, and `rank` has not joined yet. Launchers reuse
+    /// job names, so if the rank has already joined, the profile is from an earlier job.
     pub fn awaits(&self, job: &str, rank: u32) -> bool {
         let folder = self.ranks_of(job);
         folder.is_dir() && !folder.join(rank.to_string()).exists()
     }
 
-    /// Enters a rank of `job`, and gives the store as that rank writes it.
+    /// Registers a rank of `job`, and returns the store for that rank to write to.
     pub fn join(self, job: &str, rank: u32) -> io::Result<Self> {
         let folder = self.ranks_of(job);
         fs::create_dir_all(&folder)?;

@@ -14,28 +14,26 @@ use crate::Catalog;
 
 /// One table of a store.
 pub struct TableFiles {
-    /// Its name.
     pub name: &'static str,
-    /// Its columns in this release. An older file may lack some of those that can be null.
+    /// The columns in this release. An older file may lack some nullable columns.
     pub schema: SchemaRef,
     /// Its folder, which is absent if it has no files.
     pub folder: PathBuf,
-    /// Those of the parts that were committed, with what their list says of each.
+    /// The files of the committed parts, each with its entry in the part's file list.
     pub(super) files: Vec<(PathBuf, Option<PartFile>)>,
 }
 
 impl TableFiles {
-    /// Its Parquet files.
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         self.files.iter().map(|(path, _)| path)
     }
 
-    /// Whether no file is gone.
+    /// Whether every file exists.
     pub fn is_there(&self) -> bool {
         self.paths().all(|path| path.is_file())
     }
 
-    /// Whether every file is as it was written. It reads them all.
+    /// Whether every file is undamaged. This reads all of them.
     pub fn is_whole(&self) -> bool {
         self.files.iter().all(|(path, listed)| match listed {
             Some(listed) => parquet_file::checksum(path).is_ok_and(|found| found == listed.crc32),
@@ -44,7 +42,7 @@ impl TableFiles {
     }
 }
 
-/// For the small files that no list has a checksum of.
+/// Checks a small file that has no checksum in a part's file list.
 fn decode(path: &Path, schema: &SchemaRef) -> io::Result<()> {
     let columns: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
     parquet_file::open_self_checking(path)?
@@ -53,7 +51,7 @@ fn decode(path: &Path, schema: &SchemaRef) -> io::Result<()> {
 }
 
 impl Store {
-    /// Every table. What is wrong with their lists is for a reader of the catalog to report.
+    /// Every table. Damaged file lists are ignored here, and reported when the catalog is read.
     pub fn tables(&self) -> io::Result<Vec<TableFiles>> {
         let (root, scratch) = (std::path::absolute(&self.root)?, &mut Catalog::default());
         let store = Self { root, rank: None };

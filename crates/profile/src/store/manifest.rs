@@ -1,5 +1,5 @@
-//! `wavetap.json`: it marks a folder as a profile, and lists what the profile must hold, so that
-//! a part which is gone without a trace is still missed.
+//! `wavetap.json` marks a folder as a profile. It lists the profile's parts, so that a missing part
+//! is noticed even if all its files are gone.
 
 use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
@@ -21,7 +21,7 @@ pub struct Manifest {
     /// Whether a recorder has yet to finish the profile.
     #[serde(default)]
     pub recording: bool,
-    /// The parts that had been committed when it was written. Later ones count too.
+    /// The parts that were committed when the manifest was written. Later parts are read too.
     #[serde(default)]
     pub parts: BTreeSet<String>,
     /// The files of the tables that belong to no part, each as `TABLE/FILE`.
@@ -52,14 +52,15 @@ impl Manifest {
         }
     }
 
-    /// Whether wavetap wrote the manifest in `root`, which may have been cut short or damaged since.
+    /// Whether wavetap wrote the manifest in `root`, even if it has since been truncated or
+    /// damaged.
     pub fn is_wavetaps(root: &Path) -> bool {
         let start = format!(r#"{{"format":"{FORMAT_NAME}""#).into_bytes();
         let begins_alike = |bytes: Vec<u8>| bytes.iter().zip(&start).all(|(a, b)| a == b);
         Self::read(root).is_ok() || fs::read(root.join(MANIFEST)).is_ok_and(begins_alike)
     }
 
-    /// Writes it under another name in `root`, so that a full disk leaves no half of a manifest.
+    /// Writes the manifest to a temporary file in `root`, so that a full disk cannot truncate it.
     pub fn draft(&self, root: &Path) -> io::Result<NamedTempFile> {
         let mut draft = tempfile::Builder::new()
             .prefix(SCRATCH_PREFIX)
@@ -72,8 +73,8 @@ impl Manifest {
 }
 
 impl Store {
-    /// Lists in the manifest all that has been stored so far. Writers that share a profile must
-    /// take turns to call this.
+    /// Adds everything stored so far to the manifest. Writers that share a profile must not call
+    /// this at the same time.
     pub fn update_manifest(&self, recording: bool) -> io::Result<()> {
         let earlier = Manifest::read(&self.root)?;
         let mut manifest = Manifest { recording, ..earlier.clone() };
@@ -86,13 +87,13 @@ impl Store {
             return Ok(());
         }
         let (draft, path) = (manifest.draft(&self.root)?, self.root.join(MANIFEST));
-        // `newest_in` takes this for the time at which the profile was started.
+        // `newest_in` uses the modification time as the profile's start time.
         draft.as_file().set_modified(path.metadata()?.modified()?)?;
         draft.persist(path)?;
         Ok(())
     }
 
-    /// Whether the manifest says what the profile must hold. That of the first release does not.
+    /// Whether the manifest lists the profile's parts. The first release's manifests do not.
     pub fn lists_its_parts(&self) -> bool {
         Manifest::read(&self.root).is_ok_and(|it| it.recording || !it.parts.is_empty())
     }

@@ -12,14 +12,13 @@ use super::counters::{keys, properties, repeated};
 use super::{TableFiles, parquet_file};
 use crate::{Catalog, CountedDispatch};
 
-/// The files of that table, in a folder of the caller's.
+/// The files of the `metrics` table, in a folder that the caller provides.
 pub struct MetricsTable(TableFiles);
 
 impl MetricsTable {
-    /// Its name.
     pub const NAME: &str = "metrics";
 
-    /// One with no rows.
+    /// An empty table.
     pub fn new(folder: PathBuf) -> io::Result<Self> {
         let schema = batch(&keys(&[], &Catalog::default()), "", "", &[])?.schema();
         Ok(Self(TableFiles { name: Self::NAME, schema, folder, files: Vec::new() }))
@@ -42,7 +41,7 @@ impl MetricsTable {
         Ok(())
     }
 
-    /// What a query reads.
+    /// The files for a query to read.
     pub fn finish(self) -> TableFiles {
         self.0
     }

@@ -48,32 +48,21 @@ const MANIFEST: &str = "wavetap.json";
 #[derive(Clone, Debug)]
 pub struct Store {
     root: PathBuf,
-    /// The rank that writes through this, if the ranks of a job share the folder.
+    /// The rank that this handle writes as, if the ranks of a job share the folder.
     rank: Option<u32>,
 }
 
 /// Why a folder cannot be opened as a profile.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
-    /// The manifest cannot be read.
     #[error("cannot read {}: {cause}", path.display())]
-    Unreadable {
-        /// The manifest.
-        path: PathBuf,
-        /// What went wrong.
-        cause: io::Error,
-    },
+    Unreadable { path: PathBuf, cause: io::Error },
     /// A later release wrote it.
     #[error(
         "{} has store format {found}, and this wavetap reads up to {FORMAT_VERSION}: \
          install a newer wavetap", path.display()
     )]
-    TooNew {
-        /// The profile.
-        path: PathBuf,
-        /// Its format version.
-        found: u32,
-    },
+    TooNew { path: PathBuf, found: u32 },
 }
 
 impl Store {
@@ -123,7 +112,6 @@ impl Store {
         }
     }
 
-    /// Opens the profile in `root`.
     pub fn open(root: &Path) -> Result<Self, OpenError> {
         match Manifest::read(root).map(|manifest| manifest.version) {
             Ok(..=FORMAT_VERSION) => Ok(Self { root: root.to_owned(), rank: None }),
@@ -176,34 +164,33 @@ impl Store {
         profiles.max().map(|(_, root)| root)
     }
 
-    /// The profile's folder.
     pub fn root(&self) -> &Path {
         &self.root
     }
 
-    /// Where running processes write. Each log is deleted once its part is committed.
+    /// The folder where running processes write logs. A log is deleted once its part is committed.
     pub fn logs(&self) -> PathBuf {
         let mut folder = self.root.join(LOGS);
         folder.extend(self.rank.map(|rank| format!("{RANK_LOGS}{rank}")));
         folder
     }
 
-    /// The folder above those of the ranks, for what all processes of a job share.
+    /// The parent of the ranks' log folders, for files that all processes of a job share.
     pub fn shared_logs(&self) -> PathBuf {
         Self::logs_in(&self.root)
     }
 
-    /// The same for the profile in `root`, which need not open.
+    /// The shared log folder of the profile in `root`, even if the profile cannot be opened.
     pub fn logs_in(root: &Path) -> PathBuf {
         root.join(LOGS)
     }
 
-    /// Where files are kept as another tool wrote them.
+    /// The folder for files that are kept as another tool wrote them.
     pub fn raw(&self) -> PathBuf {
         self.root.join(RAW)
     }
 
-    /// [`logs`](Self::logs), and the folders in it of the ranks of a job.
+    /// [`logs`](Self::logs), and its subfolders for the ranks of a job.
     pub fn log_folders(&self) -> Vec<PathBuf> {
         let entries = fs::read_dir(self.logs()).into_iter().flatten().flatten();
         let ranks = entries.filter(|it| it.file_name().to_string_lossy().starts_with(RANK_LOGS));
@@ -212,7 +199,7 @@ impl Store {
 }
 
 const CACHES: &str = "caches";
-/// Which job the profile is of, and which of its ranks have come.
+/// The folder that records the profile's job, and which of its ranks have joined.
 const JOB: &str = "job";
 /// The start of the name of the part that an import writes.
 const IMPORTED: &str = "import-";
@@ -228,7 +215,7 @@ const SCRATCH_PREFIX: &str = ".wavetap-";
 /// The tables whose files belong to a host or a GPU, and not to a part.
 const HOST_TABLES: [&str; 3] = [GpuEntry::NAME, Link::NAME, Clock::NAME];
 
-/// What is in `folder`, sorted. Where there is no such folder, that is nothing.
+/// The names in `folder`, sorted. Empty if the folder does not exist.
 pub fn names_in(folder: &Path) -> io::Result<Vec<String>> {
     use io::ErrorKind::{NotADirectory, NotFound};
     let entries = match fs::read_dir(folder) {
@@ -241,7 +228,7 @@ pub fn names_in(folder: &Path) -> io::Result<Vec<String>> {
     Ok(names)
 }
 
-/// Whether wavetap can have given a part or a file this name.
+/// Whether wavetap could have given a part or a file this name.
 fn is_own_name(name: &str) -> bool {
     !name.starts_with('.') && file_stem(name) == name
 }
@@ -252,7 +239,7 @@ fn is_host_file(name: &str) -> bool {
         && is_own_name(name)
 }
 
-/// `text` as a file name.
+/// `text` with each character that is unsafe in a file name replaced by `_`.
 pub fn file_stem(text: &str) -> String {
     text.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "_")
 }

@@ -29,14 +29,15 @@ use super::tables::Table;
 use crate::builder::BATCH_ROWS;
 use crate::{Catalog, Span};
 
-/// Columns that rise along a lane, so that their differences are small.
+/// Columns whose values increase along a lane, so that delta encoding makes them small.
 const RISING: [&str; 6] =
     ["start_ns", "end_ns", "submitted_ns", "called_ns", "correlation", "sequence"];
 
 /// Rows are read once for each column, so this many at a time must fit the processor's L2 cache.
 const CONVERTED_ROWS: usize = 2 << 10;
 
-/// A file with no more is not compressed: setting that up for each column takes longer than all else.
+/// A file with at most this many rows is not compressed, since setting up compression for each
+/// column would take most of the time.
 const FEW_ROWS: usize = 64;
 
 /// The rows of one file as columns, which need no catalog to be encoded.
@@ -67,7 +68,7 @@ impl Converted {
 const CHECKSUM_LABEL: &str = "wavetap-crc32:";
 const BLANK_CHECKSUM: &str = "00000000";
 
-/// The bytes of a small file that no part's list has a checksum of, and so carries its own.
+/// Encodes a small file that carries its own checksum, since no part's file list covers it.
 pub fn encode_self_checking<T: Table>(rows: &[T], catalog: &Catalog) -> io::Result<Vec<u8>> {
     let blank = KeyValue::new("checksum".to_owned(), format!("{CHECKSUM_LABEL}{BLANK_CHECKSUM}"));
     let mut bytes = Vec::new();
@@ -78,7 +79,8 @@ pub fn encode_self_checking<T: Table>(rows: &[T], catalog: &Catalog) -> io::Resu
     Ok(bytes)
 }
 
-/// Fails if a file that carries its own checksum has changed. Those of the first release carry none.
+/// Opens a file that carries its own checksum, and fails on a mismatch. Files from the first
+/// release have no checksum.
 pub fn open_self_checking(path: &Path) -> io::Result<ParquetFile> {
     let stored = std::fs::read(path)?;
     let mut expected = stored.clone();
@@ -96,7 +98,6 @@ fn fill_in_checksum(file: &mut [u8]) {
     file[digits].copy_from_slice(checksum.as_bytes());
 }
 
-/// The error for a file that fails its checksum.
 pub fn changed() -> io::Error {
     io::Error::other("it has changed since it was written")
 }
@@ -152,7 +153,6 @@ fn encode_batches(
     Ok(())
 }
 
-/// The CRC-32 of a file.
 pub fn checksum(path: &Path) -> io::Result<u32> {
     let mut file = BufReader::with_capacity(128 << 10, File::open(path)?);
     let mut checksum = crc32fast::Hasher::new();
@@ -164,7 +164,7 @@ pub fn checksum(path: &Path) -> io::Result<u32> {
     Ok(checksum.finalize())
 }
 
-/// A file in memory whose footer has been read. Its texts are read as dictionaries.
+/// A file in memory whose footer has been read. String columns are read as dictionaries.
 pub struct ParquetFile {
     file: Bytes,
     footer: ArrowReaderMetadata,
@@ -186,7 +186,7 @@ impl ParquetFile {
         Ok(Self { file, footer })
     }
 
-    /// Those of `columns` that it has, `rows` at a time.
+    /// Reads the `columns` that the file has, in batches of `rows`.
     pub fn batches(
         &self,
         columns: &[&str],
@@ -220,7 +220,7 @@ impl ParquetFile {
         self.chunks(column).map(of_chunk).reduce(|a, b| Some(a?.hull(b?)))?
     }
 
-    /// The values of a chunk's dictionary, if all its rows are from that.
+    /// The values of a chunk's dictionary, if all its rows are dictionary-encoded.
     fn dictionary(&self, chunk: &ColumnChunkMetaData) -> io::Result<Option<Bytes>> {
         // A writer gives up on a dictionary that grows too large.
         if !chunk.page_encoding_stats_mask().is_some_and(|it| it.is_only(Encoding::RLE_DICTIONARY))
@@ -238,7 +238,7 @@ impl ParquetFile {
 
     /// Whether a column is known to have nothing but nulls, which are slow to decode.
     pub fn is_empty(&self, column: &str) -> bool {
-        /// Such a chunk is one run, however many rows it has.
+        /// A chunk of nulls is encoded as one run, however many rows it has.
         const MOST_BYTES: i64 = 100;
         self.chunks(column).all(|chunk| {
             chunk.uncompressed_size() <= MOST_BYTES
@@ -247,7 +247,7 @@ impl ParquetFile {
         })
     }
 
-    /// All texts that a column holds. As a rule they are in its dictionary, and no row is read.
+    /// All strings in a column. They are usually in its dictionary, and then no row is read.
     pub fn texts(&self, column: &str) -> io::Result<Vec<String>> {
         let mut texts = Vec::new();
         for chunk in self.chunks(column).filter(|it| it.column_type() == Type::BYTE_ARRAY) {
@@ -270,7 +270,7 @@ impl ParquetFile {
     }
 }
 
-/// The texts that an array's rows have, each once and in the order of the rows.
+/// The distinct strings that an array's rows use, in order of first use.
 pub fn used_texts(array: &dyn Array) -> impl Iterator<Item = &str> {
     dictionary_of(array).into_iter().flat_map(|texts| {
         let mut is_new = vec![true; texts.len()];

@@ -1,4 +1,5 @@
-//! Reading the catalog of a store. A file that is damaged or gone costs its own rows, and becomes a finding.
+//! Reads the catalog of a store. A damaged or missing file loses only its own rows, and becomes a
+//! finding.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -41,9 +42,9 @@ impl Store {
         }
     }
 
-    /// The names of the committed parts, sorted. A part that is known of and has no list becomes
-    /// a finding, unless it is not in the manifest and `may_be_pending` says that a writer may not
-    /// have committed it yet.
+    /// The names of the committed parts, sorted. A part whose file list is missing becomes a
+    /// finding. The exception is a part that is not in the manifest and that a writer may still
+    /// commit, according to `may_be_pending`.
     pub fn parts(
         &self,
         may_be_pending: impl Fn(&str) -> bool,
@@ -66,11 +67,11 @@ impl Store {
         parts
     }
 
-    /// Adds the small tables of one part, and gives the files of its events.
-    /// [`read_hosts`](Self::read_hosts) comes first.
+    /// Adds the small tables of one part, and returns its event files. Call
+    /// [`read_hosts`](Self::read_hosts) first.
     ///
-    /// Processes that are not `is_wanted` are left out. They must be in the catalog already, and
-    /// have no counters or instructions.
+    /// Processes that fail `is_wanted` are left out. They must already be in the catalog, and have
+    /// no counters or instructions.
     pub fn read_part(
         &self,
         name: &str,
@@ -139,7 +140,7 @@ impl Store {
                 Sample::NAME => add(EventTable::Samples, None, file),
                 ThreadSample::NAME => add(EventTable::ThreadSamples, None, file),
                 Message::NAME => add(EventTable::Messages, None, file),
-                // Each is listed right before the file of its values.
+                // A file of dispatches is listed right before the file of its counter values.
                 CountedDispatch::NAME => counted = Some(file),
                 counters::TABLE => match counted.take() {
                     Some(counted) => add(EventTable::Counters, Some(file), counted),
@@ -156,7 +157,7 @@ impl Store {
         events
     }
 
-    /// The files that one of the tables of hosts has, or by the manifest should have.
+    /// The files of a host table: those that exist, and those that the manifest lists.
     pub(super) fn host_paths(&self, table: &str, catalog: &mut Catalog) -> Vec<PathBuf> {
         let folder = self.root.join(table);
         let expected = Manifest::read(&self.root).unwrap_or_default().host_files;
@@ -179,7 +180,7 @@ fn or_unlisted(
     })
 }
 
-/// A file, and what its part's list says of it.
+/// A file, and its entry in its part's file list.
 pub(super) struct ListedFile {
     pub path: PathBuf,
     pub listed: PartFile,
@@ -197,7 +198,7 @@ impl ListedFile {
         }
     }
 
-    /// Fails if it has changed since it was listed.
+    /// Fails if the file does not match its listed checksum.
     pub fn open(&self) -> io::Result<ParquetFile> {
         let content = std::fs::read(&self.path)?;
         if crc32fast::hash(&content) != self.listed.crc32 {
@@ -221,7 +222,7 @@ pub(super) fn read_small<T: Table>(path: &Path, catalog: &mut Catalog) -> io::Re
     Ok(all)
 }
 
-/// The same, with a finding in place of an error.
+/// Like [`read_small`], but an error becomes a finding.
 pub(super) fn read_whole<T: Table>(path: &Path, catalog: &mut Catalog) -> Vec<T> {
     read_small(path, catalog).unwrap_or_else(|error| {
         catalog.findings.push(damage(path, &format!("cannot be read ({error})")));

@@ -16,8 +16,8 @@ use super::{CACHES, HOST_TABLES, JOB, MANIFEST, RAW, STAGING, Store, cache, name
 use crate::{Catalog, Clock, GpuEntry, Link};
 
 impl Store {
-    /// Deletes the profile in `root`, and nothing else that is kept there. Logs are not the
-    /// store's to tell from other files, so the caller deletes those first.
+    /// Deletes the profile in `root`, and no other file there. The store cannot tell logs from the
+    /// user's files, so the caller deletes the logs first.
     pub fn remove(root: &Path) -> io::Result<()> {
         Self::check_replaceable(root)?;
         let store = Self { root: root.to_owned(), rank: None };
@@ -51,10 +51,10 @@ impl Store {
         fs::remove_file(root.join(MANIFEST))
     }
 
-    /// Fails if the `wavetap.json` in `root` is not that of a profile whose files this release knows.
+    /// Fails if the `wavetap.json` in `root` is from a newer release, or is not wavetap's.
     pub fn check_replaceable(root: &Path) -> io::Result<()> {
         let reason = match Self::open(root) {
-            Err(super::OpenError::TooNew { .. }) => "is that of a newer wavetap",
+            Err(super::OpenError::TooNew { .. }) => "was written by a newer wavetap",
             Err(_) if !Manifest::is_wavetaps(root) => "was not written by wavetap",
             _ => return Ok(()),
         };
@@ -74,7 +74,7 @@ impl Store {
     }
 
     fn remove_parts_from(&self, table: &str, parts: &BTreeSet<String>) -> io::Result<()> {
-        // By what is there, since a manifest could name any path.
+        // Go by the folder's entries, since a manifest could name any path.
         for name in names_in(&self.root.join(table))? {
             let folder = self.root.join(table).join(&name);
             let kept_for = name.strip_prefix("files-of-").filter(|_| table == RAW);

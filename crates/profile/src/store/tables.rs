@@ -51,7 +51,6 @@ pub struct PartFile {
 
 macro_rules! tables {
     ($($row:ty => $name:literal { $($column:ident: $($field:ident).+ $([$index:literal])?,)* })*) => {
-        /// The name of every table.
         pub const ALL: &[&str] = &[$($name,)* super::counters::TABLE];
 
         /// Every table with no rows, for its columns.

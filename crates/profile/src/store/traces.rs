@@ -13,16 +13,16 @@ use crate::{
     StallReason, Wave,
 };
 
-/// A row that belongs to a trace. It repeats what a query would otherwise have to join for.
+/// A row that belongs to a trace. It repeats the trace's keys, so that queries need no join.
 #[derive(Clone, Default)]
 pub struct Of<T> {
     pub gpu: GpuId,
     pub process: ProcessId,
     pub kernel: Option<NameId>,
     pub dispatch: Option<u64>,
-    /// The trace's place in its part.
+    /// The trace's index in its part.
     pub trace: u32,
-    /// The row's place in its list. For a stall reason, that of its instruction.
+    /// The row's index in its list. For a stall reason, the index of its instruction.
     pub position: u32,
     pub row: T,
 }
@@ -32,7 +32,7 @@ pub struct Of<T> {
 pub struct TraceRow {
     pub trace: u32,
     pub unit: String,
-    /// With empty lists.
+    /// The trace without its instructions, waves, streams and code objects.
     pub head: InstructionTrace,
 }
 
@@ -44,7 +44,7 @@ pub struct WithFile<T> {
     pub of: T,
 }
 
-/// Rows that are gathered before they make a file.
+/// How many rows are collected for one file.
 const FILE_ROWS: usize = 256 << 10;
 
 impl Files {
@@ -128,7 +128,7 @@ impl Files {
     }
 }
 
-/// In the order in which they are read: each refers to those before it.
+/// The tables in reading order: each refers to earlier ones.
 const TABLES: [&str; 7] = [
     RAW,
     TraceRow::NAME,

@@ -30,8 +30,8 @@ impl Store {
         let of_host = |host: &Option<String>| {
             format!("host-{}.parquet", file_stem(host.as_deref().unwrap_or("unknown")))
         };
-        // The ranks of a host may each see other GPUs, so there each GPU has files of its own.
-        // A rank replaces them only with what a runtime has said.
+        // The ranks on a host may each see different GPUs, so in a job each GPU has its own files.
+        // A rank overwrites them only for a GPU that its runtime reported.
         let of_gpu = |table: &str, gpu: GpuId| {
             if self.rank.is_none() {
                 return Some(of_host(&catalog[gpu].gpu.host));
@@ -93,8 +93,8 @@ impl Store {
         })
     }
 
-    /// Removes the working folders, if they are empty. One that is not is another writer's, or
-    /// holds what could not be stored.
+    /// Removes the working folders if they are empty. A folder that is not empty belongs to another
+    /// writer, or holds data that could not be stored.
     pub fn tidy(&self) {
         self.tidy_staging();
         for folder in [self.logs(), self.root.join(LOGS)] {
@@ -102,7 +102,7 @@ impl Store {
         }
     }
 
-    /// The same, but leaves the folders of logs for processes that have yet to write one.
+    /// Like [`tidy`](Self::tidy), but keeps the log folders for processes that have yet to write.
     pub fn tidy_staging(&self) {
         let _ = fs::remove_dir(self.root.join(STAGING));
     }
@@ -181,7 +181,8 @@ impl PartWriter {
         self.commit_events(catalog)
     }
 
-    /// The same, but of `catalog` only the GPUs and clocks: another part will have the processes.
+    /// Like [`commit`](Self::commit), but stores only the GPUs and clocks of `catalog`. Another
+    /// part will have the processes.
     pub fn commit_events(mut self, catalog: &Catalog) -> io::Result<()> {
         let files = &mut self.files;
         files.write_events(&self.dispatches, catalog)?;
@@ -219,7 +220,7 @@ impl PartWriter {
 /// The file, in a part's folder of the `parts` table, that lists its other files.
 pub(super) const PART_LIST: &str = "files.parquet";
 
-/// The thread that writes a full file while the rows of the next arrive, with that file's index.
+/// The thread that writes a full file while the next file's rows arrive, with the file's index.
 #[derive(Default)]
 struct Background(Option<(usize, JoinHandle<io::Result<u32>>)>);
 
@@ -230,7 +231,7 @@ impl Drop for Background {
 }
 
 pub(super) struct Files {
-    /// Comes first, so that it has ended when `staging` is removed.
+    /// Declared first, so that the thread is joined before `staging` is removed.
     background: Background,
     staging: TempDir,
     pub written: Vec<PartFile>,
@@ -297,7 +298,7 @@ impl Files {
         Ok(())
     }
 
-    /// Adds a file to `written`, as yet without its checksum. Gives its index there, and its path.
+    /// Adds a file to `written`, with no checksum yet. Returns its index and its path.
     fn list(&mut self, table: &str, rows: usize) -> io::Result<(usize, PathBuf)> {
         let number = self.written.iter().filter(|file| file.table == table).count();
         let file = format!("{number:05}.parquet");
@@ -313,8 +314,8 @@ impl Files {
     }
 }
 
-/// By lane and start. Longer events come first, so that of two ranges that open together the outer
-/// one leads.
+/// Sorts by lane and start time. Longer events come first, so that the outer of two ranges that
+/// open together comes before the inner.
 fn sorted<T: Sorted>(rows: &[T]) -> Vec<&T> {
     let mut lanes = BTreeMap::<_, Vec<&T>>::new();
     for run in rows.chunk_by(|a, b| a.lane() == b.lane()) {

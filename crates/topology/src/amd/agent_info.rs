@@ -9,7 +9,8 @@ use crate::{FormatError, KfdNode, LogicalNode, Machine, RuntimeNode, Source};
 
 const REQUIRED_COLUMNS: [&str; 4] = ["node_id", "cpu_cores_count", "simd_count", "location_id"];
 
-/// Columns that say which GPU a row is. A spreadsheet may round the 64-bit ones, so those are not here.
+/// The columns that identify a GPU, and so must be exact. The 64-bit columns are not listed, since
+/// a spreadsheet may round them.
 const EXACT_COLUMNS: [&str; 8] = [
     "logical_node_id",
     "domain",

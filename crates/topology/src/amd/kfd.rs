@@ -16,7 +16,8 @@ const LINK_PCIE: u64 = 2;
 const LINK_XGMI: u64 = 11;
 const HEAPS_OF_GPU_MEMORY: [u64; 2] = [1, 2];
 
-/// The folder of numbered nodes, given itself or any folder above it in a copy of sysfs.
+/// Finds the folder of numbered nodes. `path` may be that folder, or any parent of it in a copy of
+/// sysfs.
 pub(crate) fn find_nodes_folder(path: &Path) -> Option<PathBuf> {
     let holds_nodes = |folder: &PathBuf| {
         each_properties(folder).any(|properties| properties.contains_key("simd_count"))
@@ -28,7 +29,7 @@ pub(crate) fn find_nodes_folder(path: &Path) -> Option<PathBuf> {
         .find(holds_nodes)
 }
 
-/// The machine of a copied `nodes` folder.
+/// Reads a machine from a copied `nodes` folder.
 pub(crate) fn read_copy(folder: &Path) -> io::Result<Machine> {
     let mut warnings = Vec::new();
     let mut machine = assemble(read_nodes(folder, &mut warnings)?, Source::KfdTopology);
@@ -36,7 +37,8 @@ pub(crate) fn read_copy(folder: &Path) -> io::Result<Machine> {
     Ok(machine)
 }
 
-/// Every node in the folder. One that cannot be read is kept as a GPU, since CPU nodes always can.
+/// Reads every node in the folder. An unreadable node is kept as a GPU, since CPU nodes are always
+/// readable.
 pub(super) fn read_nodes(folder: &Path, warnings: &mut Vec<String>) -> io::Result<Vec<Node>> {
     let mut nodes = Vec::new();
     for (number, path) in numbered_entries(folder)? {
@@ -91,7 +93,7 @@ fn link(properties: Properties) -> Option<Link> {
     })
 }
 
-/// Copies often leave these folders out, and a cgroup withholds single links.
+/// Ignores errors: copies often leave these folders out, and a cgroup can hide single links.
 fn each_properties(folder: &Path) -> impl Iterator<Item = Properties> + use<> {
     let entries = numbered_entries(folder).unwrap_or_default();
     entries.into_iter().filter_map(|(_, path)| read_properties(&path).ok())

@@ -19,7 +19,8 @@ pub(crate) use this_host::discover;
 
 use crate::{Access, CpuNode, Device, LogicalNode, Machine, RuntimeNode, SmiIndex, Source};
 
-/// Works out what no single node says: partitions, packages, and the numberings that count nodes.
+/// Derives what depends on several nodes: partitions, packages, and the numberings that count
+/// nodes.
 fn assemble(mut nodes: Vec<Node>, source: Source) -> Machine {
     nodes.sort_by_key(|node| node.id);
     let cpu_nodes: Vec<_> = nodes

@@ -42,14 +42,15 @@ pub(super) fn instinct(device_id: u16) -> Option<Instinct> {
     })
 }
 
-/// The name that a source gave, unless it is libdrm's stand-in for a model that we know.
+/// The name that a source gave, unless it is libdrm's placeholder and the model is known.
 pub(super) fn product_name(given: Option<&str>, model: Option<Instinct>) -> Option<String> {
     let given = given.filter(|name| !matches!(*name, "" | "unknown"));
     let specific = given.filter(|name| *name != "AMD Radeon Graphics");
     specific.or(model.map(|model| model.name)).or(given).map(str::to_owned)
 }
 
-/// The chip and the processor of a card from before Vega. Such cards go by the chip's name.
+/// The chip name and the gfx target of a card from before Vega. Such cards are known by their chip
+/// name.
 fn old_chip(device_id: u16) -> Option<(&'static str, &'static str)> {
     Some(match device_id {
         0x1304..=0x131d => ("Kaveri", "gfx700"),
@@ -80,8 +81,8 @@ pub(crate) fn arch_name(major: u32, minor: u32, stepping: u32) -> String {
     format!("gfx{major}{minor:x}{stepping:x}")
 }
 
-/// The processor, for kernels that do not give `gfx_target_version`. The ranges cover the ids of
-/// `gfxip_lookup_table` in libhsakmt's `topology.c`.
+/// The gfx target, for Linux kernels that do not report `gfx_target_version`. The ranges cover the
+/// ids of `gfxip_lookup_table` in libhsakmt's `topology.c`.
 pub(super) fn arch_of_old_device(device_id: u16) -> Option<&'static str> {
     Some(match device_id {
         0x6860..=0x687f => "gfx900",
@@ -124,7 +125,7 @@ pub(crate) fn is_compute_only(arch: &str) -> bool {
     matches!(arch, "gfx908" | "gfx90a") || can_be_partitioned(arch)
 }
 
-/// Keeps the states of those features that the processor has, by ROCr's `core/runtime/isa.cpp`.
+/// Keeps only the features that the processor supports, according to ROCr's `core/runtime/isa.cpp`.
 pub(crate) fn features(arch: &str, sramecc: Option<bool>, xnack: Option<bool>) -> Features {
     let has_sramecc = arch == "gfx906" || is_compute_only(arch);
     let has_xnack = matches!(arch, "gfx801" | "gfx810")

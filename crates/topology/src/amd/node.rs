@@ -28,7 +28,7 @@ pub(super) struct Node {
     pub device_id: Option<u16>,
     pub domain: u32,
     pub location_id: Option<u32>,
-    /// Whether the PCI bus has a function at exactly this address, where that can be looked up.
+    /// Whether a PCI function exists at exactly this address. False if that cannot be looked up.
     pub address_exists: bool,
     pub render_minor: Option<RenderMinor>,
     pub shape: Shape,
@@ -66,7 +66,7 @@ impl Node {
         }
     }
 
-    /// From the values of a `properties` file, whose names `agent_info.csv` shares.
+    /// Builds a node from the values of a `properties` file. `agent_info.csv` uses the same names.
     pub fn from_properties(id: KfdNode, property: impl Fn(&str) -> Option<u64>) -> Self {
         let small = |name| property(name).and_then(|value| u32::try_from(value).ok());
         let nonzero = |name| small(name).filter(|value| *value != 0);

@@ -25,7 +25,7 @@ fn has_two_dies(device: &Device) -> bool {
     device.pci_device_id.and_then(models::instinct).is_some_and(|model| model.two_dies)
 }
 
-/// Four xGMI links join the dies of a package, and at most two join any others.
+/// Four xGMI links join the two dies of a package, and at most two join any other pair.
 fn twin_by_link(device: &Device, machine: &Machine) -> Option<KfdNode> {
     let is_cpu = |node| machine.cpu_nodes.iter().any(|cpu| cpu.kfd_node == node);
     let mut peers: Vec<_> = device

@@ -1,12 +1,13 @@
-//! Tells which KFD nodes are partitions of one device.
+//! Finds the KFD nodes that are partitions of one device.
 //!
-//! Kernels put the partition number in the function bits of `location_id`, in its bits 31..28, or
-//! nowhere. They give partitions one UUID or one each. So neither field settles it alone.
+//! Depending on its version, Linux puts the partition number in the function bits of `location_id`,
+//! in its bits 31..28, or nowhere. Partitions may share a UUID or have one each. So neither field
+//! is enough on its own.
 
 use super::{Node, models};
 use crate::{Machine, PciAddress, Source};
 
-/// Sets `partition` and the true `pci` of `machine.devices`, which are `nodes` one for one.
+/// Sets `partition` and the real `pci` of `machine.devices`, which must be parallel to `nodes`.
 pub(super) fn assign(nodes: &[Node], machine: &mut Machine) {
     let mut devices = machine.devices.iter_mut();
     let mut addresses = Vec::new();
@@ -76,7 +77,7 @@ fn device_address(node: &Node) -> Option<PciAddress> {
     node.reported_address().map(|address| PciAddress { function: 0, ..address })
 }
 
-/// rocminfo leaves the PCI domain out. Taking it as 0 is plainly wrong where devices then collide.
+/// rocminfo omits the PCI domain, so 0 is assumed. If addresses then collide, they are dropped.
 fn forget_repeated_addresses(addresses: &[Option<PciAddress>], machine: &mut Machine) {
     let repeated =
         addresses.iter().enumerate().any(|(i, a)| a.is_some() && addresses[..i].contains(a));

@@ -4,8 +4,8 @@ use super::{Node, assemble, models};
 use crate::{FormatError, GpuUuid, HsaAgent, KfdNode, Machine, RuntimeNode, Shape, Source};
 
 impl Machine {
-    /// Reads rocminfo output. Its `Node` is the runtime's node id, and is taken for the KFD node
-    /// too, which it is unless a container or cgroup hid an earlier GPU.
+    /// Reads rocminfo output. Its `Node` is the runtime's node id. That is also used as the KFD
+    /// node, which is correct unless a container or cgroup hid an earlier GPU.
     pub fn from_rocminfo(text: &str) -> Result<Self, FormatError> {
         let mut warnings = Vec::new();
         let text = as_displayed(text);
@@ -40,8 +40,8 @@ impl Machine {
     }
 }
 
-/// The text without rocminfo's colour codes, and with plain blanks and line ends where a web page
-/// or an editor put others.
+/// Removes rocminfo's colour codes, and normalises the spaces and line ends that a web page or an
+/// editor changed.
 fn as_displayed(text: &str) -> String {
     let is_parameter = |c: char| c.is_ascii_digit() || c == ';';
     let pieces = text.split("\x1b[").enumerate().map(|(index, piece)| {

@@ -8,11 +8,9 @@ use crate::{KfdNode, LogicalNode, Machine, RuntimeNode, Source};
 /// One CPU or GPU, as rocprofiler-sdk describes it.
 #[derive(Clone, Debug, Default)]
 pub struct SdkAgent {
-    /// Its numbers: `node_id`, `logical_node_id`, and those of a KFD `properties` file.
+    /// `node_id`, `logical_node_id`, and the values of a KFD `properties` file.
     pub properties: HashMap<String, u64>,
-    /// Its `product_name`.
     pub name: Option<String>,
-    /// The size of its memory.
     pub memory_bytes: Option<u64>,
 }
 

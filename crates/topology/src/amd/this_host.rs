@@ -49,7 +49,7 @@ pub(crate) fn discover(root: &Path) -> Machine {
     machine
 }
 
-/// The sysfs folder of the PCI function at `address`, if that is the model we expect there.
+/// The sysfs folder of the PCI function at `address`, if its device id is the expected one.
 fn pci_folder(root: &Path, address: Option<PciAddress>, device_id: Option<u16>) -> Option<PathBuf> {
     let folder = root.join(format!("sys/bus/pci/devices/{}", address?));
     (read_text(&folder.join("device")).ok()? == format!("{:#06x}", device_id?)).then_some(folder)
@@ -84,7 +84,8 @@ fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
     entries.filter_map(|entry| entry.file_name().into_string().ok())
 }
 
-/// Products that share a device id differ in their revision, so without that only a sole entry counts.
+/// Products that share a device id differ in revision. If the revision is unknown, the name is used
+/// only if all entries for the id agree.
 fn product_name(root: &Path, device_id: Option<u16>, folder: Option<&Path>) -> Option<String> {
     let hex = |text: &str| u16::from_str_radix(text.trim().trim_start_matches("0x"), 16).ok();
     let attribute = |name| read_text(&folder?.join(name)).ok().filter(|text| !text.is_empty());

@@ -1,7 +1,7 @@
 //! Where ROCm is installed, and which of its tools belong together.
 //!
-//! A machine often has several: the system's, and one in each Python environment. A process that
-//! loads libraries of two fails in ways that name neither.
+//! A machine often has several installations: the system's, and one in each Python environment. A
+//! process that mixes libraries from two of them fails with errors that mention neither.
 
 mod python;
 
@@ -34,8 +34,8 @@ fn system_roots() -> impl Iterator<Item = PathBuf> {
     [usual.to_owned()].into_iter().chain(versions).filter(|root| root.join("lib").is_dir())
 }
 
-/// The folders from which wavetap itself takes a library of ROCm, in order. An empty one stands
-/// for the dynamic loader's own search.
+/// The folders in which wavetap itself looks for a ROCm library, in order. An empty path stands for
+/// the dynamic loader's own search.
 pub fn rocm_library_folders() -> Vec<PathBuf> {
     let libraries = |root: PathBuf| root.join("lib");
     let pytorch = Python::active().filter_map(|python| python.pytorch_root());
@@ -77,25 +77,25 @@ pub(crate) fn amd_smi_numbers_partitions() -> bool {
     })
 }
 
-/// A copy of the HSA runtime, which stands for the ROCm that it came with.
+/// A copy of the HSA runtime, which identifies the ROCm installation that it came with.
 #[derive(Clone, Debug)]
 pub struct HsaRuntime {
     folder: PathBuf,
 }
 
 impl HsaRuntime {
-    /// The one in this folder of libraries.
+    /// The runtime in this library folder.
     pub fn in_folder(folder: &Path) -> Option<Self> {
         let file = file_in(folder, &HSA_RUNTIME)?.canonicalize().ok()?;
         Some(Self { folder: file.parent()?.to_owned() })
     }
 
-    /// The one that wavetap itself would load.
+    /// The runtime that wavetap itself would load.
     pub fn installed() -> Option<Self> {
         Self::in_folder(rocm_libraries(&HSA_RUNTIME).next()?.parent()?)
     }
 
-    /// The one in the ROCm of this program or library, if that has one.
+    /// The runtime of the ROCm installation that contains this program or library, if any.
     pub fn beside(tool: &Path) -> Option<Self> {
         let tool = tool.canonicalize().ok()?;
         let folder = tool.parent()?;
@@ -107,43 +107,43 @@ impl HsaRuntime {
         }
     }
 
-    /// The folder of its libraries.
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    /// The library of its ROCm that has one of these names.
+    /// Finds a library with one of these names in the same installation.
     pub fn library(&self, names: &[&str]) -> Option<PathBuf> {
         file_in(&self.folder, names)
     }
 
-    /// The program of its ROCm that has this name.
+    /// Finds a program in the same installation.
     pub fn program(&self, name: &str) -> Option<PathBuf> {
         // Debian's libraries are one level deeper.
         let roots = self.folder.ancestors().skip(1).take(2);
         roots.map(|root| root.join("bin").join(name)).find(|program| self.came_with(program))
     }
 
-    /// Whether a program or library is certainly of the same ROCm.
+    /// Whether a program or library is certainly from the same installation.
     pub fn came_with(&self, tool: &Path) -> bool {
         Self::beside(tool).is_some_and(|other| other.identity() == self.identity())
     }
 
-    /// Whether a program or library is not of another ROCm, as far as can be seen. Spack installs
-    /// each part in a folder of its own, while a Python package has all its parts in one.
+    /// Whether a program or library could be from the same installation. Spack installs each
+    /// component in its own folder, while a Python package has all components in one.
     pub fn tolerates(&self, tool: &Path) -> bool {
         self.came_with(tool)
             || (Self::beside(tool).is_none() && !python::has_installed(&self.folder))
     }
 
-    /// pip's package of headers has hard links to the libraries.
+    /// The runtime's device and inode. Paths would not do: pip's package of headers has hard links
+    /// to the libraries.
     fn identity(&self) -> Option<(u64, u64)> {
         let file = fs::metadata(self.library(&HSA_RUNTIME)?).ok()?;
         Some((file.dev(), file.ino()))
     }
 }
 
-/// As AMD, Red Hat and Debian name them.
+/// The library folders, as AMD, Red Hat and Debian name them.
 fn library_folders_under(prefix: &Path) -> [PathBuf; 3] {
     ["lib", "lib64", &format!("lib/{}-linux-gnu", env::consts::ARCH)].map(|it| prefix.join(it))
 }
@@ -161,7 +161,7 @@ fn entries_starting_with(folder: &Path, start: &str) -> Vec<PathBuf> {
     paths
 }
 
-/// Those of a file's name, such as `[7, 15]` for `core-7.15`.
+/// The numbers in a file's name, such as `[7, 15]` for `core-7.15`.
 fn numbers_in(path: &Path) -> Vec<u32> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.split(['.', '-']).filter_map(|part| part.parse().ok()).collect()

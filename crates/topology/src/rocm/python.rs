@@ -1,6 +1,6 @@
-//! The ROCm that a Python environment brings: AMD's `rocm-sdk-core`, or the copy in PyTorch's wheel.
+//! The ROCm in a Python environment: AMD's `rocm-sdk-core`, or the copy in PyTorch's wheel.
 //!
-//! The interpreter is not started. Its folders of packages are those that `site.py` would add.
+//! The interpreter is not started. The search covers the package folders that `site.py` would add.
 
 use std::env;
 use std::fs::{self, File};
@@ -9,14 +9,14 @@ use std::path::{Path, PathBuf};
 
 use super::{HsaRuntime, entries_starting_with};
 
-/// The start of the folder's name. Its builder may add a suffix.
+/// The prefix of the package's folder name. The package's builder may add a suffix.
 const ROCM_PACKAGE: &str = "_rocm_sdk_core";
 
 /// A Python interpreter, by the path under which it is started.
 pub struct Python(PathBuf);
 
 impl Python {
-    /// That which a program is, or which runs it by its `#!` line. `find` looks up a command.
+    /// The interpreter that `program` is, or that its `#!` line names. `find` looks up a command.
     pub fn behind(program: &Path, find: impl Fn(&str) -> Option<PathBuf>) -> Option<Self> {
         let is_python = |path: &Path| {
             path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python"))
@@ -33,7 +33,7 @@ impl Python {
         find(words.find(|word| is_python(word.as_ref()))?).map(Self)
     }
 
-    /// The one on `PATH`, and that of the environment into which pip has installed wavetap.
+    /// The interpreter on `PATH`, and that of the environment in which pip installed wavetap.
     pub fn active() -> impl Iterator<Item = Self> {
         let path = env::var_os("PATH").unwrap_or_default();
         let on_path = env::split_paths(&path).map(|it| it.join("python3")).find(|it| it.is_file());
@@ -41,7 +41,8 @@ impl Python {
         on_path.into_iter().chain(beside.filter(|it| it.is_file())).map(Self)
     }
 
-    /// The runtime that its packages load, if they bring one. conda's is beside the interpreter.
+    /// The HSA runtime that the interpreter's packages load, if they include one. With conda, it is
+    /// in the environment's `lib`.
     pub fn hsa_runtime(&self) -> Option<HsaRuntime> {
         let conda = self.prefix().filter(|prefix| prefix.join("conda-meta").is_dir());
         let mut roots = [self.pytorch_root(), self.rocm_root(), conda].into_iter().flatten();
@@ -61,7 +62,7 @@ impl Python {
         HsaRuntime::in_folder(&imported.join("lib")).map(|_| imported)
     }
 
-    /// That of a virtual environment, or else that of the installation.
+    /// The prefix of the virtual environment, or else of the installation.
     fn prefix(&self) -> Option<PathBuf> {
         let above = |path: PathBuf| Some(path.parent()?.parent()?.to_owned());
         let apparent = above(std::path::absolute(&self.0).ok()?);
@@ -93,7 +94,7 @@ impl Python {
     }
 }
 
-/// Whether this folder of libraries is that of one of the two packages.
+/// Whether this library folder belongs to PyTorch or to `rocm-sdk-core`.
 pub(super) fn has_installed(libraries: &Path) -> bool {
     let package = libraries.parent().and_then(Path::file_name).unwrap_or_default();
     package == "torch" || package.to_string_lossy().starts_with(ROCM_PACKAGE)

@@ -1,4 +1,4 @@
-//! A GPU with all that a selector may know it by.
+//! A GPU with every name and number that a selector can match.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use crate::{CudaOrdinal, Gpu, GpuUuid, HipOrdinal, HsaAgent, OpenClIndex};
 
 /// A GPU to choose from. Start from [`Candidate::new`] and fill in what is known.
 ///
-/// In a profile a GPU may have had other numbers in each process, so those are lists.
+/// The device numbers are lists, since in a profile they may differ between processes.
 #[derive(Clone, Debug)]
 pub struct Candidate<'a> {
     /// The GPU. Any of its fields may be unknown.
@@ -16,21 +16,18 @@ pub struct Candidate<'a> {
     /// Texts that name it exactly: its key in a profile, or a raw label such as `Agent 4`.
     /// [`Gpu::key`] always names it, and need not be listed.
     pub labels: Vec<&'a str>,
-    /// Its HIP device numbers.
     pub hip: Vec<HipOrdinal>,
-    /// Its CUDA device numbers.
     pub cuda: Vec<CudaOrdinal>,
-    /// Its OpenCL device numbers.
     pub opencl: Vec<OpenClIndex>,
     /// Its agent numbers in rocminfo.
     pub hsa_agent: Vec<HsaAgent>,
     /// Whether it drives a display.
     pub display: Option<bool>,
-    /// The NUMA node nearest to it.
+    /// The nearest NUMA node.
     pub numa_node: Option<u32>,
-    /// The UUID of the GPU that it is a MIG instance of.
+    /// For a MIG instance, the UUID of the whole GPU.
     pub parent_uuid: Option<&'a GpuUuid>,
-    /// Why it may not be selected, if it may not.
+    /// If the GPU may not be selected, the reason.
     pub withheld: Option<&'a str>,
 }
 
@@ -51,8 +48,8 @@ impl<'a> Candidate<'a> {
         }
     }
 
-    /// Whether `text` is its key or one of its labels. A number or an address alone is neither:
-    /// other GPUs may have a claim to it too.
+    /// Whether `text` is the GPU's key or one of its labels. A bare number or address does not
+    /// count, since it could match other GPUs too.
     pub(super) fn is_called(&self, text: &str) -> bool {
         let key = self.gpu.key().filter(|_| self.gpu.host.is_some());
         let mut names = self.labels.iter().copied().chain(key.as_ref().map(|key| key.0.as_str()));

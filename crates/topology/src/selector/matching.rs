@@ -4,7 +4,7 @@ use super::{Candidate, Condition, Numbering, SelectError, Term};
 use crate::{GpuUuid, PciAddress};
 
 impl Term {
-    /// The places of the candidates that the term fits.
+    /// The indices of the candidates that match the term.
     pub(super) fn matches(&self, candidates: &[Candidate]) -> Result<Vec<usize>, SelectError> {
         let called = filter(candidates, 0..candidates.len(), |c| c.is_called(&self.text));
         if !called.is_empty() {
@@ -15,7 +15,8 @@ impl Term {
         for condition in &self.conditions {
             matched = condition.narrow(matched, candidates);
         }
-        // A job script may exclude a kind of GPU that this host lacks. Anything else may be a slip.
+        // A job script may exclude a kind of GPU that this host lacks. Any other term that matches
+        // nothing may be a typo.
         let may_be_absent = self.excludes && self.conditions.iter().all(Condition::is_a_kind);
         if matched.is_empty() && !may_be_absent {
             return Err(SelectError::no_match(&self.text, candidates));
@@ -34,7 +35,7 @@ impl Term {
         self.conditions.iter().any(is_name) || candidates.iter().any(|c| c.is_called(&self.text))
     }
 
-    /// Refuses `matched` unless `condition` has one meaning among them.
+    /// Fails if `condition` is ambiguous among `matched`.
     fn check(
         &self,
         condition: &Condition,

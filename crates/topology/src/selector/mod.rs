@@ -44,9 +44,9 @@ enum Condition {
         has_domain: bool,
     },
     Numbers(Numbering, RangeInclusive<u32>),
-    /// A number without a numbering, which is taken only where all numberings agree.
+    /// A number without a prefix, which is accepted only if all numberings agree on the GPU.
     BareNumber(u32),
-    /// A model, or the label of a GPU that a profile could not identify.
+    /// A model name, or the label of a GPU that a profile could not identify.
     Text(String),
 }
 
@@ -66,9 +66,9 @@ enum Numbering {
 }
 
 impl Selector {
-    /// The places in `candidates` of the GPUs that are selected, in the selector's order. Never empty.
+    /// The indices in `candidates` of the selected GPUs, in the selector's order. Never empty.
     ///
-    /// `local_rank` is for the term `local-rank`; give `None` when filtering a profile.
+    /// `local_rank` is for the term `local-rank`. Pass `None` when filtering a profile.
     pub fn select(
         &self,
         candidates: &[Candidate],
@@ -101,7 +101,7 @@ impl Selector {
         }
         for term in terms.iter().filter(|term| !term.excludes) {
             let matched = term.matches(candidates)?;
-            // A kind of GPU means those of that kind that were granted. A name means that very GPU.
+            // A kind of GPU selects only the granted GPUs of that kind. A name must be granted.
             let is_refused = term.names_gpus(candidates) || !matched.iter().any(is_available);
             let withheld =
                 matched.iter().find_map(|at| Some((&candidates[*at], candidates[*at].withheld?)));
@@ -153,33 +153,25 @@ impl fmt::Display for Selector {
 /// Why a selector gives no selection. Each GPU is described as by [`Candidate`]'s `Display`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SelectError {
-    /// It fits no GPU.
+    /// The term matches no GPU.
     #[error("{term:?} selects no GPU; {}{}", if gpus.is_empty() { "none was found" } else { "there are:" }, indented(gpus))]
-    NoMatch {
-        /// The part of the selector.
-        term: String,
-        /// Every GPU.
-        gpus: Vec<String>,
-    },
-    /// It should name one GPU or model, and fits several.
+    NoMatch { term: String, gpus: Vec<String> },
+    /// The term should name one GPU or model, but matches several.
     #[error("{term:?} is ambiguous; it could mean:{}", indented(gpus))]
     Ambiguous {
-        /// The part of the selector.
         term: String,
-        /// The GPUs that it fits.
+        /// The GPUs that match.
         gpus: Vec<String>,
     },
-    /// It names a GPU that the process was not granted.
+    /// The term names a GPU that the process was not granted.
     #[error("{term:?} is {gpu}, which is out of reach: {reason}")]
     Withheld {
-        /// The part of the selector.
         term: String,
-        /// The GPU.
         gpu: String,
-        /// What hides it.
+        /// What hides the GPU.
         reason: String,
     },
-    /// It leaves out the display GPU, but which that is cannot be told.
+    /// The selector excludes the display GPU, but it is unknown which GPU that is.
     #[error(
         "cannot tell whether this GPU drives a display: {gpu}; leave the display GPU out by its address instead"
     )]
@@ -187,9 +179,9 @@ pub enum SelectError {
         /// The first GPU in doubt.
         gpu: String,
     },
-    /// It goes by the local rank, and there is none.
+    /// The selector uses `local-rank`, but the process has no local rank.
     #[error(
-        "local-rank is for a program that a launcher starts, which sets one of {}",
+        "local-rank needs a launcher that sets one of {}",
         LOCAL_RANK_VARIABLES.join(", ")
     )]
     NoLocalRank,

@@ -140,7 +140,7 @@ impl Numbering {
         Self::Die,
     ];
 
-    /// Those that people mean by "GPU 1".
+    /// The numberings that people may mean by "GPU 1".
     pub(super) const COMMON: [Self; 4] = [Self::Hip, Self::Cuda, Self::Smi, Self::Node];
 
     pub(super) fn prefix(self) -> &'static str {

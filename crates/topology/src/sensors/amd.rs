@@ -23,7 +23,7 @@ impl Files {
 
     pub fn read(&mut self) -> Readings {
         let number = |path: PathBuf| fs::read_to_string(path).ok()?.trim().parse::<f64>().ok();
-        // A sensor that is asleep, or is the other die's, reads 0.
+        // A sensor reads 0 if it is asleep, or belongs to the package's other die.
         let first_of = |names: &[&str], units: f64| {
             let read = |name| number(self.hwmon.as_ref()?.join(name)).filter(|value| *value > 0.0);
             names.iter().find_map(read).map(|value| (value / units).round())
@@ -42,7 +42,8 @@ impl Files {
 }
 
 /// From RDNA 3 on, the automatic power level gates the clock of counters and thread traces
-/// (rocprofiler-sdk's `performance_level.cpp`). If `gpu` is at it, this says what to do.
+/// (rocprofiler-sdk's `performance_level.cpp`). If `gpu` is at that level, returns advice for the
+/// user.
 pub fn why_counters_sleep(gpu: &Gpu) -> Option<String> {
     gpu.arch.as_ref().filter(|arch| arch.starts_with("gfx11") || arch.starts_with("gfx12"))?;
     let file = format!("/sys/bus/pci/devices/{}/power_dpm_force_performance_level", gpu.pci?);

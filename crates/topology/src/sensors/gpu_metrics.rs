@@ -7,7 +7,7 @@ use super::{HEAT, OTHER, POWER, Throttling};
 const CAUSES: [(u64, &str); 3] = [(0xffff << 32, HEAT), (0xffff_ffff, POWER), (u64::MAX, OTHER)];
 /// `SMU_THROTTLER_TEMP_HOTSPOT_BIT`, which RDNA 3 and 4 have set even when idle and cold.
 const HOTSPOT: u64 = 1 << 36;
-/// What the residencies after the accumulation counter are of.
+/// The throttling cause for each residency counter that follows the accumulation counter.
 const RESIDENCIES: [&str; 5] = [OTHER, POWER, HEAT, HEAT, HEAT];
 
 pub struct Throttle {
@@ -24,7 +24,7 @@ impl Throttle {
 
     pub fn read(&mut self, table: &[u8]) -> Option<Throttling> {
         let word = |at: usize| Some(u32::from_le_bytes(*table.get(at..)?.first_chunk()?));
-        // What its bits mean differs from chip to chip.
+        // The meaning of the status bits differs from chip to chip.
         let status = |at| {
             let status = word(at).filter(|status| *status != u32::MAX)?;
             Some(Throttling::of_bits(status.into(), &[(u64::MAX, OTHER)]))

@@ -13,29 +13,27 @@ pub use amd::why_counters_sleep;
 
 use crate::{Device, Gpu, Machine, Vendor};
 
-/// One reading of a GPU. `None` is what it has no sensor for, or leaves to another GPU.
+/// One reading of a GPU's sensors. A value is `None` if the GPU has no such sensor, or if another
+/// GPU of the package reports it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Readings {
     /// The clock of the compute units.
     pub clock_mhz: Option<f64>,
-    /// The clock of the memory.
     pub memory_clock_mhz: Option<f64>,
     /// The power of the whole package, for the first of its dies or partitions.
     pub power_w: Option<f64>,
-    /// The temperature.
     pub temperature_c: Option<f64>,
-    /// The memory in use.
     pub memory_bytes: Option<f64>,
-    /// Whether the clock is being held down.
+    /// Whether the clock is being throttled.
     pub throttling: Option<Throttling>,
 }
 
 /// How far a GPU is throttled.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Throttling {
-    /// The part of the time since the last reading. Most GPUs only say 0 or 100.
+    /// The share of the time since the last reading. Most GPUs report only 0 or 100.
     pub percent: f64,
-    /// Why, as it goes on after "throttled by".
+    /// The cause, worded to follow "throttled by".
     pub cause: Option<&'static str>,
 }
 
@@ -44,7 +42,7 @@ const HEAT: &str = "its temperature";
 const OTHER: &str = "a hardware limit";
 
 impl Throttling {
-    /// By the first of `causes` that has a bit in `status`.
+    /// Takes the first of `causes` that has a bit set in `status`.
     fn of_bits(status: u64, causes: &[(u64, &'static str)]) -> Self {
         let cause = causes.iter().find(|(bits, _)| status & bits != 0).map(|(_, cause)| *cause);
         Self { percent: if cause.is_some() { 100.0 } else { 0.0 }, cause }
@@ -59,13 +57,14 @@ pub struct Sensors {
 
 struct Watched {
     gpu: Gpu,
-    /// Whether it stands for its package, whose power counts once.
+    /// Whether this GPU reports its package's power, which must be counted only once.
     has_power: bool,
     sysfs: Option<amd::Files>,
 }
 
 impl Sensors {
-    /// Those of the GPUs that pass `is_wanted`, and of those that have their packages' power.
+    /// Opens the sensors of the GPUs that pass `is_wanted`, and of the GPUs that report their
+    /// packages' power.
     pub fn open(machine: &Machine, is_wanted: impl Fn(&Device) -> bool) -> Self {
         Self::under(Path::new("/"), machine, is_wanted)
     }
@@ -87,12 +86,12 @@ impl Sensors {
         Self { nvml: has_nvidia.then(|| Nvml::init().ok()).flatten(), gpus }
     }
 
-    /// The GPUs, by their places.
+    /// The GPUs, in index order.
     pub fn gpus(&self) -> impl Iterator<Item = &Gpu> {
         self.gpus.iter().map(|watched| &watched.gpu)
     }
 
-    /// Reads the GPU at this place.
+    /// Reads the GPU with this index.
     pub fn read(&mut self, place: usize) -> Readings {
         let Watched { gpu, has_power, sysfs } = &mut self.gpus[place];
         let readings = match sysfs {
@@ -103,7 +102,7 @@ impl Sensors {
         };
         Readings {
             power_w: readings.power_w.filter(|_| *has_power),
-            // It is the whole device's.
+            // The driver reports the memory of the whole device.
             memory_bytes: readings.memory_bytes.filter(|_| gpu.partition.is_none_or(|it| it == 0)),
             ..readings
         }

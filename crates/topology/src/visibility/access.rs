@@ -31,7 +31,7 @@ pub(super) fn apply<'m>(
         step.remarks.push(reason);
     }
     if machine.source != Source::ThisHost {
-        step.remarks.push("the GPUs of a saved topology are taken to be accessible".to_owned());
+        step.remarks.push("the GPUs of a saved topology are assumed to be accessible".to_owned());
     }
     visibility.steps.push(step);
     open

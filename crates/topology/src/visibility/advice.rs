@@ -18,7 +18,8 @@ pub(super) fn about_mask(step: &Step, devices: &[&Device]) -> Option<Problem> {
     }
     if matches!(value, "" | "-1" | "NoDevFiles") {
         let message = format!("{name}={value:?} hides every GPU from {readers}");
-        // The other two are what people and Slurm write on purpose; an empty value is often an accident.
+        // People and Slurm write the other two values on purpose. An empty value is often an
+        // accident.
         let severity = if value.is_empty() { Severity::Warning } else { Severity::Info };
         return Some(
             Problem::new("mask_hides_all", severity, message).fixed_by([Change::unset(name)]),
@@ -44,7 +45,7 @@ pub(super) fn about_mask(step: &Step, devices: &[&Device]) -> Option<Problem> {
     let (severity, message) = spoiler.or_else(|| {
         // CUDA reads the 0 of "0-3" and ignores the rest.
         let message = format!(
-            "{name}={value:?} gives {readers} only {}: it takes single entries between commas",
+            "{name}={value:?} gives {readers} only {}: list each GPU, separated by commas",
             names(&step.left)
         );
         (meant.len() > step.left.len()).then_some((Severity::Warning, message))
@@ -90,7 +91,7 @@ pub(super) fn about_shared_cuda_mask(step: &Step, agents: &[&Device]) -> Option<
         .then(|| Problem::new("mask_shared", Severity::Warning, message).fixed_by(fix))
 }
 
-/// Amends a fix that unsets HIP's mask, where HIP would then read CUDA's in its place.
+/// Amends a fix that unsets HIP's mask, if HIP would then fall back to CUDA's mask.
 pub(super) fn without_fallback(
     mut problem: Problem,
     visibility: &Visibility,
@@ -186,7 +187,7 @@ pub(super) fn add_unread_variables(visibility: &mut Visibility) {
             }
             _ if is_misspelt_mask(name) && (amd || nvidia) => (
                 Severity::Warning,
-                format!("no GPU runtime reads {name}; {own_mask} is the mask"),
+                format!("no GPU runtime reads {name}; use {own_mask}"),
                 moved_to(own_mask),
             ),
             _ => continue,
@@ -197,7 +198,7 @@ pub(super) fn add_unread_variables(visibility: &mut Visibility) {
     }
 }
 
-/// `NVIDIA_VISIBLE_DEVICES` and `AMD_VISIBLE_DEVICES` are not: container runtimes read them.
+/// `NVIDIA_VISIBLE_DEVICES` and `AMD_VISIBLE_DEVICES` are not typos: container runtimes read them.
 fn is_misspelt_mask(name: &str) -> bool {
     matches!(
         name.split_once("_VISIBLE_"),

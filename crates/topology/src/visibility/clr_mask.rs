@@ -4,7 +4,7 @@ use super::Outcome;
 use super::mask::{self, Reading};
 use crate::{Device, Environment, GpuUuid};
 
-/// The mask in a variable, or `None` if CLR takes it for unset. By `rocclr/utils/flags.cpp`.
+/// The mask in a variable, or `None` if CLR treats it as unset (`rocclr/utils/flags.cpp`).
 pub(super) fn value<'e>(environment: &'e Environment, name: &str) -> Option<&'e str> {
     let value = environment.get(name)?;
     match value.trim_matches(' ').strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
@@ -20,7 +20,7 @@ pub(super) fn read<'m>(value: &str, devices: &[&'m Device]) -> Reading<'m> {
         if let Some(index) = index.filter(|index| index.to_string() == entry) {
             mask::by_index(devices, index)
         } else if entry.trim() != entry && !entry.trim().is_empty() {
-            mask::stop("there is a blank beside it")
+            mask::stop("there is a space before or after it")
         } else if entry.to_ascii_uppercase().starts_with("GPU-") {
             by_uuid(entry, devices)
         } else if index.is_some() {

@@ -59,7 +59,8 @@ fn apply_order<'m>(
     devices
 }
 
-/// Newer, then larger. The instances of one GPU come out equal, and so stay together.
+/// Ranks GPUs by compute capability, then by SM count. The MIG instances of one GPU rank equal, and
+/// so stay together.
 fn speed_estimate(device: &Device) -> (Option<u32>, Option<u32>) {
     let capability =
         device.gpu.arch.as_ref().and_then(|arch| arch.strip_prefix("sm_")?.parse().ok());
@@ -74,7 +75,7 @@ fn apply_mask<'m>(visibility: &mut Visibility<'m>, ordered: &[&'m Device]) -> Ve
         visibility.cuda_is_estimated &= !cuda_mask::is_uuid(&value) && !reading.selected.is_empty();
         if visibility.cuda_is_estimated && reading.selected.len() < ordered.len() {
             let reason = format!(
-                "it is not certain which of these different models {CUDA_MASK}={value:?} grants; \
+                "it is not certain which of these different models {CUDA_MASK}={value:?} selects; \
                  set {CUDA_ORDER}=PCI_BUS_ID, or list UUIDs"
             );
             visibility.withhold(ordered, &[], &reason);

@@ -17,13 +17,13 @@ pub(super) fn read<'m>(value: &str, devices: &[&'m Device]) -> Reading<'m> {
     let lists_uuids = is_uuid(value);
     Reading::new(value, Outcome::Fails, |entry, _| match (lists_uuids, is_uuid(entry)) {
         (true, true) => by_uuid(entry, devices, &whole_gpus),
-        (true, false) if is_uuid(entry.trim()) => mask::stop("there is a blank before it"),
+        (true, false) if is_uuid(entry.trim()) => mask::stop("there is a space before it"),
         (true, false) => mask::stop("the list began with a UUID, so every entry must be one"),
         (false, true) => mask::stop("the list began with an index, so every entry must be one"),
         (false, false) => match leading_integer(entry) {
             Some(index) => mask::by_index(&whole_gpus, index.into()),
             None if is_uuid(&entry.trim().to_ascii_uppercase()) => mask::stop(
-                "a UUID must start with GPU- or MIG- in upper case, with no blank before",
+                "a UUID must start with GPU- or MIG- in upper case, with no space before",
             ),
             None => mask::stop_at_malformed(entry),
         },

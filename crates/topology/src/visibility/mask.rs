@@ -11,8 +11,8 @@ pub(super) struct Reading<'m> {
 }
 
 impl<'m> Reading<'m> {
-    /// Reads entries until one ends the list. `repeat` is what naming a GPU again does.
-    /// No runtime sees an entry after a last comma.
+    /// Reads entries until one ends the list. `repeat` gives the outcome of naming a GPU twice.
+    /// Every runtime ignores a trailing comma.
     pub fn new(
         mask: &str,
         repeat: fn(String) -> Outcome<'m>,
@@ -62,7 +62,7 @@ pub(super) fn by_unique_uuid<'m>(
     match matching[..] {
         [device] => Outcome::Selects(device),
         [] => stop(NO_SUCH_UUID),
-        _ => stop(&format!("it fits the UUIDs of {}", super::names(&matching))),
+        _ => stop(&format!("it matches the UUIDs of {}", super::names(&matching))),
     }
 }
 
@@ -84,7 +84,7 @@ pub(super) fn stop_at_malformed<'m>(entry: &str) -> Outcome<'m> {
     })
 }
 
-/// The ends of `0-3`.
+/// Parses a range such as `0-3`.
 pub(super) fn range(entry: &str) -> Option<(usize, usize)> {
     let (first, last) = entry.split_once('-')?;
     Some((first.parse().ok()?, last.parse().ok()?))

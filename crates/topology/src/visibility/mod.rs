@@ -24,27 +24,23 @@ use crate::{
 /// What a process with a given environment sees of a machine. Each list is in the runtime's order.
 #[derive(Clone, Debug)]
 pub struct Visibility<'m> {
-    /// The machine that this is about.
     pub machine: &'m Machine,
-    /// The environment that this is about.
     pub environment: Environment,
-    /// The GPU agents of HSA.
     pub hsa: Vec<&'m Device>,
-    /// The devices of HIP.
     pub hip: Vec<&'m Device>,
     /// The devices of ROCm's OpenCL.
     pub opencl: Vec<&'m Device>,
-    /// The devices of CUDA.
     pub cuda: Vec<&'m Device>,
     /// Whether `hsa_init` fails, rather than finding no GPU.
     pub rocm_fails: bool,
     /// Whether `cuInit` rejects the environment, rather than finding no GPU.
     pub cuda_fails: bool,
-    /// Whether [`Visibility::cuda`] rests on our guess at which of several models CUDA thinks fastest.
+    /// Whether the order of [`Visibility::cuda`] is a guess, because CUDA ranks different models by
+    /// an unpublished rule.
     pub cuda_is_estimated: bool,
     /// Each filter in the order that it applies.
     pub steps: Vec<Step<'m>>,
-    /// What is probably not as the user meant it.
+    /// Settings that probably do not do what the user meant.
     pub problems: Vec<Problem>,
     /// GPUs that a selection may not have, each with the reason. See [`Visibility::withheld`].
     withheld: Vec<(&'m Device, String)>,
@@ -95,16 +91,17 @@ impl<'m> Visibility<'m> {
         }
     }
 
-    /// Why a selection may not include `device`, if it may not.
+    /// If a selection may not include `device`, the reason.
     ///
-    /// A scheduler's mask looks like anyone else's, so every mask counts as a grant. The one
-    /// exception is a copy of `ROCR_VISIBLE_DEVICES`, which can only be meant to say the same.
+    /// A scheduler's mask looks like a user's, so every mask is treated as a grant. The one
+    /// exception is a copy of `ROCR_VISIBLE_DEVICES` in another mask, which can only be meant to
+    /// select the same GPUs.
     pub fn withheld(&self, device: &Device) -> Option<&str> {
         let entry = self.withheld.iter().find(|(other, _)| ptr::eq(*other, device));
         entry.map(|(_, reason)| reason.as_str())
     }
 
-    /// Records why those of `before` that are not in `after` are out of reach.
+    /// Records `reason` for each GPU that is in `before` and not in `after`.
     fn withhold(&mut self, before: &[&'m Device], after: &[&Device], reason: &str) {
         let dropped = before.iter().filter(|device| position(after, device).is_none());
         self.withheld.extend(dropped.map(|device| (*device, reason.to_owned())));
@@ -114,17 +111,14 @@ impl<'m> Visibility<'m> {
 /// A GPU as one process sees it. A number is `None` where that runtime does not show the GPU.
 #[derive(Clone, Debug)]
 pub struct DeviceView<'m> {
-    /// The GPU.
     pub device: &'m Device,
     /// rocminfo's `Agent N`.
     pub hsa_agent: Option<HsaAgent>,
-    /// Its HIP device number.
     pub hip: Option<HipOrdinal>,
-    /// Its place among the devices of ROCm's OpenCL platform.
+    /// The device index on ROCm's OpenCL platform.
     pub opencl: Option<OpenClIndex>,
-    /// Its CUDA device number.
     pub cuda: Option<CudaOrdinal>,
-    /// The processor that the runtime takes it for, after `HSA_OVERRIDE_GFX_VERSION`.
+    /// The processor that the runtime reports, after `HSA_OVERRIDE_GFX_VERSION`.
     pub reported_arch: Option<String>,
     /// Its features, after `HSA_XNACK` and `HSA_ENABLE_SRAMECC`.
     pub features: Features,

@@ -1,4 +1,4 @@
-//! The variables that change what ROCr takes a GPU to be.
+//! The variables that override the processor and the features that ROCr reports.
 
 use super::{Problem, Severity, Step, Visibility, mask, rocm};
 use crate::amd::models;
@@ -6,7 +6,7 @@ use crate::{Access, Change, Device, Environment, Features, Vendor};
 
 const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 
-/// Those of `listed` that become agents. The variables are parsed for every `open` GPU.
+/// Returns the GPUs of `listed` that become agents. The variables are parsed for every `open` GPU.
 pub(super) fn apply<'m>(
     visibility: &mut Visibility<'m>,
     open: &[&'m Device],
@@ -39,8 +39,8 @@ pub(super) fn apply<'m>(
                 .push(Problem::new("override_unknown", Severity::Warning, message).fixed_by(unset));
         } else if family(real) != family(&arch) {
             let message = format!(
-                "{name}={value} gives {real} the code of {arch}, another instruction set. \
-                 {OVERRIDE}_<runtime node> overrides one GPU alone"
+                "{name}={value} makes {real} load code for {arch}, a different instruction set. \
+                 {OVERRIDE}_<runtime node> overrides a single GPU"
             );
             problems.push(
                 Problem::new("override_mismatch", Severity::Warning, message).fixed_by(unset),
@@ -72,7 +72,7 @@ pub(super) fn target(visibility: &Visibility, device: &Device) -> (Option<String
         Some("1") => Some(true),
         _ => None,
     };
-    // A feature that only the false processor has is reported as off.
+    // A feature that only the overriding processor has is reported as off.
     let pretends = device.gpu.arch.as_ref() != Some(&arch);
     let own = |state: Option<bool>| state.or(pretends.then_some(false));
     let sramecc = switch("HSA_ENABLE_SRAMECC").or(own(device.features.sramecc));
@@ -85,7 +85,7 @@ pub(super) fn target(visibility: &Visibility, device: &Device) -> (Option<String
     (Some(arch), features)
 }
 
-/// The kernel decides for the whole process, and for older processors by a module parameter.
+/// Linux decides on xnack for the whole process, and on older processors by a module parameter.
 fn grants_xnack(visibility: &Visibility) -> bool {
     let amd = visibility.machine.devices.iter().filter(|device| device.is_from(Vendor::Amd));
     amd.filter(|device| device.access == Access::Open)

@@ -1,4 +1,4 @@
-//! The chain of filters in ROCm. Each counts from 0 over what the last one left.
+//! The chain of filters in ROCm. Each filter numbers the GPUs that the previous one left, from 0.
 
 use super::{Step, Visibility, access, advice, clr_mask, overrides, rocr_mask};
 use crate::environment::{CUDA_MASK, HIP_MASK, OPENCL_MASK, ROCR_MASK};

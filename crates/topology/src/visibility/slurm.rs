@@ -1,4 +1,4 @@
-//! What Slurm booked, against what the filters left.
+//! Compares the GPUs that Slurm allocated with those that the filters left.
 
 use super::{Problem, Severity, Step, Visibility, names, position};
 use crate::environment::{CUDA_MASK, HIP_MASK, OPENCL_MASK, ROCR_MASK};

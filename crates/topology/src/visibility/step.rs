@@ -39,22 +39,22 @@ impl<'m> Step<'m> {
 pub struct Entry<'m> {
     /// As it was written.
     pub text: String,
-    /// What the runtime makes of it.
+    /// How the runtime treats the entry.
     pub outcome: Outcome<'m>,
 }
 
-/// What a runtime makes of an [`Entry`]. The text says why.
+/// How a runtime treats an [`Entry`]. The strings give the reason.
 #[derive(Clone, Debug)]
 pub enum Outcome<'m> {
-    /// It adds this GPU.
+    /// The entry adds this GPU.
     Selects(&'m Device),
-    /// It is passed over.
+    /// The entry is ignored.
     Skipped(String),
-    /// It ends the list.
+    /// The entry ends the list.
     Stops(String),
-    /// It makes the runtime fail to start.
+    /// The entry makes the runtime fail to start.
     Fails(String),
-    /// The list had ended before it.
+    /// The list ended before this entry.
     NotRead,
 }
 
@@ -63,11 +63,10 @@ pub enum Outcome<'m> {
 pub struct Problem {
     /// A stable name for its kind.
     pub code: &'static str,
-    /// How bad it is.
     pub severity: Severity,
     /// What happens and why.
     pub message: String,
-    /// The changes that cure it, where variables can.
+    /// The changes that fix the problem, if variables can.
     pub fix: Vec<Change>,
 }
 
@@ -85,9 +84,9 @@ impl Problem {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
-    /// It may well be meant.
+    /// The setting may be intended.
     Info,
-    /// Programs get other GPUs than were probably meant.
+    /// Programs get different GPUs than were probably intended.
     Warning,
     /// A runtime does not start.
     Error,
