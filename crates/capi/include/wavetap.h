@@ -18,7 +18,7 @@
 // A flag of `wavetap_options`: leave out the counters that an installed ROCm adds to wavetap's.
 #define WAVETAP_NO_ROCM 1
 
-// What a failed call leaves in the place of a number, an id or an index.
+// What a failed call stores in place of a number, an id or an index.
 #define WAVETAP_NO_NUMBER 4294967295
 
 // One GPU: a card, a die of a package, or a partition. It belongs to its machine, which gives the
@@ -37,26 +37,27 @@ typedef struct wavetap_plan wavetap_plan;
 // What the events of one GPU counted, over one kernel or one interval.
 typedef struct wavetap_readings wavetap_readings;
 
-// How a call ended. Later versions may add to these.
+// The result of a call. Later versions may add more values.
 typedef int32_t wavetap_status;
 
-// What to open. All zeros, but for `size`, is this host.
+// What to open. If every field but `size` is zero, this host is opened.
 typedef struct wavetap_options {
   // The `sizeof` of this struct.
   size_t size;
-  // Another machine: a KFD topology folder, saved rocminfo output or an agent_info.csv.
+  // The path of a saved machine: a KFD topology folder, rocminfo output or an agent_info.csv.
   const char *topology;
-  // A ROCm, or a file of its counter definitions. They replace wavetap's of the same name.
+  // The path of a ROCm installation, or of a file of its counter definitions. These replace
+  // wavetap's definitions of the same name.
   const char *definitions;
   // `WAVETAP_NO_ROCM`, or 0.
   uint64_t flags;
 } wavetap_options;
 
-// What a machine has.
+// The number of GPUs of a machine, and any warnings about it.
 typedef struct wavetap_machine_info {
   // The `sizeof` of this struct.
   size_t size;
-  // Its GPUs, hidden ones too. A machine without any is no failure.
+  // The number of GPUs, including hidden ones. 0 is not an error.
   size_t gpu_count;
   // The length of `warnings`.
   size_t warning_count;
@@ -64,7 +65,7 @@ typedef struct wavetap_machine_info {
   const char *const *warnings;
 } wavetap_machine_info;
 
-// Which GPU a handle is.
+// The identity of a GPU.
 typedef struct wavetap_gpu_info {
   // The `sizeof` of this struct.
   size_t size;
@@ -82,18 +83,18 @@ typedef struct wavetap_gpu_info {
   const char *pci;
   // Its name in wavetap's profiles, from host, address and partition.
   const char *key;
-  // What keeps this process from using it. NULL if nothing does.
+  // What keeps this process from using the GPU. NULL if nothing does.
   const char *hidden_by;
 } wavetap_gpu_info;
 
-// A way of numbering GPUs. None is 0, so one that was never set is refused.
+// A way of numbering GPUs. No numbering is 0, so an uninitialised value is refused.
 typedef uint32_t wavetap_numbering;
 
-// A direction along which a counter has several values. This struct never grows.
+// A dimension along which a counter has several values. This struct never grows.
 typedef struct wavetap_extent {
   // "die", "engine", "array", "wgp" or "instance".
   const char *name;
-  // How many values, or -1 if that is unknown.
+  // The number of values, or -1 if unknown.
   int32_t length;
 } wavetap_extent;
 
@@ -101,17 +102,18 @@ typedef struct wavetap_extent {
 typedef struct wavetap_counter_info {
   // The `sizeof` of this struct.
   size_t size;
-  // The vendor's name for it, which is what to store: ids change with GPU and version.
+  // The vendor's name for the counter. Store this, since ids change with the GPU and the
+  // version.
   const char *name;
-  // What it counts.
+  // What the counter counts.
   const char *description;
   // What one count stands for.
   const char *unit;
-  // The part of the GPU that counts it. NULL if it takes several.
+  // The hardware block that counts it. NULL if it needs several blocks.
   const char *block;
   // How a derived counter is computed.
   const char *formula;
-  // Its dimensions, from the outermost.
+  // The counter's dimensions, outermost first.
   const struct wavetap_extent *dimensions;
   // The length of `dimensions`: 0 for a single value, -1 if they are unknown.
   int32_t dimension_count;
@@ -125,51 +127,51 @@ typedef struct wavetap_counter_info {
 typedef struct wavetap_named_set_info {
   // The `sizeof` of this struct.
   size_t size;
-  // What `wavetap_plan_create` takes.
+  // The name to pass to `wavetap_plan_create`.
   const char *name;
-  // What it is for.
+  // What the set is for.
   const char *description;
   // The length of `counters`.
   size_t counter_count;
-  // Its counters on this GPU.
+  // The names of the set's counters on this GPU.
   const char *const *counters;
 } wavetap_named_set_info;
 
-// What a plan comes to.
+// The overview of a plan.
 typedef struct wavetap_plan_info {
   // The `sizeof` of this struct.
   size_t size;
-  // At least 1.
+  // The number of passes, at least 1.
   size_t pass_count;
   // The length of `split`.
   size_t split_count;
-  // The metrics whose counters no single pass has, each with the reason.
+  // The metrics whose counters are split over several passes, each with the reason.
   const char *const *split;
 } wavetap_plan_info;
 
-// What is counted at the same time.
+// One pass: the events that are counted at the same time.
 typedef struct wavetap_pass_info {
   // The `sizeof` of this struct.
   size_t size;
-  // How many events `wavetap_plan_event` has for it.
+  // The number of events, which `wavetap_plan_event` describes.
   size_t event_count;
   // The length of `counters`.
   size_t counter_count;
-  // Those of the request that follow from this pass alone.
+  // The requested counters that can be computed from this pass alone.
   const char *const *counters;
 } wavetap_pass_info;
 
-// What one slot of a block is set to count.
+// The event that one counter slot of a hardware block is set to count.
 typedef struct wavetap_event_info {
   // The `sizeof` of this struct.
   size_t size;
-  // What `wavetap_readings_set` takes.
+  // The name to pass to `wavetap_readings_set`.
   const char *name;
-  // Its block, by aqlprofile's name.
+  // The hardware block, by aqlprofile's name.
   const char *block;
   // For an accumulator, the event that it adds up, which is in the slot before it. Else NULL.
   const char *integrates;
-  // The number that selects it in its block.
+  // The number that selects the event in its block.
   uint32_t number;
 } wavetap_event_info;
 
@@ -185,11 +187,11 @@ typedef struct wavetap_value {
 typedef struct wavetap_live_counter {
   // The GPU.
   const struct wavetap_gpu *gpu;
-  // A hardware or a derived counter. Its value is summed over the dimensions that it has.
+  // The name of a hardware or derived counter. Its value is summed over all its dimensions.
   const char *name;
 } wavetap_live_counter;
 
-// It did what was asked.
+// Success.
 #define WAVETAP_OK 0
 
 // A null pointer, an index out of range, a struct without its size, or the like.
@@ -198,22 +200,22 @@ typedef struct wavetap_live_counter {
 // No GPU, counter or set has that name or number.
 #define WAVETAP_NOT_FOUND 2
 
-// It could mean several GPUs.
+// The name or number matches several GPUs.
 #define WAVETAP_AMBIGUOUS 3
 
 // A mask, a container or a cgroup keeps the GPU out of that numbering.
 #define WAVETAP_HIDDEN 4
 
-// There is an answer, but it cannot be told from what is known of the machine.
+// The answer cannot be determined from what is known of the machine.
 #define WAVETAP_UNKNOWN 5
 
-// It does not apply to this GPU, as a CUDA number to one from AMD.
+// The request does not apply to this GPU, such as the CUDA number of an AMD GPU.
 #define WAVETAP_NOT_APPLICABLE 6
 
-// A file is missing, or is not what it should be.
+// A file is missing, or is not in the expected format.
 #define WAVETAP_UNREADABLE 7
 
-// The counters need more passes than allowed, or one of them more slots than a pass has.
+// The counters need more passes than allowed, or one counter needs more slots than a pass has.
 #define WAVETAP_DOES_NOT_FIT 8
 
 // A count that the value needs was not given.
@@ -225,13 +227,13 @@ typedef struct wavetap_live_counter {
 // The program has not started the runtime that the call needs.
 #define WAVETAP_NO_RUNTIME 11
 
-// A fault in wavetap.
+// A bug in wavetap.
 #define WAVETAP_INTERNAL_ERROR 12
 
-// The set is running and must not be, or the reverse; or another is counting on that GPU.
+// The set is already running or is not running, or another set is counting on that GPU.
 #define WAVETAP_WRONG_STATE 13
 
-// The GPU's runtime or aqlprofile is missing or too old, or refused.
+// The GPU's runtime or aqlprofile is missing or too old, or refused the request.
 #define WAVETAP_UNAVAILABLE 14
 
 // The folder in /sys/class/kfd/kfd/topology/nodes. CPU nodes come first.
@@ -252,13 +254,13 @@ typedef struct wavetap_live_counter {
 // rocminfo's "Agent N". It counts from 1, CPUs first.
 #define WAVETAP_HSA_AGENT 6
 
-// The place among HSA's GPU agents, and `:device=` in PAPI's rocm.
+// The index among HSA's GPU agents, and `:device=` in PAPI's rocm.
 #define WAVETAP_HSA_GPU 7
 
 // HIP's device number.
 #define WAVETAP_HIP 8
 
-// The place on ROCm's OpenCL platform.
+// The device index on ROCm's OpenCL platform.
 #define WAVETAP_OPENCL 9
 
 // CUDA's device number.
@@ -283,10 +285,11 @@ extern "C" {
 // The version of the library, such as "0.1.0".
 const char *wavetap_version(void);
 
-// A few words for a status. Never NULL.
+// A short description of a status. Never NULL.
 const char *wavetap_status_text(wavetap_status status);
 
-// Why this thread's last failed call failed. Never NULL, and valid until its next one fails.
+// The message of this thread's last failed call. Never NULL, and valid until the thread's next
+// failure.
 const char *wavetap_last_error(void);
 
 // Lists the GPUs, without starting a GPU runtime. `options` may be NULL.
@@ -295,29 +298,32 @@ wavetap_status wavetap_machine_open(const struct wavetap_options *options, struc
 // Frees a machine and its GPUs. NULL is ignored. Plans and readings stay usable.
 void wavetap_machine_close(struct wavetap_machine *machine);
 
-// Says how many GPUs a machine has, and what is in doubt.
+// Gets the number of GPUs of a machine, and any warnings.
 wavetap_status wavetap_machine_describe(const struct wavetap_machine *machine,
                                         struct wavetap_machine_info *info);
 
-// Gives each GPU in turn, for `index` below `gpu_count`. The index is no runtime's device number.
+// Gets the GPU at `index`, which must be below `gpu_count`. The index is not a device number of
+// any runtime.
 wavetap_status wavetap_machine_gpu(const struct wavetap_machine *machine,
                                    size_t index,
                                    const struct wavetap_gpu **gpu);
 
-// Says which GPU a handle is.
+// Gets the identity of a GPU.
 wavetap_status wavetap_gpu_describe(const struct wavetap_gpu *gpu, struct wavetap_gpu_info *info);
 
-// Finds the one GPU that `wavetap --gpu` would take `selector` for: a UUID, a PCI address, "hip:1".
+// Finds the one GPU that `selector` names, as for `wavetap --gpu`: a UUID, a PCI address, "hip:1".
 wavetap_status wavetap_gpu_from_selector(const struct wavetap_machine *machine,
                                          const char *selector,
                                          const struct wavetap_gpu **gpu);
 
-// Gives a GPU's number, or `WAVETAP_HIDDEN`, `WAVETAP_UNKNOWN` or `WAVETAP_NOT_APPLICABLE`.
+// Gets a GPU's number in one numbering. If it has none, returns `WAVETAP_HIDDEN`,
+// `WAVETAP_UNKNOWN` or `WAVETAP_NOT_APPLICABLE`.
 wavetap_status wavetap_gpu_number(const struct wavetap_gpu *gpu,
                                   wavetap_numbering numbering,
                                   uint32_t *number);
 
-// Finds the GPU with a number, or gives `WAVETAP_NOT_FOUND`, `WAVETAP_AMBIGUOUS` or `WAVETAP_UNKNOWN`.
+// Finds the GPU that has a number, or returns `WAVETAP_NOT_FOUND`, `WAVETAP_AMBIGUOUS` or
+// `WAVETAP_UNKNOWN`.
 wavetap_status wavetap_gpu_from_number(const struct wavetap_machine *machine,
                                        wavetap_numbering numbering,
                                        uint32_t number,
@@ -336,8 +342,8 @@ wavetap_status wavetap_gpu_from_hsa_agent(const struct wavetap_machine *machine,
                                           uint64_t agent_handle,
                                           const struct wavetap_gpu **gpu);
 
-// Says how many counters this GPU has. Their ids run from 0, hardware counters first.
-// `WAVETAP_UNKNOWN` means that there are no definitions for it.
+// Gets the number of counters of this GPU. Their ids run from 0, hardware counters first.
+// `WAVETAP_UNKNOWN` means that there are no counter definitions for the GPU.
 wavetap_status wavetap_counter_count(const struct wavetap_gpu *gpu, uint32_t *count);
 
 // Describes a counter of this GPU.
@@ -345,10 +351,10 @@ wavetap_status wavetap_counter_describe(const struct wavetap_gpu *gpu,
                                         uint32_t id,
                                         struct wavetap_counter_info *info);
 
-// Gives the id that a listed counter has on this GPU.
+// Gets the id of a counter on this GPU from its name.
 wavetap_status wavetap_counter_find(const struct wavetap_gpu *gpu, const char *name, uint32_t *id);
 
-// Says how many named sets have counters on this GPU.
+// Gets the number of named sets that have counters on this GPU.
 wavetap_status wavetap_named_set_count(const struct wavetap_gpu *gpu, size_t *count);
 
 // Describes a named set of this GPU.
@@ -358,8 +364,9 @@ wavetap_status wavetap_named_set_describe(const struct wavetap_gpu *gpu,
 
 // Plans counters and named sets for this GPU, in the fewest passes.
 //
-// `max_passes` is 1 for a tool that cannot repeat the program, or 0 for no limit. On failure
-// `culprit`, unless NULL, gets the index of the first name that cannot join those before it.
+// `max_passes` is 1 for a tool that cannot repeat the program, or 0 for no limit. On failure,
+// `culprit`, unless NULL, gets the index of the first name that cannot be added to those before
+// it.
 wavetap_status wavetap_plan_create(const struct wavetap_gpu *gpu,
                                    const char *const *names,
                                    size_t name_count,
@@ -370,7 +377,7 @@ wavetap_status wavetap_plan_create(const struct wavetap_gpu *gpu,
 // Frees a plan. NULL is ignored.
 void wavetap_plan_destroy(struct wavetap_plan *plan);
 
-// Says how many passes a plan has.
+// Gets the number of passes of a plan, and the metrics that are split over several.
 wavetap_status wavetap_plan_describe(const struct wavetap_plan *plan, struct wavetap_plan_info *info);
 
 // Describes a pass, counted from 0.
@@ -378,67 +385,68 @@ wavetap_status wavetap_plan_pass(const struct wavetap_plan *plan,
                                  size_t pass,
                                  struct wavetap_pass_info *info);
 
-// Describes an event of a pass. They come by block, in the order of their slots.
+// Describes an event of a pass. Events are sorted by block, and then by slot.
 wavetap_status wavetap_plan_event(const struct wavetap_plan *plan,
                                   size_t pass,
                                   size_t event,
                                   struct wavetap_event_info *info);
 
-// Makes readings in which nothing is measured yet. NVIDIA's formulas are closed, so its GPUs give
+// Creates empty readings. NVIDIA's formulas are not public, so its GPUs give
 // `WAVETAP_NOT_APPLICABLE`.
 wavetap_status wavetap_readings_create(const struct wavetap_gpu *gpu, struct wavetap_readings **readings);
 
 // Frees readings. NULL is ignored.
 void wavetap_readings_destroy(struct wavetap_readings *readings);
 
-// Gives what each instance of an event counted, the last dimension running fastest. `count` must
-// be the product of the lengths of its dimensions. NaN marks an instance that was not read.
+// Sets the count of each instance of an event. The last dimension varies fastest, and `count` must
+// be the product of the dimensions' lengths. NaN marks an instance that was not read.
 wavetap_status wavetap_readings_set(struct wavetap_readings *readings,
                                     const char *event,
                                     const double *values,
                                     size_t count);
 
-// Gives an event's sum over all its instances. That serves every formula that only sums them.
+// Sets an event's sum over all its instances. That is enough for formulas that only sum them.
 wavetap_status wavetap_readings_set_total(struct wavetap_readings *readings, const char *event, double total);
 
-// Gives the value of a counter, summed over the dimensions that it has.
+// Computes the value of a counter, summed over all its dimensions.
 wavetap_status wavetap_evaluate(const struct wavetap_readings *readings, const char *counter, double *value);
 
-// Gives each value of a counter, laid out as for `wavetap_readings_set`, each with its own status.
-// If the call fails, they all have the call's.
+// Computes each value of a counter, in the order of `wavetap_readings_set`, each with its own
+// status. If the call fails, every value has the call's status.
 wavetap_status wavetap_evaluate_each(const struct wavetap_readings *readings,
                                      const char *counter,
                                      struct wavetap_value *values,
                                      size_t count);
 
-// Makes a set of `count` counters, and starts the HSA runtime if the program has not.
+// Creates a set of `count` counters, and starts the HSA runtime if the program has not.
 //
-// It fails if a counter is unknown on its GPU, or if those of one GPU take more than one pass.
-// `culprit`, unless NULL, then gets the index of the first that cannot join those before it. A GPU
-// that cannot count, such as a hidden one, is no failure: its values say so.
+// Fails if a counter is unknown on its GPU, or if one GPU's counters need more than one pass.
+// `culprit`, unless NULL, then gets the index of the first counter that cannot be added. A GPU
+// that cannot count, such as a hidden one, does not fail the call: its values get a failure
+// status.
 wavetap_status wavetap_live_open(const struct wavetap_machine *machine,
                                  const struct wavetap_live_counter *counters,
                                  size_t count,
                                  struct wavetap_live **set,
                                  uint32_t *culprit);
 
-// Counts from 0, whatever runs on the GPUs. It fails only if none of them can count.
+// Starts counting from 0, for everything that runs on the GPUs. Fails only if no GPU can count.
 wavetap_status wavetap_live_start(struct wavetap_live *set);
 
-// Gives the value of each counter, in the order they were given, and each with its own status.
+// Reads the value of each counter, in the order of `wavetap_live_open`, each with its own status.
 //
-// They cover all kernels that ended since the start or the last reset, and for a stopped set up
-// to the stop. If one has no value, `wavetap_last_error` says why. If the call fails, they all have
-// the call's status.
+// The values cover all kernels that ended since the start or the last reset, up to the stop if the
+// set is stopped. If a value is missing, `wavetap_last_error` says why. If the call fails, every
+// value has the call's status.
 wavetap_status wavetap_live_read(struct wavetap_live *set, struct wavetap_value *values, size_t count);
 
-// Sets a running set back to 0. A stopped one forgets its values.
+// Resets a running set to 0. A stopped set discards its values.
 wavetap_status wavetap_live_reset(struct wavetap_live *set);
 
 // Stops counting, and keeps the values for `wavetap_live_read`.
 wavetap_status wavetap_live_stop(struct wavetap_live *set);
 
-// Stops a set and frees it. NULL is ignored. It may outlive its machine.
+// Stops a set and frees it. NULL is ignored. A set may outlive its machine.
 void wavetap_live_close(struct wavetap_live *set);
 
 #ifdef __cplusplus

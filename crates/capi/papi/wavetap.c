@@ -14,12 +14,12 @@
 
 enum {
     MOST_EVENTS_IN_SET = 512,
-    // An event's code is the index of its name, and then so many bits for its device.
+    // An event's code is the index of its name, followed by this many bits for its device.
     DEVICE_BITS = 8,
     NO_DEVICE = (1 << DEVICE_BITS) - 1,
 };
 
-// What a ratio reads as where it divides by zero.
+// The value of a ratio that divides by zero.
 static const long long UNDEFINED = -1;
 
 struct event_set {
@@ -37,7 +37,7 @@ papi_vector_t _wavetap_vector;
 static wavetap_machine *machine;
 // By the number in `:device=`. NULL where that GPU is hidden, or has no counters.
 static const wavetap_gpu *gpus[NO_DEVICE];
-// The counters of all GPUs, sorted and each once.
+// The counter names of all GPUs, sorted and without duplicates.
 static const char **names;
 static size_t name_count;
 
@@ -125,7 +125,7 @@ static int shutdown_component(void) {
     return PAPI_OK;
 }
 
-// NULL if the code is of no event.
+// NULL if the code is not a valid event.
 static const char *name_of(unsigned code) { return code >> DEVICE_BITS < name_count ? names[code >> DEVICE_BITS] : NULL; }
 
 static int enum_events(unsigned *code, int modifier) {
@@ -288,7 +288,7 @@ static int reset(hwd_context_t *context, hwd_control_state_t *state) {
     return checked(wavetap_live_reset(((struct event_set *)state)->live));
 }
 
-// A GPU counts all that runs on it, so there is nothing to do for a thread, a domain or an option.
+// A GPU counts everything that runs on it, so threads, domains and options need no handling.
 static int accept_thread(hwd_context_t *context) { return (void)context, PAPI_OK; }
 static int accept_state(hwd_control_state_t *state) { return (void)state, PAPI_OK; }
 static int accept_domain(hwd_control_state_t *state, int domain) { return (void)state, (void)domain, PAPI_OK; }

@@ -12,12 +12,12 @@ use crate::machine::Gpu;
 use crate::numbers::WAVETAP_NO_NUMBER;
 use crate::status::*;
 
-/// A direction along which a counter has several values. This struct never grows.
+/// A dimension along which a counter has several values. This struct never grows.
 #[repr(C)]
 pub struct Extent {
     /// "die", "engine", "array", "wgp" or "instance".
     pub name: *const c_char,
-    /// How many values, or -1 if that is unknown.
+    /// The number of values, or -1 if unknown.
     pub length: i32,
 }
 
@@ -26,17 +26,18 @@ pub struct Extent {
 pub struct CounterInfo {
     /// The `sizeof` of this struct.
     pub size: usize,
-    /// The vendor's name for it, which is what to store: ids change with GPU and version.
+    /// The vendor's name for the counter. Store this, since ids change with the GPU and the
+    /// version.
     pub name: *const c_char,
-    /// What it counts.
+    /// What the counter counts.
     pub description: *const c_char,
     /// What one count stands for.
     pub unit: *const c_char,
-    /// The part of the GPU that counts it. NULL if it takes several.
+    /// The hardware block that counts it. NULL if it needs several blocks.
     pub block: *const c_char,
     /// How a derived counter is computed.
     pub formula: *const c_char,
-    /// Its dimensions, from the outermost.
+    /// The counter's dimensions, outermost first.
     pub dimensions: *const Extent,
     /// The length of `dimensions`: 0 for a single value, -1 if they are unknown.
     pub dimension_count: i32,
@@ -51,17 +52,18 @@ pub struct CounterInfo {
 pub struct NamedSetInfo {
     /// The `sizeof` of this struct.
     pub size: usize,
-    /// What `wavetap_plan_create` takes.
+    /// The name to pass to `wavetap_plan_create`.
     pub name: *const c_char,
-    /// What it is for.
+    /// What the set is for.
     pub description: *const c_char,
     /// The length of `counters`.
     pub counter_count: usize,
-    /// Its counters on this GPU.
+    /// The names of the set's counters on this GPU.
     pub counters: *const *const c_char,
 }
 
-/// What GPUs that are built alike can count. Each part is worked out when it is first asked for.
+/// The counters and sets that GPUs of one architecture and layout share. Each part is computed on
+/// first use.
 pub(crate) struct Offer {
     sources: Arc<Sources>,
     arch: Option<String>,
@@ -151,8 +153,8 @@ pub(crate) fn no_counter(catalogue: &Catalogue, name: &str) -> Failure {
     Failure::new(WAVETAP_NOT_FOUND, format!("{} lists no counter {name:?}{hint}", catalogue.arch()))
 }
 
-/// Says how many counters this GPU has. Their ids run from 0, hardware counters first.
-/// `WAVETAP_UNKNOWN` means that there are no definitions for it.
+/// Gets the number of counters of this GPU. Their ids run from 0, hardware counters first.
+/// `WAVETAP_UNKNOWN` means that there are no counter definitions for the GPU.
 #[unsafe(no_mangle)]
 pub extern "C" fn wavetap_counter_count(
     gpu: Option<&Gpu>,
@@ -192,7 +194,7 @@ pub unsafe extern "C" fn wavetap_counter_describe(
     })
 }
 
-/// Gives the id that a listed counter has on this GPU.
+/// Gets the id of a counter on this GPU from its name.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavetap_counter_find(
     gpu: Option<&Gpu>,
@@ -209,7 +211,7 @@ pub unsafe extern "C" fn wavetap_counter_find(
     })
 }
 
-/// Says how many named sets have counters on this GPU.
+/// Gets the number of named sets that have counters on this GPU.
 #[unsafe(no_mangle)]
 pub extern "C" fn wavetap_named_set_count(
     gpu: Option<&Gpu>,

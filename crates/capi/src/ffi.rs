@@ -6,16 +6,16 @@ use std::{ptr, slice};
 
 use crate::status::{Failure, Outcome};
 
-/// No struct grows this large, so a greater `size` was never set.
+/// No struct grows this large, so a greater `size` means that the caller did not set it.
 const MAX_STRUCT_BYTES: usize = 4096;
 
 pub(crate) fn required<T>(argument: Option<T>, name: &str) -> Outcome<T> {
     argument.ok_or_else(|| Failure::invalid(format!("{name} is NULL")))
 }
 
-/// The place for a result, which holds `on_failure` from now on.
+/// Checks an output pointer, and stores `on_failure` in it until there is a result.
 pub(crate) fn output<T>(place: Option<&mut MaybeUninit<T>>, on_failure: T) -> Outcome<&mut T> {
-    Ok(required(place, "the place for the result")?.write(on_failure))
+    Ok(required(place, "the output pointer")?.write(on_failure))
 }
 
 pub(crate) fn item<'l, T>(list: &'l [T], index: usize, what: &str) -> Outcome<&'l T> {
@@ -92,7 +92,7 @@ pub(crate) unsafe fn read<T>(tagged: *const T) -> Outcome<T> {
     }
 }
 
-/// Names come from files, and callers print them.
+/// Replaces control characters, since names come from files and callers print them.
 pub(crate) fn c_string(text: &str) -> CString {
     CString::new(text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}"))
         .unwrap_or_default()

@@ -13,7 +13,7 @@ use crate::ffi::{output, required};
 use crate::machine::{Gpu, Machine};
 use crate::status::*;
 
-/// What an agent says of itself. Old runtimes lack some attributes.
+/// The attributes of an HSA agent. Old runtimes lack some of them.
 struct Agent {
     is_gpu: bool,
     domain: Option<u32>,
@@ -23,7 +23,7 @@ struct Agent {
 }
 
 impl Agent {
-    /// Asks each runtime that is loaded, privately or not, and then the program itself.
+    /// Asks each loaded runtime, even a privately loaded one, and then the program itself.
     fn read(handle: u64) -> Outcome<Self> {
         let message = "no HSA runtime is running in this process; call hsa_init first";
         let mut failure = Failure::new(WAVETAP_NO_RUNTIME, message);
@@ -39,14 +39,14 @@ impl Agent {
         Err(failure)
     }
 
-    /// `None` if `library` is no runtime, or one that was not started.
+    /// `None` if `library` is not an HSA runtime, or has not been initialised.
     fn ask(library: Library, handle: u64) -> Option<Outcome<Self>> {
         let functions = AgentFunctions::load(library).ok()?;
-        // One that runs has at least a CPU.
+        // An initialised runtime has at least a CPU agent.
         let agents = Some(hsa::agents(functions.iterate_agents)).filter(|all| !all.is_empty())?;
-        // The runtime takes a handle for an address, so a wrong one must not reach it.
+        // The runtime treats a handle as an address, so an invalid handle must not reach it.
         if !agents.contains(&AgentHandle(handle)) {
-            return Some(Err(Failure::invalid(format!("{handle:#x} is no agent of the runtime"))));
+            return Some(Err(Failure::invalid(format!("{handle:#x} is not an HSA agent"))));
         }
         // SAFETY: the agent is the runtime's own, and these attributes have 32 bits.
         let attribute =
@@ -62,7 +62,7 @@ impl Agent {
 
     fn find<'m>(&self, machine: &'m Machine) -> Outcome<&'m Gpu> {
         if !self.is_gpu {
-            return Err(Failure::new(WAVETAP_NOT_FOUND, "the agent is no GPU"));
+            return Err(Failure::new(WAVETAP_NOT_FOUND, "the agent is not a GPU"));
         }
         let is_there = |gpu: &Gpu| {
             let (location, gpu) = (gpu.device.location_id, &gpu.device.gpu);
@@ -81,7 +81,7 @@ impl Agent {
 
 impl Machine {
     pub(crate) fn check_is_this_host(&self) -> Outcome {
-        let message = "this needs a GPU itself, and no saved topology; open this host";
+        let message = "this call needs a real GPU; open this host, not a saved topology";
         (self.topology.source == Source::ThisHost).then_some(()).ok_or(Failure::invalid(message))
     }
 

@@ -20,13 +20,13 @@ use crate::status::*;
 pub struct LiveCounter {
     /// The GPU.
     pub gpu: *const Gpu,
-    /// A hardware or a derived counter. Its value is summed over the dimensions that it has.
+    /// The name of a hardware or derived counter. Its value is summed over all its dimensions.
     pub name: *const c_char,
 }
 
 /// Counters on any number of GPUs, which are started, read and stopped together.
 pub struct Live {
-    /// Each with its GPU's place in `gpus`.
+    /// Each counter's name, with its GPU's index in `gpus`.
     counters: Vec<(usize, String)>,
     /// What each GPU counts, or why it cannot.
     gpus: Vec<Outcome<Counting>>,
@@ -56,7 +56,7 @@ impl Counting {
     fn open(machine: &Machine, gpu: &Gpu, events: Vec<Event>) -> Outcome<Self> {
         let name = gpu.device.short_name();
         if gpu.device.is_from(Vendor::Nvidia) {
-            let message = format!("{name} is an NVIDIA GPU, and live counters are for AMD's");
+            let message = format!("{name} is an NVIDIA GPU, and live counters are AMD only");
             return Err(Failure::new(WAVETAP_NOT_APPLICABLE, message));
         }
         let runtime = Runtime::start().map_err(live::Error::Failed)?;
@@ -118,18 +118,19 @@ fn events_of(gpu: &Gpu, names: &[&str]) -> Outcome<Vec<Event>> {
         return Ok(Vec::new());
     }
     let catalogue = gpu.offer.catalogue()?;
-    // A set is no counter, though a plan takes it.
+    // A plan accepts the name of a set, but a live counter must be a single counter.
     if let Some(name) = names.iter().find(|name| catalogue.events(name).is_err()) {
         return Err(crate::counters::no_counter(&catalogue, name));
     }
     Ok(within(&catalogue, names, 1)?.passes.into_iter().flat_map(|pass| pass.events).collect())
 }
 
-/// Makes a set of `count` counters, and starts the HSA runtime if the program has not.
+/// Creates a set of `count` counters, and starts the HSA runtime if the program has not.
 ///
-/// It fails if a counter is unknown on its GPU, or if those of one GPU take more than one pass.
-/// `culprit`, unless NULL, then gets the index of the first that cannot join those before it. A GPU
-/// that cannot count, such as a hidden one, is no failure: its values say so.
+/// Fails if a counter is unknown on its GPU, or if one GPU's counters need more than one pass.
+/// `culprit`, unless NULL, then gets the index of the first counter that cannot be added. A GPU
+/// that cannot count, such as a hidden one, does not fail the call: its values get a failure
+/// status.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavetap_live_open(
     machine: Option<&Machine>,
@@ -150,8 +151,7 @@ pub unsafe extern "C" fn wavetap_live_open(
         for (index, counter) in (0..).zip(given) {
             let mut add = || {
                 let gpu = machine.gpus.iter().find(|gpu| ptr::eq(*gpu, counter.gpu));
-                let gpu =
-                    gpu.ok_or(Failure::invalid("a counter's GPU is not one of this machine"))?;
+                let gpu = gpu.ok_or(Failure::invalid("a counter's GPU is from another machine"))?;
                 // SAFETY: it is null or a C string.
                 let name = unsafe { ffi::text(counter.name, "a counter's name") }?;
                 let place = gpus.iter().position(|it| ptr::eq(it.0, gpu)).unwrap_or_else(|| {
@@ -172,7 +172,7 @@ pub unsafe extern "C" fn wavetap_live_open(
     })
 }
 
-/// Counts from 0, whatever runs on the GPUs. It fails only if none of them can count.
+/// Starts counting from 0, for everything that runs on the GPUs. Fails only if no GPU can count.
 #[unsafe(no_mangle)]
 pub extern "C" fn wavetap_live_start(set: Option<&mut Live>) -> Status {
     guard(|| {
@@ -182,11 +182,11 @@ pub extern "C" fn wavetap_live_start(set: Option<&mut Live>) -> Status {
     })
 }
 
-/// Gives the value of each counter, in the order they were given, and each with its own status.
+/// Reads the value of each counter, in the order of `wavetap_live_open`, each with its own status.
 ///
-/// They cover all kernels that ended since the start or the last reset, and for a stopped set up
-/// to the stop. If one has no value, `wavetap_last_error` says why. If the call fails, they all have
-/// the call's status.
+/// The values cover all kernels that ended since the start or the last reset, up to the stop if the
+/// set is stopped. If a value is missing, `wavetap_last_error` says why. If the call fails, every
+/// value has the call's status.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavetap_live_read(
     set: Option<&mut Live>,
@@ -214,7 +214,7 @@ pub unsafe extern "C" fn wavetap_live_read(
     }
 }
 
-/// Sets a running set back to 0. A stopped one forgets its values.
+/// Resets a running set to 0. A stopped set discards its values.
 #[unsafe(no_mangle)]
 pub extern "C" fn wavetap_live_reset(set: Option<&mut Live>) -> Status {
     guard(|| {
@@ -239,7 +239,7 @@ pub extern "C" fn wavetap_live_stop(set: Option<&mut Live>) -> Status {
     })
 }
 
-/// Stops a set and frees it. NULL is ignored. It may outlive its machine.
+/// Stops a set and frees it. NULL is ignored. A set may outlive its machine.
 #[unsafe(no_mangle)]
 pub extern "C" fn wavetap_live_close(set: Option<Box<Live>>) {
     guard(|| {

@@ -21,14 +21,15 @@ use crate::status::*;
 /// A flag of `wavetap_options`: leave out the counters that an installed ROCm adds to wavetap's.
 pub const WAVETAP_NO_ROCM: u64 = 1;
 
-/// What to open. All zeros, but for `size`, is this host.
+/// What to open. If every field but `size` is zero, this host is opened.
 #[repr(C)]
 pub struct Options {
     /// The `sizeof` of this struct.
     pub size: usize,
-    /// Another machine: a KFD topology folder, saved rocminfo output or an agent_info.csv.
+    /// The path of a saved machine: a KFD topology folder, rocminfo output or an agent_info.csv.
     pub topology: *const c_char,
-    /// A ROCm, or a file of its counter definitions. They replace wavetap's of the same name.
+    /// The path of a ROCm installation, or of a file of its counter definitions. These replace
+    /// wavetap's definitions of the same name.
     pub definitions: *const c_char,
     /// `WAVETAP_NO_ROCM`, or 0.
     pub flags: u64,
@@ -58,12 +59,12 @@ pub struct Gpu {
     hidden_by: Text,
 }
 
-/// What a machine has.
+/// The number of GPUs of a machine, and any warnings about it.
 #[repr(C)]
 pub struct MachineInfo {
     /// The `sizeof` of this struct.
     pub size: usize,
-    /// Its GPUs, hidden ones too. A machine without any is no failure.
+    /// The number of GPUs, including hidden ones. 0 is not an error.
     pub gpu_count: usize,
     /// The length of `warnings`.
     pub warning_count: usize,
@@ -71,7 +72,7 @@ pub struct MachineInfo {
     pub warnings: *const *const c_char,
 }
 
-/// Which GPU a handle is.
+/// The identity of a GPU.
 #[repr(C)]
 pub struct GpuInfo {
     /// The `sizeof` of this struct.
@@ -90,7 +91,7 @@ pub struct GpuInfo {
     pub pci: *const c_char,
     /// Its name in wavetap's profiles, from host, address and partition.
     pub key: *const c_char,
-    /// What keeps this process from using it. NULL if nothing does.
+    /// What keeps this process from using the GPU. NULL if nothing does.
     pub hidden_by: *const c_char,
 }
 
@@ -117,7 +118,7 @@ impl Machine {
     pub(crate) fn only(&self, wanted: &str, test: impl Fn(&Gpu) -> bool) -> Outcome<&Gpu> {
         match self.gpus.iter().filter(|gpu| test(gpu)).collect::<Vec<_>>()[..] {
             [gpu] => Ok(gpu),
-            [] => Err(Failure::new(WAVETAP_NOT_FOUND, format!("no GPU is {wanted}"))),
+            [] => Err(Failure::new(WAVETAP_NOT_FOUND, format!("no GPU matches {wanted}"))),
             ref several => {
                 let names: Vec<_> = several.iter().map(|gpu| gpu.device.short_name()).collect();
                 let message = format!("{wanted} could be any of {}", names.join(", "));
@@ -210,7 +211,7 @@ pub extern "C" fn wavetap_machine_close(machine: Option<Box<Machine>>) {
     drop(machine);
 }
 
-/// Says how many GPUs a machine has, and what is in doubt.
+/// Gets the number of GPUs of a machine, and any warnings.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavetap_machine_describe(
     machine: Option<&Machine>,
@@ -229,7 +230,8 @@ pub unsafe extern "C" fn wavetap_machine_describe(
     })
 }
 
-/// Gives each GPU in turn, for `index` below `gpu_count`. The index is no runtime's device number.
+/// Gets the GPU at `index`, which must be below `gpu_count`. The index is not a device number of
+/// any runtime.
 #[unsafe(no_mangle)]
 pub extern "C" fn wavetap_machine_gpu(
     machine: Option<&Machine>,
@@ -243,7 +245,7 @@ pub extern "C" fn wavetap_machine_gpu(
     })
 }
 
-/// Says which GPU a handle is.
+/// Gets the identity of a GPU.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavetap_gpu_describe(gpu: Option<&Gpu>, info: *mut GpuInfo) -> Status {
     guard(|| {
@@ -264,7 +266,7 @@ pub unsafe extern "C" fn wavetap_gpu_describe(gpu: Option<&Gpu>, info: *mut GpuI
     })
 }
 
-/// Finds the one GPU that `wavetap --gpu` would take `selector` for: a UUID, a PCI address, "hip:1".
+/// Finds the one GPU that `selector` names, as for `wavetap --gpu`: a UUID, a PCI address, "hip:1".
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavetap_gpu_from_selector(
     machine: Option<&Machine>,

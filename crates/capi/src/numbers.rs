@@ -9,7 +9,7 @@ use crate::ffi::{output, required};
 use crate::machine::{Gpu, Machine, hidden_by};
 use crate::status::*;
 
-/// A way of numbering GPUs. None is 0, so one that was never set is refused.
+/// A way of numbering GPUs. No numbering is 0, so an uninitialised value is refused.
 pub type Numbering = u32;
 
 /// The folder in /sys/class/kfd/kfd/topology/nodes. CPU nodes come first.
@@ -24,11 +24,11 @@ pub const WAVETAP_LOGICAL_NODE: Numbering = 4;
 pub const WAVETAP_LOGICAL_GPU: Numbering = 5;
 /// rocminfo's "Agent N". It counts from 1, CPUs first.
 pub const WAVETAP_HSA_AGENT: Numbering = 6;
-/// The place among HSA's GPU agents, and `:device=` in PAPI's rocm.
+/// The index among HSA's GPU agents, and `:device=` in PAPI's rocm.
 pub const WAVETAP_HSA_GPU: Numbering = 7;
 /// HIP's device number.
 pub const WAVETAP_HIP: Numbering = 8;
-/// The place on ROCm's OpenCL platform.
+/// The device index on ROCm's OpenCL platform.
 pub const WAVETAP_OPENCL: Numbering = 9;
 /// CUDA's device number.
 pub const WAVETAP_CUDA: Numbering = 10;
@@ -41,15 +41,15 @@ pub const WAVETAP_DRM_CARD: Numbering = 13;
 /// The N of /dev/nvidiaN.
 pub const WAVETAP_NVIDIA_MINOR: Numbering = 14;
 
-/// What a failed call leaves in the place of a number, an id or an index.
+/// What a failed call stores in place of a number, an id or an index.
 pub const WAVETAP_NO_NUMBER: u32 = 0xffff_ffff;
 
 /// Why a GPU of the right vendor can lack a number.
 #[derive(Clone, Copy)]
 enum Absence {
-    /// The runtime does not show it.
+    /// The runtime does not show the GPU.
     Masked,
-    /// It is out of reach, or else a saved topology does not say.
+    /// The process cannot open the GPU, or else a saved topology lacks the number.
     Unreachable,
     Unrecorded,
 }
@@ -111,7 +111,7 @@ impl Rule {
         let (gpu, name) = (view.device.short_name(), self.name);
         let fail = |status, why| Err(Failure::new(status, format!("{gpu} has no {name}: {why}")));
         if self.vendor.is_some_and(|vendor| !view.device.is_from(vendor)) {
-            return fail(WAVETAP_NOT_APPLICABLE, "it is another vendor's");
+            return fail(WAVETAP_NOT_APPLICABLE, "it is from another vendor");
         }
         if self.numbering == WAVETAP_CUDA && visibility.cuda_is_estimated {
             let why = "CUDA's order of different models is not published; \
@@ -123,7 +123,7 @@ impl Rule {
             (Some(number), _) => Ok(number),
             (None, Absence::Masked) => hidden(),
             (None, Absence::Unreachable) if view.device.access != Access::Open => hidden(),
-            (None, _) => fail(WAVETAP_UNKNOWN, "what can be read of the machine does not give it"),
+            (None, _) => fail(WAVETAP_UNKNOWN, "the machine's topology does not give it"),
         }
     }
 }
@@ -151,14 +151,15 @@ fn find(machine: &Machine, numbering: Numbering, number: u32) -> Outcome<&Gpu> {
     let wanted = format!("{} {number}", rule.ok_or_else(|| no_such(numbering))?.name);
     let has_it = |gpu: &Gpu| gpu.numbers.get(numbering).is_ok_and(|own| own == number);
     machine.only(&wanted, has_it).map_err(|failure| {
-        // A GPU whose number is unknown may be the one.
+        // The wanted GPU may be one whose number is unknown.
         let mut others = machine.gpus.iter().filter_map(|gpu| gpu.numbers.get(numbering).err());
         let unknown = others.find(|other| other.status == WAVETAP_UNKNOWN);
         unknown.filter(|_| failure.status == WAVETAP_NOT_FOUND).unwrap_or(failure)
     })
 }
 
-/// Gives a GPU's number, or `WAVETAP_HIDDEN`, `WAVETAP_UNKNOWN` or `WAVETAP_NOT_APPLICABLE`.
+/// Gets a GPU's number in one numbering. If it has none, returns `WAVETAP_HIDDEN`,
+/// `WAVETAP_UNKNOWN` or `WAVETAP_NOT_APPLICABLE`.
 #[unsafe(no_mangle)]
 pub extern "C" fn wavetap_gpu_number(
     gpu: Option<&Gpu>,
@@ -172,7 +173,8 @@ pub extern "C" fn wavetap_gpu_number(
     })
 }
 
-/// Finds the GPU with a number, or gives `WAVETAP_NOT_FOUND`, `WAVETAP_AMBIGUOUS` or `WAVETAP_UNKNOWN`.
+/// Finds the GPU that has a number, or returns `WAVETAP_NOT_FOUND`, `WAVETAP_AMBIGUOUS` or
+/// `WAVETAP_UNKNOWN`.
 #[unsafe(no_mangle)]
 pub extern "C" fn wavetap_gpu_from_number(
     machine: Option<&Machine>,

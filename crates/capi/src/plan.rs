@@ -1,4 +1,4 @@
-//! The passes that some counters take.
+//! Plans the passes that a list of counters needs.
 
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
@@ -30,44 +30,44 @@ struct Event {
     number: u32,
 }
 
-/// What a plan comes to.
+/// The overview of a plan.
 #[repr(C)]
 pub struct PlanInfo {
     /// The `sizeof` of this struct.
     pub size: usize,
-    /// At least 1.
+    /// The number of passes, at least 1.
     pub pass_count: usize,
     /// The length of `split`.
     pub split_count: usize,
-    /// The metrics whose counters no single pass has, each with the reason.
+    /// The metrics whose counters are split over several passes, each with the reason.
     pub split: *const *const c_char,
 }
 
-/// What is counted at the same time.
+/// One pass: the events that are counted at the same time.
 #[repr(C)]
 pub struct PassInfo {
     /// The `sizeof` of this struct.
     pub size: usize,
-    /// How many events `wavetap_plan_event` has for it.
+    /// The number of events, which `wavetap_plan_event` describes.
     pub event_count: usize,
     /// The length of `counters`.
     pub counter_count: usize,
-    /// Those of the request that follow from this pass alone.
+    /// The requested counters that can be computed from this pass alone.
     pub counters: *const *const c_char,
 }
 
-/// What one slot of a block is set to count.
+/// The event that one counter slot of a hardware block is set to count.
 #[repr(C)]
 pub struct EventInfo {
     /// The `sizeof` of this struct.
     pub size: usize,
-    /// What `wavetap_readings_set` takes.
+    /// The name to pass to `wavetap_readings_set`.
     pub name: *const c_char,
-    /// Its block, by aqlprofile's name.
+    /// The hardware block, by aqlprofile's name.
     pub block: *const c_char,
     /// For an accumulator, the event that it adds up, which is in the slot before it. Else NULL.
     pub integrates: *const c_char,
-    /// The number that selects it in its block.
+    /// The number that selects the event in its block.
     pub number: u32,
 }
 
@@ -107,7 +107,7 @@ pub(crate) fn within(
     match (plan.passes.len(), names) {
         (passes, [.., last]) if max_passes != 0 && passes > max_passes => Err(Failure::new(
             WAVETAP_DOES_NOT_FIT,
-            format!("{last} does not fit: with it there are {passes} passes, not {max_passes}"),
+            format!("{last} does not fit: it makes {passes} passes, and the limit is {max_passes}"),
         )),
         _ => Ok(plan),
     }
@@ -115,8 +115,9 @@ pub(crate) fn within(
 
 /// Plans counters and named sets for this GPU, in the fewest passes.
 ///
-/// `max_passes` is 1 for a tool that cannot repeat the program, or 0 for no limit. On failure
-/// `culprit`, unless NULL, gets the index of the first name that cannot join those before it.
+/// `max_passes` is 1 for a tool that cannot repeat the program, or 0 for no limit. On failure,
+/// `culprit`, unless NULL, gets the index of the first name that cannot be added to those before
+/// it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavetap_plan_create(
     gpu: Option<&Gpu>,
@@ -163,7 +164,7 @@ pub extern "C" fn wavetap_plan_destroy(plan: Option<Box<Plan>>) {
     drop(plan);
 }
 
-/// Says how many passes a plan has.
+/// Gets the number of passes of a plan, and the metrics that are split over several.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavetap_plan_describe(plan: Option<&Plan>, info: *mut PlanInfo) -> Status {
     guard(|| {
@@ -194,7 +195,7 @@ pub unsafe extern "C" fn wavetap_plan_pass(
     })
 }
 
-/// Describes an event of a pass. They come by block, in the order of their slots.
+/// Describes an event of a pass. Events are sorted by block, and then by slot.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavetap_plan_event(
     plan: Option<&Plan>,

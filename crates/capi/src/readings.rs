@@ -1,4 +1,4 @@
-//! From counts that the caller has to the values of counters.
+//! Computes the values of counters from raw counts that the caller provides.
 
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
@@ -38,10 +38,12 @@ impl Readings {
 
     fn event(&self, name: &str) -> Outcome<Event> {
         let event = self.catalogue.event(name).map_err(|error| self.failure(name, error.into()))?;
-        event.ok_or_else(|| Failure::invalid(format!("{name} is derived; give its plan's events")))
+        event.ok_or_else(|| {
+            Failure::invalid(format!("{name} is derived; set the events in its plan"))
+        })
     }
 
-    /// Where the values of `name` are, the last dimension running fastest.
+    /// The block instance of each value of `name`. The last dimension varies fastest.
     fn places(&self, name: &str) -> Outcome<impl ExactSizeIterator<Item = BlockInstance> + use<>> {
         self.catalogue.events(name).map_err(|error| self.failure(name, error.into()))?;
         let layout = self.catalogue.extents(name).and_then(|extents| {
@@ -72,7 +74,7 @@ fn wrong_count(name: &str, has: usize, given: usize) -> Failure {
     Failure::invalid(format!("{name} has {has} values on this GPU, not {given}"))
 }
 
-/// Makes readings in which nothing is measured yet. NVIDIA's formulas are closed, so its GPUs give
+/// Creates empty readings. NVIDIA's formulas are not public, so its GPUs give
 /// `WAVETAP_NOT_APPLICABLE`.
 #[unsafe(no_mangle)]
 pub extern "C" fn wavetap_readings_create(
@@ -97,8 +99,8 @@ pub extern "C" fn wavetap_readings_destroy(readings: Option<Box<Readings>>) {
     drop(readings);
 }
 
-/// Gives what each instance of an event counted, the last dimension running fastest. `count` must
-/// be the product of the lengths of its dimensions. NaN marks an instance that was not read.
+/// Sets the count of each instance of an event. The last dimension varies fastest, and `count` must
+/// be the product of the dimensions' lengths. NaN marks an instance that was not read.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavetap_readings_set(
     readings: Option<&mut Readings>,
@@ -121,7 +123,7 @@ pub unsafe extern "C" fn wavetap_readings_set(
     })
 }
 
-/// Gives an event's sum over all its instances. That serves every formula that only sums them.
+/// Sets an event's sum over all its instances. That is enough for formulas that only sum them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavetap_readings_set_total(
     readings: Option<&mut Readings>,
@@ -137,7 +139,7 @@ pub unsafe extern "C" fn wavetap_readings_set_total(
     })
 }
 
-/// Gives the value of a counter, summed over the dimensions that it has.
+/// Computes the value of a counter, summed over all its dimensions.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavetap_evaluate(
     readings: Option<&Readings>,
@@ -154,8 +156,8 @@ pub unsafe extern "C" fn wavetap_evaluate(
     })
 }
 
-/// Gives each value of a counter, laid out as for `wavetap_readings_set`, each with its own status.
-/// If the call fails, they all have the call's.
+/// Computes each value of a counter, in the order of `wavetap_readings_set`, each with its own
+/// status. If the call fails, every value has the call's status.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavetap_evaluate_each(
     readings: Option<&Readings>,
@@ -183,7 +185,7 @@ pub unsafe extern "C" fn wavetap_evaluate_each(
     unsafe { fill_values(values, count, evaluate) }
 }
 
-/// Takes the index of a value, and that or why there is none.
+/// Takes the index of a value, and the value or the reason why there is none.
 pub(crate) type Write<'a> = dyn Fn(usize, Result<f64, Status>) + 'a;
 
 /// Runs the body of a function that gives values. If that fails, they all get its status.

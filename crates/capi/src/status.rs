@@ -8,26 +8,26 @@ use std::sync::Once;
 
 use crate::ffi::c_string;
 
-/// How a call ended. Later versions may add to these.
+/// The result of a call. Later versions may add more values.
 pub type Status = i32;
 
-/// It did what was asked.
+/// Success.
 pub const WAVETAP_OK: Status = 0;
 /// A null pointer, an index out of range, a struct without its size, or the like.
 pub const WAVETAP_INVALID_ARGUMENT: Status = 1;
 /// No GPU, counter or set has that name or number.
 pub const WAVETAP_NOT_FOUND: Status = 2;
-/// It could mean several GPUs.
+/// The name or number matches several GPUs.
 pub const WAVETAP_AMBIGUOUS: Status = 3;
 /// A mask, a container or a cgroup keeps the GPU out of that numbering.
 pub const WAVETAP_HIDDEN: Status = 4;
-/// There is an answer, but it cannot be told from what is known of the machine.
+/// The answer cannot be determined from what is known of the machine.
 pub const WAVETAP_UNKNOWN: Status = 5;
-/// It does not apply to this GPU, as a CUDA number to one from AMD.
+/// The request does not apply to this GPU, such as the CUDA number of an AMD GPU.
 pub const WAVETAP_NOT_APPLICABLE: Status = 6;
-/// A file is missing, or is not what it should be.
+/// A file is missing, or is not in the expected format.
 pub const WAVETAP_UNREADABLE: Status = 7;
-/// The counters need more passes than allowed, or one of them more slots than a pass has.
+/// The counters need more passes than allowed, or one counter needs more slots than a pass has.
 pub const WAVETAP_DOES_NOT_FIT: Status = 8;
 /// A count that the value needs was not given.
 pub const WAVETAP_NOT_MEASURED: Status = 9;
@@ -35,11 +35,11 @@ pub const WAVETAP_NOT_MEASURED: Status = 9;
 pub const WAVETAP_UNDEFINED: Status = 10;
 /// The program has not started the runtime that the call needs.
 pub const WAVETAP_NO_RUNTIME: Status = 11;
-/// A fault in wavetap.
+/// A bug in wavetap.
 pub const WAVETAP_INTERNAL_ERROR: Status = 12;
-/// The set is running and must not be, or the reverse; or another is counting on that GPU.
+/// The set is already running or is not running, or another set is counting on that GPU.
 pub const WAVETAP_WRONG_STATE: Status = 13;
-/// The GPU's runtime or aqlprofile is missing or too old, or refused.
+/// The GPU's runtime or aqlprofile is missing or too old, or refused the request.
 pub const WAVETAP_UNAVAILABLE: Status = 14;
 
 #[derive(Clone, Debug)]
@@ -55,7 +55,7 @@ impl Failure {
         Self { status, message: message.to_string() }
     }
 
-    /// Makes it the thread's last error.
+    /// Stores the message as the thread's last error, and returns the status.
     pub fn report(&self) -> Status {
         // A thread that is ending, as in an `atexit` handler, has nowhere to keep it.
         let _ = LAST_ERROR.try_with(|last| last.replace(c_string(&self.message)));
@@ -73,7 +73,7 @@ thread_local! {
 
 /// Runs the body of an exported function. No panic leaves it, and none is printed.
 pub(crate) fn guard(body: impl FnOnce() -> Outcome) -> Status {
-    // The library has a copy of `std` to itself, so a host that is written in Rust keeps its hook.
+    // The library has its own copy of `std`, so a Rust host program keeps its panic hook.
     static SILENCE: Once = Once::new();
     if !cfg!(test) {
         SILENCE.call_once(|| panic::set_hook(Box::new(|_| {})));
@@ -81,7 +81,7 @@ pub(crate) fn guard(body: impl FnOnce() -> Outcome) -> Status {
     let outcome = panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
         let cause = panic.downcast_ref::<String>().map(String::as_str);
         let cause = cause.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no cause was given");
-        Err(Failure::new(WAVETAP_INTERNAL_ERROR, format!("a fault in wavetap: {cause}")))
+        Err(Failure::new(WAVETAP_INTERNAL_ERROR, format!("a bug in wavetap: {cause}")))
     });
     let Err(failure) = outcome else { return WAVETAP_OK };
     failure.report()
@@ -93,7 +93,7 @@ pub extern "C" fn wavetap_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }
 
-/// A few words for a status. Never NULL.
+/// A short description of a status. Never NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn wavetap_status_text(status: Status) -> *const c_char {
     let text = match status {
@@ -117,7 +117,8 @@ pub extern "C" fn wavetap_status_text(status: Status) -> *const c_char {
     text.as_ptr()
 }
 
-/// Why this thread's last failed call failed. Never NULL, and valid until its next one fails.
+/// The message of this thread's last failed call. Never NULL, and valid until the thread's next
+/// failure.
 #[unsafe(no_mangle)]
 pub extern "C" fn wavetap_last_error() -> *const c_char {
     LAST_ERROR.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"".as_ptr())
@@ -130,6 +131,6 @@ mod tests {
     #[test]
     fn a_panic_becomes_a_status() {
         assert_eq!(guard(|| panic!("index {}", 7)), WAVETAP_INTERNAL_ERROR);
-        assert_eq!(LAST_ERROR.take().to_str(), Ok("a fault in wavetap: index 7"));
+        assert_eq!(LAST_ERROR.take().to_str(), Ok("a bug in wavetap: index 7"));
     }
 }

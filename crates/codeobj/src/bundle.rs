@@ -11,25 +11,24 @@ use crate::{AmdTarget, CudaTarget, Version};
 /// A linked file has a bundle for each translation unit, and they need not list the same targets.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Bundle {
-    /// How it is stored.
     pub container: Container,
-    /// Where it starts in the file, or the reference to it if it is held elsewhere.
+    /// The file offset of the bundle, or of the reference to it if it is stored elsewhere.
     pub offset: u64,
-    /// Its code, without the entry for the host.
+    /// The device code. The host entry is left out.
     pub entries: Vec<Entry>,
     /// Whether it is known to hold no kernels, so that no GPU needs it.
     pub is_placeholder: bool,
-    /// PTX elsewhere in the file from which NVIDIA's driver can link it anew for another GPU.
+    /// PTX elsewhere in the file, from which NVIDIA's driver can relink the bundle for another GPU.
     pub relinks_from: Vec<Code>,
 }
 
 impl Bundle {
-    /// One that holds kernels.
+    /// A bundle that holds kernels.
     pub fn new(container: Container, offset: u64, entries: Vec<Entry>) -> Self {
         Self { container, offset, entries, is_placeholder: false, relinks_from: Vec::new() }
     }
 
-    /// A kind of GPU that needs it.
+    /// The first platform that the bundle has kernels for.
     pub fn platform(&self) -> Option<Platform> {
         [Platform::Amd, Platform::Nvidia].into_iter().find(|platform| self.is_for(*platform))
     }
@@ -49,7 +48,6 @@ impl Bundle {
 pub enum Container {
     /// A code object, a cubin or PTX on its own.
     Bare,
-    /// A Clang offload bundle.
     OffloadBundle,
     /// A compressed Clang offload bundle.
     CompressedBundle {
@@ -58,16 +56,14 @@ pub enum Container {
     },
     /// The images of LLVM's offload packager, as OpenMP programs hold them.
     OffloadImages,
-    /// A CUDA fat binary.
     CudaFatBinary,
     /// ROCm's kpack archives, outside the file.
     Kpack {
-        /// Where they are looked for. `@GFXARCH@` stands for a target.
+        /// The paths that were searched. `@GFXARCH@` stands for a target.
         searched: Vec<PathBuf>,
     },
     /// A folder from which a library loads kernels by the name of the GPU.
     KernelFolder {
-        /// The folder.
         path: PathBuf,
     },
 }
@@ -75,9 +71,8 @@ pub enum Container {
 /// The code of a bundle for one target.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
-    /// What it is.
     pub code: Code,
-    /// Its bytes in the file, unless they are compressed or held elsewhere.
+    /// The byte range in the file, unless the code is compressed or stored elsewhere.
     pub range: Option<Range<u64>>,
 }
 
@@ -92,7 +87,6 @@ impl From<Code> for Entry {
 pub enum Code {
     /// Code for an AMD processor or a generic family.
     Amd {
-        /// What it was built for.
         target: AmdTarget,
         /// The code object version, where the ELF header was read.
         version: Option<u8>,
@@ -142,8 +136,6 @@ impl fmt::Display for Code {
 /// A kind of GPU with its runtime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Platform {
-    /// AMD GPUs under ROCm.
     Amd,
-    /// NVIDIA GPUs under CUDA.
     Nvidia,
 }

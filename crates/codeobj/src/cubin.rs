@@ -26,7 +26,7 @@ pub struct CubinFunction {
     pub name: String,
     /// The index of its section.
     pub section: u32,
-    /// Where it starts in that.
+    /// The function's offset in that section.
     pub offset: u64,
     symbol: usize,
 }
@@ -34,11 +34,12 @@ pub struct CubinFunction {
 /// One instruction of a disassembled function.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ListedInstruction {
-    /// Where it is in its section of a cubin. In an AMD code object, its address.
+    /// The offset in the cubin's section. For an AMD code object, the ELF address.
     pub offset: u64,
-    /// With offsets in place of labels.
+    /// The disassembly, with offsets in place of labels.
     pub text: String,
-    /// Its own line, and then the calls through which it was inlined. It needs debug information.
+    /// The source line, and then the call sites through which it was inlined. Empty without debug
+    /// information.
     pub source: Vec<SourceLine>,
 }
 
@@ -70,15 +71,15 @@ impl<'a> Cubin<'a> {
         self.functions[..end].last().filter(|function| function.section == section)
     }
 
-    /// The instructions of a section, from the first `nvdisasm` that knows them. An error is a
-    /// clause that says why none did.
+    /// Disassembles a section with the first `nvdisasm` that succeeds. An error is a clause that
+    /// says why none did.
     pub fn list(
         &self,
         section: u32,
         variables: Variables,
     ) -> Result<Vec<ListedInstruction>, String> {
-        let first = self.function_at(section, 0).ok_or("its code has no such function")?;
-        // Without a name, the copy cannot stay behind. It is the program's standard input.
+        let first = self.function_at(section, 0).ok_or("its cubin has no such function")?;
+        // An unnamed file cannot be left behind. nvdisasm gets it as its standard input.
         let copy = tempfile::tempfile()
             .and_then(|mut copy| copy.write_all(self.file).map(|()| copy))
             .map_err(|error| format!("its code cannot be copied for nvdisasm ({error})"))?;
@@ -114,7 +115,7 @@ fn programs(variables: Variables) -> Vec<PathBuf> {
 
 fn instructions(printed: &str) -> Vec<ListedInstruction> {
     let (mut all, mut source, mut is_used) = (Vec::<ListedInstruction>::new(), Vec::new(), false);
-    // For each label, the place in `all` of the instruction after it.
+    // For each label, the index in `all` of the instruction after it.
     let mut labels = HashMap::new();
     for line in printed.lines().map(str::trim) {
         if let Some(place) = source_line(line) {

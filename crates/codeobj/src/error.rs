@@ -7,16 +7,13 @@ use std::path::PathBuf;
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {fault}", path.display())]
 pub struct Error {
-    /// The file.
     pub path: PathBuf,
-    /// What is wrong with it.
     pub fault: Fault,
 }
 
 /// What is wrong with a file.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
-    /// The system refused.
     #[error("{0}")]
     Io(#[from] io::Error),
     /// A folder, a pipe or a device.

@@ -14,9 +14,7 @@ use crate::{Bundle, Code, Container, Entry, Error, Variables};
 /// A file and the GPU code that it holds or refers to.
 #[derive(Debug)]
 pub struct CodeFile {
-    /// Where it was found.
     pub path: PathBuf,
-    /// What it is.
     pub kind: FileKind,
     /// Its GPU code, in file order. Most files have none.
     pub bundles: Vec<Bundle>,
@@ -24,14 +22,10 @@ pub struct CodeFile {
     pub links: Links,
 }
 
-/// What a file is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {
-    /// A program.
     Executable,
-    /// A shared library.
     SharedLibrary,
-    /// An object file.
     Object,
     /// A static library.
     Archive,
@@ -40,13 +34,14 @@ pub enum FileKind {
 }
 
 impl CodeFile {
-    /// Reads the headers of the file at `path`. `variables` may say where its outside code is.
+    /// Reads the headers of the file at `path`. `variables` may point to GPU code that is stored in
+    /// other files.
     pub fn read(path: &Path, variables: Variables) -> std::result::Result<Self, Error> {
         read(path, variables).map_err(|fault| Error { path: path.to_owned(), fault })
     }
 
-    /// Gives `each` the bytes of the `wanted` entries of one of its bundles. Code that is held in other
-    /// files is left out.
+    /// Calls `each` with the bytes of the `wanted` entries of `bundle`. Code that is stored in
+    /// other files is left out.
     pub fn expand(
         &self,
         bundle: &Bundle,

@@ -23,7 +23,7 @@ impl<'f> Region<'f> {
         Ok(Self { file, start: 0, len: file.metadata()?.len() })
     }
 
-    /// Where it starts in the file.
+    /// The region's offset in the file.
     pub fn start(self) -> u64 {
         self.start
     }
@@ -32,7 +32,7 @@ impl<'f> Region<'f> {
         self.len
     }
 
-    /// The part that holds `what`, which names it in the error.
+    /// A subrange. `what` names its content in the error.
     pub fn part(self, offset: u64, len: u64, what: &str) -> Result<Self> {
         if offset.checked_add(len).is_none_or(|end| end > self.len) {
             return Err(Fault::Damaged(format!(
@@ -44,13 +44,13 @@ impl<'f> Region<'f> {
         Ok(Self { file: self.file, start: self.start + offset, len })
     }
 
-    /// What follows the first `count` bytes, which may be nothing.
+    /// The region after its first `count` bytes, which may be empty.
     pub fn after(self, count: u64) -> Self {
         let count = count.min(self.len);
         Self { file: self.file, start: self.start + count, len: self.len - count }
     }
 
-    /// The first `N` bytes, which hold `what`.
+    /// The first `N` bytes. `what` names their content in the error.
     pub fn header<const N: usize>(self, what: &str) -> Result<Fields<N>> {
         let mut bytes = [0; N];
         self.file.read_exact_at(&mut bytes, self.part(0, N as u64, what)?.start)?;

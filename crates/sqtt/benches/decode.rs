@@ -79,7 +79,7 @@ impl Read for Repeated<'_> {
     }
 }
 
-/// The time for which this thread has had a core, which other work on the machine leaves alone.
+/// This thread's CPU time, which other work on the machine does not affect.
 fn cpu_seconds() -> io::Result<f64> {
     // The figure is brought up to date when the scheduler runs.
     std::thread::yield_now();

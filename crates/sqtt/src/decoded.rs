@@ -1,4 +1,4 @@
-//! What is known of a stream at its end.
+//! The results of decoding a whole stream.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
@@ -8,32 +8,30 @@ use crate::{Header, Location};
 /// The sums over one stream.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decoded {
-    /// What was traced.
     pub header: Header,
-    /// Each instruction that was executed.
+    /// The totals of each instruction that was executed.
     pub totals: BTreeMap<Location, Totals>,
     /// Where waves began, by address in memory.
     pub entries: BTreeMap<u64, Entry>,
     /// The code objects that the stream says were loaded, by id.
     pub loads: BTreeMap<u64, Load>,
-    /// The waves on each compute unit.
+    /// The number of waves on each compute unit.
     pub waves: BTreeMap<u8, u64>,
-    /// The records of all waves, attributed or not.
+    /// The number of records of all waves, attributed or not.
     pub records: u64,
-    /// What is missing.
     pub losses: Losses,
 }
 
 /// The sums over the records of one instruction, as rocprofv3 defines them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Totals {
-    /// How many there are.
+    /// The number of records.
     pub hits: u64,
-    /// Their durations.
+    /// The sum of their durations.
     pub latency: u64,
-    /// Their stalls, which are part of that.
+    /// The sum of their stalls, which `latency` includes.
     pub stall: u64,
-    /// The gaps between the latest end so far in the wave and their start.
+    /// The sum of the gaps between the wave's latest end so far and each record's start.
     pub idle: u64,
 }
 
@@ -49,18 +47,18 @@ impl AddAssign for Totals {
 /// The waves that began at one address.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Entry {
-    /// The instruction there, if its code object was at hand.
+    /// The instruction at the address, if its code object was available.
     pub location: Option<Location>,
-    /// How many, on all compute units.
+    /// The number of waves, on all compute units.
     pub waves: u64,
 }
 
 /// Where a code object was in memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Load {
-    /// What was added to its ELF addresses.
+    /// The offset that the loader added to the ELF addresses.
     pub address: u64,
-    /// The bytes that it took there.
+    /// The size in memory, in bytes.
     pub size: u64,
 }
 
@@ -71,34 +69,34 @@ impl Load {
     }
 }
 
-/// What a stream lacks, or what could not be made of it.
+/// What a stream lacks, and what could not be decoded.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Losses {
     /// How often the hardware says that it dropped tokens.
     pub lost_packets: u64,
-    /// Whether the stream ends where the hardware cannot have ended it.
+    /// Whether the stream is truncated: it ends where the hardware cannot have ended it.
     pub is_cut: bool,
-    /// Why the source of the stream failed before its end.
+    /// The I/O error that ended the stream early.
     pub read_error: Option<String>,
-    /// Tokens that cannot be: of no known kind, or with a time that is days ahead.
+    /// Invalid tokens: of an unknown kind, or with a timestamp that is days ahead.
     pub impossible_tokens: u64,
     /// The waves whose end is not in the stream.
     pub waves_without_end: u64,
-    /// Those whose start is not.
+    /// The waves whose start is not in the stream.
     pub waves_without_start: u64,
-    /// Instruction tokens that fit no wave, and issues that no such token completed.
+    /// Instruction tokens that match no wave, and issue tokens that no instruction token completed.
     pub stray_tokens: u64,
     /// The records that belong to no known instruction, and so to no totals.
     pub unattributed: u64,
     /// How often a record did not fit the next instruction of its wave.
     pub mismatches: u64,
-    /// The code objects that traced waves ran and that were not at hand, by id.
+    /// The ids of the code objects that traced waves ran but that were not available.
     pub missing_code_objects: BTreeSet<u64>,
     /// The first few addresses to which traced waves went, and where no code is known.
     pub unknown_addresses: BTreeSet<u64>,
     /// How often a wave entered the trap handler or was switched out.
     pub traps: u64,
-    /// How often the GPU was held up because the trace could not be written fast enough.
+    /// How often the GPU stalled because the trace could not be written fast enough.
     pub trace_stalls: u64,
 }
 

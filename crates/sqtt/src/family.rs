@@ -16,13 +16,13 @@ pub enum Family {
 }
 
 impl Family {
-    /// That of `gfx90a`, `gfx942:xnack-`, `gfx11-generic` or `gfx12`.
+    /// The family of a target such as `gfx90a`, `gfx942:xnack-`, `gfx11-generic` or `gfx12`.
     pub fn of_target(target: &str) -> Option<Self> {
         match target.strip_prefix("gfx")?.as_bytes() {
             [b'9', ..] => Some(Self::Gfx9),
             [b'1', b'0', ..] => Some(Self::Gfx10),
             [b'1', b'1', ..] => Some(Self::Gfx11),
-            // MI400 has other literals and other tokens.
+            // MI400 encodes literals and tokens differently.
             [b'1', b'2', b'5', ..] => None,
             [b'1', b'2', ..] => Some(Self::Gfx12),
             _ => None,

@@ -7,9 +7,8 @@ use crate::{Family, WaveSlot, bits};
 /// What was traced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {
-    /// The format of the stream.
     pub family: Family,
-    /// The one whose instructions were traced, numbered as [`WaveSlot::compute_unit`] is.
+    /// The compute unit whose instructions were traced, numbered like [`WaveSlot::compute_unit`].
     pub compute_unit: u8,
     /// A bit for each of its SIMDs that was traced.
     pub simds: u8,
@@ -19,25 +18,25 @@ pub struct Header {
     pub(crate) skips_barrier_waits: bool,
 }
 
-/// Why nothing can be made of a stream.
+/// Why a stream cannot be decoded at all.
 #[derive(Debug, thiserror::Error)]
 pub enum NotDecodable {
-    /// It has not even a header.
+    /// The stream is shorter than a header.
     #[error("it ends before its header does")]
     TooShort,
-    /// It starts with something else.
+    /// The stream starts with something other than a header.
     #[error("it does not start with the header of a thread trace")]
     NoHeader,
-    /// It is from a GPU after gfx12.
+    /// The stream is from a GPU after gfx12.
     #[error("it is a thread trace of version {0}, and wavetap decodes those of gfx9 to gfx1201")]
     Newer(u8),
-    /// Its source failed.
+    /// Reading the stream failed.
     #[error(transparent)]
     Unreadable(io::Error),
 }
 
 impl Header {
-    /// That of the stream which starts with `bytes`.
+    /// Parses the header at the start of `bytes`.
     pub fn parse(bytes: &[u8]) -> Result<Self, NotDecodable> {
         let word = u64::from_le_bytes(*bytes.first_chunk().ok_or(NotDecodable::TooShort)?);
         // `rocprof_trace_decoder_gfx9_header_t` in AMD's trace_decoder_instrument.h.

@@ -1,12 +1,12 @@
 //! A decoder of AMD thread traces (SQTT, also called ATT), for gfx9 to gfx12.
 //!
-//! A stream says when each wave of a shader engine came and went, and for the waves of one compute
-//! unit when each instruction issued and of what category it was. It has no addresses, so each wave
-//! is followed through its [`code`].
+//! A stream says when each wave of a shader engine started and ended. For the waves of one compute
+//! unit, it also gives each instruction's issue time and category. It has no instruction addresses,
+//! so each wave is followed through its [`code`].
 //!
 //! [`decode`] reads a stream once, in memory that grows only with the code that ran. It returns the
-//! totals of each instruction, and tells an [`Observer`] of the waves and records that it asks for.
-//! Damage never stops it: what could not be made out is counted in [`Losses`].
+//! totals of each instruction, and passes an [`Observer`] the waves and records that it asks for.
+//! Damage never stops decoding: what could not be decoded is counted in [`Losses`].
 //!
 //! This crate is internal to wavetap: its API may change in any release.
 

@@ -1,8 +1,8 @@
 //! What a stream is decoded into.
 
-/// Is told what a stream holds, while it is decoded. `()` wants nothing.
+/// Receives the waves and records of a stream while it is decoded. `()` ignores everything.
 pub trait Observer {
-    /// Whether to be told the records of a wave that begins on the traced compute unit.
+    /// Whether to receive the records of a wave that begins on the traced compute unit.
     fn wants_records(&mut self, _wave: &Wave) -> bool {
         false
     }
@@ -10,10 +10,11 @@ pub trait Observer {
     /// The next record of a wave, with its instruction if that is known.
     fn record(&mut self, _wave: &Wave, _record: &Record, _at: Option<Location>) {}
 
-    /// A wave of any compute unit is over, or the stream is. It has no more records.
+    /// Called when a wave on any compute unit ends, or the stream does. No more records follow for
+    /// it.
     fn wave(&mut self, _wave: &Wave) {}
 
-    /// Whether the rest of the stream is of no interest. It is asked now and then.
+    /// Whether decoding may stop early. This is polled between batches.
     fn is_done(&self) -> bool {
         false
     }
@@ -21,20 +22,19 @@ pub trait Observer {
 
 impl Observer for () {}
 
-/// A wave's stay in a slot. All times are shader cycles since the start of the stream.
+/// A wave's residency in a slot. All times are shader cycles since the start of the stream.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Wave {
-    /// Its slot.
     pub place: WaveSlot,
-    /// How many waves began on the traced compute unit before it, if it ran there.
+    /// The wave's index among those on the traced compute unit, if it ran there.
     pub number: Option<u32>,
-    /// When it began, if the stream shows that.
+    /// `None` if the stream does not show the wave's start.
     pub begin: Option<u64>,
-    /// When it ended, likewise.
+    /// `None` if the stream does not show the wave's end.
     pub end: Option<u64>,
-    /// The address in memory at which it began.
+    /// The memory address of the wave's first instruction.
     pub entry: Option<u64>,
-    /// How many records it has had.
+    /// The number of records so far.
     pub records: u64,
 }
 
@@ -43,9 +43,7 @@ pub struct Wave {
 pub struct WaveSlot {
     /// The compute unit, or on RDNA the work-group processor, plus 128 in the second shader array.
     pub compute_unit: u8,
-    /// The SIMD.
     pub simd: u8,
-    /// The slot of the SIMD.
     pub slot: u8,
 }
 
@@ -58,18 +56,17 @@ impl WaveSlot {
 /// One execution of an instruction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Record {
-    /// The first attempt to issue it.
+    /// The time of the first attempt to issue the instruction.
     pub time: u64,
     /// The cycles until it issued.
     pub stall: u64,
     /// The stall, and then the time to issue on gfx9 or to execute on RDNA.
     pub duration: u64,
-    /// What the hardware says it was.
+    /// The category that the hardware reported.
     pub category: Category,
 }
 
 impl Record {
-    /// When it was done with.
     pub fn end(&self) -> u64 {
         self.time + self.duration
     }
@@ -95,9 +92,9 @@ pub enum Category {
     Valu,
     /// A branch that was taken.
     Taken,
-    /// One that was not.
+    /// A branch that was not taken.
     NotTaken,
-    /// What needs no execution unit, such as a wait.
+    /// An instruction that needs no execution unit, such as a wait.
     Immediate,
     /// The time in a trap handler or a context switch. It belongs to no instruction.
     Trap,
@@ -128,7 +125,7 @@ impl Category {
     }
 }
 
-/// An instruction.
+/// The location of an instruction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Location {
     /// The id of its code object.

@@ -14,7 +14,8 @@ pub(crate) const PROGRAM_HIGH: u16 = 0x0d;
 /// `\0ROC`, which starts the protocol of AMD's trace_decoder_instrument.h.
 pub(crate) const ROCM_MARKERS: u32 = 0x434f_5200;
 
-/// No process has more, and a damaged stream should not make the decoder slow.
+/// No real process loads more code objects. The limit keeps a damaged stream from slowing the
+/// decoder.
 const MAX_LOADS: usize = 1 << 14;
 
 /// GPU addresses have 48 bits.
@@ -45,14 +46,14 @@ pub(crate) struct Registers {
     awaited: Option<usize>,
     /// The code objects that are loaded now.
     loaded: BTreeMap<u64, (u64, Load)>,
-    /// Those that ever were.
+    /// Every code object that has been loaded so far.
     pub loads: BTreeMap<u64, Load>,
 }
 
 #[derive(Default)]
 struct PipeState {
     program: [u32; 2],
-    /// By `rocprof_trace_decoder_codeobj_marker_type_t`.
+    /// The marker's fields, indexed by `rocprof_trace_decoder_codeobj_marker_type_t`.
     marker: [u32; 16],
 }
 

@@ -1,7 +1,7 @@
-//! Rewrites a stream for the Radeon GPU Profiler, which knows a dispatch only by its markers.
+//! Rewrites a stream for the Radeon GPU Profiler, which recognises a dispatch only by its markers.
 //!
-//! ROCm writes other things to the same two registers, so all writes to them are taken out. No
-//! token changes its time. The markers are those of `sqtt_rgp_annotations.h` in AMD's XGL.
+//! ROCm writes other data to the same two registers, so all writes to them are removed. Every token
+//! keeps its time. The markers are those of `sqtt_rgp_annotations.h` in AMD's XGL.
 
 use std::io::{self, Read, Write};
 
@@ -19,13 +19,13 @@ const INITIATOR: u16 = 0;
 /// The first word of `RgpSqttMarkerPipelineBind`, for compute.
 const BIND: u32 = 0x8c;
 
-/// That of `RgpSqttMarkerUserEventWithString`, for the name of an object.
+/// The first word of `RgpSqttMarkerUserEventWithString`, for the name of an object.
 const NAME: u32 = 0x3005;
 
 /// The bit of `RgpSqttMarkerEvent` that says that three sizes follow it.
 const HAS_SIZES: u32 = 1 << 31;
 
-/// More than any token.
+/// Longer than any token.
 const LOOKAHEAD_BYTES: usize = 64;
 
 /// What RGP is told of a dispatch.
@@ -33,14 +33,13 @@ const LOOKAHEAD_BYTES: usize = 64;
 pub struct Announcement {
     /// The hash under which the file lists its code object.
     pub hash: u64,
-    /// The name of its kernel.
     pub name: Option<String>,
-    /// Its size in workgroups. Without this, that of a marker in the stream is kept.
+    /// The size in workgroups. If `None`, the size from a marker in the stream is kept.
     pub workgroups: Option<[u32; 3]>,
 }
 
-/// Copies what the hardware wrote of `stream` to `out`, with markers before each dispatch.
-/// `announce` is given the address in memory of its kernel. Returns how many there were.
+/// Copies the hardware's part of `stream` to `out`, with markers before each dispatch. `announce`
+/// gets the memory address of the dispatch's kernel. Returns the number of dispatches.
 pub fn with_rgp_markers(
     stream: &mut dyn Read,
     announce: &dyn Fn(u64) -> Announcement,
@@ -148,8 +147,8 @@ struct Marker {
 }
 
 impl Marker {
-    /// The markers that go before `token`. A stream may have been told to leave out the token of
-    /// a dispatch, and then its first wave stands for it.
+    /// The markers to insert before `token`. If the trace was set up to omit dispatch tokens, the
+    /// first wave marks the dispatch.
     fn before(
         &mut self,
         token: Token,
@@ -216,7 +215,7 @@ impl Nibbles {
         }
     }
 
-    /// A token of the miscellaneous kind that says nothing but the time.
+    /// Writes a miscellaneous token that only advances the time.
     fn pause(&mut self, family: Family, delta: u64) {
         match family {
             _ if delta == 0 => {}

@@ -9,7 +9,7 @@ use crate::attribution::{Code, Follower, Graph, NodeId};
 use crate::registers::{Pipe, Registers};
 use crate::{Decoded, Entry, Header, Losses, Observer, Wave, WaveSlot};
 
-/// How many different addresses are remembered as entries, and as unknown.
+/// The most distinct entry addresses, and unknown addresses, that are remembered.
 const MAX_ENTRIES: usize = 1 << 12;
 const MAX_UNKNOWN_ADDRESSES: usize = 16;
 
@@ -43,7 +43,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// A wave begins outside the traced compute unit. One that is restored has no `pipe`.
+    /// Starts a wave outside the traced compute unit. A restored wave has no `pipe`.
     pub fn begin_elsewhere(&mut self, place: WaveSlot, time: u64, pipe: Option<Pipe>) {
         let wave = self.begin(place, time, pipe);
         if let Some(unfinished) = self.elsewhere.insert(place, wave) {
@@ -55,13 +55,13 @@ impl<'a> Session<'a> {
         self.elsewhere.contains_key(&place)
     }
 
-    /// A wave ends that is not being followed.
+    /// Ends a wave that is not being followed.
     pub fn end_elsewhere(&mut self, place: WaveSlot, time: u64) {
         let wave = self.elsewhere.remove(&place).unwrap_or(Wave { place, ..Wave::default() });
         self.report(&Wave { end: Some(time), ..wave });
     }
 
-    /// A wave begins on the traced compute unit.
+    /// Starts a wave on the traced compute unit.
     pub fn follow(&mut self, place: WaveSlot, time: u64, pipe: Option<Pipe>) -> Follower {
         let wave = Wave { number: Some(self.traced_waves), ..self.begin(place, time, pipe) };
         self.traced_waves = self.traced_waves.wrapping_add(1);
@@ -99,7 +99,7 @@ impl<'a> Session<'a> {
         NodeId::NOWHERE
     }
 
-    /// Nothing more will be known of `wave`.
+    /// Counts a finished wave, and passes it to the observer.
     pub fn report(&mut self, wave: &Wave) {
         self.waves_by_unit[usize::from(wave.place.compute_unit)] += 1;
         self.records += wave.records;

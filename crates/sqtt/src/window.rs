@@ -31,7 +31,7 @@ impl<'a> Window<'a> {
         &self.buffer[..self.buffer.len() - PADDING]
     }
 
-    /// [`bytes`](Self::bytes), and zeros.
+    /// [`bytes`](Self::bytes), followed by the zero padding.
     pub fn padded(&self) -> &[u8] {
         &self.buffer
     }

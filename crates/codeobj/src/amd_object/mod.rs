@@ -16,34 +16,30 @@ use crate::target::amd_processors;
 
 /// An ELF file of code for an AMD GPU.
 pub struct AmdObject<'a> {
-    /// What it was compiled for, such as `gfx942`. Files that an assembler of a program's own
-    /// packed may not say.
+    /// The target, such as `gfx942`. Files from a program's own assembler may not state it.
     pub processor: Option<String>,
     /// Its executable sections.
     pub code: Vec<CodeSection<'a>>,
-    /// Its kernels and other functions, by address. There may be none.
+    /// The kernels and other functions, sorted by address. There may be none.
     pub functions: Vec<Function>,
     file: &'a [u8],
     sections: SectionTable<'a, FileHeader64<LE>>,
 }
 
-/// Machine code.
 #[derive(Clone, Copy, Debug)]
 pub struct CodeSection<'a> {
     /// The ELF address of its first byte.
     pub address: u64,
-    /// The code.
     pub bytes: &'a [u8],
 }
 
 /// A function symbol.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Function {
-    /// As the linker knows it, so perhaps mangled.
+    /// The symbol name, which may be mangled.
     pub name: String,
-    /// Its ELF address.
     pub address: u64,
-    /// In bytes. One that declares no size reaches to the next, or to the end of its section.
+    /// In bytes. A symbol without a size extends to the next symbol, or to the end of its section.
     pub size: u64,
 }
 
@@ -105,7 +101,7 @@ impl<'a> AmdObject<'a> {
         Ok(found)
     }
 
-    /// A table that is missing or damaged gives no names, which costs nothing else.
+    /// A missing or damaged symbol table gives no functions, and is not an error.
     fn read_functions(&self) -> Vec<Function> {
         /// The type of a kernel up to version 2 of the code object, in LLVM's `ELF.h`.
         const STT_AMDGPU_HSA_KERNEL: u8 = 10;
@@ -134,7 +130,7 @@ impl<'a> AmdObject<'a> {
     }
 }
 
-/// tinygrad's assembler fills in little of the header but where the sections are.
+/// tinygrad's assembler leaves the ELF header blank, except for the location of the sections.
 fn sections_of_blank_header(file: &[u8]) -> Option<SectionTable<'_, FileHeader64<LE>>> {
     let header: &FileHeader64<LE> = file.read_at(0).ok()?;
     let count = header.e_shnum(LE).into();

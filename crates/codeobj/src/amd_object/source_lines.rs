@@ -20,16 +20,17 @@ pub struct SourceLine {
     pub line: Option<u32>,
 }
 
-/// For each of some addresses its own line, and then the calls through which it was inlined.
+/// For each address, its source line and then the call sites through which it was inlined.
 pub type SourceLines = Vec<Vec<SourceLine>>;
 
-/// What a compressed section may unpack to.
+/// The size limit for a decompressed section.
 const LARGEST_SECTION: u64 = 1 << 30;
 
 impl<'a> AmdObject<'a> {
     /// The source of each of `addresses`. Code compiled without `-g` has none.
     pub fn source_lines(&self, addresses: &[u64]) -> Result<SourceLines> {
-        let damaged = |error: gimli::Error| Fault::Damaged(format!("its DWARF is wrong: {error}"));
+        let damaged =
+            |error: gimli::Error| Fault::Damaged(format!("its DWARF is invalid: {error}"));
         let sections = DwarfSections::load(|id| self.debug_section(id.name()))?;
         let dwarf = sections.borrow(|bytes| EndianSlice::new(bytes, gimli::LittleEndian));
         let context = addr2line::Context::from_dwarf(dwarf).map_err(damaged)?;

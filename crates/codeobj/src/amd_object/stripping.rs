@@ -12,7 +12,8 @@ pub fn strip_debug_information(file: &mut [u8]) {
     }
 }
 
-/// The content of each such section, and its header: one of zeros is an unused one.
+/// The byte ranges of each debug section's content and header. A zeroed header marks an unused
+/// section.
 fn debug_ranges(file: &[u8]) -> Option<Vec<std::ops::Range<usize>>> {
     let range = |start: u64, size: u64| {
         Some(usize::try_from(start).ok()?..usize::try_from(start.checked_add(size)?).ok()?)

@@ -1,4 +1,4 @@
-//! The text of AMD instructions, from an LLVM or a comgr that is installed.
+//! Disassembles AMD code with an installed LLVM or comgr.
 
 mod comgr;
 mod objdump;
@@ -39,7 +39,7 @@ impl Disassembler {
             roots.iter().flat_map(move |root| folders.iter().map(|folder| root.join(folder)))
         };
         let folders = in_roots(&["llvm/bin", "lib/llvm/bin", "bin"]).chain(on_path);
-        // A program comes before a library: one that crashes on odd code takes nothing with it.
+        // Programs come before libraries: if a program crashes on odd code, wavetap survives.
         let mut tools: Vec<_> = folders.flat_map(|it| newest_first(&it, "llvm-objdump")).collect();
         tools.extend(in_roots(&["lib"]).flat_map(|it| newest_first(&it, "libamd_comgr.so")));
         let mut seen = HashSet::new();
@@ -92,7 +92,7 @@ impl Disassembler {
     }
 }
 
-/// The entries of `folder` that are named `prefix` and a version, by falling version.
+/// The entries of `folder` that are named `prefix` plus a version, newest first.
 fn newest_first(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     let versioned = |entry: fs::DirEntry| {
         let name = entry.file_name().into_string().ok()?;

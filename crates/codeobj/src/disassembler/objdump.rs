@@ -1,6 +1,6 @@
-//! `llvm-objdump`, given a piece of code in an ELF file of its own.
+//! Runs `llvm-objdump` on a piece of code, wrapped in an ELF file of its own.
 //!
-//! That spares it the rest of a large code object, and the headers of one that is hand-packed.
+//! That way it need not read the rest of a large code object, or the headers of a hand-packed one.
 
 use std::io::Write;
 use std::path::Path;
@@ -16,7 +16,7 @@ pub fn list(program: &Path, processor: &str, code: &[u8]) -> Option<Listing> {
     let file = wrapped(code, amd_processors::machine(processor)?);
     let mut child = Command::new(program)
         .args(["--disassemble", "--disassemble-zeroes", &format!("--mcpu={processor}"), "-"])
-        // An old release aborts on a processor that it does not know, which needs no report.
+        // An old release aborts on an unknown processor. Suppress its crash report.
         .env("LLVM_DISABLE_SYMBOLIZATION", "1")
         .env("LLVM_DISABLE_CRASH_REPORT", "1")
         .stdin(Stdio::piped())
@@ -38,7 +38,7 @@ fn entry(line: &str) -> Option<(u64, String)> {
     let (text, comment) = line.split_once("//")?;
     let offset = u64::from_str_radix(comment.split_once(':')?.0.trim(), 16).ok()?;
     let text = text.trim();
-    // What it does not understand is `.long 0x…` or `<unknown>`.
+    // An instruction that it cannot decode is printed as `.long 0x…` or `<unknown>`.
     text.starts_with(|first: char| first.is_ascii_alphabetic()).then(|| (offset, text.to_owned()))
 }
 

@@ -16,8 +16,8 @@ pub const MAGIC: &[u8] = b"CCOB";
 const ZLIB: u16 = 0;
 const ZSTD: u16 = 1;
 
-/// The first code object follows the table after some padding. One that lies further on is not
-/// worth expanding for its version.
+/// The first code object follows the table after some padding. With more padding than this,
+/// decompressing just to read its version is not worth it.
 const MAX_PADDING: u64 = 64 << 10;
 
 const WHAT: &str = "a compressed bundle";

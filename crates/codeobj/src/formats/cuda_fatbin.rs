@@ -69,8 +69,8 @@ pub fn expand(
 
 /// The fat binary at the start of `region`, and its size.
 ///
-/// nvcc's device link step adds a placeholder to every program, with empty cubins and never any PTX. The
-/// program runs on GPUs that this one does not list.
+/// nvcc's device link step adds a placeholder to every program, with empty cubins and never any
+/// PTX. The program still runs on GPUs that the placeholder does not list.
 fn read(region: Region) -> Result<(Bundle, u64)> {
     let (offset, (images, size)) = (region.start(), images(region)?);
     let mut entries = Vec::new();
@@ -127,7 +127,7 @@ impl<'f> Image<'f> {
         Entry { code, range: (!self.has(LZ4 | ZSTD)).then(|| start..start + self.payload.len()) }
     }
 
-    /// Its size once it is expanded.
+    /// The decompressed size.
     fn size(&self) -> u64 {
         if self.has(LZ4 | ZSTD) { self.header.u64(56) } else { self.payload.len() }
     }

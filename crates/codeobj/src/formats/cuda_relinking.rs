@@ -26,7 +26,7 @@ pub fn add_ptx(
     let wrappers = wrappers.as_chunks::<24>().0.iter().copied().map(Fields);
     let linked: HashSet<_> =
         wrappers.filter(|it| it.u32(4) == LINK_VERSION).map(|it| it.u64(8)).collect();
-    // Some linkers leave the address to a relocation. Then any fat binary may be the one.
+    // Some linkers leave the address to a relocation. Then any fat binary may be the output.
     let is_linked = |bundle: &Bundle| {
         linked.contains(&0) || linked.contains(&bundle.offset.wrapping_add(to_address))
     };
@@ -39,7 +39,8 @@ pub fn add_ptx(
     Ok(())
 }
 
-/// Every unit needs PTX that the GPU takes, so the unit whose PTX serves the fewest GPUs decides.
+/// Every translation unit needs PTX that the GPU accepts, so the unit whose PTX supports the fewest
+/// GPUs decides.
 fn ptx_of_all(units: Vec<Bundle>) -> Vec<Code> {
     const MAX_TARGETS: usize = 64;
     let lists = units.into_iter().filter(|unit| !unit.is_placeholder).map(|unit| {

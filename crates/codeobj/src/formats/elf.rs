@@ -166,7 +166,7 @@ impl<'f> Elf<'f> {
         BufReader::with_capacity(256, stream).read_until(0, &mut bytes)?;
         match bytes.pop() {
             Some(0) => Ok(OsString::from_vec(bytes)),
-            _ => Err(Fault::Damaged(format!("the name at byte {offset} has no end"))),
+            _ => Err(Fault::Damaged(format!("the name at byte {offset} is not terminated"))),
         }
     }
 }

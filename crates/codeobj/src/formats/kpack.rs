@@ -20,7 +20,7 @@ const TARGET_PLACEHOLDER: &str = "@GFXARCH@";
 const MAX_REFERENCE_SIZE: u64 = 64 << 10;
 const MAX_CONTENTS_SIZE: u64 = 64 << 20;
 
-/// What the host file keeps in place of its code.
+/// What the host file stores in place of its GPU code.
 #[derive(Deserialize)]
 struct Reference {
     kernel_name: String,

@@ -26,7 +26,7 @@ use crate::region::Region;
 /// memory than their file has bytes. The largest vendor libraries list some tens of thousands.
 const MAX_ENTRIES: usize = 1_000_000;
 
-/// What one compressed bundle or cubin may expand to.
+/// The size limit for one decompressed bundle or cubin.
 const LARGEST_IMAGE: u64 = 4 << 30;
 
 fn check_expanded_size(size: u64) -> Result<()> {
@@ -72,7 +72,7 @@ fn read_sequence(
 fn with_zstd<T>(work: impl FnOnce(&mut DCtx<'static>) -> T) -> T {
     thread_local!(static CONTEXT: RefCell<DCtx<'static>> = RefCell::new(DCtx::create()));
     CONTEXT.with_borrow_mut(|context| {
-        // The last frame was probably left unfinished. Dropping a session cannot fail.
+        // The last frame was probably left unfinished. This reset cannot fail.
         let _ = context.reset(ResetDirective::SessionOnly);
         work(context)
     })

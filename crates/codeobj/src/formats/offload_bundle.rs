@@ -48,7 +48,7 @@ pub struct BundleEntry {
 }
 
 impl Table {
-    /// Reads no further than the table. `position` places the bundle in errors.
+    /// Reads no further than the table. `position` is the bundle's file offset, for errors.
     pub fn read(stream: &mut impl Read, position: u64) -> Result<Self> {
         let damaged = |text: &str| Fault::Damaged(format!("the bundle at byte {position} {text}"));
         let mut fill = |bytes: &mut [u8]| {

@@ -45,7 +45,7 @@ struct Kernel {
     workgroup_processor_mode: Option<Flag>,
 }
 
-/// Releases of LLVM differ in how they write it.
+/// A flag, which LLVM releases write as a number or as a boolean.
 #[derive(Deserialize, PartialEq)]
 #[serde(untagged)]
 enum Flag {
@@ -65,7 +65,7 @@ pub fn read(object: &AmdObject<'_>) -> Result<Vec<CompiledKernel>> {
 }
 
 impl Kernel {
-    /// `counts_both` says that its count of vector registers includes the accumulation registers.
+    /// `counts_both` means that `.vgpr_count` includes the accumulation registers.
     fn compiled(self, counts_both: bool) -> CompiledKernel {
         let Self { agprs, sgprs, lds_bytes, scratch_bytes, max_workgroup_size, wave_size, .. } =
             self;

@@ -25,7 +25,7 @@ const SPILL_OR_REFILL: u32 = 1;
 
 /// In a symbol's `st_other`.
 const IS_KERNEL: u8 = 0x10;
-/// Where a cubin has this section, its kernels' shared memory includes what the driver keeps.
+/// If a cubin has this section, its kernels' shared memory includes what the driver reserves.
 const RESERVED_SECTION: &[u8] = b".nv.shared.reserved.0";
 const RESERVED_BYTES: u64 = 1024;
 

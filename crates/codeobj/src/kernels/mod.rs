@@ -11,12 +11,10 @@ use serde::Serialize;
 use crate::error::Fault;
 use crate::{AmdObject, Cubin, Disassembler, ListedInstruction, Variables};
 
-/// A kernel as the compiler left it.
+/// A kernel in a code object or a cubin.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CompiledKernel {
-    /// Its mangled name.
     pub symbol: String,
-    /// What it needs.
     pub resources: Resources,
 }
 
@@ -40,7 +38,7 @@ pub struct Resources {
     pub sgpr_spills: Option<u32>,
     /// The work-items of a workgroup, if the code or a launch fixes that.
     pub workgroup_size: Option<u32>,
-    /// The most that it was compiled for.
+    /// The largest workgroup that the kernel was compiled for.
     pub max_workgroup_size: Option<u32>,
     /// The lanes of a wave.
     pub wave_size: Option<u32>,
@@ -50,7 +48,7 @@ pub struct Resources {
 }
 
 impl CompiledKernel {
-    /// Those of one AMD code object or cubin.
+    /// The kernels of one AMD code object or cubin.
     pub fn all_in(image: &[u8]) -> Result<Vec<Self>, Fault> {
         match Cubin::parse(image) {
             Ok(_) => cuda_attributes::read(image),

@@ -15,13 +15,13 @@ const LARGEST_WORKGROUP: u32 = 1024;
 /// The waves that a kernel's resources allow on a compute unit (on NVIDIA, the warps on an SM).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Occupancy {
-    /// How many fit.
+    /// How many waves fit.
     pub waves_per_cu: u32,
-    /// How many the hardware has slots for.
+    /// How many wave slots the hardware has.
     pub most_waves_per_cu: u32,
-    /// What keeps the other slots empty.
+    /// The resource that keeps the other slots empty.
     pub limited_by: Option<Limiter>,
-    /// How many would fit without that.
+    /// How many waves would fit without that limit.
     pub waves_without_limiter: u32,
     /// The lanes of a wave.
     pub wave_size: u32,
@@ -34,31 +34,30 @@ pub struct Occupancy {
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 pub enum Limiter {
-    /// The size of a workgroup: only so many fit, or they do not divide the slots.
+    /// The workgroup size: only so many workgroups fit, or their waves do not fill the slots
+    /// evenly.
     Workgroup,
     /// LDS, or shared memory.
     Lds,
-    /// Vector registers.
     Vgprs,
-    /// Scalar registers.
     Sgprs,
 }
 
 /// The SIMDs that share a workgroup's LDS.
 struct Unit {
-    /// Two in a workgroup processor of RDNA.
+    /// 2 for an RDNA workgroup processor, otherwise 1.
     cus: u32,
     simds: u32,
     slots_per_simd: u32,
     wave_size: u32,
-    /// For each lane of a SIMD.
+    /// The vector registers per lane of a SIMD.
     vgprs: u32,
     vgpr_granule: u32,
-    /// How many an instruction can name.
+    /// How many vector registers an instruction can address.
     addressable_vgprs: u32,
     lds_bytes: u32,
     lds_granule: u32,
-    /// What the driver adds to each workgroup's.
+    /// The LDS that the driver adds to each workgroup.
     reserved_lds_bytes: u32,
     workgroups: u32,
 }
@@ -69,8 +68,8 @@ pub(super) fn has_one_register_file(processor: &str) -> bool {
 }
 
 impl Occupancy {
-    /// On a processor such as `gfx942` or `sm_90`. It needs the count of vector registers. Where the
-    /// size of a workgroup is not fixed, it is the most that any size allows.
+    /// The occupancy on a processor such as `gfx942` or `sm_90`. It needs the count of vector
+    /// registers. If the workgroup size is not fixed, the result is the best that any size allows.
     pub fn of(arch: &str, kernel: &Resources) -> Option<Self> {
         let arch = arch.split(':').next()?;
         let cuda = CudaTarget::parse(arch);
@@ -100,7 +99,7 @@ impl Occupancy {
         };
         let lds = kernel.lds_bytes.unwrap_or(0).checked_add(unit.reserved_lds_bytes)?;
         let by_lds = unit.lds_bytes.checked_div(lds.checked_next_multiple_of(unit.lds_granule)?);
-        // On AMD the number of workgroups is that of the barriers, and a single wave needs none.
+        // On AMD the barriers limit the workgroups, and a single-wave workgroup needs no barrier.
         let groups = if cuda.is_none() && group == 1 { slots } else { unit.workgroups };
         let by_workgroup = size.map_or(slots, |_| groups.min(slots / group) * group);
 
@@ -124,7 +123,7 @@ impl Occupancy {
         })
     }
 
-    /// The part of the slots that is filled, from 0 to 1.
+    /// The share of the wave slots that is filled, from 0 to 1.
     pub fn share(&self) -> f64 {
         f64::from(self.waves_per_cu) / f64::from(self.most_waves_per_cu)
     }

@@ -21,7 +21,7 @@ const PORTABLE_CODE_SINCE: Version = Version(6, 4);
 impl AmdDevice {
     pub(super) fn consider<'b>(&self, code: &'b Code, held: &Container) -> Option<Candidate<'b>> {
         let mut candidate = Candidate { code, rank: 0, mismatch: None, proviso: None };
-        // What the runtime must be able to load, with the first release that can.
+        // What the runtime must be able to load, each with the first HIP release that can.
         let mut demands = Vec::new();
         match code {
             Code::AmdSpirV => {
@@ -70,8 +70,8 @@ impl AmdDevice {
                 candidate.proviso = Some(Proviso::Hip(needs));
             }
         }
-        // Every release takes a compressed bundle's size from a field that version 1 lacks. Code
-        // that links no HIP is for some other reader, such as the compiler.
+        // Every HIP release reads a compressed bundle's size from a field that version 1 lacks. A
+        // file that does not link HIP is for another reader, such as the compiler.
         if *held == (Container::CompressedBundle { version: 1 }) && self.hip_versions.is_some() {
             candidate.mismatch = Some(Mismatch::Obsolete("in a compressed bundle of version 1"));
         }

@@ -8,7 +8,7 @@ use crate::{Code, CudaScope, CudaTarget, Version};
 pub struct CudaDevice {
     /// As in [`CudaTarget::capability`].
     pub capability: u32,
-    /// The newest CUDA that the driver supports. Without it, any PTX is taken to compile.
+    /// The newest CUDA version that the driver supports. If unknown, any PTX is assumed to compile.
     pub driver: Option<Version>,
     /// Whether `CUDA_FORCE_PTX_JIT` is on.
     pub force_ptx: bool,
@@ -76,7 +76,8 @@ impl CudaDevice {
         Some(candidate)
     }
 
-    /// How far `target` is behind this GPU, or `None` if its code is not for this GPU.
+    /// How many compute capability steps `target` is behind this GPU, or `None` if its code does
+    /// not run on this GPU.
     fn age_of(&self, target: CudaTarget, is_cubin: bool) -> Option<u32> {
         // CUDA 13 renamed 10.1 to 11.0.
         let renamed = |capability| if capability == 101 { 110 } else { capability };

@@ -15,14 +15,11 @@ use crate::{AmdFeature, Bundle, Code, Platform, Version};
 /// A GPU as the runtime of one process sees it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Device {
-    /// Under HIP.
     Amd(AmdDevice),
-    /// Under CUDA.
     Nvidia(CudaDevice),
 }
 
 impl Device {
-    /// The kind of GPU that it is.
     pub fn platform(&self) -> Platform {
         match self {
             Self::Amd(_) => Platform::Amd,
@@ -36,7 +33,7 @@ impl Device {
 pub enum Fit<'b> {
     /// The runtime loads this code.
     Loads(&'b Code),
-    /// It loads this code if something holds that is not known.
+    /// The runtime loads this code if a condition holds, which could not be checked.
     LoadsIf(&'b Code, Proviso),
     /// This code is for the device's processor, but cannot be loaded.
     Refused(&'b Code, Mismatch),
@@ -87,12 +84,12 @@ pub enum Mismatch {
     Feature(AmdFeature, bool),
     /// The HIP runtime is too old.
     HipTooOld {
-        /// What it cannot load, in words.
+        /// A phrase for what the runtime cannot load.
         what: &'static str,
         /// The first release that can.
         needs: Version,
     },
-    /// HIP does not load what these words describe.
+    /// HIP no longer loads this kind of code. The text describes it.
     Obsolete(&'static str),
     /// The driver cannot compile this version of PTX.
     DriverTooOld {
@@ -103,7 +100,7 @@ pub enum Mismatch {
     Forbidden(&'static str),
 }
 
-/// Reads on from the name of the code: "gfx90a:xnack+ needs ...".
+/// Worded to follow the name of the code: "gfx90a:xnack+ needs ...".
 impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
@@ -123,7 +120,7 @@ impl fmt::Display for Mismatch {
     }
 }
 
-/// Something unknown that decides whether code loads.
+/// A condition that decides whether code loads, and that could not be checked.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Proviso {
     /// The GPU has the feature in this state.
@@ -134,7 +131,7 @@ pub enum Proviso {
     DiscreteCodeOnJetson,
 }
 
-/// Reads on from "if".
+/// Worded to follow "if".
 impl fmt::Display for Proviso {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {

@@ -9,10 +9,11 @@ use crate::region::{self, Region};
 use crate::{Program, Version};
 
 impl Program {
-    /// The oldest and the newest release that its HIP runtime can be, if it links one.
+    /// The oldest and the newest release that the program's HIP runtime could be, if it links one.
     ///
-    /// They are equal where the file is installed under its full name, `libamdhip64.so.6.3.42134`.
-    /// Python packages rename it, and it may be absent; the soname still gives the major version.
+    /// They are equal if the library is installed under its full name, `libamdhip64.so.6.3.42134`.
+    /// Python packages rename it, and it may be missing, but the soname still gives the major
+    /// version.
     pub fn hip_versions(&self) -> Option<[Version; 2]> {
         let runtime = self.files.iter().find(|file| {
             file.links.soname.as_deref().is_some_and(|name| version_part(name).is_some())

@@ -39,8 +39,8 @@ fn parse(mut bytes: &[u8]) -> Option<HashMap<OsString, Vec<PathBuf>>> {
     };
     let mut entries: Vec<_> =
         table.as_chunks::<24>().0.iter().take(count as usize).copied().map(Fields).collect();
-    // Builds for particular CPUs come first in the file. Whether this CPU takes them is not
-    // known here, and their GPU code is that of the plain build.
+    // Builds for particular CPUs come first in the file. It is unknown whether this CPU can use
+    // them, and their GPU code is the same as the plain build's.
     entries.sort_by_key(|entry| entry.u64(16) != 0);
     let mut paths = HashMap::<_, Vec<_>>::new();
     for entry in entries {

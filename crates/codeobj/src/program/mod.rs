@@ -34,7 +34,7 @@ pub struct MissingLibrary {
 }
 
 impl Program {
-    /// Reads the file at `path` and its libraries. Only a fault in that file is an error.
+    /// Reads the file at `path` and its libraries. An unreadable library is not an error.
     pub fn read(path: &Path, variables: Variables) -> Result<Self, Error> {
         let root = CodeFile::read(path, variables)?;
         let mut search = Search::new(&root, variables);

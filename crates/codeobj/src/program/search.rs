@@ -22,7 +22,7 @@ pub struct Search {
 }
 
 struct Loaded {
-    /// The file that asked for this one.
+    /// The index of the file that requested this one.
     loader: Option<usize>,
     origin: PathBuf,
     rpath: Vec<PathBuf>,
@@ -68,8 +68,8 @@ impl Search {
         if name.as_bytes().contains(&b'/') {
             return expand(name, &file.origin).into_iter().find(|path| self.accepts(path));
         }
-        // An RPATH serves everything that its file brings in, directly or not. A RUNPATH serves
-        // its own file alone, and switches those RPATHs off.
+        // An RPATH applies to everything that its file loads, directly or not. A RUNPATH applies
+        // only to its own file's dependencies, and disables those RPATHs.
         let first = file.runpath.is_none().then_some(file);
         let loaders = std::iter::successors(first, |file| Some(&self.loaded[file.loader?]));
         let chosen = loaders

@@ -35,7 +35,6 @@ impl AmdTarget {
         Some(target)
     }
 
-    /// The state of one feature.
     pub fn feature(&self, feature: AmdFeature) -> Option<bool> {
         match feature {
             AmdFeature::Sramecc => self.sramecc,

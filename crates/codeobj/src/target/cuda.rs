@@ -7,18 +7,18 @@ use std::fmt;
 pub struct CudaTarget {
     /// Ten times the major version, plus the minor.
     pub capability: u32,
-    /// Which later GPUs it also serves.
+    /// Which later GPUs can run the code.
     pub scope: CudaScope,
 }
 
-/// Which later GPUs a target also serves.
+/// Which later GPUs can run a target's code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum CudaScope {
-    /// No suffix: as many as the kind of code allows.
+    /// No suffix: as many as the kind of code, cubin or PTX, allows.
     Portable,
-    /// `f`: those of the same major version.
+    /// `f`: GPUs with the same major version.
     Family,
-    /// `a`: none.
+    /// `a`: no later GPU.
     Architecture,
 }
 

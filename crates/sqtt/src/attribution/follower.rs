@@ -1,4 +1,4 @@
-//! One wave on its way through the code.
+//! Follows one wave through the code.
 
 use std::collections::VecDeque;
 
@@ -10,10 +10,10 @@ use crate::{Category, Record, Totals, Wave};
 /// How many records may wait for the address of a jump.
 const MAX_HELD: usize = 1 << 10;
 
-/// Takes the records of a wave in their order.
+/// Attributes a wave's records to instructions, in order.
 ///
-/// Most are added to the totals of the next instruction at once. The others are held back until
-/// later ones have shown what they mean.
+/// Most records are added to the next instruction's totals at once. The others are held back until
+/// later records show which instruction they belong to.
 pub(crate) struct Follower {
     /// The next instruction, or `HELD`.
     at: NodeId,
@@ -21,10 +21,10 @@ pub(crate) struct Follower {
     pub(super) previous_end: u64,
     is_observed: bool,
     pub wave: Wave,
-    /// The instruction of the first of `held`.
+    /// The instruction that the first held record should belong to.
     pub(super) resume: NodeId,
     pub(super) held: VecDeque<Item>,
-    /// Where the next jumps go.
+    /// The targets of the next jumps.
     targets: VecDeque<NodeId>,
     /// Whether records may have been lost since `resume` was known to be right.
     pub(super) is_astray: bool,
@@ -33,11 +33,11 @@ pub(crate) struct Follower {
 #[derive(Clone, Copy)]
 pub(super) enum Item {
     Record(Record),
-    /// The wave goes on at an address that a token of its own gives.
+    /// The wave continues at an address that a separate token gives.
     Jump,
 }
 
-/// The records that are held do not yet say enough.
+/// The held records are not yet enough to decide.
 pub(super) struct NeedsMore;
 
 impl Follower {
@@ -77,7 +77,7 @@ impl Follower {
         self.advance(false, session);
     }
 
-    /// Some of its tokens may be missing from here on.
+    /// Notes that some of the wave's tokens may be missing from here on.
     pub fn lose_track(&mut self, session: &mut Session<'_>) {
         self.advance(true, session);
         self.targets.clear();
@@ -89,7 +89,7 @@ impl Follower {
         session.report(&self.wave);
     }
 
-    /// Returns the instruction that follows.
+    /// Adds `record` to the totals of the instruction `at`, and returns the next instruction.
     #[inline(always)]
     pub(super) fn attribute(
         &mut self,
@@ -128,7 +128,7 @@ impl Follower {
         self.advance(false, session);
     }
 
-    /// Settles as many of the held records as can be, which is all of them if `is_last`.
+    /// Attributes as many held records as possible, or all of them if `is_last`.
     fn advance(&mut self, is_last: bool, session: &mut Session<'_>) {
         if self.at != NodeId::HELD {
             self.resume = self.at;
@@ -152,7 +152,7 @@ impl Follower {
         self.at = if self.held.is_empty() && !self.is_astray { self.resume } else { NodeId::HELD };
     }
 
-    /// Takes a step with the first held record.
+    /// Tries to attribute the first held record.
     fn settle(
         &mut self,
         record: Record,
@@ -162,7 +162,7 @@ impl Follower {
         let node = session.graph.linked(self.resume);
         let (kind, is_plain) = (node.kind, node.plain.contains(record.category));
         if self.resume == NodeId::ENDED && record.category == Category::Message {
-            // The end of the program had a token, and the end of the wave gave a record too.
+            // `s_endpgm` already had a token, so the record for the wave's end is a duplicate.
             self.held.pop_front();
         } else if record.category == Category::Trap || !self.resume.is_instruction() {
             self.held.pop_front();
@@ -180,7 +180,7 @@ impl Follower {
         Ok(())
     }
 
-    /// Gives the next instruction `record`, in place of the first held one.
+    /// Drops the first held record, and attributes `record` to the next instruction instead.
     pub(super) fn take(&mut self, record: Record, session: &mut Session<'_>) {
         self.held.pop_front();
         self.resume = self.attribute(self.resume, record, session);

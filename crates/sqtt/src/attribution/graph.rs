@@ -9,7 +9,7 @@ use super::Code;
 use crate::code::{Instruction, Kind};
 use crate::{Category, Family, Header, Location, Totals};
 
-/// A compiler emits at most a few in a row.
+/// The longest run of untraced instructions that is skipped. A compiler emits only a few in a row.
 const MAX_SILENT_RUN: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,9 +18,9 @@ pub(crate) struct NodeId(pub(super) u32);
 impl NodeId {
     /// The wave is in code that is not known.
     pub const NOWHERE: Self = Self(0);
-    /// It has executed `s_endpgm`.
+    /// The wave has executed `s_endpgm`.
     pub(super) const ENDED: Self = Self(1);
-    /// Its records are being held back.
+    /// The wave's records are being held back.
     pub(super) const HELD: Self = Self(2);
     pub(super) const FIRST: Self = Self(3);
 
@@ -29,13 +29,13 @@ impl NodeId {
     }
 }
 
-/// An instruction that leaves records.
+/// An instruction that appears in the trace.
 #[repr(align(64))]
 pub(crate) struct Node {
     pub(super) totals: Totals,
-    /// What follows it, and what follows a record of a branch that was taken.
+    /// The next instruction, and the target of a taken branch.
     successors: [NodeId; 2],
-    /// The categories of record that need no more than adding up. None until it is linked.
+    /// The record categories that need no special handling. Empty until the node is linked.
     pub(super) plain: Categories,
     pub(super) kind: Kind,
     is_linked: bool,
@@ -82,7 +82,8 @@ impl<'a> Graph<'a> {
         self.objects.contains_key(&id)
     }
 
-    /// The code at an address in memory, where markers may say that an object is `loaded`.
+    /// The code at a memory address. `loaded` is the id and load address of the code object there,
+    /// if the stream's markers give them.
     pub fn locate(&self, address: u64, loaded: Option<(u64, u64)>) -> Option<Location> {
         let within = |code: &Code<'_>, load_address| {
             let address = address.checked_sub(load_address)?;
@@ -94,7 +95,7 @@ impl<'a> Graph<'a> {
         }
     }
 
-    /// The first instruction from `location` on that leaves records.
+    /// The first instruction at or after `location` that appears in the trace.
     pub fn node(&mut self, mut location: Location) -> NodeId {
         for _ in 0..MAX_SILENT_RUN {
             if let Some(known) = self.by_location.get(&location) {
@@ -116,7 +117,7 @@ impl<'a> Graph<'a> {
         self.code[*self.objects.get(&at.code_object)?].instruction(self.header.family, at.address)
     }
 
-    /// The node, once what follows it has been decoded.
+    /// The node, after decoding its successors if necessary.
     pub(super) fn linked(&mut self, id: NodeId) -> &Node {
         let Node { is_linked, location, kind, .. } = self[id];
         if !is_linked && let Some(instruction) = self.instruction(location) {
@@ -167,12 +168,11 @@ impl IndexMut<NodeId> for Graph<'_> {
     }
 }
 
-/// A set of categories.
 #[derive(Clone, Copy)]
 pub(super) struct Categories(u16);
 
 impl Categories {
-    /// What an instruction of this kind is traced as.
+    /// The categories that an instruction of this kind is usually traced as.
     pub fn usual(kind: Kind) -> Self {
         use Category::*;
         Self::of(match kind {
@@ -190,7 +190,8 @@ impl Categories {
         })
     }
 
-    /// Those, and what it may be traced as. One without an active lane is an immediate.
+    /// The usual categories, plus the rare ones. An instruction with no active lane is traced as an
+    /// immediate.
     pub fn possible(kind: Kind) -> Self {
         use Category::*;
         let others = Self::of(match kind {

@@ -1,4 +1,4 @@
-//! Gives each record its instruction, by following its wave through the code.
+//! Attributes each record to an instruction, by following its wave through the code.
 
 mod follower;
 mod graph;
@@ -11,23 +11,20 @@ pub(crate) use graph::{Graph, NodeId};
 use crate::Family;
 use crate::code::Instruction;
 
-/// A code object.
 #[derive(Clone, Debug, Default)]
 pub struct Code<'a> {
-    /// Its number in the markers of a stream.
+    /// The code object's id in a stream's markers.
     pub id: u64,
-    /// What was added to its ELF addresses when it was loaded. Markers go before this.
+    /// The offset that the loader added to the ELF addresses. A stream's markers take precedence.
     pub load_address: Option<u64>,
-    /// Its machine code.
     pub sections: Vec<Section<'a>>,
 }
 
-/// A stretch of machine code.
+/// A contiguous range of machine code.
 #[derive(Clone, Copy, Debug)]
 pub struct Section<'a> {
     /// Its ELF address.
     pub address: u64,
-    /// Its content.
     pub bytes: &'a [u8],
 }
 

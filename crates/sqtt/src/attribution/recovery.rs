@@ -9,17 +9,17 @@ use crate::session::Session;
 /// How many records are compared with the code.
 const EVIDENCE: usize = 64;
 
-/// How many must fit after a repair on the spot.
+/// How many records must fit to accept a local repair.
 const EVIDENCE_FOR_REPAIR: usize = 8;
 
-/// How many instructions may have left no record.
+/// How many instructions in a row may be missing their records.
 const MAX_SKIPPED: usize = 4;
 
-/// How much code is decoded for a search.
+/// The most instructions that a search decodes.
 const MAX_SEARCHED_NODES: u32 = 1 << 17;
 
 impl Follower {
-    /// The first held record does not fit the next instruction.
+    /// Handles a first held record that does not fit the next instruction.
     pub(super) fn repair(
         &mut self,
         is_last: bool,
@@ -53,8 +53,8 @@ impl Follower {
         Ok(())
     }
 
-    /// The wave is where it was, or else at the only place that its records fit. If there is
-    /// none or there are several, these records stay unattributed.
+    /// Resumes at the wave's last position if its records fit there, or else at the only position
+    /// where they fit. If there is no such position or several, the records stay unattributed.
     pub(super) fn search(
         &mut self,
         is_last: bool,
@@ -87,7 +87,7 @@ impl Follower {
 }
 
 impl Graph<'_> {
-    /// Whether a wave at `at` can give these records.
+    /// Whether a wave at `at` could produce these records.
     fn fits(&mut self, mut at: NodeId, mut records: &[Category]) -> bool {
         while let [category, rest @ ..] = records {
             self.search_budget = self.search_budget.saturating_sub(1);

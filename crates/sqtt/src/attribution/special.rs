@@ -1,4 +1,4 @@
-//! The instructions that do not leave exactly one record with the right times.
+//! Instructions that do not produce exactly one record with correct times.
 
 use super::follower::{Follower, Item, NeedsMore};
 use super::graph::{Categories, Graph, NodeId};
@@ -6,11 +6,11 @@ use crate::code::Kind;
 use crate::session::Session;
 use crate::{Category, Record};
 
-/// How many immediates in a row are looked at after `s_barrier_wait`.
+/// How many consecutive immediates are examined after `s_barrier_wait`.
 const MAX_IMMEDIATES: usize = 64;
 
 impl Follower {
-    /// Whether the next instruction, of this `kind`, was one of them.
+    /// Handles the next instruction if its `kind` is a special case, and returns whether it did.
     pub(super) fn settle_special(
         &mut self,
         kind: Kind,
@@ -33,13 +33,13 @@ impl Follower {
                     self.held.pop_front();
                 }
             }
-            // As on RDNA, it takes the time for which the wave waits for its last stores.
+            // As on RDNA, `s_endpgm` gets the time that the wave waits for its last stores.
             (Kind::End, Category::Message) => {
                 let issued = record.time + record.stall;
                 let time = self.previous_end.min(issued);
                 record = Record { time, stall: 0, duration: issued + 4 - time, ..record };
             }
-            // The token is that of the second half. The first took the four cycles before it.
+            // The token is for the second half. The first half took the four cycles before it.
             (Kind::ScaledMatrix, Category::Valu) => {
                 let has_room =
                     |end| following.as_ref().is_ok_and(|it| it.is_none_or(|it| end <= it.time));
@@ -58,7 +58,8 @@ impl Follower {
         Ok(true)
     }
 
-    /// Where the hardware left gfx12's `s_barrier_wait` out, it took the gap before the next record.
+    /// If the hardware did not trace gfx12's `s_barrier_wait`, gives it the gap before the next
+    /// record.
     fn wait_at_barrier(
         &mut self,
         mut next: Record,
@@ -89,7 +90,7 @@ impl Follower {
         Ok(true)
     }
 
-    /// Those of the held records, up to the next jump.
+    /// The categories of the held records, up to the next jump.
     pub(super) fn categories(&self) -> impl Iterator<Item = Category> {
         let category = |item: &Item| match item {
             Item::Record(record) => Some(record.category),
@@ -100,8 +101,9 @@ impl Follower {
 }
 
 impl Graph<'_> {
-    /// Whether the first of `records` is that of the `s_barrier_wait` at `wait`, which has a token
-    /// at times. Then there is one immediate more than the code after it accounts for.
+    /// Whether the first of `records` belongs to the `s_barrier_wait` at `wait`, which only
+    /// sometimes has a token. If so, there is one more immediate than the following code accounts
+    /// for.
     pub(super) fn wait_has_token(
         &mut self,
         wait: NodeId,

@@ -10,11 +10,9 @@ use crate::Family;
 /// As much of an instruction as it takes to follow a wave through the code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Instruction {
-    /// Where it is.
     pub address: u64,
     /// Its length in bytes, with any literal.
     pub len: u8,
-    /// What it does.
     pub kind: Kind,
     /// Where a branch, a jump or a direct call goes.
     pub target: Option<u64>,
@@ -53,20 +51,20 @@ pub enum Kind {
     Barrier,
     /// gfx12's `s_barrier_wait`.
     BarrierWait,
-    /// What needs no execution unit: `s_nop`, `s_sleep`, `s_clause`, `s_setprio`.
+    /// Instructions that need no execution unit: `s_nop`, `s_sleep`, `s_clause`, `s_setprio`.
     Immediate,
     /// `s_sendmsg` and `s_barrier_signal`.
     Message,
     /// `s_endpgm`.
     End,
-    /// What leaves nothing in a trace: `s_delay_alu` and `s_wait_alu`.
+    /// Instructions that never appear in a trace: `s_delay_alu` and `s_wait_alu`.
     Silent,
     /// Padding, data, or an instruction that is cut short.
     Unknown,
 }
 
 impl Family {
-    /// The instruction that `code` starts with, if that has a whole word.
+    /// Decodes the first instruction of `code`. `None` if `code` is shorter than one word.
     pub fn instruction(self, code: &[u8], address: u64) -> Option<Instruction> {
         let word = |index: usize| Some(u32::from_le_bytes(*code.get(4 * index..)?.first_chunk()?));
         let (first, second) = (Word(word(0)?), Word(word(1).unwrap_or(0)));
@@ -107,7 +105,7 @@ const LITERAL: u32 = 0xff;
 struct Shape {
     words: u8,
     kind: Kind,
-    /// Whether its low 16 bits are the distance to a target.
+    /// Whether the low 16 bits are a branch offset.
     is_relative: bool,
 }
 

@@ -11,7 +11,7 @@ use crate::session::Session;
 use crate::window::Window;
 use crate::{WaveSlot, bits};
 
-/// How far past a reset of the clock its timestamp is looked for, at least.
+/// The minimum distance that is searched for the timestamp after a clock reset.
 const LOOKAHEAD_BYTES: usize = 32 << 10;
 
 pub(crate) fn decode(window: &mut Window<'_>, session: &mut Session<'_>) {
@@ -47,14 +47,15 @@ pub(crate) fn decode(window: &mut Window<'_>, session: &mut Session<'_>) {
 
 /// The traced compute unit.
 struct ComputeUnit {
-    /// Sixteen for each SIMD, of which it has ten.
+    /// Sixteen entries for each SIMD, which has ten slots.
     slots: [Option<Box<TracedWave>>; 64],
-    /// The SIMDs take turns to issue. This is where in that round of four cycles the clock ticks.
+    /// The SIMDs take turns to issue, in rounds of four cycles. This is the phase of the trace's
+    /// clock in that round.
     phase: u64,
 }
 
 impl ComputeUnit {
-    /// What each wave of a SIMD did in this round.
+    /// Handles an issue token, which says what each wave of a SIMD did in this round.
     #[inline(always)]
     fn issue(&mut self, word: u64, time: u64, session: &mut Session<'_>) {
         let first = 16 * bits(word, 5, 6) as usize;
@@ -72,7 +73,7 @@ impl ComputeUnit {
         }
     }
 
-    /// What it was that a wave issued.
+    /// Handles an instruction token, which gives the class of what a wave issued.
     #[inline(always)]
     fn complete(&mut self, word: u64, time: u64, session: &mut Session<'_>) {
         match &mut self.slots[bits(word, 5, 10) as usize] {
@@ -119,7 +120,7 @@ impl ComputeUnit {
 
     fn start(&mut self, word: u64, time: u64, session: &mut Session<'_>) {
         let (place, pipe) = (place(word), Pipe::new(bits(word, 18, 18), bits(word, 16, 17)));
-        // Counts that no work-group has stand for the steps of a context switch.
+        // Counts that no real work-group has mark the steps of a context switch.
         let is_switch = bits(word, 22, 28) > 64;
         match self.slot(place, session) {
             None if is_switch && session.is_running_elsewhere(place) => {}

@@ -47,14 +47,14 @@ fn pipe(word: u64) -> Pipe {
     Pipe::new(bits(word, 7, 7) ^ 1, bits(word, 5, 6))
 }
 
-/// Counts in steps of four cycles. After a pause that no delta can hold, it is reset, and a later
-/// timestamp says to what.
+/// Counts in steps of four cycles. After a pause that is too long for a delta, the hardware resets
+/// the clock, and a later timestamp token gives the new time.
 #[derive(Default)]
 pub(super) struct Clock {
     now: u64,
-    /// What the timestamps say at time 0.
+    /// The value of a timestamp at time 0.
     base: Option<i64>,
-    /// Whether the next timestamp or reset has been dealt with.
+    /// Whether the next timestamp or reset token has already been applied.
     has_looked_ahead: bool,
 }
 
@@ -66,7 +66,8 @@ impl Clock {
         self.now
     }
 
-    /// The time of any token, unless it is only about the clock. `rest` is what follows it.
+    /// The time of any token, or `None` for a clock token that was already applied. `rest` is the
+    /// stream after the token.
     pub fn advance(&mut self, word: u64, rest: &[u8]) -> Option<u64> {
         if is_about_clock(word) && std::mem::take(&mut self.has_looked_ahead) {
             return None;

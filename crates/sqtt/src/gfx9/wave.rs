@@ -1,13 +1,13 @@
-//! From the tokens of one wave to its records.
+//! Turns the tokens of one wave into records.
 //!
-//! An instruction has two tokens: one when it issues, and one that says what it was. Later tokens
+//! An instruction has two tokens: one when it issues, and one that gives its class. Later tokens
 //! also correct the times of earlier records, so the last few records of a wave are kept.
 
 use crate::attribution::Follower;
 use crate::session::Session;
 use crate::{Category, Record};
 
-/// How many records are kept. A replay of an older one does not lengthen it.
+/// How many records are kept. A replay of an older record does not lengthen it.
 const KEPT: usize = 16;
 
 /// The class of an immediate, which has no instruction token.
@@ -39,11 +39,11 @@ const CLASSES: [(Category, u8); 32] = {
 pub(super) struct TracedWave {
     /// Record `n` of the wave is at `n % KEPT`.
     kept: [Kept; KEPT],
-    /// The first record that is still kept, the first that may be open, and the next.
+    /// The numbers of the oldest kept record, the first that may be open, and the next record.
     first: usize,
     first_open: usize,
     next: usize,
-    /// When it last failed to issue.
+    /// When the wave last failed to issue.
     stalled_at: Option<u64>,
     state: State,
     /// How many of its jumps still lack their address.
@@ -53,7 +53,7 @@ pub(super) struct TracedWave {
 
 #[derive(Clone, Copy, Default)]
 struct Kept {
-    /// Its category is unknown while it is open, and `stall` is then the time since it stalled.
+    /// While the record is open, its category is unknown and `stall` is the time since it stalled.
     record: Record,
     class: u8,
     has_stalled: bool,
@@ -65,7 +65,7 @@ enum State {
     Running,
     AskedToSave,
     Saved,
-    /// It is in the trap handler, whose instructions are not its own.
+    /// The wave is in the trap handler, whose instructions are not the kernel's.
     Trapped,
 }
 
@@ -99,7 +99,7 @@ impl TracedWave {
         }
     }
 
-    /// Its token comes when it is over, and it began when the one before it was.
+    /// An immediate's token comes at its end. It began when the previous instruction ended.
     #[inline(always)]
     pub fn immediate(&mut self, now: u64, session: &mut Session<'_>) {
         if self.state != State::Running {
@@ -116,7 +116,7 @@ impl TracedWave {
         self.add(Kept { record, class: NO_CLASS, ..Kept::default() }, session);
     }
 
-    /// The oldest open record is of this `class`.
+    /// Completes the oldest open record with its `class`.
     #[inline(always)]
     pub fn complete(&mut self, class: u64, now: u64, phase: &mut u64, session: &mut Session<'_>) {
         if self.state != State::Running {
@@ -156,8 +156,8 @@ impl TracedWave {
         }
     }
 
-    /// The open record is no instruction. If it repeats one that hit a page fault, that one lasts
-    /// until now.
+    /// Drops an open record that is not an instruction. If it is the replay of an instruction that
+    /// hit a page fault, that instruction is extended until now.
     #[cold]
     fn replay(&mut self, index: usize, class: u64, now: u64) {
         let replayed = REPLAYED.get(class.wrapping_sub(FIRST_REPLAY) as usize);
@@ -206,7 +206,7 @@ impl TracedWave {
         self.state = State::AskedToSave;
     }
 
-    /// It is being saved, or restored.
+    /// Handles the wave being saved or restored in a context switch.
     pub fn switch(&mut self, time: u64, session: &mut Session<'_>) {
         if self.state == State::AskedToSave {
             self.state = State::Saved;
@@ -218,7 +218,7 @@ impl TracedWave {
         }
     }
 
-    /// Then the end of the wave is not the end of its work.
+    /// If so, an end token does not mean that the wave has finished.
     pub fn is_switched_out(&self) -> bool {
         self.state == State::Saved
     }

@@ -137,7 +137,7 @@ impl Simd {
         };
         let place = WaveSlot::new(bits(word, 7, 7), unit, bits(word, 8, 9), slot);
         let wave = is_traced(place, session).then(|| &mut self.slots[slot as usize]);
-        // Counts that no work-group has stand for the steps of a context switch.
+        // Counts that no real work-group has mark the steps of a context switch.
         let pipe = match bits(word, 25, 31) {
             68 | 69 | 72..=75 => None,
             66 | 67 | 70 | 71 => {

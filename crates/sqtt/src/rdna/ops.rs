@@ -15,7 +15,7 @@ pub(super) struct Op {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Effect {
-    /// It is of the neighbouring SIMD, or of an instruction that has no record.
+    /// The op is from the neighbouring SIMD, or is an instruction that has no record.
     None,
     Issue,
     SetPc,

@@ -27,16 +27,16 @@ pub(crate) enum Kind {
     Register,
     Misc,
     Unknown,
-    /// It says nothing but the time, as far as we are concerned.
+    /// A token of which only the time matters here.
     Other,
     ExtendedStart,
-    /// Handed on only if it says that packets were lost.
+    /// Passed on only if it says that packets were lost.
     Timestamp,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Token {
-    /// Its first 64 bits, and whatever follows a shorter one.
+    /// 64 bits from the token's start. For a shorter token, this includes what follows it.
     pub word: u64,
     pub time: u64,
     pub kind: Kind,
@@ -153,8 +153,8 @@ fn last_bytes(bytes: &[u8], start: usize) -> u128 {
     rest.iter().rev().fold(0, |wide, byte| wide << 8 | u128::from(*byte))
 }
 
-/// Cuts a stream into tokens. What kind comes next cannot be predicted, so this takes no branch
-/// on it, and leaves that to a second loop over the half of the tokens that matter.
+/// Splits a stream into tokens. The next token's kind is unpredictable, so this loop does not
+/// branch on it. A second loop does, over only the half of the tokens that matter.
 pub(super) struct Tokens {
     layouts: Layouts,
     nibble: usize,
@@ -226,7 +226,7 @@ impl Tokens {
         count
     }
 
-    /// Before gfx12, the hardware says one cycle late that waves are ready.
+    /// Before gfx12, the hardware reports ready waves one cycle late.
     fn put_ready_first(&mut self, first: usize, count: usize) {
         for index in first..count {
             let mut token = self.batch[index];
@@ -243,7 +243,8 @@ impl Tokens {
     }
 }
 
-/// How far it advances the clock, and whether packets were lost. Some hold the reference clock.
+/// How far a timestamp token advances the clock, and whether packets were lost. Tokens that hold
+/// the reference clock do not advance it.
 fn timestamp(family: Family, word: u64) -> (u64, bool) {
     match family {
         Family::Gfx12 if bits(word, 7, 7) == 0 => (bits(word, 12, 63), bits(word, 8, 8) == 1),

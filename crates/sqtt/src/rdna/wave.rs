@@ -6,13 +6,14 @@ use crate::session::Session;
 use crate::{Category, Record};
 
 pub(super) struct TracedWave {
-    /// The latest time at which it issued or became ready.
+    /// The latest time at which the wave issued or became ready.
     mark: u64,
     /// Whether it has been waiting to issue since `mark`.
     is_ready: bool,
-    /// Where its last record ends. Before the first, an immediate starts at its own time.
+    /// The end of the wave's last record. Before the first record, an immediate starts at its own
+    /// time.
     previous_end: u64,
-    /// Since when it has been in the trap handler, whose instructions are not its own.
+    /// When the wave entered the trap handler, whose instructions are not the kernel's.
     trapped_at: Option<u64>,
     /// How many of its jumps still lack their address.
     awaited_addresses: u64,
@@ -46,7 +47,7 @@ impl TracedWave {
         );
     }
 
-    /// Its token comes when it is over, and it began when the one before it was.
+    /// An immediate's token comes at its end. It began when the previous instruction ended.
     #[inline(always)]
     pub fn immediate(&mut self, time: u64, session: &mut Session<'_>) {
         let (stall, category) = (time.saturating_sub(self.previous_end), Category::Immediate);

@@ -1,4 +1,4 @@
-//! A kernel that LLVM compiles, and the way that a wave might take through it, by LLVM's listing.
+//! A kernel that LLVM compiles, and a path that a wave might take through it, from LLVM's listing.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -28,7 +28,7 @@ pub struct Kernel {
 pub struct Executed<'a> {
     pub address: u64,
     pub mnemonic: &'a str,
-    /// Where it goes on, if not at the next instruction.
+    /// The next address, if it is not that of the next instruction.
     pub goes_to: Option<u64>,
 }
 
@@ -72,7 +72,7 @@ impl Kernel {
         }]
     }
 
-    /// That of a wave which goes round the loop so often. The function that it calls is at 0.
+    /// The path of a wave that runs the loop `rounds` times. The function that it calls is at 0.
     pub fn way(&self, mut rounds: u32) -> Vec<Executed<'_>> {
         let (mut way, mut address, mut caller) = (Vec::new(), self.entry, None);
         loop {

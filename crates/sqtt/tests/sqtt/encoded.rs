@@ -143,7 +143,7 @@ proptest! {
         ..ProptestConfig::default()
     })]
 
-    /// The version in the header has the same tokens taken for those of gfx11 and gfx12.
+    /// The same tokens are decoded as gfx11 and gfx12 by changing the version in the header.
     #[test]
     fn damage_leaves_no_record_uncounted(
         changes in prop::collection::vec((8..4000_usize, any::<u8>()), 1..300),

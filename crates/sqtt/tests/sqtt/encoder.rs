@@ -1,4 +1,5 @@
-//! Writes the stream that a wave on its way would leave on gfx9 or gfx10. The times are made up.
+//! Writes the stream that a wave on a given path would produce on gfx9 or gfx10. The times are made
+//! up.
 
 use wavetap_sqtt::Header;
 
