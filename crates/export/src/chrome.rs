@@ -11,7 +11,7 @@ pub struct Trace<W> {
     out: W,
     /// What goes before the next event.
     separator: &'static str,
-    /// Kept only to save allocations.
+    /// A buffer, kept to save allocations.
     text: String,
 }
 
@@ -21,7 +21,7 @@ impl<W: Write> Trace<W> {
         Ok(Self { out, separator: "\n", text: String::new() })
     }
 
-    /// Names and places a `process` or a `thread`.
+    /// Sets the name and sort index of a `process` or a `thread`.
     fn metadata(&mut self, kind: &str, ids: &str, name: &str, rank: u32) -> io::Result<()> {
         let name = quoted(name);
         let start = format!(r#"{{"ph":"M",{ids},"name":"{kind}"#);
@@ -29,7 +29,7 @@ impl<W: Write> Trace<W> {
         self.event(&[&start, r#"_sort_index","args":{"sort_index":"#, &rank.to_string(), "}}"])
     }
 
-    /// Slices are put together from texts, since `write!` would take most of the export's time.
+    /// Writes an event from string fragments, since `write!` would take most of the export's time.
     fn event(&mut self, texts: &[&str]) -> io::Result<()> {
         self.out.write_all(mem::replace(&mut self.separator, ",\n").as_bytes())?;
         texts.iter().try_for_each(|text| self.out.write_all(text.as_bytes()))
@@ -116,7 +116,7 @@ fn quoted(text: &str) -> String {
     }
 }
 
-/// Adds nanoseconds as exact decimal microseconds, and gives all of `text`.
+/// Appends nanoseconds as exact decimal microseconds, and returns all of `text`.
 fn add_microseconds(text: &mut String, ns: u64) -> &str {
     let [mut whole, mut part] = [itoa::Buffer::new(); 2];
     text.extend([whole.format(ns / 1000), ".", &part.format(1000 + ns % 1000)[1..]]);

@@ -15,13 +15,11 @@ use wavetap_query::Query;
 /// An event table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Table {
-    /// Kernels.
     Dispatches,
     /// Copies and fills.
     Transfers,
     /// Calls into a GPU runtime.
     Calls,
-    /// Ranges and marks.
     Ranges,
     /// GPU work that was never seen to end.
     Unfinished,
@@ -33,7 +31,7 @@ pub enum Table {
     Messages,
     /// The stacks that calls and samples of threads refer to.
     Stacks,
-    /// What the host's threads were doing.
+    /// Samples of the host threads' stacks and states.
     ThreadSamples,
 }
 
@@ -43,11 +41,11 @@ pub fn write(
     mut redactor: Redactor,
     out: impl Write,
 ) -> io::Result<Vec<Finding>> {
-    // Each row names its GPU, and what is known of a GPU is settled only by the last event.
+    // Each row describes its GPU, and a GPU's identity may be settled only by the last event.
     let mut profile = query.open(table.columns())?;
     let catalog = &profile.catalog.clone();
     let aliases = catalog.aliases.iter().map(|row| ((row.gpu, row.process), row)).collect();
-    // In the catalog's order, so that they are the same in every table.
+    // Redacted in the catalog's order, so that a process gets the same name in every table.
     let processes = (catalog.processes())
         .map(|(id, it)| (id, Cells::of([&*redactor.redact(Text::Process, &it.key)])))
         .collect();
@@ -85,7 +83,7 @@ struct Writer<'a, W> {
     catalog: &'a Catalog,
     aliases: FxHashMap<(GpuId, ProcessId), &'a Aliases>,
     redactor: Redactor,
-    /// Cells that many rows share, as they are written.
+    /// Encoded cells that many rows share.
     processes: FxHashMap<ProcessId, Cells>,
     names: FxHashMap<NameId, Cells>,
     devices: FxHashMap<(GpuId, ProcessId), Cells>,
@@ -106,7 +104,7 @@ impl Cells {
         Self(csv.into_inner().unwrap_or_default())
     }
 
-    /// A word of wavetap's own, which needs no quotes.
+    /// One of wavetap's own fixed words, which need no quotes.
     fn word(&mut self, word: &str) {
         self.0.extend(word.as_bytes());
         self.0.push(b',');
@@ -121,7 +119,7 @@ impl Cells {
         }
     }
 
-    /// One whose text wavetap makes.
+    /// A value that wavetap formats itself, so it needs no quotes.
     fn value(&mut self, value: Option<impl Display>) {
         // Writing to memory cannot fail.
         let _ = value.map(|value| write!(self.0, "{value}"));

@@ -1,7 +1,7 @@
 //! Profiles in the formats of other tools. `docs/export.md` describes the results.
 //!
-//! Each format is one module. The two timeline formats only spell out what
-//! [`wavetap_timeline`] lays out.
+//! Each format is one module. The two timeline formats only encode what [`wavetap_timeline`] lays
+//! out.
 //!
 //! This crate is internal to wavetap: its API may change in any release.
 
@@ -29,7 +29,6 @@ use wavetap_timeline::Events;
 pub use crate::csv::Table;
 use crate::redacted::Redacted;
 
-/// What to write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     /// A timeline as Perfetto's protobuf.
@@ -108,7 +107,8 @@ fn encode(
     Ok(findings)
 }
 
-/// The part of `catalog` that `filter` keeps, with a finding if that is no recorded time.
+/// The part of `catalog` that `filter` keeps, with a finding if the filter's time range was not
+/// recorded.
 fn kept_of(mut catalog: Catalog, filter: &Filter) -> Catalog {
     filter.thin_out(&mut catalog);
     catalog.findings.extend(filter.time_not_recorded(&catalog));

@@ -12,7 +12,7 @@ const HEADER: &str = "gpu kernel channel dispatches id table name unit value min
     percent_of_peak peer_name impossible missing samples unweighted operator shapes";
 const DISPATCH_HEADER: &str = "gpu process dispatch kernel operator shapes id unit value";
 
-/// Writes the table. `kernel` and `channel` are empty in the rows that are over all of them.
+/// Writes the table. `kernel` and `channel` are empty in rows that cover all kernels or channels.
 pub fn write_csv(metrics: &Metrics, out: impl Write) -> io::Result<()> {
     let mut csv = ::csv::Writer::from_writer(out);
     csv.write_record(HEADER.split(' ')).map_err(cause)?;
@@ -41,8 +41,8 @@ pub fn write_csv(metrics: &Metrics, out: impl Write) -> io::Result<()> {
     csv.flush()
 }
 
-/// Writes a row for each counted dispatch and metric, as they are read. Gives the profile's catalog,
-/// and how many rows there were.
+/// Streams a row for each counted dispatch and metric. Returns the profile's catalog and the number
+/// of rows.
 pub fn write_dispatch_csv(
     query: &Query,
     request: Request,
@@ -102,7 +102,8 @@ impl Scope<'_> {
     }
 }
 
-/// The library's own conversion hides the kind, by which callers tell a closed pipe.
+/// Keeps the I/O error's kind, which the `csv` crate's conversion hides. Callers use it to detect a
+/// closed pipe.
 fn cause(error: csv::Error) -> io::Error {
     match error.kind() {
         csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),

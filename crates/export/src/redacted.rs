@@ -5,7 +5,7 @@ use std::io;
 use wavetap_analysis::redaction::{Redactor, Text};
 use wavetap_timeline::{Canvas, Curve, Description, Group, LaneRow, Slice, Value};
 
-/// Draws on a canvas what a [`Redactor`] leaves. Headings name no file, and pass as they are.
+/// A canvas that passes labels through a [`Redactor`]. Headings name no file, and are not changed.
 pub struct Redacted<C>(pub C, pub Redactor);
 
 impl<C: Canvas> Canvas for Redacted<C> {

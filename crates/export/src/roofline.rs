@@ -22,7 +22,7 @@ const LINE_LENGTH: usize = 150;
 const INK: RGBColor = RGBColor(0x22, 0x22, 0x22);
 const FAINT: RGBColor = RGBColor(0x66, 0x66, 0x66);
 
-/// The columns of the list of kernels: heading, place and alignment.
+/// The columns of the kernel list: heading, x position and alignment.
 const COLUMNS: [(&str, i32, HPos); 6] = [
     ("#", 50, HPos::Right),
     ("Time", 125, HPos::Right),
@@ -32,7 +32,6 @@ const COLUMNS: [(&str, i32, HPos); 6] = [
     ("Kernel", 460, HPos::Left),
 ];
 
-/// Writes the picture.
 pub fn write_svg(roofline: &Roofline, mut out: impl Write) -> io::Result<()> {
     let grave = roofline.findings.iter().filter(|finding| finding.severity > Severity::Info);
     let warnings = wrapped(grave.map(|it| format!("{}: {}", it.severity.word(), it.message)));
@@ -81,7 +80,7 @@ fn style(size: u32, colour: RGBColor, side: HPos) -> TextStyle<'static> {
     ("sans-serif", size).into_font().color(&colour).pos(Pos::new(side, VPos::Center))
 }
 
-/// XML has no way to write some characters.
+/// Draws text, replacing the characters that XML cannot hold.
 fn text(area: &Area<'_>, text: &str, style: &TextStyle<'_>, at: Pixel) -> Drawn {
     let is_unfit = |it: char| it.is_control() || matches!(it, '\u{fffe}' | '\u{ffff}');
     area.draw_text(&text.replace(is_unfit, "\u{fffd}"), style, at)
@@ -136,7 +135,7 @@ fn draw_kernels(area: &Area<'_>, gpu: &GpuRoofline, top: i32) -> Drawn {
     Ok(())
 }
 
-/// Okabe and Ito's, which the colour-blind can tell apart.
+/// Okabe and Ito's palette, which colour-blind readers can tell apart.
 fn colour(level: Option<Level>) -> RGBColor {
     match level {
         Some(Level::Lds) => RGBColor(0x56, 0xb4, 0xe9),
@@ -206,7 +205,7 @@ fn draw_chart(area: &Area<'_>, gpu: &GpuRoofline, axes: Axes) -> Drawn {
     draw_points(area, gpu, pixel)
 }
 
-/// The roofs of memory and the marks, upwards from the chart's lower right corner.
+/// Draws the legend of memory roofs and marks, upwards from the chart's lower right corner.
 fn draw_key(area: &Area<'_>, gpu: &GpuRoofline, slopes: &[&Line], (x, mut y): Pixel) -> Drawn {
     let style = style(15, INK, HPos::Left);
     for level in Level::DRAWN.into_iter().rev() {

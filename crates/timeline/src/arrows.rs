@@ -1,8 +1,8 @@
 //! Arrows from a call to each piece of work that it caused.
 //!
-//! Viewers chain the slices that share an id, so a graph launch needs one id for each kernel. They
-//! report an arrow with one end as an error. All calls are drawn before any work, so work that no
-//! call has claimed by then gets none.
+//! Viewers chain all slices that share an id, so a graph launch needs a separate id for each
+//! kernel. They report an arrow with only one end as an error. All calls are drawn before any work,
+//! so work that no call has claimed by then gets no arrow.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -15,9 +15,9 @@ use crate::lanes::{LaneAddress, Side};
 use crate::spool::{Lane, Spool};
 
 pub struct Arrows {
-    /// The processes that have calls. The work of others has no arrows.
+    /// The processes that have calls. The work of other processes has no arrows.
     callers: FxHashSet<ProcessId>,
-    /// Sorted. The id of an arrow follows from the place of its work here.
+    /// Sorted. An arrow's id is the index of its work here, plus 1.
     work: Vec<Work>,
     ends: Vec<ArrowEnd>,
 }
@@ -28,7 +28,7 @@ struct Work {
     correlation: u64,
     start: i64,
     is_drawn: bool,
-    /// Known once its call is drawn.
+    /// Whether the arrow points at the work. Known once the call is drawn.
     is_head: Option<bool>,
 }
 
@@ -58,8 +58,8 @@ impl Arrows {
 
     /// The arrow ends of the next slice.
     ///
-    /// Viewers let an arrow point only forward in time. So its head is at the later slice, which
-    /// is the call if the GPU's clock runs behind.
+    /// Viewers let an arrow point only forward in time. So the head is at the later slice, which is
+    /// the call if the GPU's clock runs behind.
     pub fn ends(&mut self, slice: Option<(Side, u64)>, start: i64) -> &[ArrowEnd] {
         self.ends.clear();
         match slice {

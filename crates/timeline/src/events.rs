@@ -19,19 +19,19 @@ use crate::spool::{BLOCK, Block, Lane, Occurrence, Source, Spool};
 use crate::subject::Subject;
 use crate::track::Track;
 
-/// Events that come out of order are held back to be sorted, but no more than this: 20 MB.
+/// Events that arrive out of order are buffered for sorting, up to this many: 20 MB.
 const MOST_HELD: usize = 128 * BLOCK;
 
 /// The events of a timeline, which can then be [drawn](Self::draw) or [indexed](Self::index).
 #[derive(Default)]
 pub struct Events {
-    /// Each with its place in `lanes`.
+    /// Each subject, with the index of its lane in `lanes`.
     subjects: IndexMap<Subject, usize, FxBuildHasher>,
-    /// Each with the slices that are in no block yet.
+    /// Each lane, with its slices that have not been written to a block yet.
     lanes: IndexMap<LaneAddress, (Lane, Vec<Occurrence>), FxBuildHasher>,
     held: usize,
     scratch: Arc<Scratch>,
-    /// Those that it wrote itself.
+    /// The pages that this fork wrote itself.
     pages: Vec<Page>,
     checksum: crc32fast::Hasher,
     merged: Vec<Source>,
@@ -151,7 +151,7 @@ impl Events {
         Ok(())
     }
 
-    /// How many have times.
+    /// The number of events that have timestamps.
     pub fn slices(&self) -> usize {
         self.lanes.values().map(|(lane, held)| lane.slices() + held.len()).sum()
     }
@@ -193,7 +193,7 @@ impl Events {
         let Numbered { label, lane, level, is_sensor } = subject;
         // As in every total, a span that ends before it starts has no length.
         let span = Span { end: span.end.max(span.start), ..span };
-        // Sensors are read a little past the end, and are cut to what else there is.
+        // Sensors are read a little past the end, so they are clipped to the other events.
         if !is_sensor {
             self.extent = Some(self.extent.map_or(span, |extent| extent.hull(span)));
         }
@@ -226,7 +226,7 @@ impl Events {
         })
     }
 
-    /// Writes what is held, and gives all its pages and their checksum.
+    /// Writes the buffered slices, and returns all pages and their checksum.
     pub(crate) fn flush(&mut self) -> io::Result<(Vec<Page>, u32)> {
         self.open_frames.end_all();
         self.add_ended_frames()?;
@@ -241,7 +241,7 @@ impl Events {
         Ok([own].into_iter().chain(self.merged.drain(..)).collect())
     }
 
-    /// Adds what only the whole profile tells.
+    /// Adds the slices that depend on the whole profile: notes, tracks and unfinished work.
     pub(crate) fn close(
         mut self,
         catalog: &mut Catalog,
@@ -273,7 +273,7 @@ impl Events {
         let submissions = self.unfinished.iter().filter_map(Event::span);
         let spans = self.extent.into_iter().chain(catalog.recorded()).chain(submissions);
         let Span { start, end } = spans.reduce(Span::hull).unwrap_or(Span { start: 0, end: 0 });
-        // Findings are drawn across it, so it needs a length.
+        // Findings are drawn across the whole extent, so it must not be empty.
         let end = end.max(start.saturating_add(1));
         if end.checked_sub(start).is_none() {
             return Err(io::Error::other(
@@ -305,8 +305,8 @@ impl Events {
         }
     }
 
-    /// Each piece reaches to the next one of its lane, and the last to the end of the timeline.
-    /// If all reached to the end, a full queue would take thousands of rows.
+    /// Each unfinished item extends to the next in its lane, and the last to the end of the
+    /// timeline. If all extended to the end, a full queue would take thousands of rows.
     fn add_unfinished(&mut self, extent: Span) {
         let mut rows = mem::take(&mut self.unfinished);
         let start = |row: &Unfinished| row.submitted_ns.unwrap_or(extent.end);

@@ -1,4 +1,5 @@
-//! From the samples of a thread to a slice for each frame, which lasts while the samples have it.
+//! Turns a thread's samples into one slice for each frame, which lasts while the frame stays on the
+//! stack.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +12,7 @@ type Open = Vec<(Frame, i64)>;
 
 #[derive(Default)]
 pub struct OpenFrames {
-    /// For each thread, until when its frames are known, and those.
+    /// For each thread, the end of its last sample, and its open frames.
     threads: BTreeMap<(ProcessId, u32), (i64, Open)>,
     pub ended: Vec<(Subject, Span)>,
 }

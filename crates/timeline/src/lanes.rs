@@ -8,7 +8,7 @@ use wavetap_profile::{Aliases, Catalog, GpuId, Identity, ProcessId, Quantity};
 
 use super::rows::Rows;
 
-/// A lane.
+/// Identifies a lane.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LaneAddress {
     pub group: GroupKey,
@@ -29,11 +29,11 @@ pub enum GroupKey {
 pub enum LaneKey {
     /// A [`Track`](crate::Track): its position, its name and its kind.
     Track(usize, &'static str, &'static str),
-    /// What wavetap has to say about the group.
+    /// wavetap's notes on the group.
     Notes,
-    /// A GPU has no work.
+    /// The placeholder lane of a GPU that has no work.
     Idle,
-    /// A GPU has only work without times.
+    /// The placeholder lane of a GPU whose work has no timestamps.
     Untimed,
     Thread(u32),
     /// The frames of a thread's stack.
@@ -45,7 +45,7 @@ pub enum LaneKey {
     Sensor(Quantity, Option<ProcessId>),
 }
 
-/// One end of an arrow. Correlations hold within a process.
+/// One end of an arrow. Correlation ids are unique only within a process.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Side {
     Call(ProcessId),
@@ -68,12 +68,12 @@ impl LaneAddress {
         self.side().is_some()
     }
 
-    /// Its rows, while they are empty.
+    /// Empty rows for this lane.
     pub fn rows(self) -> Rows {
         Rows::new(matches!(self.lane, LaneKey::Thread(_) | LaneKey::Stack(_)))
     }
 
-    /// What the page knows it by.
+    /// The lane's kind, which tells the page how to draw it.
     pub fn kind(self) -> &'static str {
         match self.lane {
             LaneKey::Track(.., kind) => kind,
@@ -100,7 +100,7 @@ impl From<wavetap_profile::Lane> for LaneAddress {
     }
 }
 
-/// The processes with work in each group that has lanes. Only a GPU has any.
+/// For each group that has lanes, the processes with work in it. Only GPUs have any.
 pub fn users<'a>(
     places: impl Iterator<Item = &'a LaneAddress>,
 ) -> BTreeMap<GroupKey, BTreeSet<ProcessId>> {
@@ -114,20 +114,20 @@ pub fn users<'a>(
     users
 }
 
-/// Gives out pids and tids, each once. Viewers would merge two that different hosts, containers or
-/// runs both used, and they take 0 for the kernel's idle task.
+/// Assigns unique pids and tids. Viewers would merge equal ids from different hosts, containers or
+/// runs, and they treat 0 as the kernel's idle task.
 #[derive(Default)]
 pub struct Numbers {
     real: FxHashSet<u32>,
     made_up: u32,
 }
 
-/// Past Linux's `PID_MAX_LIMIT`. Viewers print it after the name, where a small number would pass
-/// for a device number.
+/// Above Linux's `PID_MAX_LIMIT`. Viewers print the id after the name, where a small number would
+/// look like a device number.
 const FIRST_MADE_UP: u32 = 9_000_000;
 
 impl Numbers {
-    /// The main thread has the number of its process.
+    /// The main thread's tid is its process's pid.
     pub fn claim_thread(&mut self, pid: u32, thread: u32) -> u32 {
         if thread == pid && pid < FIRST_MADE_UP { pid } else { self.claim(Some(thread)) }
     }

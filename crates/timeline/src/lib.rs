@@ -1,8 +1,9 @@
 //! The layout that the viewer and the timeline formats share.
 //!
-//! Events come in any order, but the rows of a lane can be packed only in the order of time. So
-//! [`Events`] splits each into a subject, which many share and memory holds, and a small
-//! occurrence, which waits on disk with the others of its lane. Then each lane is laid out by itself.
+//! Events arrive in any order, but a lane's rows can be packed only in time order. So [`Events`]
+//! splits each event into a subject, which many events share and which stays in memory, and a small
+//! occurrence, which is spooled to disk with the others of its lane. Then each lane is laid out
+//! separately.
 //!
 //! This crate is internal to wavetap: its API may change in any release.
 
@@ -39,12 +40,13 @@ use self::spool::Occurrence;
 pub use self::spool::Reread;
 pub use self::track::Track;
 
-/// Labels can be made again, so no more than this many are kept.
+/// The size of the label cache. Evicted labels are built again.
 const LABELS_KEPT: usize = 16 << 10;
 
 impl Events {
-    /// Gives the findings that it drew. `waves` are the numbers of the waves of each thread trace
-    /// whose instructions are drawn. Without any, those of the first waves are.
+    /// Draws the timeline, and returns the findings that it drew. `waves` chooses, by number, the
+    /// waves of each thread trace whose instructions are drawn. If it is empty, the first waves are
+    /// chosen.
     pub fn draw<C: Canvas>(
         mut self,
         mut catalog: Catalog,

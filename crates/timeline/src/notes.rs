@@ -1,4 +1,4 @@
-//! Slices that say what a timeline lacks, so that no blank stretch passes for an idle one.
+//! Slices that say what a timeline lacks, so that a blank is not mistaken for idle time.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -59,7 +59,7 @@ pub fn all<'a>(
         for &gap in of_users.as_ref().unwrap_or(&of_all) {
             note(group, LaneKey::Notes, not_recorded(), gap);
         }
-        // Viewers hide a group without slices, and would take a long one for activity.
+        // Viewers hide a group without slices, and would show a long slice as activity.
         if users.is_none() {
             let (lane, description) = if untimed.contains(&gpu) {
                 (LaneKey::Untimed, Description::new("untimed", "its work has no times"))
@@ -74,7 +74,7 @@ pub fn all<'a>(
 
 const LEFT_OUT: &str = "export_untimed";
 
-/// What the export itself loses.
+/// Findings about what the export itself leaves out.
 pub fn of_export(
     catalog: &Catalog,
     untimed: &BTreeMap<GpuId, Untimed>,
@@ -88,7 +88,7 @@ pub fn of_export(
         ];
         let counts = counts.into_iter().filter(|(count, ..)| *count > 0);
         let message = format!(
-            "The timeline leaves out {} of {}, for want of times. A CSV export has them all.",
+            "The timeline leaves out {} of {} without timestamps. A CSV export has them all.",
             counts
                 .map(|(count, one, many)| counted(count, one, many))
                 .collect::<Vec<_>>()
@@ -99,13 +99,14 @@ pub fn of_export(
     });
     let inexact = (extent.duration() > exact_ns).then(|| {
         let message = "The timeline is so long that viewers round the times of this format, and \
-                       may then drop slices. Export it for Perfetto.";
+                       may then drop slices. Use --format perfetto.";
         Finding::new(Severity::Warning, "export_inexact", message)
     });
     left_out.chain(inexact).collect()
 }
 
-/// The parts of `extent` outside all `spans`. Without any spans nothing is known, so none.
+/// The parts of `extent` outside all `spans`. Without any spans nothing is known, so there are no
+/// gaps.
 fn gaps<'a>(spans: impl IntoIterator<Item = &'a Span>, extent: Span) -> Vec<Span> {
     let mut spans: Vec<_> = spans.into_iter().copied().collect();
     if spans.is_empty() {

@@ -6,8 +6,8 @@ use std::{array, env, mem};
 
 use tempfile::SpooledTempFile;
 
-/// Each column takes as many bytes as its largest value needs once its smallest is taken off. The
-/// first should rise, and is stored as its steps. This is several times as fast as varints.
+/// Packs each column as offsets from its minimum, in as few bytes as the largest offset needs. The
+/// first column should increase, and is stored as deltas. This is several times as fast as varints.
 pub fn pack<const N: usize>(rows: impl ExactSizeIterator<Item = [u64; N]> + Clone) -> Vec<u8> {
     let (count, first) = (rows.len(), rows.clone().next().map_or(0, |row| row[0]));
     let with_step = |mut row: [u64; N], last: &mut u64| {
@@ -84,7 +84,8 @@ impl Scratch {
         let offset = file.seek(SeekFrom::End(0))?;
         file.write_all(bytes).map_err(|error| {
             io::Error::other(format!(
-                "cannot lay the timeline out in {} ({error}). Set TMPDIR to a folder with room",
+                "cannot write the timeline's temporary file in {} ({error}). Set TMPDIR to a \
+                 folder with free space",
                 env::temp_dir().display()
             ))
         })?;
@@ -99,7 +100,8 @@ impl Scratch {
     }
 }
 
-/// Something that the first thread to ask for it makes, while the others wait. A failure is not kept.
+/// A value that the first thread to ask for it computes, while other threads wait. A failure is not
+/// cached.
 pub struct OnDemand<T>(OnceLock<T>, Mutex<()>);
 
 impl<T> Default for OnDemand<T> {
@@ -109,12 +111,12 @@ impl<T> Default for OnDemand<T> {
 }
 
 impl<T> OnDemand<T> {
-    /// One that is made already.
+    /// Wraps a value that already exists.
     pub fn made(value: T) -> Self {
         Self(value.into(), Mutex::default())
     }
 
-    /// What was made, or else what `make` gives.
+    /// The cached value, or else the result of `make`.
     pub fn get(&self, make: impl FnOnce() -> io::Result<T>) -> io::Result<&T> {
         let _turn = self.0.get().is_none().then(|| self.1.lock());
         match self.0.get() {

@@ -1,8 +1,8 @@
 //! The rows of one lane.
 //!
-//! On one row a viewer takes every overlap for nesting, and drops or stretches a slice that does
-//! not nest. So such a slice gets another row. And JSON ties an arrow to whichever slice of a row
-//! began last at its time, so no slice may begin on top of one with arrows.
+//! Within a row, viewers treat every overlap as nesting, and drop or stretch a slice that does not
+//! nest. So such a slice goes to another row. Also, Chrome's JSON binds an arrow to the row's last
+//! slice that began at the arrow's time, so no slice may begin together with one that has arrows.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -14,7 +14,7 @@ use wavetap_profile::Span;
 pub struct Rows {
     /// How many slices may be open at once on row 0.
     depth_limit: usize,
-    /// The ends of those that are, the outermost first.
+    /// The end times of the open slices, outermost first.
     open: Vec<i64>,
     /// The start of the last slice with arrows on row 0.
     last_arrows: Option<i64>,
@@ -23,7 +23,7 @@ pub struct Rows {
     free: BinaryHeap<Reverse<u32>>,
 }
 
-/// Releases of Perfetto that keep a depth in one byte drop the slices past 255.
+/// Releases of Perfetto that store the depth in one byte drop slices deeper than 255.
 const DEEPEST: usize = 250;
 
 impl Rows {
@@ -49,7 +49,7 @@ impl Rows {
         self.open.len().saturating_sub(1) as u32
     }
 
-    /// The first row with room for `span`. Spans must come by rising start, the longest first.
+    /// The first row with room for `span`. Spans must be sorted by start time, longest first.
     #[inline]
     pub fn place(&mut self, span: Span, has_arrows: bool) -> u32 {
         while self.open.pop_if(|end| *end <= span.start).is_some() {}

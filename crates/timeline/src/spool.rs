@@ -1,7 +1,7 @@
-//! The slices of each lane, in blocks that wait in a temporary file.
+//! The slices of each lane, spooled in blocks to a temporary file.
 //!
-//! A block is sorted, but the blocks of a lane may overlap, since they come from several tables and
-//! files. A lane is read a section of time at once, which is put together from its blocks.
+//! Each block is sorted, but a lane's blocks may overlap, since they come from several tables and
+//! files. A lane is read one time section at a time, by merging the blocks that overlap it.
 
 use std::cmp::Reverse;
 use std::io;
@@ -22,15 +22,15 @@ const SECTION: usize = 8 * BLOCK;
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Occurrence {
     pub span: Span,
-    /// Of two with the same span, the lower encloses the higher.
+    /// Of two slices with the same span, the one with the lower level encloses the other.
     pub level: u16,
-    /// The number of its subject.
+    /// The index of the slice's subject.
     pub label: u32,
     pub correlation: Option<u64>,
 }
 
 impl Occurrence {
-    /// They must be sorted by start.
+    /// The slices must be sorted by start time.
     pub fn pack(all: &[Self]) -> Vec<u8> {
         pack(all.iter().map(|&Self { span, level, label, correlation }| {
             let flags = u64::from(level) << 1 | u64::from(correlation.is_some());
@@ -51,39 +51,40 @@ impl Occurrence {
 /// Where the slices of a lane are.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Lane {
-    /// In the end they are sorted by their first start.
+    /// Sorted by first start time once all events have been added.
     pub blocks: Vec<Block>,
-    /// Those that only the whole profile tells.
+    /// The slices that are added last, because they depend on the whole profile.
     pub late: Vec<Occurrence>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Block {
     pub source: usize,
-    /// Its place among the pages of its source.
+    /// An index into the pages of the source.
     pub page: usize,
     pub count: usize,
     pub starts: RangeInclusive<i64>,
 }
 
-/// The blocks that one fork of [`Events`] wrote, so those of one stored file.
+/// The blocks that one fork of [`Events`] wrote, which come from one stored file.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Source {
-    /// For each number that the fork gave a subject, its number in the whole timeline.
+    /// Maps the fork's subject indices to those of the whole timeline.
     pub labels: Vec<u32>,
-    /// Of all its pages.
+    /// The checksum of all pages.
     pub checksum: u32,
-    /// A timeline that was read from a cache writes them again when they are needed.
+    /// A timeline that was loaded from a cache rebuilds the pages when they are needed.
     #[serde(skip)]
     pub pages: OnDemand<Vec<Page>>,
 }
 
-/// Feeds a sink what the fork with a number was fed. Forks count from 0, as they were merged.
+/// Feeds a sink the same events that the fork with this index got. Forks count from 0, in merge
+/// order.
 pub type Reread = Box<dyn Fn(usize, &mut dyn Sink) -> io::Result<()> + Send + Sync>;
 
 #[derive(Serialize, Deserialize)]
 pub struct Spool {
-    /// The first is of the events that went to no fork.
+    /// The first source holds the events that went to no fork.
     pub sources: Vec<Source>,
     #[serde(skip)]
     pub scratch: Arc<Scratch>,
@@ -96,8 +97,8 @@ impl Lane {
         self.blocks.iter().map(|block| block.count).sum::<usize>() + self.late.len()
     }
 
-    /// The starts of the section after `last`, or of the first. It is made longer to have `least`
-    /// slices.
+    /// The range of start times of the section after `last`, or of the first section. It is
+    /// extended to hold at least `least` slices.
     pub fn section_after(
         &self,
         last: Option<&RangeInclusive<i64>>,
@@ -115,7 +116,7 @@ impl Lane {
 }
 
 impl Spool {
-    /// Replaces `slices` with those that have these starts: by start, the outer before the inner.
+    /// Fills `slices` with the slices that start in `starts`, sorted by start, outer before inner.
     pub fn read(
         &self,
         lane: &Lane,
@@ -134,7 +135,7 @@ impl Spool {
         }
         slices.extend(lane.late.iter().copied().filter(is_inside));
         let tie = |it: &Occurrence| (Reverse(it.span.end), it.level, it.label, it.correlation);
-        // This sort merges the runs that it finds.
+        // This sort is fast on input that consists of sorted runs.
         slices.sort_by(|a, b| a.span.start.cmp(&b.span.start).then_with(|| tie(a).cmp(&tie(b))));
         Ok(())
     }
@@ -161,7 +162,9 @@ impl Spool {
         let (pages, checksum) = events.flush()?;
         match checksum == self.sources[source].checksum {
             true => Ok(pages),
-            false => Err(io::Error::other("the profile has changed meanwhile. Open it again")),
+            false => {
+                Err(io::Error::other("the profile has changed since it was opened. Open it again"))
+            }
         }
     }
 }

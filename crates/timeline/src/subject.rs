@@ -1,4 +1,4 @@
-//! What a slice is about: an event without its time and correlation, so that many share one.
+//! A slice's subject: an event without its time and correlation id, so that many slices share it.
 
 use std::hash::{Hash, Hasher};
 
@@ -18,14 +18,14 @@ pub enum Subject {
     Kernel(Dispatch),
     Transfer(Transfer),
     Unfinished(Lane, Option<NameId>),
-    /// With its error and its stack.
+    /// A call, with its error and its stack id.
     Call(OnThread, Option<NameId>, Option<u32>),
     /// A function on a thread's stack, with its depth.
     Frame(ProcessId, u32, Frame, u16),
-    /// With its depth.
+    /// A range, with its nesting depth.
     Range(OnThread, Option<u32>),
     Mark(OnThread),
-    /// What wavetap adds itself, with the thread or stream that it is about.
+    /// A slice that wavetap adds itself, with the thread or stream that it refers to.
     Note(LaneAddress, Description, Option<Executor>),
     Level(Level),
 }
@@ -44,7 +44,7 @@ pub struct Level {
 }
 
 impl From<&Sample> for Subject {
-    /// To four digits, so that a long track has few subjects.
+    /// Rounds the value to four digits, so that a long track has few subjects.
     fn from(&Sample { gpu, process, quantity, value, cause, .. }: &Sample) -> Self {
         let value = value.round() as u64;
         let step = 10_u64.pow(value.max(1).ilog10().saturating_sub(3));
@@ -142,12 +142,12 @@ impl Subject {
         }
     }
 
-    /// If it is on a track.
+    /// The value of a sensor or allocation sample.
     pub fn value(&self) -> Option<u64> {
         if let Self::Level(level) = self { Some(level.value) } else { None }
     }
 
-    /// Settles a tie in time: ranges nest by their depth, and enclose everything else.
+    /// Breaks ties between equal spans: ranges nest by depth, and enclose everything else.
     pub fn level(&self) -> u16 {
         match self {
             Self::Range(_, depth) => depth.unwrap_or(0).min(u32::from(u16::MAX) - 1) as u16,

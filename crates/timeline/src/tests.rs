@@ -79,7 +79,7 @@ impl Files {
         events.index(&self.catalog, Vec::new()).unwrap()
     }
 
-    /// `index` as a cache gives it back, and a count of the files that it has read since.
+    /// `index` after a round trip through the cache, and a count of the files that it has reread.
     fn reopen(self, index: &Index) -> (Index, Arc<AtomicUsize>) {
         let reads = Arc::new(AtomicUsize::new(0));
         let count = reads.clone();
@@ -95,7 +95,7 @@ fn index(kernels: &[Kernel]) -> Index {
     Files::of(kernels, 100).index()
 }
 
-/// What every kind of question gives.
+/// The results of every kind of query.
 fn answers(index: &Index) -> String {
     let rows: Vec<_> = (0..index.row_count()).collect();
     let frames = [0, 16, 1024].map(|resolution_ns| {

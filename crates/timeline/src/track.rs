@@ -5,15 +5,14 @@ use wavetap_profile::{Executor, Span};
 use crate::Description;
 use crate::lanes::{GroupKey, LaneAddress, LaneKey};
 
-/// A lane of slices that were worked out. It is zoomed, searched and cached like any other.
+/// A lane of computed slices. It is zoomed, searched and cached like any other lane.
 pub struct Track {
-    /// Its heading.
     pub name: &'static str,
-    /// What the page knows it by. It draws a kind that it does not know as plain slices.
+    /// Tells the page how to draw the lane. It draws an unknown kind as plain slices.
     pub kind: &'static str,
-    /// What its slices say, each with the thread or stream that it is about, if any.
+    /// The descriptions of the slices, each with the thread or stream that it refers to, if any.
     pub labels: Vec<(Description, Option<Executor>)>,
-    /// Each with an index into `labels`. They are cut to the length of the timeline.
+    /// Each span with an index into `labels`. Spans are clipped to the timeline.
     pub slices: Vec<(Span, usize)>,
 }
 

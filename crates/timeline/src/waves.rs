@@ -1,8 +1,8 @@
 //! A group for each thread trace: the occupancy of its shader engines, and a lane for each slot of
 //! the traced compute unit, with its waves and their instructions.
 //!
-//! A trace has no clock but its own cycles, so a cycle is drawn as a nanosecond. There are far too
-//! many instructions to sort, and no need: those of one slot are decoded in their order.
+//! A trace has only cycle counts, so a cycle is drawn as a nanosecond. The instructions are too
+//! many to sort, and need no sorting: each slot's instructions are decoded in order.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
@@ -23,19 +23,19 @@ const OCCUPANCY_BUCKETS: usize = 1024;
 
 /// What will be drawn of one trace.
 pub struct Plan {
-    /// Its place in the catalog.
+    /// An index into the catalog's traces.
     trace: usize,
     /// Where on the timeline its cycles lie.
     pub span: Span,
     first_cycle: u64,
-    /// Of each stream that can be read.
+    /// The occupancy of each readable stream, by stream index.
     engines: BTreeMap<u32, Occupancy>,
-    /// Whether each wave gets its instructions.
+    /// For each wave, whether its instructions are drawn.
     is_detailed: Vec<bool>,
 }
 
-/// Traces that have no time go one after another from `start`. `chosen` are the numbers of the
-/// waves that get their instructions. Without any, the first waves of each trace do.
+/// Traces without a timestamp are placed one after another from `start`. `chosen` lists the waves
+/// whose instructions are drawn. If it is empty, the first waves of each trace are chosen.
 pub fn plan(catalog: &mut Catalog, mut start: i64, chosen: &[RangeInclusive<u64>]) -> Vec<Plan> {
     let (mut plans, mut findings, mut left_out) = (Vec::new(), Vec::new(), (0, 0));
     let has_steps = |wave: &Wave| wave.stream.is_some() && wave.instructions > Some(0);
@@ -76,8 +76,8 @@ pub fn plan(catalog: &mut Catalog, mut start: i64, chosen: &[RangeInclusive<u64>
     let mut warn = |text| findings.push(Finding::new(Severity::Warning, "export_partial", text));
     if left_out.0 > 0 {
         warn(format!(
-            "The timeline leaves out the {} instructions of {}, to keep to {} in all. Choose \
-             with --waves and --dispatch.",
+            "The timeline leaves out the {} instructions of {}, to stay within {} in all. \
+             Choose waves with --waves and --dispatch.",
             grouped(left_out.1),
             counted(left_out.0, "wave", "waves"),
             grouped(MAX_INSTRUCTIONS),
@@ -88,8 +88,8 @@ pub fn plan(catalog: &mut Catalog, mut start: i64, chosen: &[RangeInclusive<u64>
     }
     if catalog.traces.iter().any(|trace| trace.streams.is_empty() && !trace.instructions.is_empty())
     {
-        let text = "The timeline has single instructions only from raw thread traces. `wavetap isa` \
-                    shows the totals of the other instruction data.";
+        let text = "The timeline shows instructions only for raw thread traces. For the other \
+            traces, `wavetap isa` shows the totals of each instruction.";
         findings.push(Finding::new(Severity::Info, "export_totals_only", text));
     }
     findings.retain(|finding| !catalog.findings.contains(finding));
@@ -173,13 +173,13 @@ fn slot_of(wave: &Wave) -> [u32; 4] {
 #[derive(Default)]
 struct Slot {
     tid: u32,
-    /// Those that are still to come.
+    /// The waves that have not been drawn yet.
     waves: VecDeque<usize>,
-    /// The wave that was drawn last, and the cycles that are left of it.
+    /// The wave that was drawn last, and its remaining range of cycles.
     wave: Option<usize>,
     from: u64,
     until: u64,
-    /// The instruction that waits for the start of the next, at which it is cut off.
+    /// The pending instruction. It is drawn when the next one starts, and is cut off there.
     held: Option<Step>,
 }
 
@@ -246,7 +246,7 @@ impl<C: Canvas> Painter<'_, C> {
         Ok(())
     }
 
-    /// Draws the instruction that is held, up to `next` at most.
+    /// Draws the pending instruction, up to the cycle `next` at most.
     fn release(&mut self, slot: &mut Slot, next: u64) -> io::Result<()> {
         let Some(step @ Step { record, .. }) = slot.held.take() else { return Ok(()) };
         let from = record.time.clamp(slot.from, slot.until);

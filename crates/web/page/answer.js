@@ -1,4 +1,4 @@
-// The top of the overview: how long a step takes, what it waits for, and what each fix is worth.
+// The top of the overview: how long a step takes, what it waits for, and what each fix would save.
 
 import { html } from "./dom.js";
 import { counted, duration, percent, shortName, sourcePlace } from "./format.js";
@@ -16,7 +16,7 @@ const PARTS = {
   queue: ["queueing", "dim"],
   unknown: ["unknown", "line"],
 };
-/** The style sheet's variable for each part, by its phrase. */
+/** The CSS variable for each part of the critical path, by its display name. */
 export const PART_COLOURS = new Map(Object.values(PARTS));
 const LEAST_SHARE = 0.005;
 const SLOW_STEPS = 3;
@@ -31,7 +31,7 @@ export function answer(profile) {
     repeats && counted(count, "step"),
     range && `marked by “${range}”`,
     is_excerpt && `from ${duration(offset_ns)} on`,
-    profile.summary.gpus.length > 1 && "of the process with the most work, whichever GPU is chosen",
+    profile.summary.gpus.length > 1 && "for the process with the most work, regardless of the GPU filter",
   ];
   const onTimeline = (/** @type {number} */ offset, /** @type {number} */ length) => {
     const start = profile.timeline.origin_ns + offset;
@@ -105,7 +105,7 @@ function parts({ parts: all, total_ns }) {
 }
 
 /**
- * One piece of advice, with the ways to its evidence.
+ * One piece of advice, with links to its evidence.
  * @param {StepAdvice} advice
  * @param {string} oneStep
  * @param {Profile} profile
@@ -154,7 +154,7 @@ export function sourceLines({ sources }, { file, line }, around) {
 }
 
 /**
- * What the counters and instructions say of the kernels, with the way to each one's diagnosis.
+ * Advice from the counters and instruction traces, with a link to each kernel's diagnosis.
  * @param {Context} context
  */
 export async function kernelAdvice({ profile, source, filter }) {
@@ -171,6 +171,6 @@ export async function kernelAdvice({ profile, source, filter }) {
   };
   const list = adviceList(worthwhile.slice(0, KERNEL_ADVICE), profile, link);
   return (
-    list && card("Advice on kernels, with the share of each kernel's time that it saves", list)
+    list && card("Advice on kernels, with the share of the kernel's time that each fix saves", list)
   );
 }

@@ -9,7 +9,7 @@ import { figures, table } from "./table.js";
 
 /** @import { Column } from "./table.js" */
 
-/** Of kernels, and of metrics. */
+/** The most kernels, and the most metrics, to ask for. */
 const ROWS = 500;
 /** @type {Record<string, string>} */
 const TONES = { slower: "error", added: "warning", more_often: "warning", same: "hint" };
@@ -66,7 +66,7 @@ function ofSome(kernels, more) {
   const sum = (/** @type {"old" | "new"} */ side) =>
     kernels.reduce((time, it) => time + (it[side]?.total_ns ?? 0), 0);
   return [
-    [more > 0 ? "The listed kernels before" : "The filter's kernels before", duration(sum("old"))],
+    [more > 0 ? "The listed kernels before" : "The filtered kernels before", duration(sum("old"))],
     ["After", duration(sum("new"))],
     ["Change", signed(sum("old") > 0 ? sum("new") / sum("old") - 1 : null)],
   ];
@@ -141,7 +141,7 @@ function kernelCard(rows, more, profile) {
 
 /** @param {number} more */
 function unlisted(more) {
-  const text = `${count(more)} more changed less. Narrow the filter to see them.`;
+  const text = `${count(more)} more with smaller changes. Narrow the filter to see them.`;
   return more > 0 && html("p", "hint", text);
 }
 

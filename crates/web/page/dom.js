@@ -55,7 +55,7 @@ function filled(element, attributes, children) {
     if (typeof value === "function") {
       element.addEventListener(name.slice("on".length), /** @type {EventListener} */ (value));
     } else if (typeof value === "object") {
-      // The page's policy forbids the attribute `style`, but not this.
+      // The Content-Security-Policy forbids the `style` attribute, but allows this.
       for (const [property, text] of Object.entries(value)) {
         element.style.setProperty(property, text);
       }

@@ -14,13 +14,13 @@ const WEIGHTS = [
 ];
 const ROW_HEIGHT = 20;
 const LINES_AROUND = 5;
-/** Of the width. */
+/** Frames narrower than this share of the width are left out. */
 const NARROWEST = 0.001;
 
 /** @type {View} */
 export async function flames({ profile, source, filter }) {
   if (!profile.has_stacks) {
-    const advice = "PyTorch's profiler has them with with_stack=True. Or record them:";
+    const advice = "Pass with_stack=True to PyTorch's profiler, or record them with:";
     return noData("This profile has no host stacks", advice, "wavetap record -- PROGRAM");
   }
   const stretch = numbers("stretch", 2);
@@ -38,13 +38,13 @@ export async function flames({ profile, source, filter }) {
     stretch &&
       !isOfAll && [
         html("span", "hint", `from ${moment(stretch[0])} to ${moment(stretch[1])}`),
-        html("a", { class: "button", href: href("flames", { stretch: null }) }, "All the time"),
+        html("a", { class: "button", href: href("flames", { stretch: null }) }, "Whole profile"),
       ],
     isOfAll &&
       html(
         "span",
         "hint",
-        prose("This file has them for the whole profile only. `wavetap view` filters them."),
+        prose("This file has flame graphs of the whole profile only. `wavetap view` can filter them."),
       ),
     filter.kernel !== null && html("span", "hint", "The kernel filter does not apply here."),
   );
@@ -55,13 +55,14 @@ export async function flames({ profile, source, filter }) {
   return html(
     "div",
     "page",
-    card(null, toolbar, all.length > 0 ? graph(all) : html("p", "hint", "There is no such time.")),
+    card(null, toolbar, all.length > 0 ? graph(all) : html("p", "hint", "No time of this kind was recorded.")),
     lines && card(place.file, lines),
   );
 }
 
 /**
- * The frame of the setting `frame` with the most time takes the whole width, below its callers.
+ * The frame that the setting `frame` names fills the width, below its callers. Of several, the one
+ * with the most time is taken.
  * @param {Flame[]} all
  */
 function graph(all) {

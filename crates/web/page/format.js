@@ -20,7 +20,7 @@ export function counted(value, one, many = `${one}s`) {
 }
 
 /**
- * Three digits, or all that come before the point.
+ * Three significant digits, or the whole integer part if that is longer.
  * @param {Figure} value
  */
 export function figure(value) {
@@ -36,7 +36,7 @@ const COMPACT = new Intl.NumberFormat("en-US", {
 });
 
 /**
- * The same where room is short: `1.05M`.
+ * Like `figure`, for narrow cells: `1.05M`.
  * @param {Figure} value
  */
 export function compact(value) {
@@ -73,7 +73,7 @@ export function percent(share) {
 }
 
 /**
- * A moment, with the digits that tell it from one that is `step` later.
+ * A timestamp, with enough digits to tell it from one that is `step` later.
  * @param {number} nanoseconds
  * @param {number} [largest] The moment that sets the unit.
  */
@@ -85,7 +85,7 @@ export function moment(nanoseconds, step = 1, largest = nanoseconds) {
 }
 
 /**
- * A kernel's name without what stands before the part that tells it from others.
+ * A kernel's name without its return type and leading namespaces.
  * @param {string} name
  */
 export function shortName(name) {
@@ -96,7 +96,7 @@ export function shortName(name) {
 }
 
 /**
- * A name, or what is looked for in names: without what `shortName` takes out of their middle.
+ * Normalises a name or a search text, dropping what `shortName` removes from the middle of names.
  * @param {string} text
  */
 export function searchable(text) {

@@ -22,7 +22,7 @@ import { eventCount, figures, table } from "./table.js";
 
 /** @import { Column } from "./table.js" */
 
-/** A profile with more has the others fetched when they are filtered, sorted or asked for. */
+/** Further kernels are fetched when the user filters, sorts or asks for more. */
 const KERNELS_AT_ONCE = 500;
 
 /**
@@ -149,7 +149,7 @@ function details(row, context) {
   const { histogram, launches, other_launches } = row;
   const edges = histogram?.edges_ns ?? [];
   const marks = edges.length > 2 ? [0, edges.length >> 1, edges.length - 1] : [0, 1];
-  const others = `${counted(other_launches, "other run")} had other resources, or none that are known.`;
+  const others = `${counted(other_launches, "other run")} had different or unknown resources.`;
   return [
     card(
       null,
@@ -174,7 +174,7 @@ function details(row, context) {
               marks.map((mark) => html("span", {}, duration(edges[mark]))),
             ),
           ]
-        : html("p", "hint", "The input has no time for each run."),
+        : html("p", "hint", "The input has no durations for individual runs."),
     ),
     card(
       "Launch resources",
@@ -230,7 +230,7 @@ function dimensions(sizes) {
  */
 function bins({ edges_ns, counts }, kind) {
   const tallest = Math.max(...counts);
-  // A few bins stay narrow, and one run among thousands stays visible.
+  // A histogram with few bins keeps them narrow, and one run among thousands stays visible.
   const margin = Math.max(0, 12 - counts.length) / 2;
   const height = (/** @type {number} */ runs) =>
     Math.max(kind === "spark" ? 8 : 2, (100 * runs) / tallest);

@@ -1,4 +1,5 @@
-// The answer and the findings, then each GPU with every name it goes by, then where the time went.
+// The overview: step time and findings, then each GPU with all its numbers, then where the time
+// went.
 
 import { answer, kernelAdvice } from "./answer.js";
 import { html } from "./dom.js";

@@ -3,16 +3,16 @@
 type Maybe<T> = T | null;
 type Stretch = [from: number, to: number];
 
-/** The server and the HTML file both answer these. A file gives `null` for what it left out. */
+/** The server or the HTML file. A file returns `null` for data that it left out. */
 interface Source {
   isStored: boolean;
   get<Route extends keyof Results>(
     route: Route,
     question?: Record<string, string | number>,
-    /** The part that is wanted. A file has only the whole, and gives that. */
+    /** Narrows the result. A file ignores this, and returns the whole result. */
     part?: Record<string, string | number>,
   ): Promise<Results[Route]>;
-  /** Those of every frame and slice that has been given. */
+  /** The labels of every frame and slice that has been returned so far. */
   labels: Map<number, Label>;
   frame(rows: number[], time: Stretch, resolution: number): Promise<Held>;
   slice(row: number, ordinal: number): Promise<Maybe<Slice>>;
@@ -26,7 +26,7 @@ interface Source {
   totals(rows: number[], time: Stretch): Promise<RangeTotals & Partly>;
 }
 
-/** A file has merged some slices, and could not count those. */
+/** Set if an HTML file has merged some slices, and could not count them. */
 type Partly = { is_partial?: boolean };
 /** How many kernels the answer has left out. */
 type Shortened = { more?: number };
@@ -67,7 +67,7 @@ interface Filter {
   keepsKernel(name: Maybe<string>): boolean;
 }
 
-/** A frame that is ready to draw, with what it was asked for. */
+/** A frame that is ready to draw, with the time range and resolution that were requested. */
 interface Held {
   rows: Map<number, import("./timeline/pieces.js").Pieces>;
   arrows: Maybe<Arrow[]>;
@@ -85,9 +85,9 @@ interface TrackKind {
   level?(label: Label, lane: Lane): number;
   /** What it adds to the toolbar. */
   control?(context: Context): Node;
-  /** Whether its lane `own`, as the settings are, takes a lane off the timeline. */
+  /** Whether the lane `own`, which is of this kind, hides `lane` under the current settings. */
   hides?(lane: Lane, own: Lane, context: Context): boolean;
-  /** Draws over all rows. It is given the pieces of its own first row, even out of sight. */
+  /** Draws over all rows. It gets the pieces of its own first row, even if that is not visible. */
   overlay?(pen: CanvasRenderingContext2D, scene: Overlay): void;
 }
 
@@ -96,7 +96,7 @@ interface Overlay {
   labels: Map<number, Label>;
   time: Stretch;
   width: number;
-  /** The top of each row in sight. */
+  /** The top of each visible row. */
   tops: Map<number, number>;
   lanes: import("./timeline/lanes.js").Lanes;
 }

@@ -62,7 +62,8 @@ export function noCounters({ profile, filter }, set) {
 }
 
 /**
- * For a view of one GPU at a time: the chosen one of those that the filters keep, and the list.
+ * For a view of one GPU at a time: the chosen GPU among those that the filters keep, and the
+ * chooser.
  * @template {{gpu: string, kernels: {name: string}[]}} Gpu
  * @param {Gpu[]} all
  * @param {Context} context
@@ -227,7 +228,7 @@ export function gpuTitle({ summary: { gpus } }, key) {
 }
 
 /**
- * The ways from a kernel into the other views.
+ * Links from a kernel to the other views.
  * @param {string} kernel
  * @param {string | null} gpu
  */
@@ -245,7 +246,7 @@ export function kernelLinks(kernel, gpu) {
 }
 
 /**
- * Says so where a view shows another kernel than the one that was picked in some other view.
+ * A note for when a view cannot show the kernel that was picked in another view.
  * @param {string} shown
  * @param {Context} context
  */
@@ -257,7 +258,7 @@ export function insteadOfPick(shown, { filter }) {
     "p",
     "hint",
     html("code", {}, name),
-    " has no counters here. This is another kernel.",
+    " has no counters here, so another kernel is shown.",
   );
 }
 
@@ -291,7 +292,7 @@ export function toggle(label, name, isOn) {
 }
 
 /**
- * A part of a view that is filled in when its answer comes, so that the rest need not wait.
+ * A part of a view that is filled in when its data arrives, so that the rest need not wait.
  * @param {Promise<Child>} content
  */
 export function later(content) {
@@ -313,7 +314,7 @@ export function kernelChoice(most) {
 
 /** @param {number | undefined} more */
 export function moreKernels(more) {
-  const text = `${counted(more ?? 0, "kernel")} with less time not shown. The filter finds any.`;
+  const text = `${counted(more ?? 0, "kernel")} with less time not shown. Use the filter to find them.`;
   return !!more && html("p", "hint", text);
 }
 

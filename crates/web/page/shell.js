@@ -14,20 +14,20 @@ const KEYS = [
   ["A, D", "Pan left, right. Also Shift + drag"],
   ["F, 0", "Fit the selection, show all"],
   ["/", "Search. Enter for the next match, Shift + Enter for the one before"],
-  [", .", "Select the slice before, after"],
+  [", .", "Select the previous, next slice"],
   ["[ ]", "Follow the arrow to the launch, to the GPU work"],
   ["M", "Totals for the selected slice's time. Also drag"],
-  ["Esc", "Select nothing"],
+  ["Esc", "Clear the selection"],
   [", .", "Instructions: the next costlier, the next cheaper"],
   ["[ ]", "Instructions: from a wait to its load, and back"],
-  ["M", "Instructions: only the picked one in the waves"],
+  ["M", "Instructions: show only the picked instruction in the waves"],
 ];
 
 const PREFERS_DARK = matchMedia("(prefers-color-scheme: dark)");
 const TYPING_DELAY_MS = 250;
 
 /**
- * Gives the bar, and the function that brings it in line with the URL.
+ * Returns the bar, and a function that updates it from the URL.
  * @param {Profile} profile
  * @param {Map<string, {title: string}>} views
  * @param {() => void} redraw
@@ -35,7 +35,7 @@ const TYPING_DELAY_MS = 250;
 export function shell(profile, views, redraw) {
   const tabs = [...views].map(([name, { title }]) => {
     const link = html("a", {}, title);
-    // A view writes its settings down without being drawn again.
+    // A view may have changed its settings in the URL without a redraw.
     link.addEventListener("click", () => link.setAttribute("href", resumed(name)));
     return { name, link };
   });
@@ -60,7 +60,7 @@ export function shell(profile, views, redraw) {
     "aria-label": "Filter kernels",
     oninput,
   });
-  // Out of a field, the other keys work again.
+  // Leaving the field lets the keyboard shortcuts work again.
   kernel.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" && event.key !== "Escape") return;
     // Escape would empty the field.

@@ -63,7 +63,7 @@ export function go(changes) {
 }
 
 /**
- * Writes down what the view shows already.
+ * Records settings in the URL without a redraw, because the view already shows them.
  * @param {Changes} changes
  */
 export function remember(changes) {
@@ -72,7 +72,7 @@ export function remember(changes) {
 }
 
 /**
- * The same for what changes many times a second.
+ * Like `remember`, but delayed, for settings that change many times a second.
  * @param {Changes} changes
  */
 export function rememberSoon(changes) {
@@ -81,13 +81,13 @@ export function rememberSoon(changes) {
   urlTimer = setTimeout(writeNow, URL_DELAY_MS);
 }
 
-/** Before a link is followed. */
+/** Writes any delayed settings. Call this before following a link. */
 export function writeNow() {
   if (unwritten) remember(unwritten);
   unwritten = null;
 }
 
-/** Takes note of a new URL. Gives whether its view is as it was left. */
+/** Handles a new URL. Returns whether its view has the same settings as when it was left. */
 export function arrive() {
   const own = (/** @type {Iterable<[string, string]>} */ all) =>
     JSON.stringify([...all].filter(([name]) => !SHARED.includes(name)));
@@ -98,20 +98,20 @@ export function arrive() {
 }
 
 /**
- * The fragment of a view as it was left, with today's shared settings.
+ * The fragment of a view as it was left, with the current shared settings.
  * @param {string} view
  */
 export function resumed(view) {
   const last = lastSettings.get(view);
-  // A kernel that was picked meanwhile has a trace of its own.
+  // If another kernel has been picked since, the old trace no longer applies.
   const isStale = (/** @type {string} */ name) =>
     SHARED.includes(name) || (name === "trace" && last?.get("pick") !== setting("pick"));
   return href(view, Object.fromEntries([...(last ?? [])].filter(([name]) => !isStale(name))));
 }
 
 /**
- * A kernel's whole name, or its name as shown, picks that kernel. Any other text picks those whose
- * names hold it.
+ * A kernel's full or displayed name selects exactly that kernel. Any other text selects the kernels
+ * whose names contain it.
  * @param {KernelTable} kernels
  * @returns {Filter}
  */

@@ -52,7 +52,8 @@ export function bounded(column, sign) {
 }
 
 /**
- * A column of counts, which sets apart the events that are not in the times of their row.
+ * A column of counts. It lists nested and untimed events separately, since the row's times leave
+ * them out.
  * @template {Durations & {nested?: number}} Row
  * @param {string} title
  * @param {(row: Row) => number} value

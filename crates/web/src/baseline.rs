@@ -1,4 +1,4 @@
-//! The profile that the open one is compared with, and the answer for the view of their differences.
+//! The baseline profile, and the route for the diff view.
 
 use std::io;
 
@@ -13,12 +13,12 @@ use crate::file::Answers;
 use crate::routes::{Refusal, json, parse};
 use crate::{Viewer, title_of};
 
-/// Of kernels and of metrics in a file: about 1 MB.
+/// The most kernels, and the most metrics, in an HTML file: about 1 MB.
 const MOST_IN_A_FILE: usize = 20_000;
 
 pub struct Baseline {
     pub title: String,
-    /// Its first run.
+    /// The baseline's first run.
     pub query: Query,
     pub diff: Diff,
 }
@@ -40,7 +40,7 @@ pub struct ChosenDiff<'a> {
     metrics: Vec<&'a MetricChange>,
     flaws: &'a [Flaw],
     findings: &'a [FindingSummary],
-    /// How many more fit the question.
+    /// How many more kernels match the request.
     more_kernels: usize,
     more_metrics: usize,
 }
@@ -53,7 +53,7 @@ impl Baseline {
         Ok(Some(Self { title, query: query.unaligned(), diff: Diff::of(old, new)? }))
     }
 
-    /// What it calls a kernel of the open profile.
+    /// The baseline's name for a kernel of the open profile.
     pub fn name_of<'a>(&'a self, kernel: &'a str) -> &'a str {
         let change = self.diff.kernels.iter().find(|it| it.name == kernel);
         change.and_then(|it| it.old_name.as_deref()).unwrap_or(kernel)

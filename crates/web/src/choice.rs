@@ -1,21 +1,21 @@
-//! Which kernels an answer is about. A program that compiles kernels as it runs can have hundreds of
-//! thousands, and the page asks only for what it can show.
+//! Which kernels a response covers. A program that compiles kernels at run time can have hundreds
+//! of thousands, and the page asks only for what it can show.
 
 use serde::Deserialize;
 
-/// By default, all of them.
+/// The default is all kernels.
 #[derive(Default, Deserialize)]
 pub struct Choice {
-    /// Of each list.
+    /// The most kernels in each list.
     pub most: Option<usize>,
-    /// What their names contain, in any letter case. A kernel whose whole name this is always comes.
+    /// Text that the names must contain, in any case. An exact match is always included.
     #[serde(default)]
     pub text: String,
-    /// The name of a kernel that comes even if it is not among the first.
+    /// A kernel to include even if it is not among the first `most`.
     pub pick: Option<String>,
 }
 
-/// A name, or what is looked for in names, as `searchable` in `format.js` has it.
+/// Normalises a name or a search text, like `searchable` in `format.js`.
 pub fn searchable(text: &str) -> String {
     text.trim().replace("(anonymous namespace)::", "").to_lowercase()
 }
@@ -25,7 +25,7 @@ impl Choice {
         Self { most: Some(most), ..Self::default() }
     }
 
-    /// The chosen rows, and how many more fit the text.
+    /// The chosen rows, and how many more match the text.
     pub fn among<'a, Row>(
         &self,
         rows: impl IntoIterator<Item = &'a Row>,

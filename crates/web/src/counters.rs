@@ -1,4 +1,4 @@
-//! The answers for the views of the roofline and the metrics: their routes, and what a file stores.
+//! The routes for the roofline and metrics views, and what an HTML file stores for them.
 
 use std::io;
 use std::mem::take;
@@ -16,12 +16,12 @@ use crate::file::Answers;
 use crate::routes::{Refusal, json, parse};
 use crate::{Viewer, once};
 
-/// In a file, shared between the GPUs: about 2 MB in the four normalisations.
+/// The most kernels in an HTML file, over all GPUs: about 2 MB in the four normalisations.
 const MOST_KERNELS: usize = 64;
-/// The same with counts per kernel only: about 4 MB.
+/// The limit for kernels that get only per-kernel counts: about 4 MB.
 const MOST_KERNELS_IN_ONE_FORM: usize = 512;
 
-/// What has been worked out so far. Metrics are in the order of [`Normalization::ALL`].
+/// The results computed so far. Metrics are in the order of [`Normalization::ALL`].
 #[derive(Default)]
 pub struct Counted {
     roofline: OnceLock<Split<Kernel>>,
@@ -29,10 +29,10 @@ pub struct Counted {
     baseline: [OnceLock<Metrics>; 4],
 }
 
-/// A result with its long lists taken out, so that an answer can have only the chosen kernels.
+/// A result with its long lists split off, so that a response can hold only the chosen kernels.
 struct Split<K> {
     rest: Value,
-    /// Of each GPU.
+    /// One list for each GPU.
     kernels: Vec<Vec<K>>,
     advice: Vec<KernelAdvice>,
 }
@@ -53,9 +53,9 @@ struct MetricsQuestion {
 #[derive(Deserialize)]
 struct KernelQuestion {
     gpu: usize,
-    /// Its index among all kernels of the GPU.
+    /// The kernel's index among all kernels of the GPU.
     kernel: usize,
-    /// Takes the place of `kernel`, for a page that has only some of them.
+    /// Overrides `kernel`, for a page that has only some of the kernels.
     name: Option<String>,
 }
 
@@ -84,7 +84,7 @@ impl Viewer {
         }
         let MetricsQuestion { per } = parse(query)?;
         let form = (Normalization::ALL.iter().position(|it| it.word() == per))
-            .ok_or(Refusal::BadQuestion("per is kernel, wave, cycle or second".to_owned()))?;
+            .ok_or(Refusal::BadQuestion("per must be kernel, wave, cycle or second".to_owned()))?;
         let metrics = once(&self.counted.metrics[form], || self.metrics(form))?;
         if route == "metrics" {
             return json(metrics.contents.chosen(&parse(query)?, |it| &it.name)?);
@@ -108,7 +108,7 @@ impl Viewer {
             let SplitMetrics { contents, gpus, readings } = &self.metrics(form)?;
             file.add(&format!("metrics/{per}"), &contents.chosen(&all, |it| &it.name)?)?;
             let (most, lack) = match form {
-                0 => (MOST_KERNELS_IN_ONE_FORM, "a verdict and no metrics"),
+                0 => (MOST_KERNELS_IN_ONE_FORM, "a verdict but no metrics"),
                 _ => (MOST_KERNELS, "no counts per wave, cycle or second"),
             };
             let most = most.div_ceil(readings.len().max(1));

@@ -1,4 +1,4 @@
-//! The viewer as one file: the page, with the answers that a server would give stored inside.
+//! The viewer as one HTML file: the page, with the server's responses stored inside.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write as _;
@@ -16,20 +16,20 @@ use wavetap_timeline::index::{Frame, Index, Window};
 use crate::Viewer;
 use crate::page::Page;
 
-/// About 2 MB, which still draws without a lag.
+/// The most timeline pieces in an HTML file: about 2 MB, which still draws without a lag.
 const MOST_PIECES: usize = 250_000;
-/// About 1 MB.
+/// The most slices with arrows in an HTML file: about 1 MB.
 const MOST_WITH_ARROWS: usize = 120_000;
 
 /// What the user must know of a file before sharing it.
 pub struct Contents {
-    /// What it left out to stay small, in whole sentences.
+    /// What the file left out to stay small, in whole sentences.
     pub left_out: Vec<String>,
-    /// The numbers of the lines that it has of each source file.
+    /// For each source file, the numbers of the lines that are included.
     pub source_lines: BTreeMap<String, BTreeSet<u32>>,
 }
 
-/// Writes the file. Only `with_source` has it read source files.
+/// Writes the HTML file. Source files are read only if `with_source` is set.
 pub fn write_file(
     viewer: &Viewer,
     redactor: Redactor,
@@ -65,7 +65,8 @@ pub struct Answers {
 }
 
 impl Answers {
-    /// Packed, so that the file is small and no name from a profile appears in its markup.
+    /// Stores a response compressed, so that the file is small and no name from the profile appears
+    /// in its markup.
     pub fn add(&mut self, route: &str, answer: &impl Serialize) -> io::Result<()> {
         let mut packer = GzEncoder::new(Vec::new(), Compression::new(3));
         packer.write_all(self.redactor.redact_json(&serde_json::to_string(answer)?).as_bytes())?;
@@ -77,7 +78,7 @@ impl Answers {
         Ok(())
     }
 
-    /// Notes which source code the file has, for the user to be told.
+    /// Records which source lines the file includes, so that the user can be told.
     pub fn note_sources(&mut self, sources: &[Excerpt<'_>]) {
         for Excerpt { file, lines } in sources {
             for line in lines.iter().filter(|line| line.text.is_some()) {
@@ -91,8 +92,8 @@ impl Answers {
         let slices = timeline.layout().slices;
         if frame.pieces() as u64 != slices {
             self.left_out.push(format!(
-                "The timeline has its {} slices as {} pieces: neighbours shorter than {} are \
-                 merged. Searches and totals do not count those.",
+                "The timeline's {} slices are stored as {} pieces: neighbours shorter than {} are \
+                 merged. Searches and totals do not count merged slices.",
                 grouped(slices),
                 grouped(frame.pieces() as u64),
                 duration(resolution_ns),
@@ -116,7 +117,7 @@ fn finest_frame(timeline: &Index) -> io::Result<(Frame, u64)> {
     };
     let mut resolution_ns = 0;
     if timeline.layout().slices > MOST_PIECES as u64 {
-        // Halving it at most doubles the pieces, so no frame that is tried is much too large.
+        // Halving the resolution at most doubles the pieces, so no trial frame is far too large.
         resolution_ns = timeline.layout().length_ns.next_power_of_two();
         while resolution_ns > 1 && frame(resolution_ns / 2, 0)?.pieces() <= MOST_PIECES {
             resolution_ns /= 2;

@@ -1,4 +1,4 @@
-//! The answer for the view of flame graphs: of the whole profile, or of a GPU and a stretch of time.
+//! The route for flame graphs: of the whole profile, or of one GPU and a time range.
 
 use std::io;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! The answers for the view of instructions: its routes, and what a file stores of them.
+//! The routes for the instruction view, and what an HTML file stores for it.
 
 use std::io;
 use std::ops::Range;
@@ -15,11 +15,11 @@ use crate::file::Answers;
 use crate::routes::{MOST_STEPS, Refusal, json, parse};
 use crate::{Viewer, once};
 
-/// In a file: about 2 MB.
+/// The most instructions in an HTML file: about 2 MB.
 const MOST_INSTRUCTIONS: usize = 100_000;
-/// In a file: about 1 MB.
+/// The most pieces of wave timelines in an HTML file: about 1 MB.
 const MOST_PIECES: usize = 300_000;
-/// In a file, of those that have the most cost.
+/// An HTML file keeps the wave timelines of the costliest dispatches.
 const MOST_WAVE_TIMELINES: usize = 12;
 
 /// The instruction traces of a profile, and their costs.
@@ -46,7 +46,7 @@ pub struct Listing<'a> {
     /// Whether source files were looked for.
     with_source: bool,
     engines: Vec<Engine>,
-    /// All traced dispatches of its kernel, beside those of the baseline.
+    /// All traced dispatches of the kernel, compared with the baseline's.
     baseline: Option<&'a ComparedKernel>,
 }
 
@@ -54,7 +54,7 @@ pub struct Listing<'a> {
 #[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "WaveLanes"))]
 pub struct Waves {
     lanes: Vec<Lane>,
-    /// Whether there is no more to ask for.
+    /// Whether the lanes come from an HTML file, which has no finer detail.
     is_stored: bool,
 }
 
@@ -73,7 +73,7 @@ struct WavesQuestion {
 }
 
 impl Viewer {
-    /// They are read when they are first asked for.
+    /// Reads the instruction traces on first use.
     pub(crate) fn instructions(&self) -> io::Result<&Instructions> {
         once(&self.instructions, || {
             if !self.survey.has.instructions {
@@ -129,7 +129,7 @@ impl Instructions {
         }
         if let count @ 1.. = self.isa.dispatches.len() - stored {
             let dispatches = counted(count as u64, "traced dispatch has", "traced dispatches have");
-            file.left_out.push(format!("{dispatches} a verdict and no listing."));
+            file.left_out.push(format!("{dispatches} a verdict but no listing."));
         }
         // Each dispatch gets one shader engine before any gets a second.
         timelines.sort_by_key(|(turn, ..)| *turn);

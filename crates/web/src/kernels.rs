@@ -1,4 +1,4 @@
-//! The answers for the view of kernels: the table, and the diagnosis of one of them.
+//! The routes for the kernels view: the table, and the diagnosis of one kernel.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashSet};
@@ -16,9 +16,9 @@ use crate::file::Answers;
 use crate::routes::{Refusal, json, parse};
 use crate::{Viewer, once};
 
-/// In a file, about 2 MB.
+/// The most kernels in an HTML file: about 2 MB.
 const MOST_IN_A_FILE: usize = 10_000;
-/// Of all kernels together, for the overview.
+/// How much advice the overview gets, over all kernels.
 const TOP_ADVICE: usize = 5;
 
 #[derive(Default, Deserialize)]
@@ -51,13 +51,13 @@ pub struct KernelTable<'a> {
     /// How many kernels are not in `all`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     more: Option<usize>,
-    /// How many kernels that fit the text are left out of the list that was asked for.
+    /// How many kernels match the text but are left out of the requested list.
     more_that_fit: usize,
 }
 
 #[derive(Deserialize)]
 struct DiagnosisQuestion {
-    /// Without one, the answer has only the advice that saves most.
+    /// Without a kernel, the response has only the advice that saves the most.
     kernel: Option<String>,
 }
 
@@ -66,9 +66,9 @@ struct DiagnosisQuestion {
 pub struct Diagnoses<'a> {
     /// One for each architecture that a kernel ran on.
     kernels: Vec<&'a ListedKernel>,
-    /// By falling saving.
+    /// Sorted by saving, largest first.
     advice: Vec<&'a KernelAdvice>,
-    /// Against the baseline.
+    /// The changes since the baseline.
     changes: Vec<&'a KernelChange>,
 }
 

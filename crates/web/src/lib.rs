@@ -49,7 +49,7 @@ pub struct Viewer {
 }
 
 impl Viewer {
-    /// Reads what the first page shows. `note` is told if that cannot be kept for the next time.
+    /// Reads what the first page shows. `note` gets a message if the result cannot be cached.
     pub fn open(query: &Query, by: Option<GroupBy>, note: impl Fn(String)) -> io::Result<Self> {
         let (title, survey) = (title_of(&query.paths), Survey::of(query, by, note)?);
         let mut query = query.clone();
@@ -63,13 +63,13 @@ impl Viewer {
         self.query.clone().unaligned()
     }
 
-    /// The same, with what changed between the runs of `old` and those of `new`, if there are any.
+    /// Adds a comparison of the runs `old` with the runs `new`, unless `old` is empty.
     pub fn with_diff(self, old: &[Query], new: &[Query]) -> io::Result<Self> {
         Ok(Self { baseline: Baseline::read(old, new)?, ..self })
     }
 }
 
-/// Only the last names: a file is sent to others, who need not learn the user's folders.
+/// Uses only the last component of each path, so that a shared file does not reveal folders.
 fn title_of<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> String {
     let names = paths.into_iter().map(|path| {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
@@ -78,7 +78,8 @@ fn title_of<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> String {
     Vec::from_iter(names).join(", ")
 }
 
-/// What `cell` holds, or else what `make` gives. A failure is not kept, so the page can ask again.
+/// The value in `cell`, or else the result of `make`. A failure is not cached, so the page can
+/// retry.
 fn once<T>(cell: &OnceLock<T>, make: impl FnOnce() -> io::Result<T>) -> io::Result<&T> {
     match cell.get() {
         Some(known) => Ok(known),

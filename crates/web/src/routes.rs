@@ -1,4 +1,4 @@
-//! The questions that the page may ask. Every answer is a result of `analysis`, as JSON.
+//! The routes that the page may request. Every response is a result of `analysis`, as JSON.
 
 use std::io;
 
@@ -20,7 +20,7 @@ const MOST_ROWS: usize = 1024;
 const MOST_ARROWS: usize = 300;
 const MOST_TOTALS: usize = 2000;
 
-/// Why a question has no answer.
+/// Why a request failed.
 #[derive(Debug)]
 pub enum Refusal {
     NotFound,
@@ -43,11 +43,11 @@ pub struct Profile<'a> {
     #[serde(flatten)]
     has: Has,
     has_diff: bool,
-    /// The name of what it is compared with.
+    /// The name of the baseline profile.
     baseline: Option<&'a str>,
     /// The options that left a part of the profile out.
     filters: Vec<String>,
-    /// Around the lines that the advice names.
+    /// The source code around the lines that the advice names.
     pub sources: Vec<Excerpt<'a>>,
     /// What an HTML file lacks, in whole sentences.
     left_out: &'a [String],
@@ -80,7 +80,8 @@ struct SearchQuestion {
     ordinal: u64,
     start: u64,
     direction: Direction,
-    /// Only kernels that the page's filter keeps are found. Without a text, nothing else is.
+    /// Only kernels that match the page's kernel filter are found. If it is set and `text` is
+    /// empty, no other slice is found.
     #[serde(default)]
     kernel: String,
     /// Whether `kernel` is a whole name.
@@ -197,7 +198,7 @@ pub fn json(result: impl Serialize) -> Result<String, Refusal> {
     Ok(serde_json::to_string(&result).map_err(io::Error::from)?)
 }
 
-/// Numbers and stretches of them, as `0-3.7.9-12`.
+/// Numbers and ranges of numbers, written as `0-3.7.9-12`.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
 struct Numbers(Vec<(usize, usize)>);
@@ -213,7 +214,7 @@ impl TryFrom<String> for Numbers {
 }
 
 impl Numbers {
-    /// Sorted, and each once.
+    /// The distinct numbers below `limit`, sorted.
     fn below(mut self, limit: usize) -> Vec<usize> {
         self.0.sort_unstable();
         let mut numbers = Vec::new();

@@ -44,7 +44,6 @@ impl Server {
         Ok(Self { address: listener.local_addr()?, listener, token })
     }
 
-    /// Where it listens.
     pub fn address(&self) -> SocketAddr {
         self.address
     }
@@ -58,7 +57,7 @@ impl Server {
         }
     }
 
-    /// Answers until the process is ended.
+    /// Serves requests until the process ends.
     pub fn serve(self, viewer: Viewer) -> io::Result<Infallible> {
         let page = Page::new();
         let site = Arc::new(Site {
@@ -75,7 +74,7 @@ impl Server {
             loop {
                 match listener.accept().await {
                     Ok((stream, _)) => _ = tokio::spawn(converse(stream, site.clone())),
-                    // Such as too many open files, which passes as connections close.
+                    // For example too many open files, which resolves as connections close.
                     Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
                 }
             }
@@ -117,7 +116,7 @@ impl Site {
     ) -> Result<(&'static str, String), (StatusCode, String)> {
         let host = request.headers().get(header::HOST).map_or(&[][..], |host| host.as_bytes());
         if !Authority::try_from(host).is_ok_and(|host| self.is_called(host.host())) {
-            let message = "This server does not go by that name. Use the URL that wavetap printed.";
+            let message = "The host name is not this server's. Use the URL that wavetap printed.";
             return Err((StatusCode::FORBIDDEN, message.to_owned()));
         }
         let query = request.uri().query().unwrap_or_default();
@@ -129,7 +128,7 @@ impl Site {
             return Err((StatusCode::FORBIDDEN, message.to_owned()));
         }
         if ![Method::GET, Method::HEAD].contains(request.method()) {
-            return Err((StatusCode::METHOD_NOT_ALLOWED, "The viewer only reads.".to_owned()));
+            return Err((StatusCode::METHOD_NOT_ALLOWED, "The viewer is read-only.".to_owned()));
         }
         let answer = match request.uri().path() {
             "/" => return Ok(("text/html; charset=utf-8", self.html.clone())),
@@ -143,8 +142,9 @@ impl Site {
         })
     }
 
-    /// Another site can point a name of its own at this machine, but no address or name of ours.
-    /// The port is free, since a tunnel may change it.
+    /// Guards against DNS rebinding: another site can point its own name at this machine, but
+    /// cannot use an IP address or this machine's name. Any port is accepted, since a tunnel may
+    /// change it.
     fn is_called(&self, host: &str) -> bool {
         let is_name = |name: &str| host.eq_ignore_ascii_case(name);
         host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()

@@ -1,4 +1,4 @@
-//! All that the viewer opens with, from one scan of a profile or from its cache.
+//! The data that the viewer opens with, from one scan of a profile or from its cache.
 
 use std::io;
 
@@ -13,7 +13,8 @@ use wavetap_timeline::{Events, OnDemand};
 
 use crate::tracks;
 
-/// Another release may work out other figures. Between releases, the last number counts such changes.
+/// Another release may compute different figures. Raise the last number for such a change between
+/// releases.
 const CACHE: &str = concat!("survey-", env!("CARGO_PKG_VERSION"), "-6");
 
 /// How many kernels, calls, ranges and gaps the summary keeps.
@@ -22,9 +23,9 @@ const TOP_GROUPS: usize = 1000;
 /// A smaller timeline is indexed again in about the time that a page takes to load.
 const SLICES_WORTH_KEEPING: usize = 500_000;
 
-/// A profile in figures and as a timeline.
+/// A profile's summary, kernel table and timeline.
 pub struct Survey {
-    /// With only the top of each list, and that of each GPU's idle gaps.
+    /// Holds only the top entries of each list, and the longest idle gaps of each GPU.
     pub summary: Summary,
     pub kernels: KernelTable,
     pub timeline: Index,
@@ -90,7 +91,7 @@ pub fn write_caches(store: &Store) -> io::Result<Summary> {
 }
 
 impl Survey {
-    /// `note` is told if it cannot be kept for the next time.
+    /// `note` gets a message if the survey cannot be cached.
     pub fn of(query: &Query, by: Option<GroupBy>, note: impl Fn(String)) -> io::Result<Self> {
         // What a running program adds to its log meanwhile would be missing from the cache.
         let store = query.finished_store().filter(|_| by.is_none());
@@ -106,7 +107,7 @@ impl Survey {
             && let Err(error) = survey.keep_in(&store, seal)
         {
             note(format!(
-                "cannot keep the timeline's index in {} ({error}), so it is made again next time",
+                "cannot cache the timeline's index in {} ({error}), so it is rebuilt next time",
                 store.root().display()
             ));
         }
@@ -129,7 +130,7 @@ impl Survey {
         Ok(Self { summary, kernels: kernels.finish(catalog, filter), timeline, has })
     }
 
-    /// One line of JSON, and then the timeline.
+    /// Writes the cache: one line of JSON, and then the timeline.
     fn keep_in(&self, store: &Store, seal: Seal) -> io::Result<()> {
         let mut bytes = serde_json::to_vec(&(&self.summary, &self.kernels, self.has))?;
         bytes.push(b'\n');
@@ -140,7 +141,8 @@ impl Survey {
         let bytes = store.read_cache(CACHE)?;
         let (figures, timeline) = bytes.split_at(bytes.iter().position(|it| *it == b'\n')? + 1);
         let (summary, kernels, has) = serde_json::from_slice(figures).ok()?;
-        // Opened for the same columns, it has the pieces that the timeline was made from.
+        // With the same columns, the profile splits into the pieces that the timeline was built
+        // from.
         let (query, profile) = (query.clone(), OnDemand::default());
         let reread = move |piece: usize, sink: &mut dyn Sink| {
             let profile = profile.get(|| Ok(query.open(surveyor(None).columns())?))?;

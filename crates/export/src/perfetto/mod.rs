@@ -1,7 +1,7 @@
-//! A timeline as Perfetto's protobuf: track events on one packet sequence, with interned text.
+//! A timeline as Perfetto's protobuf: track events on one packet sequence, with interned strings.
 //!
-//! A folded group, which is what Perfetto shows first, sums up only its threads. So the rows of a
-//! GPU are threads, or it would look idle, and notes are not, or it would look busy.
+//! Perfetto first shows each group collapsed, with a summary of only its threads. So a GPU's rows
+//! are threads, or the GPU would look idle. Notes are not threads, or it would look busy.
 
 mod messages;
 
@@ -159,8 +159,8 @@ impl<W: Write> Canvas for Trace<W> {
             return self.event(slice.start, TYPE_INSTANT, slice.tid, label);
         }
         self.event(slice.start, TYPE_SLICE_BEGIN, slice.tid, label)?;
-        // The end may be written at once. Perfetto sorts by time and keeps the file's order in a
-        // tie, where every end then comes before the slices that begin at that moment.
+        // The end can be written at once. Perfetto sorts by time and breaks ties by file order, so
+        // every end comes before the slices that begin at the same time.
         self.event(slice.start + slice.length, TYPE_SLICE_END, slice.tid, &[])
     }
 
@@ -184,7 +184,7 @@ impl<W: Write> Canvas for Trace<W> {
     }
 }
 
-/// Numbers texts from 1, since 0 means none.
+/// Numbers strings from 1, since 0 means none.
 #[derive(Default)]
 struct Interner {
     iids: FxHashMap<String, u64>,

@@ -6,7 +6,8 @@ use wavetap_profile::GpuEntry;
 use wavetap_sqtt::{Family, Header};
 use wavetap_waves::Occupancy;
 
-/// Readers divide by clocks, and a trace has none. At this one a nanosecond is a cycle.
+/// Readers divide by clock rates, which a trace does not have. At this rate a cycle is a
+/// nanosecond.
 const CLOCK_HZ: u64 = 1_000_000_000;
 
 /// A code object, as the file lists it.
@@ -20,7 +21,7 @@ pub struct Loaded {
 struct Fields(Vec<u8>);
 
 impl Fields {
-    /// One of `size` bytes at the start of a chunk, which has `rest` more.
+    /// A chunk header of `size` bytes, which `rest` more bytes of data will follow.
     fn chunk(kind: u8, index: u8, [major, minor]: [u32; 2], size: usize, rest: usize) -> Self {
         let id = u32::from_le_bytes([kind, index, 0, 0]);
         Self(vec![0; size]).words(0, &[id, major << 16 | minor, (size + rest) as u32])
@@ -39,7 +40,7 @@ impl Fields {
         self.bytes(at, &longs.iter().flat_map(|long| long.to_le_bytes()).collect::<Vec<_>>())
     }
 
-    /// In a field of `size` bytes, which ends with a zero.
+    /// Writes a zero-terminated string into a field of `size` bytes.
     fn text(self, at: usize, size: usize, text: &str) -> Self {
         let fits = (0..size).rfind(|end| text.is_char_boundary(*end)).unwrap_or(0);
         self.bytes(at, &text.as_bytes()[..fits])
@@ -54,8 +55,8 @@ pub fn cpu() -> Vec<u8> {
     Fields::chunk(7, 0, [0, 0], 112, 0).longs(88, &[CLOCK_HZ]).0
 }
 
-/// `engines` are those that were traced. The compute units are those that ran waves, and all
-/// before them.
+/// `engines` are the traced shader engines. The compute unit count runs up to the last unit that
+/// ran waves.
 pub fn asic(gpu: &GpuEntry, arch: &str, family: Family, engines: &[Occupancy]) -> Vec<u8> {
     let is = |prefixes: &[&str]| prefixes.iter().any(|prefix| arch.starts_with(prefix));
     // `SqttGfxIpLevel`, and the waves and vector registers of a SIMD, as LLVM has them.
@@ -95,7 +96,8 @@ pub fn asic(gpu: &GpuEntry, arch: &str, family: Family, engines: &[Occupancy]) -
         .0
 }
 
-/// HIP, with the instructions of the shader engines in `detailed`.
+/// The API chunk, which says HIP. `detailed` is a mask of the shader engines whose instructions
+/// were traced.
 pub fn api(detailed: u32) -> Vec<u8> {
     let chunk = Fields::chunk(3, 0, [0, 2], 560, 0).words(16, &[5]);
     chunk.words(544, &[u32::from(detailed != 0), 0, detailed]).0

@@ -67,7 +67,8 @@ fn write_trace(
         with_rgp_markers(&mut stream.content.open()?, &announce, out)
     };
 
-    // The size of a stream comes before it, so each is rewritten twice and never held.
+    // A stream's size precedes it in the file. So each stream is rewritten twice, to avoid keeping
+    // it in memory.
     let (decoder, mut engines, mut streams) = (Streams::open(trace)?, Vec::new(), Vec::new());
     let mut dispatches = 0;
     for (stream, index) in trace.streams.iter().zip(0..=u8::MAX) {
@@ -150,8 +151,8 @@ fn others_left_out(traces: &[&InstructionTrace]) -> Option<Finding> {
     let number = |it: &&InstructionTrace| it.dispatch.map_or("?".into(), |it| it.to_string());
     let (kept, others) = traces.split_first().filter(|(_, others)| !others.is_empty())?;
     let message = format!(
-        "An RGP file gets one dispatch: this has dispatch {}, which took the most cycles, and \
-         leaves out {} ({}). Choose with --dispatch, --kernel or --gpu.",
+        "An RGP file holds one dispatch. This one has dispatch {}, which took the most cycles, \
+         and leaves out {} ({}). Choose with --dispatch, --kernel or --gpu.",
         number(kept),
         counted(others.len() as u64, "other", "others"),
         listed(&others.iter().map(number).collect::<Vec<_>>(), 5),

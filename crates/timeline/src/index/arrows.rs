@@ -1,5 +1,5 @@
-//! Finds the other end of an arrow in the trees themselves: correlations rise along a row, so the
-//! lowest and highest of each node lead to it in a few steps.
+//! Finds the other end of an arrow by searching the trees. Correlation ids increase along a row, so
+//! each node's lowest and highest id lead to the slice in a few steps.
 
 use std::io;
 
@@ -20,7 +20,7 @@ pub struct Spot(pub usize, pub u64, pub u64);
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Arrow(pub Spot, pub Spot);
 
-/// A graph launch may cause more work than this, whose own arrows still lead back to it.
+/// A graph launch may cause more work than this. Each item of work still has an arrow back to it.
 const MOST_OF_A_CALL: usize = 256;
 
 impl Index {
@@ -58,7 +58,7 @@ impl Index {
         self.lanes[self.rows[row].lane].side
     }
 
-    /// Walks each row once, however many correlations are wanted. Those must be sorted.
+    /// Walks each row once, however many correlation ids are wanted. The ids must be sorted.
     fn find(
         &self,
         wanted: &FxHashMap<Side, Vec<u64>>,

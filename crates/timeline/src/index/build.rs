@@ -1,4 +1,4 @@
-//! From events to an [`Index`], each lane by itself.
+//! Builds an [`Index`] from events, one lane at a time.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -16,15 +16,15 @@ use crate::subject::Subject;
 use crate::track::lanes_of;
 use crate::{Description, Events, Track};
 
-/// The largest integer up to which a JavaScript number holds them all: 104 days.
+/// A JavaScript number holds every integer up to this: 104 days in nanoseconds.
 const EXACT_NS: u64 = 1 << 53;
-/// The slices that the view of the whole timeline tells apart are kept with the coarse levels, so
-/// that it needs no fine detail. For a lane those may be one in this many of its own slices, and as
-/// many of those that a lane has on average.
+/// Slices that are visible in the view of the whole timeline are stored with the coarse levels, so
+/// that this view needs no fine detail. A lane may keep its own number of slices plus the mean
+/// number per lane, divided by this.
 const KEPT_ONE_IN: usize = 8;
 
 impl Events {
-    /// Works the coarse levels out. A slice's label is its subject's number.
+    /// Builds the coarse levels. A slice's label is the index of its subject.
     pub fn index(self, catalog: &Catalog, tracks: Vec<Track>) -> io::Result<Index> {
         let mut catalog = catalog.clone();
         let earlier_findings = catalog.findings.len();
@@ -38,7 +38,7 @@ impl Events {
                 .to_owned()
         }));
 
-        // The viewer lists the findings by themselves.
+        // The viewer lists the findings separately.
         lanes.retain(|place, _| place.group != GroupKey::Findings);
         let (users, names) = (users(lanes.keys()), Naming::new(&catalog));
         let mean = lanes.values().map(|lane| lane.slices()).sum::<usize>() / lanes.len().max(1);
@@ -104,16 +104,16 @@ impl Events {
     }
 }
 
-/// Room for the slices of a section, which is used again for the next.
+/// Buffers for the slices of a section, reused for the next section.
 #[derive(Default)]
 pub struct Arranged {
     all: Vec<Occurrence>,
-    /// The even slots are the depths of nesting, and the odd ones the rows for overlaps.
+    /// Even slots are nesting depths, and odd slots are the rows for overlaps.
     pub by_slot: Vec<Vec<Occurrence>>,
 }
 
 impl IndexedLane {
-    /// Cuts it into sections, and gives the slot and the tree of each row, from the top.
+    /// Splits the lane into sections. Returns the slot and the tree of each row, from the top.
     fn grow(
         &mut self,
         spool: &Spool,
@@ -121,7 +121,7 @@ impl IndexedLane {
         mut most_kept: usize,
     ) -> io::Result<Vec<(usize, Tree)>> {
         let (mut growers, mut arranged) = (Vec::new(), Arranged::default());
-        // Each section has a copy of the rows, which must stay small beside its slices.
+        // Each section stores a copy of the rows' state, which must stay small next to its slices.
         while let Some(starts) =
             self.slices.section_after(self.sections.last().map(|it| &it.starts), 16 * rows.spills())
         {

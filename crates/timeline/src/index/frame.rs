@@ -1,4 +1,4 @@
-//! What one zoom level can show of a stretch of time.
+//! The slices in a time range, merged to the resolution of one zoom level.
 
 use std::io;
 use std::ops::Range;
@@ -8,24 +8,21 @@ use serde::Serialize;
 use super::tree::{Node, Reader};
 use super::{Arrow, Index, Spot};
 
-/// What is asked for.
 #[derive(Clone, Debug)]
 pub struct Window {
-    /// The stretch of time.
     pub time: Range<u64>,
-    /// Neighbours that are shorter than this are merged. With 0, none are.
+    /// Neighbouring slices that are shorter than this are merged. 0 merges none.
     pub resolution_ns: u64,
-    /// With more pieces than this that can have arrows, the frame has none.
+    /// If more pieces than this could have arrows, the frame has no arrows.
     pub most_arrows: usize,
 }
 
-/// The pieces of some rows in a stretch of time.
+/// The pieces of some rows in a time range.
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Frame {
-    /// The rows that were asked for.
     pub rows: Vec<RowFrame>,
-    /// The arrows of the pieces that are single slices, unless there are too many of those.
+    /// The arrows of the pieces that are single slices, or `None` if there are too many.
     pub arrows: Option<Vec<Arrow>>,
 }
 
@@ -33,24 +30,22 @@ pub struct Frame {
 #[derive(Debug, Default, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct RowFrame {
-    /// The row.
     pub row: usize,
-    /// The ordinal of the first piece's first slice. Each piece takes up where the last left off.
+    /// The ordinal of the first piece's first slice. The following pieces continue from there.
     pub first: u64,
-    /// From the end of the piece before, or else from 0, to the piece's start.
+    /// The time from the end of the previous piece, or from 0, to each piece's start.
     pub gaps: Vec<u64>,
-    /// From its first start to its last end.
+    /// The time from each piece's first start to its last end.
     pub lengths: Vec<u64>,
-    /// How much of that no slice covers.
+    /// The time within each piece that no slice covers.
     pub idle: Vec<u64>,
-    /// How many slices it has.
+    /// The number of slices in each piece.
     pub counts: Vec<u64>,
-    /// The label of its longest.
+    /// The label of each piece's longest slice.
     pub labels: Vec<u32>,
 }
 
 impl Frame {
-    /// How many pieces it has.
     pub fn pieces(&self) -> usize {
         self.rows.iter().map(|row| row.counts.len()).sum()
     }
@@ -97,7 +92,7 @@ impl Reader<'_> {
                 return true;
             }
             match pieces.last_mut() {
-                // Steps of time that do not depend on the window keep a pan from flickering.
+                // The time buckets do not depend on the window, so that panning does not flicker.
                 Some((run, in_run))
                     if is_short(&node) && run.start / resolution == node.start / resolution =>
                 {

@@ -1,9 +1,9 @@
-//! A timeline that answers at any zoom in a time that depends on the pixels, not on the events.
+//! A timeline index whose query time depends on the number of pixels, not of events.
 //!
-//! Every lane is split into rows whose slices do not overlap. Each row is a [`tree`]: its slices at
-//! the bottom, and above them nodes that sum up ever more of them. Memory and the cache hold the
-//! coarse levels, and totals for each section of a lane. The slices of a section are put into their
-//! rows again when a question first needs them.
+//! Every lane is split into rows whose slices do not overlap. Each row is a [`tree`] with the
+//! slices as leaves, and nodes that summarise ever more of them. Memory and the cache hold the
+//! coarse levels, and totals for each section of a lane. A section's slices are arranged into rows
+//! again when a query first needs them.
 //!
 //! Times count from the start of the timeline, so that a JavaScript number holds them exactly.
 
@@ -33,7 +33,7 @@ use crate::pages::{OnDemand, Page};
 use crate::rows::Rows;
 use crate::spool::{self, Reread, Spool};
 
-/// A timeline, ready for questions.
+/// A timeline that is ready for queries.
 #[derive(Serialize, Deserialize)]
 pub struct Index {
     layout: Layout,
@@ -46,9 +46,10 @@ pub struct Index {
 #[derive(Serialize, Deserialize)]
 struct IndexedRow {
     tree: Tree,
-    /// Its place in [`Layout::groups`].
+    /// An index into [`Layout::groups`].
     group: usize,
-    /// Its place in [`Index::lanes`], and its own in what that lane [arranges](IndexedLane::arrange).
+    /// An index into [`Index::lanes`], and the row's slot when that lane is
+    /// [arranged](IndexedLane::arrange).
     lane: usize,
     slot: usize,
 }
@@ -56,19 +57,19 @@ struct IndexedRow {
 #[derive(Serialize, Deserialize)]
 struct IndexedLane {
     slices: spool::Lane,
-    /// Which end of an arrow they can be.
+    /// Which end of an arrow the lane's slices can be.
     side: Option<Side>,
     is_sensor: bool,
-    /// That of the timeline.
+    /// The extent of the whole timeline.
     extent: Span,
     sections: Vec<Section>,
 }
 
-/// Some tens of thousands of slices of a lane that follow one another.
+/// Some tens of thousands of consecutive slices of a lane.
 #[derive(Serialize, Deserialize)]
 struct Section {
     starts: RangeInclusive<i64>,
-    /// As the earlier sections left them.
+    /// The state of the rows at the start of the section.
     rows: Rows,
     /// The slices of each slot.
     #[serde(skip)]
@@ -79,13 +80,10 @@ struct Section {
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Layout {
-    /// How long the timeline is.
     pub length_ns: u64,
     /// The start of the profile, from which `--from` and the times that users see count.
     pub origin_ns: u64,
-    /// How many slices it has.
     pub slices: u64,
-    /// Processes and GPUs.
     pub groups: Vec<Group>,
     /// What the timeline cannot show, in whole sentences.
     pub caveats: Vec<String>,
@@ -95,15 +93,12 @@ pub struct Layout {
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Group {
-    /// Its heading.
     pub name: String,
-    /// The host that it is on.
     pub host: Option<String>,
-    /// Its key, if it is a GPU.
+    /// The GPU's key, if the group is a GPU.
     pub gpu: Option<String>,
-    /// Its key, if it is a process.
+    /// The process's key, if the group is a process.
     pub process: Option<String>,
-    /// Its threads, streams or queues.
     pub lanes: Vec<Lane>,
 }
 
@@ -111,20 +106,19 @@ pub struct Group {
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Lane {
-    /// Its heading.
     pub name: String,
     /// `thread`, `stack`, `stream`, `sensor`, `notes`, or the kind of a [`Track`](crate::Track).
     #[cfg_attr(feature = "ts", ts(type = "string"))]
     pub kind: Cow<'static, str>,
-    /// Its rows: one for each depth of nesting, then those for overlaps.
+    /// One row for each nesting depth, then the rows for overlaps.
     pub rows: Vec<usize>,
-    /// If it is a sensor, its greatest value. Each of its slices has an argument `value`.
+    /// For a sensor, the highest value. Each of its slices has the argument `value`.
     pub peak: Option<u64>,
-    /// If it is a [`Track`](crate::Track), all the rows that its slices are about.
+    /// For a [`Track`](crate::Track), all the rows that its slices refer to.
     pub about: BTreeSet<usize>,
 }
 
-/// What a slice says, apart from its time.
+/// The content of a slice, apart from its time.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Label {
@@ -132,11 +126,12 @@ pub struct Label {
     pub category: Cow<'static, str>,
     /// The text on the slice.
     pub name: String,
-    /// What else is known of it: pairs of a name and a value, in JSON, which takes the least room.
+    /// Pairs of a name and a value, stored as JSON text to save memory.
     #[serde(serialize_with = "as_json")]
     #[cfg_attr(feature = "ts", ts(type = "[string, string | number][]"))]
     args: String,
-    /// For a slice of a [`Track`](crate::Track), the rows of the thread or stream that it is about.
+    /// For a slice of a [`Track`](crate::Track), the rows of the thread or stream that it refers
+    /// to.
     pub about: Vec<usize>,
 }
 
@@ -151,35 +146,32 @@ fn as_json<S: Serializer>(json: &str, to: S) -> Result<S::Ok, S::Error> {
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Slice {
-    /// When it began.
     pub start_ns: u64,
-    /// How long it lasted.
     pub length_ns: u64,
-    /// Its place in [`Index::labels`].
+    /// An index into [`Index::labels`].
     pub label: u32,
     /// From the call to its work.
     pub arrows: Vec<Arrow>,
 }
 
 impl Index {
-    /// Adds all but the fine detail to `bytes`.
+    /// Appends the index, without its fine detail, to `bytes`.
     pub fn keep(&self, bytes: Vec<u8>) -> io::Result<Vec<u8>> {
         postcard::to_extend(self, bytes).map_err(io::Error::other)
     }
 
-    /// One that was [kept](Self::keep). It gets its fine detail from `reread`.
+    /// Loads an index that [`keep`](Self::keep) wrote. It gets its fine detail from `reread`.
     pub fn kept(bytes: &[u8], reread: Reread) -> Option<Self> {
         let mut index: Self = postcard::from_bytes(bytes).ok()?;
         index.spool.reread = Some(reread);
         Some(index)
     }
 
-    /// What there is to draw.
     pub fn layout(&self) -> &Layout {
         &self.layout
     }
 
-    /// The labels, which slices refer to by their place.
+    /// The labels, which slices refer to by index.
     pub fn labels(&self) -> &[Label] {
         &self.labels
     }
@@ -189,7 +181,7 @@ impl Index {
         self.rows.len()
     }
 
-    /// The slice that has `ordinal` others before it in its row, if there is one.
+    /// The slice at index `ordinal` in its row, if there is one.
     pub fn slice(&self, row: usize, ordinal: u64) -> io::Result<Option<Slice>> {
         if self.rows.get(row).is_none_or(|row| ordinal >= row.tree.slices) {
             return Ok(None);
@@ -203,7 +195,7 @@ impl Index {
         }))
     }
 
-    /// What `ask` says of each of `rows` that exists.
+    /// Calls `ask` in parallel for each of `rows` that exists.
     fn of_rows<T: Send>(
         &self,
         rows: &[usize],
@@ -218,7 +210,7 @@ fn on_all_cores<I: Send, T: Send>(
     items: Vec<I>,
     work: impl Fn(I) -> io::Result<T> + Sync,
 ) -> io::Result<Vec<T>> {
-    // Handing an item to a thread takes longer than a short row does.
+    // Rows go to threads in batches, since a hand-over takes longer than a short row.
     const MOST_SHARES: usize = 256;
     let (count, mut items) = (items.len(), items.into_iter());
     let size = count.div_ceil(MOST_SHARES).max(1);

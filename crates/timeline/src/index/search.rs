@@ -1,4 +1,4 @@
-//! The slices whose names hold a text.
+//! Search for slices by their labels.
 
 use std::io;
 
@@ -11,21 +11,20 @@ use super::{Index, Spot};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Direction {
-    /// To later ones, and from the last to the first.
+    /// Forwards, wrapping from the last match to the first.
     Next,
-    /// To earlier ones, and from the first to the last.
+    /// Backwards, wrapping from the first match to the last.
     Previous,
 }
 
-/// The result of a search.
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Found {
     /// How many slices match.
     pub matches: u64,
-    /// How many of them come before the nearest.
+    /// How many matches come before `slice`.
     pub before: u64,
-    /// The nearest.
+    /// The nearest match.
     pub slice: Option<Spot>,
 }
 
@@ -35,7 +34,7 @@ fn order(&Spot(row, ordinal, start): &Spot) -> (u64, usize, u64) {
 }
 
 impl Index {
-    /// The nearest slice of `rows` from `from` on whose label `is_wanted`.
+    /// Finds the nearest slice in `rows`, starting at `from`, whose label passes `is_wanted`.
     pub fn search(
         &self,
         rows: &[usize],
@@ -62,7 +61,7 @@ impl Index {
 }
 
 impl Reader<'_> {
-    /// How many slices whose labels fit come before `spot`.
+    /// How many matching slices come before `spot`.
     fn count_before(&mut self, fits: &[bool], spot: Spot) -> io::Result<u64> {
         let mut count = 0;
         for stretch in self.row.tree.stretches.iter().filter(|it| it.time.start <= spot.2) {
@@ -81,7 +80,7 @@ impl Reader<'_> {
         Ok(count)
     }
 
-    /// The first slice beyond `from`, or from the end of the row, whose label fits.
+    /// The first matching slice beyond `from`, or from the end of the row if `from` is `None`.
     fn nearest(
         &mut self,
         fits: &[bool],

@@ -1,4 +1,4 @@
-//! What fills a stretch of time.
+//! Totals by name for a time range.
 
 use std::cmp::Reverse;
 use std::io;
@@ -11,11 +11,11 @@ use super::tree::Node;
 use super::{Index, Label};
 use crate::subject::TRACK;
 
-/// The slices that reach into a stretch of time, by name.
+/// The slices that overlap a time range, by name.
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct RangeTotals {
-    /// GPU work before host work, then by falling time.
+    /// GPU work before host work, then by descending time.
     pub names: Vec<NameTotal>,
     /// How many more names there are.
     pub more: usize,
@@ -25,17 +25,15 @@ pub struct RangeTotals {
 #[derive(Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct NameTotal {
-    /// The group, by its place in the layout.
+    /// An index into the layout's groups.
     pub group: usize,
-    /// What kind of event they are.
     pub category: String,
-    /// Their name.
     pub name: String,
-    /// How many reach into the stretch.
+    /// How many slices overlap the range.
     pub count: u64,
-    /// The sum of their parts that lie in it.
+    /// The total time of the slices within the range.
     pub total_ns: u64,
-    /// That as a share of the stretch. Slices that run side by side can pass 1.
+    /// `total_ns` as a share of the range. It can exceed 1 if slices run concurrently.
     pub share: f64,
 }
 

@@ -1,8 +1,8 @@
 //! The zoom levels of one row.
 //!
-//! At the bottom are the slices. Node `i` of each higher level sums up the nodes `4i..4i + 4` of the
-//! level below, so no node needs a pointer, and neighbours in time are neighbours in a page. Only
-//! the levels from 64 slices a node upwards are stored.
+//! The slices are the bottom level. Node `i` of each higher level summarises the nodes `4i..4i + 4`
+//! of the level below, so nodes need no pointers, and neighbours in time are neighbours in a page.
+//! Only the levels with at least 64 slices per node are stored.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -19,22 +19,22 @@ use crate::spool::Occurrence;
 const FANOUT: usize = 4;
 /// How many slices a node of the lowest stored level has.
 const LEAF: usize = FANOUT.pow(3);
-/// Nodes or slices.
+/// The number of nodes or slices in a page.
 const PAGE: usize = if cfg!(test) { 24 } else { 256 };
-/// A wide screen shows the whole timeline in no more steps than this.
+/// A wide screen shows the whole timeline in at most this many time steps.
 const STEPS_OF_THE_WHOLE: u64 = 4096;
 
-/// A slice, or several that follow one another.
+/// One slice, or several consecutive slices.
 #[derive(Clone, Copy)]
 pub struct Node {
     pub start: u64,
     pub end: u64,
     /// The sum of the slices' lengths.
     pub busy: u64,
-    /// Of the longest slice.
+    /// The label of the longest slice.
     pub label: u32,
     longest: u64,
-    /// The lowest and the highest. If there is none, the first is the greater.
+    /// The lowest and highest correlation id. If there is none, the first is the greater.
     pub correlations: (u64, u64),
 }
 
@@ -47,7 +47,7 @@ impl From<&Occurrence> for Node {
 }
 
 impl Node {
-    /// With the node that follows it.
+    /// Merges this node with the node that follows it.
     pub fn then(self, next: Self) -> Self {
         let label = if next.longest > self.longest { next.label } else { self.label };
         let (a, b) = (self.correlations, next.correlations);
@@ -57,12 +57,13 @@ impl Node {
         Self { start: self.start, end: next.end, busy, label, longest, correlations }
     }
 
-    /// Of some slices or nodes, but not of none.
+    /// Merges slices or nodes. `all` must not be empty.
     fn over<T: Copy>(all: &[T], node: impl Fn(&T) -> Self) -> Self {
         all[1..].iter().map(&node).fold(node(&all[0]), Self::then)
     }
 
-    /// Whether it reaches into `time`. A mark has no length, and is in it if it is at its start.
+    /// Whether the node overlaps `time`. A mark, which has no length, counts at the start of
+    /// `time`.
     pub fn touches(&self, time: &Range<u64>) -> bool {
         self.start < time.end && self.end >= time.start
     }
@@ -92,9 +93,9 @@ pub struct Tree {
     pub slices: u64,
     /// The pages of each stored level. The top level has one node.
     levels: Vec<Vec<Vec<u8>>>,
-    /// The correlations of that node.
+    /// The correlation range of the top node.
     pub correlations: (u64, u64),
-    /// The slices of some long leaves.
+    /// The packed slices of some long leaves, by leaf index.
     kept: BTreeMap<usize, Vec<u8>>,
     pub stretches: Vec<Stretch>,
 }
@@ -110,20 +111,20 @@ pub struct Stretch {
 }
 
 impl Stretch {
-    /// Each label, with the number and the length of its slices.
+    /// Each label, with the count and the total length of its slices.
     pub fn totals(&self) -> impl Iterator<Item = (usize, u64, u64)> {
         unpack(&self.totals).map(|[label, count, total]| (label as usize, count, total))
     }
 }
 
-/// A tree that is being made.
+/// Builds a [`Tree`].
 #[derive(Default)]
 pub struct Grower {
     tree: Tree,
     leaves: Vec<Node>,
-    /// Those of the next leaf.
+    /// The slices of the next leaf.
     pending: Vec<Occurrence>,
-    /// A leaf is long from this length on.
+    /// A leaf of at least this length counts as long.
     long_ns: u64,
 }
 
@@ -132,7 +133,7 @@ impl Grower {
         Self { long_ns: timeline_ns / STEPS_OF_THE_WHOLE, ..Self::default() }
     }
 
-    /// `most_kept` counts down the slices that may yet be kept.
+    /// `most_kept` is the remaining budget of slices that long leaves may keep.
     pub fn add(&mut self, section: usize, slices: &[Occurrence], most_kept: &mut usize) {
         let Some((first, last)) = slices.first().zip(slices.last()) else { return };
         let mut sums = FxHashMap::<_, (u64, u64)>::default();
@@ -222,7 +223,7 @@ impl<'a> Reader<'a> {
         self.slices_from(ordinal).map(|slices| slices[0])
     }
 
-    /// The slice with this ordinal, and those after it that are at hand.
+    /// The slice with this ordinal, and the following slices that are already loaded.
     fn slices_from(&mut self, ordinal: u64) -> io::Result<&[Node]> {
         if ordinal.wrapping_sub(self.slices.0) >= self.slices.1.len() as u64 {
             let leaf = ordinal as usize / LEAF;
@@ -241,7 +242,7 @@ impl<'a> Reader<'a> {
         Ok(&self.slices.1[(ordinal - self.slices.0) as usize..])
     }
 
-    /// The page that has a slice, and the ordinal of its first.
+    /// The page that holds the slice `ordinal`, and the ordinal of the page's first slice.
     fn fine_page(&self, ordinal: u64) -> io::Result<(u64, Vec<u8>)> {
         let (stretches, spool) = (&self.row.tree.stretches, &self.index.spool);
         let stretch = &stretches[stretches.partition_point(|it| it.ordinals.end <= ordinal)];
@@ -258,8 +259,8 @@ impl<'a> Reader<'a> {
         Ok((stretch.ordinals.start + (page * PAGE) as u64, bytes))
     }
 
-    /// Shows `enter` the nodes in the order of time, from the top, each with the ordinals of its
-    /// slices. It says whether to go into the node.
+    /// Calls `enter` for each node, top down and in time order, with the ordinals of its slices.
+    /// `enter` returns whether to descend into the node.
     pub fn walk(&mut self, mut enter: impl FnMut(Node, Range<u64>) -> bool) -> io::Result<()> {
         self.visit(self.nodes.len() - 1, 0, &mut enter)
     }
@@ -291,7 +292,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Goes on below the stored levels, with nodes of `width` slices.
+/// Continues the walk below the stored levels, with nodes of `width` slices.
 fn visit_slices(
     slices: &[Node],
     first: u64,

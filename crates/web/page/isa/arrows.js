@@ -21,7 +21,7 @@ export function arrows(code, places, [first, last]) {
   const own = [code.picked, ...code.waitsOf(code.picked)];
   const costly = code.ranked.filter((row) => row.share >= SHOWN_FROM);
   const waits = [...new Set([...costly, ...own])].filter((row) => row.waits_for.length > 0);
-  /** The stretches that each track has taken. @type {Stretch[][]} */
+  /** The row ranges that each track has taken. @type {Stretch[][]} */
   const tracks = Array.from({ length: TRACKS }, () => []);
   const drawn = waits.map((wait) => {
     const ends = [wait.position, ...wait.waits_for].map((position) => places[position]);

@@ -1,4 +1,4 @@
-// The instructions of one dispatch, and which of them is picked. Every pane follows that.
+// The instructions of one dispatch, and the picked instruction, which every pane follows.
 
 import { html } from "../dom.js";
 import { figure, percent, UNKNOWN } from "../format.js";
@@ -45,7 +45,7 @@ export class Code {
   }
 
   /**
-   * What a wait waits for, the newest first.
+   * The instructions that a wait waits for, newest first.
    * @param {InstructionCost} wait
    */
   awaitedBy({ waits_for, position }) {
@@ -91,7 +91,7 @@ export function colourOf(cause) {
 }
 
 /**
- * A share, and a bar that is full for the greatest of its list.
+ * A share, with a bar that is full for the greatest share in the list.
  * @param {number} share
  * @param {number} greatest
  */

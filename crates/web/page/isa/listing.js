@@ -1,4 +1,5 @@
-// The code in order, with its heat. Only the rows in sight exist, so a kernel may be of any size.
+// The instruction listing with its cost bars. Only visible rows are in the DOM, so a kernel may be
+// of any size.
 
 import { html, show } from "../dom.js";
 import { count, counted, percent } from "../format.js";
@@ -8,7 +9,7 @@ import { addressOf, assembly, colourOf, heat, mean, nameOf, withoutFolder } from
 /** @import { Code } from "./code.js" */
 /** @typedef {InstructionCost | {note: string, hidden?: InstructionCost[]}} Entry */
 
-/** Fewer instructions than this that never ran are shown all the same. */
+/** Shorter runs of unexecuted instructions are not folded. */
 const FOLD_FROM = 4;
 const MARGIN_ROWS = 8;
 const MOST_MARKS = 200;
@@ -16,7 +17,7 @@ const MOST_MARKS = 200;
 export class Listing {
   /** @type {Entry[]} */
   #entries = [];
-  /** For each position, its place among the entries. @type {number[]} */
+  /** For each instruction position, its index in the entries. @type {number[]} */
   #places = [];
   /** The first positions of the folds that were opened. @type {Set<number>} */
   #opened = new Set();
@@ -66,7 +67,7 @@ export class Listing {
     signal.addEventListener("abort", () => observer.disconnect());
   }
 
-  /** How many rows are in sight. */
+  /** How many rows are visible. */
   get page() {
     return Math.floor(this.scroller.clientHeight / ROW);
   }

@@ -10,7 +10,10 @@ export const NAMES_WIDTH = 96;
 const RULER = 18;
 const LANE = 12;
 const ENLARGED_LANE = 28;
-/** In which a wave executes nothing. These are drawn as a thin line, and the others fill the lane. */
+/**
+ * The causes in which a wave executes nothing. They are drawn as a thin line, and other causes fill
+ * the lane.
+ */
 const STALLS = new Set([
   "memory",
   "stores",
@@ -29,7 +32,7 @@ const STALLS = new Set([
 const SIMD_GAP = 4;
 const NARROWEST_TEXT = 36;
 
-/** Where each lane and each cycle is. */
+/** Maps lanes and cycles to pixels. */
 export class Chart {
   /**
    * @param {WaveLane[]} lanes
@@ -125,7 +128,7 @@ export function paintWaves(canvas, chart, code, { origin, singlesOut, scrolled }
       const left = chart.x(start);
       const width = chart.x(start + length) - left;
       const isFaded = singlesOut && row !== code.picked;
-      // Of pieces that share a pixel, the one that covers its middle has it.
+      // If several pieces share a pixel, the one that covers its middle is drawn.
       if (width === 0 && (isFaded || !singlesOut)) return;
       const busy = 1 - lane.idle[index] / Math.max(1, length);
       pen.globalAlpha = isFaded ? 0.22 : 0.4 + 0.6 * busy;

@@ -1,4 +1,4 @@
-// The source beside the instructions, with the heat of each line.
+// The source beside the instructions, with the cost of each line.
 
 import { html } from "../dom.js";
 import { percent } from "../format.js";

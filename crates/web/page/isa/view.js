@@ -40,19 +40,19 @@ export async function isa(context) {
     );
     const others = href("isa", { pick: null, kernel: null });
     if (dispatches.length > 0)
-      view.append(html("a", { class: "button", href: others }, "Show those that have one"));
+      view.append(html("a", { class: "button", href: others }, "Show the traced kernels"));
     return view;
   }
   if (chosen) remember({ pick: chosen.kernel });
 
-  // What is lost from a trace changes how its figures read, so it is not left to the overview.
+  // Losses in a trace change what its figures mean, so they are shown here as well.
   const grave = findings.filter(
     ({ severity, gpu }) => severity !== "info" && (gpu ?? dispatch.gpu) === dispatch.gpu,
   );
   const top = [heading(dispatch, kept, context), findingList(grave)];
   const listing = dispatch.cost > 0 && (await source.get("isa/listing", { trace: dispatch.trace }));
   if (!listing) {
-    const absent = "This file has left its listing out. `wavetap view` shows it.";
+    const absent = "This file does not include the listing. `wavetap view` shows it.";
     return html("div", "page isa", top, listing === null && html("p", "hint", prose(absent)));
   }
 
@@ -125,7 +125,7 @@ function heading(dispatch, all, { profile, kernels }) {
 }
 
 /**
- * The browser's own search sees only the rows in sight.
+ * A search field. The browser's own search sees only the visible rows.
  * @param {Code} code
  * @param {Listing} listing
  */

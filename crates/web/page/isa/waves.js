@@ -139,7 +139,7 @@ export class Waves {
     if (!this.#isStored && !this.#isAsking) this.#refine();
   }
 
-  /** One question is open at a time, since each decodes a stream. */
+  /** Only one request is in flight at a time, since each decodes a stream. */
   async #refine() {
     this.#isAsking = true;
     this.element.ariaBusy = "true";
@@ -160,7 +160,7 @@ export class Waves {
       const answer = await source.get("isa/waves", which, { from, to, resolution });
       this.#lanes = answer?.lanes ?? [];
       this.#isStored = answer?.is_stored ?? true;
-      const absent = "This file has left these waves out. `wavetap view` shows them.";
+      const absent = "This file does not include these waves. `wavetap view` shows them.";
       show(this.#frame, answer ? this.#canvas : html("p", "hint", prose(absent)));
     } catch (error) {
       show(this.#frame, problem(error));

@@ -4,7 +4,10 @@ import { html } from "../dom.js";
 import { compact } from "../format.js";
 import { bar } from "../parts.js";
 
-/** The caches beside the compute units, each with its tables: the link in, itself, the link to L2. */
+/**
+ * The caches beside the compute units. Each has a title and three tables: the incoming link, the
+ * cache itself, and the link to L2.
+ */
 const NEAR = [
   ["LDS", "cu_lds", "lds", null],
   ["Vector L1", "cu_l1", "l1", "l1_l2"],

@@ -27,10 +27,10 @@ import { memoryChart } from "./memory.js";
 
 /** A metric with what the page adds to it. @typedef {Omit<Metric, "samples"> & {samples?: number, before?: Maybe<number>}} MetricRow */
 
-/** Of each GPU, in the list to choose from. */
+/** The most kernels of each GPU in the chooser. */
 const MOST_KERNELS = 500;
 const PER = ["kernel", "wave", "cycle", "second"];
-/** As the setting `pick`. No kernel has this name. */
+/** The value of the setting `pick` for the mean of all kernels. No kernel has this name. */
 const ALL = "*";
 
 /** @type {View} */
@@ -96,9 +96,9 @@ export async function metrics(context) {
   let rows = gpu.metrics;
   if (which && (gpu.kernels.length > 1 || !source.isStored)) {
     const readings = await source.get("metrics/kernel", ...which);
-    const absent = `This file has left its metrics per ${per} out. \`wavetap view\` shows them.`;
+    const absent = `This file does not include this kernel's metrics per ${per}. \`wavetap view\` shows them.`;
     if (!readings) return html("div", "page", top, html("p", "hint", prose(absent)));
-    // Channels are of all kernels together.
+    // Channel values cover all kernels together.
     const isAlone = gpu.kernels.length === 1 && gpu.dispatches === gpu.kernels[0].dispatches;
     const notOwn = isAlone ? {} : { impossible: undefined, channels: undefined };
     rows = rows.map((metric, index) => ({ ...metric, ...notOwn, ...readings[index] }));
@@ -107,7 +107,7 @@ export async function metrics(context) {
     const before = new Map(old.metrics.map((it) => [it.id, it.impossible ? null : it.value]));
     rows = rows.map((metric) => ({ ...metric, before: before.get(metric.id) ?? null }));
   }
-  // Only where passes took turns does that differ from the number of runs.
+  // The sample count differs from the number of runs only if the counters were rotated.
   if (!own.some(({ code }) => code === "rotated")) {
     rows = rows.map((metric) => ({ ...metric, samples: undefined }));
   }
@@ -156,7 +156,7 @@ function verdict(kernel, old, gpu, profile) {
         "p",
         "baseline",
         html("b", {}, `In ${profile.baseline}: `),
-        `${meanTime(old)} a run, against ${meanTime(kernel)} now. `,
+        `${meanTime(old)} per run, against ${meanTime(kernel)} now. `,
         prose(old.limit.sentence),
       ),
   );
@@ -319,7 +319,7 @@ function named({ name, description, id, unit, peak, peer_name, note }) {
 }
 
 /**
- * A value that cannot be true stands out.
+ * Marks a value that is physically impossible.
  * @param {MetricRow} metric
  */
 function marked({ value, impossible }) {

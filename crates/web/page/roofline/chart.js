@@ -21,7 +21,7 @@ function shape(level) {
 }
 
 /**
- * What the points of a level are called. No counter tells the hits of the last-level cache.
+ * The name of a level's points. No counter measures the hits of the last-level cache.
  * @param {Level} level
  * @param {GpuRoofline} gpu
  */
@@ -36,7 +36,7 @@ export function levelMark(level) {
 }
 
 /**
- * Gives the chart, and the function that makes one kernel stand out in it.
+ * Returns the chart, and a function that highlights one kernel in it.
  * @param {GpuRoofline} gpu
  * @param {Axes} axes
  * @param {RoofKernel[]} kernels
@@ -50,7 +50,7 @@ export function chart(gpu, axes, kernels, onPick) {
   const lines = gpu.lines.filter(({ shown }) => shown).flatMap((line) => clipped(line, axes));
   const roofs = drawRoofs(lines, place);
   const marks = kernels.map((kernel) => {
-    // The whole chart keeps points that are far out at its edge.
+    // When not zoomed, points outside the axes are drawn at the edge.
     const points = kernel.points.filter((point) => axes === gpu.axes || isWithin(point, axes));
     return drawKernel({ ...kernel, points }, gpu, place, () => onPick(kernel));
   });
@@ -126,7 +126,7 @@ function drawAxes(axes, x, y) {
     svg(
       "text",
       { x: (LEFT + RIGHT) / 2, y: HEIGHT - 6, "text-anchor": "middle" },
-      "Arithmetic intensity, operations a byte",
+      "Arithmetic intensity, operations per byte",
     ),
     svg(
       "text",
@@ -174,7 +174,7 @@ function drawRoofs(lines, place) {
  */
 function drawKernel({ name, points, impossible }, gpu, place, onclick) {
   const mark = (/** @type {RoofKernel["points"][0]} */ point) => {
-    const figures = `${figure(point.intensity)} a byte, ${figure(point.gflops)} × 10⁹ a second`;
+    const figures = `${figure(point.intensity)} ops/byte, ${figure(point.gflops)} × 10⁹ ops/s`;
     return svg(
       "path",
       {

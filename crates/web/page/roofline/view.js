@@ -25,7 +25,7 @@ import { around } from "./zoom.js";
 
 /** @import { Column } from "../table.js" */
 
-/** Of each GPU. More would only cover each other in the chart. */
+/** The most kernels of each GPU. More would only cover each other in the chart. */
 const MOST_KERNELS = 500;
 
 /** @type {View} */

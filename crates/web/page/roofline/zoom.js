@@ -28,14 +28,14 @@ export function isWithin(point, axes) {
 const KEYS = /** @type {const} */ (["intensity", "gflops"]);
 
 /**
- * The part of a roof that lies within the axes, if any does. No roof falls to the right.
+ * The part of a roof that lies within the axes, if any. Roofs never slope downwards.
  * @param {RoofLine} line
  * @param {Axes} axes
  * @returns {RoofLine[]}
  */
 export function clipped(line, axes) {
   const [a, b] = line.points;
-  // How far along the line a value is reached. A level line is before or past it all the way.
+  // The fraction of the line at which a value is reached. A flat line gives ±Infinity or 0.
   const along = (/** @type {keyof Axes} */ key, /** @type {number} */ value) =>
     Math.log(value / a[key]) / Math.log(b[key] / a[key]) || 0;
   const from = Math.max(0, ...KEYS.map((key) => along(key, axes[key][0])));

@@ -67,7 +67,7 @@ async function ask(route, question = {}) {
 }
 
 /**
- * As the routes take them: `0-3.7`.
+ * Encodes numbers as ranges, as the routes expect: `0-3.7`.
  * @param {number[]} numbers
  */
 function listed(numbers) {

@@ -1,4 +1,4 @@
-// The data source of an HTML file: it looks up what the server would have been asked for.
+// The data source of an HTML file, which looks up stored copies of the server's responses.
 
 import { hold } from "../timeline/pieces.js";
 import { searchPieces, totalsOfPieces } from "./walks.js";

@@ -1,5 +1,5 @@
-// A file has no server with an index, so it goes through the pieces that it holds. The tests hold
-// its answers to the server's.
+// Search and totals for an HTML file. It has no index, so it scans its pieces. Tests compare the
+// results with the server's.
 
 import { searchable } from "../format.js";
 

@@ -1,4 +1,4 @@
-// The drawn part of the timeline: which time it shows, and the frame that it holds for that.
+// The drawn part of the timeline: the visible time range, and the frame that was fetched for it.
 
 import { html } from "../dom.js";
 import { searchable } from "../format.js";
@@ -11,7 +11,7 @@ import { kindOf } from "./tracks/kinds.js";
 /** The width of the lanes' names, as in the style sheet. */
 const NAMES_WIDTH = 170;
 const SHORTEST_NS = 50;
-/** Beyond each side of the view, so that a short pan needs no new frame. */
+/** The extra share fetched on each side of the view, so that a short pan needs no new frame. */
 const MARGIN = 0.25;
 const MOST_ARROWS = 150;
 const RULER_HEIGHT = 24;
@@ -74,13 +74,13 @@ export class TimeChart {
   }
 
   /**
-   * Shows a stretch, or the nearest that lies within the timeline.
+   * Shows a time range, moved to lie within the timeline.
    * @param {number} from
    * @param {number} to
    */
   show(from, to) {
     const length = Math.max(SHORTEST_NS, this.layout.length_ns);
-    // Far into a long timeline, a number cannot tell close times apart.
+    // Far into a long timeline, floating point cannot tell close times apart.
     const span = Math.min(length, Math.max(SHORTEST_NS, from / 2 ** 44, to - from));
     const start = Math.max(0, Math.min(length - span, (from + to - span) / 2));
     this.time = [start, start + span];
@@ -117,7 +117,7 @@ export class TimeChart {
     return this.#held?.resolution !== null;
   }
 
-  /** Draws again soon, with a new frame if the one at hand does not fit. */
+  /** Schedules a redraw, and fetches a new frame if the current one does not cover the view. */
   update() {
     this.canvas.ariaBusy = "true";
     if (!this.scroller.isConnected) return;
@@ -136,12 +136,12 @@ export class TimeChart {
     return this.lanes.between(scrollTop - margin, scrollTop + clientHeight + margin);
   }
 
-  /** Those in sight, and those that draw over them. */
+  /** The visible rows, and the rows that draw overlays on them. */
   #neededRows(margin = 0) {
     return [...new Set([...this.lanes.overlaying, ...this.#rows(margin)])];
   }
 
-  /** About a pixel, and the same over a range of zooms. */
+  /** About a pixel, rounded to a power of two so that nearby zoom levels share a frame. */
   #resolution() {
     return Math.floor(2 ** Math.round(Math.log2(this.span / this.width)));
   }

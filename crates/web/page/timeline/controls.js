@@ -13,7 +13,7 @@ const PAN_STEP = 0.15;
 const DRAG_FROM = 4;
 
 /**
- * Gives the tooltip, which the view has to hold.
+ * Returns the tooltip, which the caller must add to the view.
  * @param {Timeline} timeline
  */
 export function attachControls(timeline) {
@@ -130,7 +130,7 @@ function describe(chart, tooltip, { offsetX, offsetY, clientX, clientY }) {
   if (!found || !label) return;
   const [slices, length] = [found.pieces.counts[found.index], found.pieces.lengths[found.index]];
   const name = captionOf(label);
-  const advice = chart.hasFinerFrames ? "Click to zoom in." : "This file has them merged.";
+  const advice = chart.hasFinerFrames ? "Click to zoom in." : "They are merged in this file.";
   show(
     tooltip,
     slices === 1

@@ -1,4 +1,4 @@
-// The panel under the timeline: the selected slice, or the totals of the selected stretch.
+// The panel under the timeline: the selected slice, or the totals of the selected time range.
 
 import { html } from "../dom.js";
 import { bytes, count, counted, duration, moment } from "../format.js";
@@ -94,7 +94,7 @@ export function rangeDetails({ context: { profile, filter }, layout }, range, to
       ? prose(
           " This file has merged slices here, which are not counted. `wavetap view` counts all.",
         )
-      : totals.names.length === 0 && "Nothing ran in it.",
+      : totals.names.length === 0 && "Nothing ran in the selection.",
   );
   return [
     heading,
@@ -117,6 +117,6 @@ export function rangeDetails({ context: { profile, filter }, layout }, range, to
         figures("Of the selection", (row) => row.share, shareCell),
       ]),
     totals.more > 0 &&
-      html("p", "hint", `${counted(totals.more, "more name")}: select less to see them.`),
+      html("p", "hint", `${counted(totals.more, "more name")}: select a shorter range to see them.`),
   ];
 }

@@ -29,7 +29,7 @@ export class Lanes {
     this.groups = all
       .map((group) => ({ ...group, lanes: group.lanes.filter(isShown) }))
       .filter((group) => group.lanes.length > 0);
-    /** Also those whose lanes are hidden. */
+    /** Includes the kinds whose lanes are hidden. */
     this.kinds = new Set(lanes.map(kindOf));
     this.overlaying = lanes.filter((lane) => kindOf(lane).overlay).map((lane) => lane.rows[0]);
     this.kindOf = (/** @type {number} */ row) => kindOf(this.owners.get(row)?.[1]);
@@ -42,13 +42,13 @@ export class Lanes {
     this.#arrange();
   }
 
-  /** Those that a search and totals go through. */
+  /** The rows that searches and totals cover. */
   recordedRows() {
     return [...this.owners.keys()].filter((row) => this.kindOf(row).isRecorded);
   }
 
   /**
-   * The rows that reach into a part of the height.
+   * The rows that overlap a vertical range of pixels.
    * @param {number} from
    * @param {number} to
    */

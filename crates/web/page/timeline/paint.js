@@ -60,7 +60,8 @@ export function captionOf({ category, name }) {
 const HEX = new Map();
 
 /**
- * A canvas parses its fill for each piece, and this notation many times faster than others.
+ * A canvas parses the fill colour for each piece, and parses hex many times faster than other
+ * notations.
  * @param {string} colour
  */
 function asHex(colour) {
@@ -76,7 +77,7 @@ function asHex(colour) {
 }
 
 /**
- * Pieces that share a pixel take the colour of the longest, paler the less of it they fill.
+ * Pieces that share a pixel are drawn in the colour of the longest, paler if they fill less of it.
  * @param {CanvasRenderingContext2D} pen
  * @param {Pieces} pieces
  * @param {{time: Stretch, width: number, top: number, look: (label: number) => Look}} scene
@@ -156,7 +157,7 @@ export function paintArrow(pen, [x0, y0], [x1, y1]) {
 }
 
 /**
- * Round values between two, about `count` of them.
+ * About `count` round values within a range.
  * @param {Stretch} stretch
  * @param {number} count
  */

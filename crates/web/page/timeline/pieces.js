@@ -1,4 +1,4 @@
-// The pieces of a row, with the differences of a frame added up into positions.
+// The pieces of a row, with a frame's deltas summed into absolute positions.
 
 export class Pieces {
   /** @param {RowFrame} frame */
@@ -33,7 +33,7 @@ export class Pieces {
   }
 
   /**
-   * The first piece that passes a test which all later ones pass too, or else `size`.
+   * Binary search: the index of the first piece that passes the test, or else `size`.
    * @param {(index: number) => boolean} passes
    */
   first(passes) {

@@ -36,10 +36,10 @@ export class Timeline {
   #matches = html("span", { class: "hint", role: "status" });
   #extent = html("span", "extent");
   #panel = html("section", { class: "panel", "aria-label": "Selection", hidden: true });
-  /** Counts selections, so that the answer for an earlier one is dropped. */
+  /** Counts selections, so that the response for an earlier selection is dropped. */
   #turn = 0;
   #awaited = 0;
-  /** Each search starts from what the one before has found. */
+  /** Searches run in sequence, since each starts from the previous match. */
   #searches = Promise.resolve();
 
   /** @param {Context} context */
@@ -76,7 +76,7 @@ export class Timeline {
     this.field.addEventListener("keydown", (event) => {
       if (event.key === "Enter") this.#find(event.shiftKey ? "previous" : "next");
       if (event.key !== "Escape") return;
-      // It would empty the field, and leave the slices dimmed.
+      // Escape would empty the field, and leave the slices dimmed.
       event.preventDefault();
       this.chart.scroller.focus();
     });
@@ -111,7 +111,7 @@ export class Timeline {
     this.chart.highlight(this.field.value);
     const [top] = numbers("top", 1) ?? [0];
     this.show(from, to);
-    // Nothing scrolls before it has a size.
+    // An element cannot be scrolled before it has a size.
     this.chart.onFirstShown = () => {
       this.chart.scroller.scrollTop = top;
       if (range) this.selectRange([Math.round(range[0]), Math.round(range[1])]);
@@ -170,7 +170,7 @@ export class Timeline {
   }
 
   /**
-   * Shows what `ask` gives, unless something else has been selected by then.
+   * Passes the result of `asked` to `take`, unless something else has been selected by then.
    * @template Answer
    * @param {Promise<Answer>} asked
    * @param {(answer: Answer) => unknown} take

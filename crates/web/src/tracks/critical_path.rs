@@ -1,4 +1,4 @@
-//! The critical path through the steady steps. Each piece points to the lane that it ran on.
+//! The critical path through the steady steps. Each slice refers to the lane that it ran on.
 
 use wavetap_analysis::explain::{Cause, Explanation, PartKind};
 use wavetap_analysis::summary::Summary;
@@ -20,7 +20,8 @@ pub fn track(summary: &Summary) -> Track {
     track.labels.extend(schedule.causes.iter().map(|(cause, on)| (describe(cause), *on)));
     track.slices.extend(&schedule.path);
 
-    // The warm-up, and most of a long profile, have no path. That must not look like a path through nothing.
+    // The warm-up and most of a long profile are not analysed. Mark them, so that they do not look
+    // like an empty path.
     let around =
         [Span { start: i64::MIN, end: first.start }, Span { start: last.end, end: i64::MAX }];
     track.slices.extend(around.map(|span| (span, track.labels.len())));

@@ -1,4 +1,5 @@
-//! The program's steps, each from the end of the last one's GPU work to the end of its own.
+//! The program's steps. Each runs from the end of the previous step's GPU work to the end of its
+//! own.
 
 use wavetap_analysis::explain::StepKind;
 use wavetap_analysis::summary::Summary;

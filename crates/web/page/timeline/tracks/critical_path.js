@@ -1,4 +1,4 @@
-// The critical path. On request, all that is not on it fades or goes.
+// The critical path. On request, everything off the path is faded or hidden.
 
 import { PART_COLOURS } from "../../answer.js";
 import { isDark } from "../../dom.js";
@@ -39,7 +39,7 @@ export const criticalPath = {
     if (!fading) return;
     const x = (/** @type {number} */ at) =>
       Math.round(Math.max(0, Math.min(width, ((at - from) / (to - from)) * width)));
-    // For each row, where the part that has been dealt with ends.
+    // For each row, the x position up to which it has been processed.
     const reached = new Map(
       [...tops.keys()].filter((row) => lanes.kindOf(row).isRecorded).map((row) => [row, 0]),
     );

@@ -5,7 +5,7 @@ import { setting } from "../../state.js";
 import { hueOf, soft } from "./recorded.js";
 
 /**
- * In a job they are off at first, since they would keep the ranks far apart.
+ * Stacks are off by default in a job, since they would push the ranks far apart.
  * @param {Context} context
  */
 function isOn({ profile, filter }) {
