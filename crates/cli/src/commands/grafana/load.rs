@@ -1,4 +1,4 @@
-//! `wavetap grafana`
+//! Loads a profile into PostgreSQL, and writes the dashboard.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -9,25 +9,9 @@ use wavetap_analysis::redaction::Redactor;
 use wavetap_grafana::{Database, Results, dashboard};
 use wavetap_profile::Kept;
 
+use super::Options;
 use crate::destination::Destination;
-use crate::input::CountedInput;
 use crate::output;
-
-#[derive(clap::Args)]
-pub struct Options {
-    #[command(flatten)]
-    input: CountedInput,
-    /// The database, as postgres://USER@HOST:PORT/DATABASE; a password may be in PGPASSWORD
-    #[arg(long, value_name = "URL")]
-    postgres: String,
-    /// The profile's name in the dashboard; a loaded profile with the same name is replaced
-    /// [default: the file name and a checksum of its path]
-    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    name: Option<String>,
-    /// Where to write the dashboard, or - for standard output
-    #[arg(short, long, value_name = "FILE", default_value = "wavetap-dashboard.json")]
-    output: PathBuf,
-}
 
 pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let query = options.input.query()?;
