@@ -21,7 +21,9 @@ jobs:
         with:
           path: wavetap
       # The real profiles belong to others, and are kept in a repository of their own.
-      - uses: actions/checkout@v4
+      # Without it, the tests that need them are skipped.
+      - if: vars.TEST_DATA_REPOSITORY != ''
+        uses: actions/checkout@v4
         with:
           repository: ${{ vars.TEST_DATA_REPOSITORY }}
           token: ${{ secrets.TEST_DATA_TOKEN || github.token }}
@@ -29,3 +31,5 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup component add clippy rustfmt
       - run: wavetap/.ci/run
+        env:
+          WAVETAP_TEST_WITHOUT_DATA: ${{ vars.TEST_DATA_REPOSITORY == '' && '1' || '' }}

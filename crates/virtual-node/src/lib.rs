@@ -23,5 +23,5 @@ pub use library::Library;
 pub use model::Arch;
 pub use node::{Node, NodeBuilder};
 pub use perfetto::Perfetto;
-pub use prerequisites::{shared_data, skip, test_tool, tools_folder};
+pub use prerequisites::{shared_data, skip, system_tool, test_tool, tools_folder};
 pub use rocm::Rocm;

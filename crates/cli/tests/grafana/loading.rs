@@ -57,7 +57,7 @@ fn a_load_that_fails_changes_nothing() {
         let message =
             fails(grafana(&server, new.path(), &server.url("admin")).args(["--name", name]));
         assert!(
-            message.contains("is as it was") && message.contains("check constraint"),
+            message.contains("is unchanged") && message.contains("check constraint"),
             "{message}"
         );
         assert_eq!(contents(&server), before);

@@ -57,7 +57,7 @@ fn assert_bandwidth(shown: &BTreeMap<String, Rows>, name: &str, expected: f64) {
     }
 }
 
-const LIMIT: &str = "What limits the kernel, or the longest of all";
+const LIMIT: &str = "What limits the selected (or longest) kernel";
 
 #[test]
 fn every_panel_follows_the_pickers() {

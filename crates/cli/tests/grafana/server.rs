@@ -4,12 +4,12 @@ use std::fs::{self, Permissions};
 use std::net::TcpListener;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use postgres::{Client, NoTls, SimpleQueryMessage};
 use tempfile::TempDir;
-use wavetap_virtual_node::skip;
+use wavetap_virtual_node::system_tool;
 
 const PROGRAMS: &str = "/usr/lib/postgresql/15/bin";
 const NOBODY: u32 = 65534;
@@ -50,10 +50,7 @@ impl Server {
     }
 
     fn start_with(configure: impl FnOnce(&Self) -> String) -> Option<Self> {
-        if !Path::new(PROGRAMS).exists() {
-            skip("PostgreSQL 15 is missing; run scripts/setup-tests");
-            return None;
-        }
+        system_tool(PROGRAMS)?;
         // The path of a socket must be short, and another user must get to it.
         let folder = TempDir::new_in("/tmp").unwrap();
         fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
