@@ -71,7 +71,10 @@ inBoth("each GPU has its own roofs, and every kernel a row", small, "#roofline",
   const hbm = () => page.textContent(".roof.level-hbm text");
   assert.equal(await hbm(), "HBM 1,000 GB/s");
   assert.equal(await page.innerText(".side .full-name"), HOSTILE);
-  assert.match((await page.textContent(".kernel .level-hbm title")) ?? "", /1\.43 a byte, 1,280/);
+  assert.match(
+    (await page.textContent(".kernel .level-hbm title")) ?? "",
+    /1\.43 ops\/byte, 1,280/,
+  );
   const names = (await cells(page, ".page > .card .table")).map((row) => row[0]);
   assert.deepEqual(names, [HOSTILE, "spin"]);
   await choose(page, "on", { index: 1 });
@@ -109,7 +112,7 @@ inBoth(
   [small, "--baseline", small],
   "#metrics",
   async (page) => {
-    assert.match(await page.innerText(".baseline"), /100 µs a run, against 100 µs now/);
+    assert.match(await page.innerText(".baseline"), /100 µs per run, against 100 µs now/);
     const [row] = await cells(page, ".light .table");
     assert(row[1]?.startsWith(`${row[3]} `), `${row}`);
     assert.equal(await page.locator(".meaning").first().isVisible(), false);
@@ -130,5 +133,17 @@ browser.inServer(
     await drawn(page);
     const names = (await cells(page, ".later .table")).map((row) => row[1]?.toLowerCase());
     assert.deepEqual([...new Set(names)], ["l2 hit rate"]);
+  },
+);
+
+inBoth(
+  "the overview's advice on kernels follows the filter",
+  shared("more-profiles/compute-uncoalesced"),
+  "#overview",
+  async (page) => {
+    const links = () => page.locator(".later .links a").allInnerTexts();
+    assert((await links()).length > 0);
+    await browser.filter(page, "no such kernel");
+    assert.deepEqual(await links(), []);
   },
 );

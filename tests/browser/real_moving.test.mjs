@@ -70,7 +70,7 @@ inFile(
       /matches, not counting slices that this file has merged$/,
     );
     await press(page, "1");
-    assert.match(await text(page, ".left-out"), /Searches and totals do not count those/);
+    assert.match(await text(page, ".left-out"), /Searches and totals do not count merged slices/);
   },
 );
 

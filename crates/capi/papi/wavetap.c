@@ -1,4 +1,4 @@
-// A PAPI component for the counters of AMD GPUs, over libwavetap. docs/papi.md is its manual.
+// A PAPI component for the counters of AMD GPUs, over libwavetap. docs/c-api.md is its manual.
 //
 // An event is a counter's name, which several GPUs may have, with a qualifier: SQ_WAVES:device=1.
 

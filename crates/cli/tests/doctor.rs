@@ -84,7 +84,7 @@ fn a_gpu_that_hangs_is_given_up_and_the_others_are_still_tried() {
     let node = Node::builder().gpu(stuck).gpu(Arch::Gfx90a).build();
     let gpus = &doctor(&mut on(&node, rocm), &["--timeout", "20"])["gpus"];
     assert_eq!(verdicts(&gpus[0]), json!({"kernel": false}));
-    assert!(detail(&gpus[0], 0).contains("had not ended"));
+    assert!(detail(&gpus[0], 0).contains("did not finish"));
     assert_eq!(verdicts(&gpus[1])["timeline"], true);
 }
 

@@ -40,7 +40,7 @@ fn each_crate_uses_only_those_of_lower_layers() {
 }
 
 fn pages() -> Vec<PathBuf> {
-    let folders = ["", "docs", "docs/formats"].map(|folder| Path::new(ROOT).join(folder));
+    let folders = ["", "docs"].map(|folder| Path::new(ROOT).join(folder));
     let files = folders.iter().flat_map(|folder| folder.read_dir().unwrap());
     files
         .map(|file| file.unwrap().path())

@@ -1,4 +1,4 @@
--- docs/grafana.md describes these tables. Columns may be added; none is renamed or removed.
+-- docs/export.md describes these tables. Columns may be added; none is renamed or removed.
 -- Kernels are referred to by rank, since their names can be too long for an index.
 
 CREATE TABLE IF NOT EXISTS wavetap.profiles (

@@ -48,6 +48,8 @@ pub enum Error {
     /// It only describes the machine or the run.
     #[error("{} goes with a profile and holds no events itself; open its folder, or the trace beside it", .0.display())]
     SideFile(PathBuf),
+    #[error("cannot read {}: {reason}", path.display())]
+    Unsupported { path: PathBuf, reason: String },
     /// It is damaged before its first event.
     #[error("{} is damaged, and nothing could be read: reading stopped {damage}", path.display())]
     Damaged {

@@ -31,7 +31,8 @@ export function answer(profile) {
     repeats && counted(count, "step"),
     range && `marked by “${range}”`,
     is_excerpt && `from ${duration(offset_ns)} on`,
-    profile.summary.gpus.length > 1 && "for the process with the most work, regardless of the GPU filter",
+    profile.summary.gpus.length > 1 &&
+      "for the process with the most work, regardless of the GPU filter",
   ];
   const onTimeline = (/** @type {number} */ offset, /** @type {number} */ length) => {
     const start = profile.timeline.origin_ns + offset;
@@ -158,7 +159,11 @@ export function sourceLines({ sources }, { file, line }, around) {
  * @param {Context} context
  */
 export async function kernelAdvice({ profile, source, filter }) {
-  const { advice } = await source.get("kernels/diagnosis");
+  const { advice } = await source.get(
+    "kernels/diagnosis",
+    {},
+    { text: filter.kernel ?? "", ...(filter.gpu && { gpu: filter.gpu }) },
+  );
   const kept = advice.filter(
     (it) => filter.keepsKernel(it.kernel) && filter.keepsGpu(it.gpu ?? ""),
   );

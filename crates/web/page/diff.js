@@ -77,14 +77,14 @@ function ofSome(kernels, more) {
  * @param {Change} change
  */
 export function outcome(what, { verdict, change, spread: width }) {
-  const where = verdict === "same" ? "within" : "beyond";
+  const where = Math.abs(change ?? 0) > (width ?? 0) ? "beyond" : "within";
   const word = html("b", TONES[verdict] ?? "", verdict.replace("_", " "));
   return html(
     "p",
     "outcome",
     `${what}: `,
     word,
-    `, ${signed(change)}, ${where} the spread (${spread(width)})`,
+    change !== null && `, ${signed(change)}, ${where} the spread (${spread(width)})`,
   );
 }
 

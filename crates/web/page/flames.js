@@ -44,7 +44,9 @@ export async function flames({ profile, source, filter }) {
       html(
         "span",
         "hint",
-        prose("This file has flame graphs of the whole profile only. `wavetap view` can filter them."),
+        prose(
+          "This file has flame graphs of the whole profile only. `wavetap view` can filter them.",
+        ),
       ),
     filter.kernel !== null && html("span", "hint", "The kernel filter does not apply here."),
   );
@@ -55,7 +57,11 @@ export async function flames({ profile, source, filter }) {
   return html(
     "div",
     "page",
-    card(null, toolbar, all.length > 0 ? graph(all) : html("p", "hint", "No time of this kind was recorded.")),
+    card(
+      null,
+      toolbar,
+      all.length > 0 ? graph(all) : html("p", "hint", "No time of this kind was recorded."),
+    ),
     lines && card(place.file, lines),
   );
 }

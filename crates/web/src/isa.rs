@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use wavetap_analysis::baseline::{ComparedKernel, Comparison};
+use wavetap_analysis::baseline::{ComparedKernel, Comparison, UNNAMED_KERNEL};
 use wavetap_analysis::findings::FindingSummary;
 use wavetap_analysis::isa::lanes::{Engine, Lane};
 use wavetap_analysis::isa::{DispatchCost, Excerpt, Grouping, Isa, Options, Part};
@@ -170,7 +170,7 @@ impl Instructions {
         let sources = Excerpt::of(part.lines.iter().map(|it| (&*it.file, it.line)), with_source);
         let is_own = |it: &&ComparedKernel| {
             it.new.gpu == dispatch.gpu
-                && dispatch.kernel.as_ref().is_none_or(|name| *name == it.new.kernel)
+                && dispatch.kernel.as_deref().unwrap_or(UNNAMED_KERNEL) == it.new.kernel
         };
         Listing { part, sources, with_source, engines, baseline: self.compared.iter().find(is_own) }
     }

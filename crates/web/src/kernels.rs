@@ -59,6 +59,7 @@ pub struct KernelTable<'a> {
 struct DiagnosisQuestion {
     /// Without a kernel, the response has only the advice that saves the most.
     kernel: Option<String>,
+    gpu: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -100,10 +101,14 @@ impl Viewer {
         if route == "kernels" {
             return json(self.table(&parse(query)?, &parse(query)?));
         }
-        let DiagnosisQuestion { kernel } = parse(query)?;
+        let DiagnosisQuestion { kernel, gpu } = parse(query)?;
         let mut diagnoses = self.diagnoses(|name| kernel.as_deref() == Some(name))?;
         if kernel.is_none() {
-            diagnoses.advice = self.kernel_list()?.advice.iter().take(TOP_ADVICE).collect();
+            let choice = Choice { most: Some(TOP_ADVICE), ..parse(query)? };
+            let on_gpu =
+                self.kernel_list()?.advice.iter().filter(|it| gpu.is_none() || it.gpu == gpu);
+            (diagnoses.advice, _) =
+                choice.among(on_gpu, |it| it.kernel.as_deref().unwrap_or_default());
         }
         json(diagnoses)
     }

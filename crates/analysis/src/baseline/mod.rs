@@ -10,6 +10,9 @@ use serde::Serialize;
 
 use crate::diff::pair_names;
 
+/// The name in a comparison of a kernel whose trace does not give one.
+pub const UNNAMED_KERNEL: &str = "(kernel not named)";
+
 /// The kernels that two results have in common.
 #[derive(Debug, Serialize)]
 pub struct Comparison {

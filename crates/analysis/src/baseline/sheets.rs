@@ -109,7 +109,7 @@ impl Isa {
     pub fn sheets(&self) -> Vec<Sheet> {
         let sheet = |dispatch: &DispatchCost| {
             let DispatchCost { gpu, kernel, diagnosis, verdict, .. } = dispatch;
-            let kernel = kernel.as_deref().unwrap_or("(kernel not named)");
+            let kernel = kernel.as_deref().unwrap_or(super::UNNAMED_KERNEL);
             let mut sheet = Sheet::new(gpu, kernel, diagnosis.limit.as_ref(), &diagnosis.advice);
             sheet.standing.verdict.get_or_insert_with(|| verdict.clone());
             let (unit, scale) = comparable_unit(dispatch);

@@ -257,7 +257,9 @@ impl Grouper {
                 "No GPU work is tied to an operator. Record operators with \
                  `wavetap record --torch`."
             }
-            GroupBy::Grid => "The profile has no individual dispatches to group by grid.",
+            GroupBy::Grid => {
+                "There are no individual dispatches to group by grid, in the profile or under this filter."
+            }
             GroupBy::Line | GroupBy::Function => {
                 "No GPU work has a stack with the program's own code. Record stacks with `wavetap \
                  record`, or with `with_stack=True` in PyTorch's profiler."

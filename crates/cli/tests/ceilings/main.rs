@@ -37,7 +37,7 @@ fn the_virtual_node_runs_the_benchmarks_on_the_chosen_gpu_and_yields_no_ceilings
         command.env("LD_LIBRARY_PATH", rocm.library_folder()).env("HIP_VISIBLE_DEVICES", "1,0");
         let (output, said) =
             roofline(command, &folder, &["--measure", "--gpu", "gfx90a", "--json"]);
-        assert!(said.contains("their times are no ceilings"), "ROCm {rocm}");
+        assert!(said.contains("its time cannot be trusted"), "ROCm {rocm}");
         assert_eq!((output.status.code(), output.stdout, kept(&folder)), (Some(2), vec![], vec![]));
         let ledger = node.ledger();
         assert!(ledger.len() > 10 && ledger.iter().all(|it| it.gpu_id == node.gpus()[1].gpu_id));

@@ -218,9 +218,7 @@ fn samples_get_their_kernel_and_gpu_from_the_kernel_trace_beside_them() {
     assert_eq!(dispatch["kernel"], "scale(float*, int)");
     let reasons = cells(dispatch["stall_reasons"].as_array().unwrap(), "reason samples");
     assert_eq!(reasons, json!([["waitcnt", 3], ["issued", 1]]));
-    assert!(
-        dispatch["verdict"].as_str().unwrap().ends_with("With 4 in all, the shares are rough.")
-    );
+    assert!(dispatch["verdict"].as_str().unwrap().ends_with("only 4, so the shares are rough."));
 }
 
 #[test]

@@ -181,7 +181,7 @@ fn lost_packets_are_reported() {
 fn a_missing_or_useless_code_object_is_named() {
     let Some(folder) = raw_files(FILL) else { return };
     let folder = folder.and(FILL_OBJECT, "not code");
-    assert!(isa(&folder, "raw").message("code_object_missing").contains("object 2 is of no use"));
+    assert!(isa(&folder, "raw").message("code_object_missing").contains("object 2 is unusable"));
     fs::remove_file(folder.path(FILL_OBJECT)).unwrap();
     let result = isa(&folder, "raw");
     assert!(result.message("code_object_missing").contains("*code_object_id_2.out"));

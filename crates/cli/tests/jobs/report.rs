@@ -30,7 +30,10 @@ fn imported_ranks_are_aligned_and_explained_and_stay_so_in_a_store() {
         assert_eq!(each(&report["steps"], "compute_ns"), json!(vec![4_600_000; 5]));
     }
     let text = scratch.text(&["report", "job"]);
-    assert!(text.contains("with an error of at most 500 µs. Moved: rank 1 by -5.00 ms."), "{text}");
+    assert!(
+        text.contains("with an error of at most 500 µs. Corrected: rank 1 by -5.00 ms."),
+        "{text}"
+    );
 }
 
 #[test]

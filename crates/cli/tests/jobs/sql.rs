@@ -113,7 +113,7 @@ fn bad_queries_are_refused_and_change_nothing() {
         "drop table dispatches",
         "insert into runs (run, tool) values ('a', 'b')",
     ] {
-        assert!(refusal(writing).contains("Only queries that read"), "{writing}");
+        assert!(refusal(writing).contains("Only read-only queries"), "{writing}");
     }
     assert!(!scratch.path("out.csv").exists());
     assert!(

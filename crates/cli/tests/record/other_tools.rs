@@ -42,7 +42,7 @@ fn a_kernel_that_another_profiler_has_taken_our_signal_from_has_no_times() {
         let untimed =
             recording.table("dispatches").into_iter().filter(|it| it["end_ns"].is_empty());
         assert_eq!(untimed.map(|it| number(&it, "grid_x")).collect::<Vec<_>>(), [2]);
-        recording.assert_finding("queues_shared", &["lacks nothing"]);
+        recording.assert_finding("queues_shared", &["missed nothing"]);
     }
 }
 

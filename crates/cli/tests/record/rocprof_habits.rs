@@ -135,7 +135,7 @@ fn real_output_of_rocprofv3_is_stored_whole() {
 fn a_rocprofv3_that_writes_nothing_is_a_finding() {
     let recording =
         with_stand_in(&two_gpus()).options(&["--backend", "rocprofv3"]).program("true", &[]).run();
-    recording.assert_finding("nothing_recorded", &["rocprofv3 wrote none"]);
+    recording.assert_finding("nothing_recorded", &["rocprofv3 wrote nothing"]);
 }
 
 #[test]

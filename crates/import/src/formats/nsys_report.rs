@@ -62,9 +62,7 @@ fn read(input: &Input, import: &mut Import<'_, '_>) -> Result<(), Stop> {
         failure.get_or_insert(format!("{} could not export it ({said})", nsys.display()));
     }
     let failure = failure.unwrap_or_else(|| "nsys can no longer be found".into());
-    Err(Stop::Damaged(format!(
-        "at its start: {failure}. If the report is whole, it needs a newer nsys"
-    )))
+    Err(Stop::Unsupported(format!("{failure}. If the report is intact, it needs a newer nsys")))
 }
 
 /// The nsys programs to try: only `WAVETAP_NSYS` if it is set. Otherwise those on `PATH`, then

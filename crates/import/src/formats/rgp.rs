@@ -44,8 +44,8 @@ fn recognise(input: &Input) -> Option<Claim> {
 
 fn read(input: &Input, import: &mut Import<'_, '_>) -> Result<(), Stop> {
     if input.head().starts_with(RDF_MAGIC) {
-        return Err(Stop::Damaged(
-            "at byte 0: wavetap does not read RGP's newer container, RDF".into(),
+        return Err(Stop::Unsupported(
+            "it is in RGP's newer container format, RDF, which only RGP reads".into(),
         ));
     }
     let (file, path) = (input.plain_file()?, input.path());

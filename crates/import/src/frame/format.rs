@@ -78,6 +78,8 @@ pub enum Stop {
     Damaged(String),
     /// The file exceeds one of the [`limits`](super::limits). This is an error.
     PastLimit(String),
+    /// The file may be intact, but cannot be read here. This too becomes a finding, or an error.
+    Unsupported(String),
 }
 
 impl From<io::Error> for Stop {

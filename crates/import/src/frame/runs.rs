@@ -179,6 +179,14 @@ impl Reader {
                 _ if input.is_past_limit() => return Err(Error::expands_too_far(&path)),
                 Err(Stop::PastLimit(limit)) => return Err(Error::PastLimit { path, limit }),
                 Err(Stop::Damaged(damage)) => Some(damage),
+                Err(Stop::Unsupported(reason)) => {
+                    let error = Error::Unsupported { path, reason };
+                    let message = format!("Left out: {error}.");
+                    import.report(Finding::new(Severity::Warning, "file_skipped", message));
+                    self.gave_events |= import.end_file(&claim);
+                    self.first_damage.get_or_insert(error);
+                    continue;
+                }
                 Ok(()) => input.unpacking_damage().map(str::to_owned),
             };
             if let Some(damage) = &damage {

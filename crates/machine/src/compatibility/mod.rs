@@ -1,4 +1,4 @@
-//! Whether a program has code that runs on each visible GPU. `docs/check.md` gives the rules.
+//! Whether a program has code that runs on each visible GPU. `docs/devices.md` gives the rules.
 
 mod coverage;
 mod device;

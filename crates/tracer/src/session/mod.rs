@@ -15,6 +15,7 @@ mod writer;
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::ffi::CStr;
+use std::io::{self, Write};
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Mutex;
@@ -148,7 +149,13 @@ impl Session {
         let name = format!("{}-{}-{}", process.host, process.pid, process.time);
         let opened_at = process.time;
         session.log(process);
-        if system::spawn(move || writer::run(session, &name)).is_err() {
+        if let Err(error) = system::spawn(move || writer::run(session, &name)) {
+            // There is no log to report the failure in, so print it.
+            let pid = session.pid;
+            _ = writeln!(
+                io::stderr(),
+                "wavetap: process {pid} is not recorded: cannot start a thread: {error}"
+            );
             session.stop();
         }
         session.flush();

@@ -117,6 +117,10 @@ export function rangeDetails({ context: { profile, filter }, layout }, range, to
         figures("Of the selection", (row) => row.share, shareCell),
       ]),
     totals.more > 0 &&
-      html("p", "hint", `${counted(totals.more, "more name")}: select a shorter range to see them.`),
+      html(
+        "p",
+        "hint",
+        `${counted(totals.more, "more name")}: select a shorter range to see them.`,
+      ),
   ];
 }

@@ -38,7 +38,7 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
     });
     let (shorter, fix) = match has_tf32 {
         true => ("TF32", "Allow TF32 (torch.backends.cuda.matmul.allow_tf32), or compute in BF16"),
-        false => ("FP16", "Compute in BF16 or FP16, if that is precise enough"),
+        false => ("FP16", "Compute in FP16, if that is precise enough"),
     };
     let time = steady.time_in_step(steady.usage_of(&change, |_| true).total_ns);
     let message = format!(

@@ -129,7 +129,7 @@ fn pytorchs_own_rocm_never_gets_the_systems_tools() {
     let refusal = host.choice("venv/bin", "--pmc SQ_WAVES", "python");
     assert!(refusal.contains("neither was found") && refusal.contains("torch/lib"), "{refusal}");
     let refusal = host.choice("venv/bin", "--pc-sampling", "python");
-    assert!(refusal.contains("system/bin/rocprofv3, which is of another ROCm"), "{refusal}");
+    assert!(refusal.contains("system/bin/rocprofv3, which belongs to another ROCm"), "{refusal}");
 
     host.write(&format!("{SITE}/torch/lib/{AQLPROFILE}"), "");
     assert_eq!(host.choice("venv/bin", "--pmc SQ_WAVES", "python"), "tracer");

@@ -18,13 +18,13 @@ fn a_wrong_request_starts_nothing_and_keeps_the_old_profile() {
         ("--counters roofline --kernel (", "unclosed group"),
         ("--counters roofline --dispatch 0", "from 1 on"),
         ("--counters roofline --delay 1", "--dispatch, --launch or --rotate"),
-        ("--trace-cu 2", "go with --instructions"),
+        ("--trace-cu 2", "need --instructions"),
         ("--instructions --trace-cu 16", "from 0 to 15"),
         ("--instructions --trace-engines 0x100", "8 shader engines"),
         ("--instructions --trace-simd 0", "mask of the four SIMDs"),
         ("-i absent.txt", "absent.txt"),
         ("-i words.txt", "line 1"),
-        ("-i gpu.txt", "count from 0"),
+        ("-i gpu.txt", "numbered from 0"),
         ("-i /dev/zero", "over 1 MiB"),
     ] {
         let mut recorder = with_tracer(&node, options).options(&["--force"]).program("echo", &[]);

@@ -67,8 +67,8 @@ fn a_server_is_counted_between_start_and_stop_and_by_a_part_of_a_name() {
 #[test]
 fn what_one_run_cannot_do_is_refused() {
     for (options, words) in [
-        ("--rotate", "goes with --counters"),
-        ("--rotate --counters SQ_WAVES --instructions", "without --instructions"),
+        ("--rotate", "needs --counters"),
+        ("--rotate --counters SQ_WAVES --instructions", "cannot be used with --instructions"),
         ("--rotate --counters SQ_WAVES --kernel ^a", "a part of a name"),
         ("--rotate --counters SQ_WAVES --rocprofv3-arg=-v", "needs rocprofv3"),
     ] {

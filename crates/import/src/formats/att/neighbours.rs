@@ -12,7 +12,7 @@ use crate::frame::input::without_packing;
 use crate::frame::{Import, Input};
 use crate::json::Cursor;
 
-/// Gives the load addresses that streams without markers lack. docs/formats/thread-trace.md lists
+/// Gives the load addresses that streams without markers lack. docs/thread-trace.md lists
 /// its keys.
 const DESCRIPTION: &str = "case.json";
 

@@ -146,11 +146,7 @@ impl Profiler {
                 data_size: size,
                 data,
                 range: AUTOMATIC_RANGES,
-                replay: if rotates.is_some() {
-                    std::env::var("XREPLAY").map_or(APPLICATION_REPLAY, |it| it.parse().unwrap())
-                } else {
-                    KERNEL_REPLAY
-                },
+                replay: if rotates.is_some() { APPLICATION_REPLAY } else { KERNEL_REPLAY },
                 pass,
                 level,
                 ranges: MOST_RANGES,

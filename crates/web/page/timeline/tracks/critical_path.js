@@ -55,7 +55,9 @@ export const criticalPath = {
       const label = labels.get(pieces.labels[index]);
       const left = x(pieces.starts[index]);
       const across = [left, Math.max(left + 1, x(pieces.end(index)))];
-      const rows = label?.category === "not_analysed" ? reached.keys() : (label?.about ?? []);
+      // A merged piece does not say which lanes its shorter slices ran on, so all of the path's stay.
+      const own = pieces.counts[index] > 1 ? lanes.owners.get(pieces.row)?.[1] : label;
+      const rows = label?.category === "not_analysed" ? reached.keys() : (own?.about ?? []);
       for (const row of rows) keep(row, across);
     }
     for (const row of reached.keys()) keep(row, [width, width]);
