@@ -192,7 +192,11 @@ pub fn gate_lines(gate: &Gate<'_>) -> Vec<String> {
             Slowed::Kernels => "all kernels together".to_owned(),
             Slowed::Kernel(name) => clipped(name, 80),
         };
-        format!("above {}: {} in {name}", percent(Some(gate.limit)), percent(Some(change)))
+        format!(
+            "{} in {name} is above the limit of {}",
+            percent(Some(change)),
+            percent(Some(gate.limit))
+        )
     };
     if gate.passes() {
         let doubt = |it| {

@@ -182,7 +182,13 @@ impl<'a> HostTasks<'a> {
                 self.has_operators && range.is_none_or(|range| self.launchers.contains(&range))
             }
         };
-        launches && task.kind == IdleKind::HostCode && !task.is_apart && !task.compiles
+        // In `backward`, a thread blocks only to hand over to PyTorch's autograd thread and back.
+        let hands_over = task.kind == IdleKind::Blocked
+            && task.callee.is_some_and(|callee| self.catalog.names[callee].ends_with("backward"));
+        launches
+            && (task.kind == IdleKind::HostCode || hands_over)
+            && !task.is_apart
+            && !task.compiles
     }
 
     fn task(

@@ -2,7 +2,9 @@
 
 use std::fmt::{self, Formatter};
 
-use wavetap_analysis::explain::{Advice, CriticalPath, Explanation, Step, WhatIf, short_name};
+use wavetap_analysis::explain::{
+    Advice, CriticalPath, Explanation, PartKind, Step, WhatIf, short_name,
+};
 use wavetap_analysis::host::Source;
 use wavetap_profile::units::{counted, duration, grouped};
 
@@ -107,7 +109,14 @@ impl Report<'_> {
     fn advice(&self, f: &mut Formatter<'_>, step: &Step, path: &CriticalPath) -> fmt::Result {
         let Explanation { advice: all, with_all_advice, .. } = &self.summary.explanation;
         if all.is_empty() {
-            return self.paragraph(f, &format!("No advice. {}", path.bound));
+            let is_in_kernels = path.parts.first().is_some_and(|it| it.kind == PartKind::Kernel);
+            let next = match is_in_kernels {
+                true => {
+                    " `wavetap metrics` says why a kernel is slow, if it was recorded with `--counters full`."
+                }
+                false => "",
+            };
+            return self.paragraph(f, &format!("No advice. {}{next}", path.bound));
         }
         let shown = &all[..all.len().min(self.top.unwrap_or(4))];
         let entry = |advice: &Advice| {

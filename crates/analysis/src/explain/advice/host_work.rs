@@ -25,7 +25,8 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
             ),
             IdleKind::Blocked => (
                 format!("The host is blocked in {name} for {time} while the GPU waits"),
-                "Prefetch the data, with more workers or a deeper queue",
+                "If it waits for data, prefetch with more workers. If it waits for requests, profile \
+                 it under more load",
             ),
             _ if task.line.is_none() && task.range.is_none() => (
                 format!("The host spends {time} between its calls while the GPU waits"),
@@ -34,7 +35,7 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
             ),
             _ => (
                 format!("The host spends {time} in {name} while the GPU waits"),
-                "Move this work to the GPU, or do it ahead of time in another thread or process",
+                "Move this work to the GPU, or do it ahead of time in the background",
             ),
         };
         let place = Culprit { line: task.line, range: task.range, kernel: None };

@@ -47,6 +47,8 @@ const RULES: [(&str, Rule); 11] = [
 /// A saving below this share of the time, or below this total, is not worth changing the program.
 const LEAST_SHARE: f64 = 0.03;
 const LEAST_SAVING_NS: i64 = 1_000_000;
+/// Less than this would be printed as 0%.
+const NOTICEABLE_SHARE: f64 = 0.005;
 /// Savings are about the same if they differ by less than one part in this many.
 const PARTS_OF_SAVING: i64 = 10;
 /// The most places in the program for which one rule proposes a change.
@@ -59,7 +61,7 @@ pub struct Proposal {
     message: String,
     fix: &'static str,
     place: Culprit,
-    /// Whether the advice concerns a single kernel, and so is given however little it saves and
+    /// Whether the advice concerns a single kernel, and so is given for any noticeable saving and
     /// even if the profile is incomplete.
     is_always_told: bool,
     /// Whether the advice suppresses other advice on the same line, unless the other saves much
@@ -85,6 +87,8 @@ pub fn give(steady: &Steady<'_, '_>, has_gaps: bool) -> (Vec<Advice>, Option<Sav
     let proposals = proposals.filter(|(_, it)| it.is_always_told || !has_gaps);
     let mut all: Vec<_> =
         proposals.filter_map(|(rule, it)| Some((it.worth(steady)?, rule, it))).collect();
+    // With gaps in the profile, the replay cannot show that a kernel does not matter.
+    all.retain(|(gain, ..)| has_gaps || steady.saving(*gain).saving_share >= NOTICEABLE_SHARE);
     let speaker =
         all.iter().find(|(.., it)| it.speaks_for_its_line).map(|(gain, _, it)| (*gain, it.place));
     all.retain(|(gain, _, it)| {
