@@ -60,7 +60,8 @@ export function answer(profile) {
           "advice",
           advice.map((it) => entry(it, oneStep, profile)),
         )
-      : !advice_withheld && html("p", {}, "No advice. ", prose(path.bound)),
+      : !advice_withheld &&
+          html("p", {}, !profile.has_counters && "No advice. ", prose(path.bound)),
     advice.length > 1 &&
       with_all_advice &&
       html(

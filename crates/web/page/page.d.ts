@@ -85,7 +85,7 @@ interface TrackKind {
   level?(label: Label, lane: Lane): number;
   /** What it adds to the toolbar. */
   control?(context: Context): Node;
-  /** Whether the lane `own`, which is of this kind, hides `lane` under the current settings. */
+  /** Whether the settings hide `lane`. That is `own` itself, or any lane if `own` has an overlay. */
   hides?(lane: Lane, own: Lane, context: Context): boolean;
   /** Draws over all rows. It gets the pieces of its own first row, even if that is not visible. */
   overlay?(pen: CanvasRenderingContext2D, scene: Overlay): void;

@@ -86,16 +86,17 @@ export function chosenGpu(all, { profile, filter }) {
  */
 export function diagnosis(kernel, profile) {
   const { limit, advice, operator, shapes, waves_per_cu, max_waves_per_cu, limited_by } = kernel;
+  const isNvidia = profile.summary.gpus.every(({ vendor }) => vendor === "nvidia");
   const limiters = {
     vgprs: "registers",
     sgprs: "scalar registers",
-    lds: "LDS",
-    workgroup: "workgroup size",
+    lds: isNvidia ? "shared memory" : "LDS",
+    workgroup: isNvidia ? "block size" : "workgroup size",
   };
   const launch = [
     operator && `${operator} ${shapes ?? ""}`,
     waves_per_cu !== null &&
-      `${count(waves_per_cu)} of ${count(max_waves_per_cu)} waves fit on a CU${
+      `${count(waves_per_cu)} of ${count(max_waves_per_cu)} ${isNvidia ? "warps fit on an SM" : "waves fit on a CU"}${
         limited_by ? `, limited by ${limiters[limited_by]}` : ""
       }`,
   ].filter(Boolean);

@@ -191,7 +191,8 @@ function everything(rows, panels, gpu, kernel) {
   const of = (/** @type {string} */ id) => rows.filter(({ panel }) => panel === id);
   const chart = memoryChart(of("chart"), gpu.vendor === "nvidia");
   const light = of("sol").filter(isMeasured);
-  const parts = rows.some(({ before }) => before !== undefined) ? [0, 1] : [0, 1, 2];
+  const hasRoom = innerWidth >= 1400 && rows.every(({ before }) => before === undefined);
+  const parts = hasRoom ? [0, 1, 2] : [0, 1];
   const size = Math.ceil(light.length / parts.length);
   const columns = parts.map((index) => light.slice(index * size, (index + 1) * size));
   const rest = panels.filter(({ id }) => id !== "sol" && id !== "chart");

@@ -23,15 +23,15 @@ export class Lanes {
   constructor(context, kindOf, onChange) {
     const all = arranged(context.profile, context.filter);
     const lanes = all.flatMap((group) => group.lanes);
-    const hiding = lanes.filter((lane) => kindOf(lane).hides);
+    const overlaying = lanes.filter((lane) => kindOf(lane).overlay);
     const isShown = (/** @type {Lane} */ lane) =>
-      !hiding.some((own) => kindOf(own).hides?.(lane, own, context));
+      ![lane, ...overlaying].some((own) => kindOf(own).hides?.(lane, own, context));
     this.groups = all
       .map((group) => ({ ...group, lanes: group.lanes.filter(isShown) }))
       .filter((group) => group.lanes.length > 0);
     /** Includes the kinds whose lanes are hidden. */
     this.kinds = new Set(lanes.map(kindOf));
-    this.overlaying = lanes.filter((lane) => kindOf(lane).overlay).map((lane) => lane.rows[0]);
+    this.overlaying = overlaying.map((lane) => lane.rows[0]);
     this.kindOf = (/** @type {number} */ row) => kindOf(this.owners.get(row)?.[1]);
     this.onChange = onChange;
     for (const group of this.groups) {
@@ -128,7 +128,9 @@ function arranged({ timeline: { groups }, summary }, filter) {
   const lastGpus = new Map(
     seats.filter((it) => filter.keepsGpu(it.gpu)).map((it) => [it.process, it.gpu]),
   );
-  const places = new Map(groups.map(({ gpu }, index) => [gpu, index]));
+  // In a job, the GPUs follow the order of their ranks.
+  const gpus = [...seats, ...groups].map(({ gpu }) => gpu);
+  const places = new Map([...new Set(gpus)].map((gpu, index) => [gpu, index]));
   const place = (/** @type {Group} */ { gpu, process }) => {
     if (gpu === null && process === null) return -1;
     const own = gpu ?? lastGpus.get(process ?? "");

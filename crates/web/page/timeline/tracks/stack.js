@@ -18,5 +18,5 @@ export const stack = {
   isRecorded: true,
   colour: ({ name }) => soft(0.03, hueOf(name)),
   control: (context) => toggle("Stacks", "stacks", isOn(context)),
-  hides: (lane, own, context) => lane === own && !isOn(context),
+  hides: (_lane, _own, context) => !isOn(context),
 };
