@@ -1,22 +1,84 @@
-//! The README's recording. It has store format 1, which every later release must open whole.
+//! The recordings in `examples`, and what the README and the guide show of them.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
 
 use assert_cmd::Command;
+use wavetap_virtual_node::shared_data;
 
-fn report(options: &[&str]) -> String {
+/// The guide's names for other people's profiles.
+const OTHERS: [(&str, &str); 3] = [
+    ("workload", "data/more-profiles/compute-uncoalesced"),
+    ("trace", "data/thread-traces/gfx908_rocprofv2_csv"),
+    ("rank0.json.gz", "data/planted/hidden_sync.json.gz"),
+];
+
+/// Runs each `$ wavetap` line of the page's `console` blocks for which `is_chosen` holds. The lines
+/// below it must be in its output, in that order.
+fn follow(page: &str, folder: &Path, is_chosen: impl Fn(&str) -> bool) -> usize {
+    let text = fs::read_to_string(Path::new("../..").join(page)).unwrap();
+    let blocks = text.split("```").filter_map(|block| block.strip_prefix("console"));
+    let steps = blocks.flat_map(|block| block.split("\n$ ").skip(1));
+    let steps = steps.map(|step| step.split_once('\n').unwrap_or((step, "")));
+    let run = |(command, shown): (&str, &str)| {
+        let script = format!(r#"wavetap() {{ "$0" "$@" 2>&1; }}; {command}"#);
+        let mut shell = Command::new("sh");
+        let output =
+            shell.args(["-c", &script, env!("CARGO_BIN_EXE_wavetap")]).current_dir(folder).output();
+        let printed = String::from_utf8(output.unwrap().stdout).unwrap();
+        let mut lines = printed.lines();
+        for line in shown.lines().filter(|line| !["", "…"].contains(line)) {
+            assert!(
+                lines.any(|it| it == line),
+                "{page} shows {line:?}, but `{command}` prints:\n{printed}"
+            );
+        }
+    };
+    steps.filter(|(command, _)| is_chosen(command)).map(run).count()
+}
+
+fn is_on_others(command: &str) -> bool {
+    command.split(' ').any(|word| OTHERS.iter().any(|(name, _)| *name == word))
+}
+
+#[test]
+fn the_readme_and_the_guide_show_what_the_examples_give() {
+    let examples = Path::new("../../examples");
+    assert_eq!(follow("README.md", examples, |_| true), 1);
+    assert!(follow("docs/guide.md", examples, |command| !is_on_others(command)) >= 6);
+}
+
+#[test]
+fn the_guide_shows_what_other_tools_files_give() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, data) in OTHERS {
+        let Some(path) = shared_data(data) else { return };
+        symlink(path, folder.path().join(name)).unwrap();
+    }
+    assert!(follow("docs/guide.md", folder.path(), is_on_others) >= 3);
+}
+
+#[test]
+fn no_advice_is_given_that_saves_nothing_or_blames_the_autograd_thread() {
+    let codes = |profile| {
+        let advice = report(profile)["advice"].as_array().unwrap().clone();
+        Vec::from_iter(advice.iter().map(|it| it["code"].as_str().unwrap().to_owned()))
+    };
+    assert_eq!(codes("train.wavetap"), ["host_work", "launch_bound", "pageable_copy"]);
+    assert_eq!(codes("fixed.wavetap"), ["launch_bound"]);
+}
+
+fn report(profile: &str) -> serde_json::Value {
     let mut command = Command::new(env!("CARGO_BIN_EXE_wavetap"));
-    let done = command.args(["report", "../../examples/pipeline.wavetap"]).args(options).assert();
-    String::from_utf8(done.success().get_output().stdout.clone()).unwrap()
+    let done = command.args(["report", profile, "--json"]).current_dir("../../examples").assert();
+    serde_json::from_slice(&done.success().get_output().stdout).unwrap()
 }
 
+/// It has store format 1, which every later release must open whole.
 #[test]
-fn the_readme_shows_its_report() {
-    let (readme, report) = (std::fs::read_to_string("../../README.md").unwrap(), report(&[]));
-    assert!(readme.contains(&report), "the README should show:\n{report}");
-}
-
-#[test]
-fn it_has_all_that_its_program_does() {
-    let report: serde_json::Value = serde_json::from_str(&report(&["--json"])).unwrap();
+fn the_first_releases_recording_has_all_that_its_program_does() {
+    let report = report("pipeline.wavetap");
     let totals = ["dispatches", "launches", "transfers"].map(|key| &report["totals"][key]);
     assert_eq!(totals, [41, 41, 20]);
     assert_eq!(report["transfers"][0]["bytes"], 20 * (4 << 22));

@@ -81,8 +81,8 @@ fn hsas_tables_of_functions() {
     for (rocm, major, extension_bytes) in
         [(Rocm::V5_2_3, 1, 400), (Rocm::V6_3_3, 2, 584), (Rocm::V7_2_4, 2, 624)]
     {
-        if !rocm.include_folder().exists() {
-            return wavetap_virtual_node::skip("ROCm is missing; run scripts/setup-tests");
+        if !rocm.is_installed_or_skip() {
+            return;
         }
         // Each entry holds its own offset.
         let entries = |major: usize, bytes: usize| {

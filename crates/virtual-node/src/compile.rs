@@ -9,6 +9,9 @@ use std::process::Command;
 use crate::rocm::{CLANG_FOLDER, HIP_COMPILER};
 use crate::{Arch, Library, Rocm, tools_folder};
 
+/// Links every [`Build`]. A test that needs no ROCm checks for it with `system_tool`.
+pub const LINKER: &str = "/usr/bin/g++";
+
 /// How to build one `.hip`, `.cpp` or `.c` file for a ROCm release.
 ///
 /// The result finds that release's libraries by itself, so it runs like any other program. HIP
@@ -87,7 +90,7 @@ impl Build {
     }
 
     fn linker(&self) -> Command {
-        let mut linker = Command::new("g++");
+        let mut linker = Command::new(LINKER);
         linker.arg(self.object()).args(&self.flags).arg("-pthread");
         linker
             .args(["-Wl,--push-state,--no-as-needed"])

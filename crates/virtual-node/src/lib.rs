@@ -16,7 +16,7 @@ mod prerequisites;
 mod rocm;
 mod sysfs;
 
-pub use compile::Build;
+pub use compile::{Build, LINKER};
 pub use contract::Dispatch;
 pub use gpu::{Fault, Gpu, GpuBuilder, Withheld};
 pub use library::Library;

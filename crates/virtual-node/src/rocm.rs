@@ -90,7 +90,7 @@ impl Rocm {
         }
     }
 
-    pub(crate) fn is_installed_or_skip(self) -> bool {
+    pub fn is_installed_or_skip(self) -> bool {
         let advice = "run scripts/setup-tests";
         let needed = [HIP_COMPILER.into(), tools_folder().join(CLANG_FOLDER), self.rocminfo()];
         needed.into_iter().all(|path| require(path, advice).is_some())

@@ -9,7 +9,9 @@ use std::{env, fs};
 
 use wavetap_counters::Catalogue;
 use wavetap_gpu_sys::kfd::{CounterClaim, CounterUser};
-use wavetap_virtual_node::{Arch, Build, Gpu, Node, NodeBuilder, Rocm, Withheld, shared_data};
+use wavetap_virtual_node::{
+    Arch, Build, Gpu, Node, NodeBuilder, Rocm, Withheld, shared_data, system_tool,
+};
 
 const ARCHS: [Arch; 4] = [Arch::Gfx90a, Arch::Gfx908, Arch::Gfx942, Arch::Gfx1100];
 
@@ -25,6 +27,8 @@ fn stdout(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
+const PKG_CONFIG: &str = "/usr/bin/pkg-config";
+
 static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
     let prefix = Path::new(env!("CARGO_TARGET_TMPDIR")).join("libwavetap");
     let library = env::current_exe().unwrap().with_file_name("libwavetap.so");
@@ -33,7 +37,7 @@ static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 fn pkg_config(arguments: &[&str]) -> String {
-    let mut command = Command::new("pkg-config");
+    let mut command = Command::new(PKG_CONFIG);
     command.env("PKG_CONFIG_PATH", PREFIX.join("lib/pkgconfig"));
     stdout(command.args(arguments).arg("wavetap"))
 }
@@ -75,6 +79,7 @@ fn the_header_is_what_cbindgen_writes() {
 
 #[test]
 fn the_header_is_cpp_too_and_declares_all_that_is_exported() {
+    let Some(_) = system_tool(PKG_CONFIG) else { return };
     let header = PREFIX.join("include/wavetap.h");
     stdout(Command::new("g++").args(["-fsyntax-only", "-Wall", "-xc++"]).arg(&header));
     let (header, library) = (fs::read_to_string(header).unwrap(), PREFIX.join("lib/libwavetap.so"));
@@ -86,6 +91,7 @@ fn the_header_is_cpp_too_and_declares_all_that_is_exported() {
 
 #[test]
 fn the_example_lists_each_gpu_of_a_mixed_node_by_itself() {
+    let Some(_) = system_tool(PKG_CONFIG) else { return };
     let node = mixed_node().build();
     let listing = stdout(&mut example(&node));
 
@@ -105,6 +111,7 @@ fn the_example_lists_each_gpu_of_a_mixed_node_by_itself() {
 
 #[test]
 fn the_example_reads_a_real_machine_with_eight_cpu_nodes() {
+    let Some(_) = system_tool(PKG_CONFIG) else { return };
     let Some(saved) = shared_data("data/profiles/rocminfo/mi210x4-eight-numa") else { return };
     let listing = stdout(example(&Node::builder().build()).arg(saved));
     assert_eq!(titles(&listing)[2], "node:10: gfx90a, HIP 2, SMI 0");
@@ -113,6 +120,7 @@ fn the_example_reads_a_real_machine_with_eight_cpu_nodes() {
 
 #[test]
 fn a_machine_without_gpus_is_no_failure() {
+    let Some(_) = system_tool(PKG_CONFIG) else { return };
     assert_eq!(stdout(&mut example(&Node::builder().build())), "");
 }
 
@@ -124,6 +132,7 @@ fn case(node: &Node, name: &str) -> Command {
 
 #[test]
 fn each_call_gives_the_right_answer_and_prints_nothing() {
+    let Some(_) = system_tool(PKG_CONFIG) else { return };
     let node = mixed_node().build();
     for name in ["numbers", "counters", "plans", "values", "mistakes", "versions", "threads"] {
         assert_eq!(stdout(&mut case(&node, name)), "");
@@ -132,6 +141,7 @@ fn each_call_gives_the_right_answer_and_prints_nothing() {
 
 #[test]
 fn a_hidden_gpu_is_told_from_an_unknown_one() {
+    let Some(_) = system_tool(PKG_CONFIG) else { return };
     let masks = [("ROCR_VISIBLE_DEVICES", "2,3"), ("HIP_VISIBLE_DEVICES", "1")];
     assert_eq!(stdout(case(&mixed_node().build(), "masks").envs(masks)), "");
     let node = mixed_node().change_gpu(0, |gpu| gpu.withheld(Withheld::Cgroup)).build();

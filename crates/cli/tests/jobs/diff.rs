@@ -37,7 +37,10 @@ fn further_runs_widen_the_spread() {
     let diff = scratch.json(&["diff", "a", "new", "--old", "b", "--fail-above", "5%"]);
     assert_eq!(each(&diff["kernels"], "verdict"), json!(["same", "same", "same"]));
     let doubts = scratch.failure(0, &["diff", "a", "new", "--old", "b", "--fail-above", "5%"]);
-    assert!(doubts.contains("in all kernels together, but within the spread"), "{doubts}");
+    assert!(
+        doubts.contains("all kernels together is above the limit of +5.0%, but within the spread"),
+        "{doubts}"
+    );
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use tempfile::TempDir;
-use wavetap_virtual_node::{Arch, Build, Library, Node, skip};
+use wavetap_virtual_node::{Arch, Build, Library, Node, system_tool};
 
 use crate::harness::*;
 
@@ -14,10 +14,7 @@ pub const RECORD: [&str; 5] = [WAVETAP, "record", "-o", "profile", "--"];
 
 /// A program that links RCCL, for gfx90a. `None` if the test is skipped.
 pub fn with_rccl(name: &str) -> Option<Build> {
-    if Command::new("mpirun").arg("--version").output().is_err() {
-        skip("mpirun is missing; run scripts/setup-tests");
-        return None;
-    }
+    system_tool("/usr/bin/mpirun")?;
     Some(source(name, Library::ROCM).archs([Arch::Gfx90a]).link_library(&Library::rccl()?))
 }
 

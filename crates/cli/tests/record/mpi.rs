@@ -1,10 +1,10 @@
 //! Programs under real Open MPI and real MPICH.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use wavetap_virtual_node::{Arch, Node, Rocm, skip};
+use wavetap_virtual_node::{Arch, Node, Rocm, system_tool};
 
 use crate::cluster::{self, Cluster, RECORD};
 use crate::harness::*;
@@ -19,12 +19,10 @@ enum Mpi {
 
 impl Mpi {
     fn installed() -> Vec<Self> {
-        let is_there = |mpi: &Self| Path::new(mpi.headers()).exists();
-        let found: Vec<_> = [Self::Open, Self::Mpich].into_iter().filter(is_there).collect();
-        if found.len() < 2 {
-            skip("Open MPI or MPICH is missing; run scripts/setup-tests");
-        }
-        found
+        [Self::Open, Self::Mpich]
+            .into_iter()
+            .filter(|mpi| system_tool(mpi.headers()).is_some())
+            .collect()
     }
 
     fn headers(self) -> &'static str {
@@ -192,4 +190,25 @@ fn messages_alone_correct_a_clock_and_a_slow_set_up_makes_no_straggler() {
     let error = (clock["correction_ns"].as_i64().unwrap() + 5_000_000).unsigned_abs();
     assert!(error <= clock["error_ns"].as_u64().unwrap() + 10_000, "{clock}");
     assert!(job["straggler"]["late_ns"].as_u64().is_none_or(|late| late < 200 * MS), "{job:#}");
+}
+
+#[test]
+fn the_guides_slurm_script_finds_the_slow_rank() {
+    let Some(mpi) = Mpi::installed().into_iter().next() else { return };
+    let guide = std::fs::read_to_string("../../docs/guide.md").unwrap();
+    let script = guide.split("```").find(|block| block.contains("#SBATCH")).unwrap();
+    let node = Node::four_mi210().build();
+    let cluster = Cluster::new(&node, &mpi.build("../../../../../examples/ranks.hip"));
+    std::fs::rename(cluster.path("job"), cluster.path("ranks")).unwrap();
+    std::os::unix::fs::symlink(WAVETAP, cluster.path("wavetap")).unwrap();
+    // Slurm needs its daemons, so `mpirun` starts the ranks here.
+    cluster.script("srun", &format!(r#"exec {} "$@""#, mpi.launcher("4").join(" ")));
+    cluster.script("batch", &format!("PATH=$PWD:$PATH{}", script.trim_start_matches("sh")));
+    let output = cluster.run(&[&["./batch"]]);
+    let report =
+        String::from_utf8_lossy(&output.stdout).split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(output.status.success(), "{output:?}");
+    for words in ["Rank 2 ", "median_of_probes"] {
+        assert!(report.contains(words), "{report}");
+    }
 }

@@ -8,7 +8,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use tempfile::TempDir;
-use wavetap_virtual_node::Rocm;
+use wavetap_virtual_node::{LINKER, Rocm, system_tool};
 
 use crate::harness::*;
 
@@ -86,6 +86,7 @@ impl Counting {
 
 #[test]
 fn dispositions_and_mask_are_those_that_the_program_has_alone() {
+    let Some(_) = system_tool(LINKER) else { return };
     let (node, helper) = (two_gpus(), helper());
     // Among them SIGHUP, SIGINT, SIGPIPE, SIGCHLD and SIGXFSZ.
     let cases: [&[&str]; 4] = [
@@ -115,6 +116,7 @@ fn dispositions_and_mask_are_those_that_the_program_has_alone() {
 
 #[test]
 fn a_signal_to_the_group_or_to_wavetap_alone_arrives_once() {
+    let Some(_) = system_tool(LINKER) else { return };
     // SIGINT, SIGUSR1, SIGTERM, SIGWINCH and a real-time signal, of which copies never merge.
     for signal in ["2", "10", "15", "28", "40"] {
         let mut counting = Counting::start(&[], &[], signal);
@@ -128,6 +130,7 @@ fn a_signal_to_the_group_or_to_wavetap_alone_arrives_once() {
 
 #[test]
 fn the_two_signals_of_timeout_arrive_as_one() {
+    let Some(_) = system_tool(LINKER) else { return };
     let mut counting = Counting::start(&[], &[], "15");
     kill("15", &format!("{} {}", counting.recorder, counting.group()));
     counting.expect_signal();
@@ -136,6 +139,7 @@ fn the_two_signals_of_timeout_arrive_as_one() {
 
 #[test]
 fn a_program_that_left_the_group_still_gets_its_signals() {
+    let Some(_) = system_tool(LINKER) else { return };
     let mut counting = Counting::start(&[], &["setsid"], "15");
     kill("15", &counting.group());
     counting.expect_signal();
@@ -144,6 +148,7 @@ fn a_program_that_left_the_group_still_gets_its_signals() {
 
 #[test]
 fn ctrl_c_and_a_hangup_of_the_terminal_arrive_once() {
+    let Some(_) = system_tool(LINKER) else { return };
     let helper = helper();
     let mut counting = Counting::start(&[&helper, "terminal"], &[], "2");
     counting.type_keys("\x03");
@@ -159,6 +164,7 @@ fn ctrl_c_and_a_hangup_of_the_terminal_arrive_once() {
 
 #[test]
 fn wavetap_stops_and_continues_with_the_program() {
+    let Some(_) = system_tool(LINKER) else { return };
     let counting = Counting::start(&[], &[], "10");
     for target in [counting.group(), counting.recorder.clone()] {
         for (signal, is_stopped) in [("TSTP", true), ("CONT", false)] {

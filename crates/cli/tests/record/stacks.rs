@@ -209,5 +209,6 @@ fn each_release_of_python_gives_its_lines_its_lock_and_its_collector() {
     }
     test_tool("python-3.14t/bin/python").inspect(|python| check_python(python, false));
     // Debian's is stripped, and has the interpreter in the program itself.
-    check_python(Path::new("/usr/bin/python3"), true);
+    wavetap_virtual_node::system_tool("/usr/bin/python3")
+        .inspect(|python| check_python(python, true));
 }

@@ -1,10 +1,9 @@
 //! Files from real compilers, and agreement with ROCm's own tool.
 
-use std::path::Path;
 use std::process::Command;
 
 use wavetap_codeobj::{Code, CodeFile, Container, Version};
-use wavetap_virtual_node::skip;
+use wavetap_virtual_node::system_tool;
 
 use crate::fixtures::*;
 
@@ -13,19 +12,17 @@ use crate::fixtures::*;
 fn every_entry_is_where_roc_obj_ls_says() {
     let libraries = std::env::var("WAVETAP_TEST_LIBRARIES");
     let libraries = libraries.as_deref().unwrap_or("/usr/lib/x86_64-linux-gnu/librocrand.so.1");
-    for library in libraries.split(':').map(Path::new) {
-        if !library.exists() {
-            return skip(&format!("{} is missing; run scripts/setup-tests", library.display()));
-        }
+    for library in libraries.split(':') {
+        let Some(library) = system_tool(library) else { return };
         // A line reads `1  hipv4-amdgcn-amd-amdhsa--gfx803  file://PATH#offset=4096&size=100`.
-        let listing = stdout(Command::new("roc-obj-ls").arg(library));
+        let listing = stdout(Command::new("roc-obj-ls").arg(&library));
         let expected = listing.lines().filter_map(|line| {
             let (number, rest) = line.split_once(' ')?;
             let target = rest.split_once("amdhsa--")?.1.split_once("file:")?.0.trim();
             Some(format!("{number} {target} {}", rest.split_once('#')?.1))
         });
         let mut found = Vec::new();
-        for (number, bundle) in (1..).zip(CodeFile::read(library, &|_| None).unwrap().bundles) {
+        for (number, bundle) in (1..).zip(CodeFile::read(&library, &|_| None).unwrap().bundles) {
             found.extend(bundle.entries.into_iter().map(|entry| {
                 let range = entry.range.unwrap();
                 let size = range.end - range.start;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use wavetap_virtual_node::{Arch, Build, Node, Rocm};
+use wavetap_virtual_node::{Arch, Build, LINKER, Node, Rocm, system_tool};
 
 use crate::{run, source, workload};
 
@@ -43,6 +43,7 @@ fn each_gpu_has_its_own_clock() {
 
 #[test]
 fn a_program_is_built_again_only_if_it_or_a_header_changed() {
+    let Some(_) = system_tool(LINKER) else { return };
     let node = Node::builder().build();
     node.write_file("program/main.c", "#include \"status.h\"\nint main(void) { return STATUS; }\n");
     let build = Build::new(node.host_path("program/main.c"), Rocm::V5_2_3);

@@ -192,7 +192,7 @@ fn an_old_rocprofv3_samples_by_host_traps_and_refuses_what_it_lacks() {
     );
     host.write("system/.info/version", "7.0.0");
     let short = "--pc-sampling-method stochastic --pc-sampling-interval 1024";
-    assert!(host.choice("none", short, "true").contains("from 65536 on"));
+    assert!(host.choice("none", short, "true").contains("at least 65536"));
     host.script("system/bin/rocprofv3", "#!/bin/sh\n# --kernel-trace\n");
     assert!(host.choice("none", "--backend rocprofv3 --delay 1", "true").contains("6.4 or later"));
 }
