@@ -16,8 +16,8 @@ const ROUNDS = 5;
 const SHARED = join(ROOT, "../shared");
 const BUILD = resolve(process.argv[2] ?? join(ROOT, "target/release"));
 const WAVETAP = join(BUILD, "wavetap");
-/** From the whole of either profile down to single kernels, with a pan at each zoom. */
-const KEYS = "wd".repeat(32);
+/** Each profile is zoomed from its whole length down to this, where about 15 kernels of a GPU show. */
+const CLOSEST = /^(\d\d?|1\d\d)(\.\d+)? µs/;
 
 const scratch = mkdtempSync(join(tmpdir(), "wavetap-bench-"));
 process.on("exit", () => rmSync(scratch, { recursive: true }));
@@ -80,8 +80,11 @@ async function browse(profile) {
   assert((await page.locator(".lane :text('stack of')").count()) > 0);
   assert.equal(await page.getByLabel("Critical path").inputValue(), "highlighted");
   const steps = [];
-  for (const key of KEYS) {
-    steps.push(1000 * (await seconds(() => page.keyboard.press(key).then(() => drawn(page)))));
+  while (!CLOSEST.test(await page.innerText(".extent"))) {
+    // A zoom and a pan.
+    for (const key of "wd") {
+      steps.push(1000 * (await seconds(() => page.keyboard.press(key).then(() => drawn(page)))));
+    }
   }
   const requests = await page.evaluate(() =>
     performance

@@ -151,6 +151,11 @@ fn why_nothing(facts: &Facts<'_>, other_findings_say: bool) -> String {
             (false, false) => "",
         };
         format!("The program started its runtime ({runtimes}) but launched nothing{when}.")
+    } else if request.paused && facts.stored.windows == 0 {
+        // A paused process does not load CUPTI, so its use of CUDA is not seen.
+        "Recording was paused throughout, or no process started a ROCm or CUDA runtime. `wavetap \
+         capture start` starts a paused recording."
+            .to_owned()
     } else if facts.ended.left_processes {
         "No process has started a ROCm or CUDA runtime yet, but some that the program started are \
          still running. To have wavetap wait for a daemon, run the daemon in the foreground."

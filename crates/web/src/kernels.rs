@@ -147,7 +147,7 @@ impl Viewer {
     }
 
     pub(crate) fn kernel_list(&self) -> io::Result<&KernelList> {
-        once(&self.kernel_list, || {
+        once(&self.survey.kernel_list, || {
             Ok(KernelList::of_profile(&self.unaligned(), &Request::default())?)
         })
     }

@@ -25,7 +25,6 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use wavetap_analysis::resources::KernelList;
 use wavetap_analysis::summary::{Flames, GroupBy};
 use wavetap_query::Query;
 
@@ -42,7 +41,6 @@ pub struct Viewer {
     /// For the views that `survey` does not cover, when they are first opened.
     query: Query,
     baseline: Option<Baseline>,
-    kernel_list: OnceLock<KernelList>,
     flames: OnceLock<Flames>,
     counted: counters::Counted,
     instructions: OnceLock<isa::Instructions>,
@@ -54,8 +52,8 @@ impl Viewer {
         let (title, survey) = (title_of(&query.paths), Survey::of(query, by, note)?);
         let mut query = query.clone();
         query.progress = Default::default;
-        let (baseline, kernel_list, flames, counted, instructions) = Default::default();
-        Ok(Self { title, survey, query, baseline, kernel_list, flames, counted, instructions })
+        let (baseline, flames, counted, instructions) = Default::default();
+        Ok(Self { title, survey, query, baseline, flames, counted, instructions })
     }
 
     /// For counters and instructions, which need no common clock.

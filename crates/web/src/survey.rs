@@ -1,9 +1,11 @@
 //! The data that the viewer opens with, from one scan of a profile or from its cache.
 
 use std::io;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 use wavetap_analysis::kernels::{KernelTable, Tabulator};
+use wavetap_analysis::resources::KernelList;
 use wavetap_analysis::summary::{GroupBy, Summarizer, Summary};
 use wavetap_profile::store::{Seal, Store};
 use wavetap_profile::{Batch, Catalog, Columns, Fold, Sink};
@@ -20,6 +22,8 @@ const CACHE: &str = concat!("survey-", env!("CARGO_PKG_VERSION"), "-6");
 /// How many kernels, calls, ranges and gaps the summary keeps.
 const TOP: usize = 10;
 const TOP_GROUPS: usize = 1000;
+/// Diagnosing more kernels than this would delay the first page.
+const MOST_DIAGNOSED_AHEAD: usize = 10_000;
 /// A smaller timeline is indexed again in about the time that a page takes to load.
 const SLICES_WORTH_KEEPING: usize = 500_000;
 
@@ -30,6 +34,8 @@ pub struct Survey {
     pub kernels: KernelTable,
     pub timeline: Index,
     pub has: Has,
+    /// The kernels' resources and advice, if the scan gave all that they need. It is not cached.
+    pub kernel_list: OnceLock<KernelList>,
 }
 
 /// Which views have something to show.
@@ -127,7 +133,11 @@ impl Survey {
         summary.explanation.schedule = Default::default();
         let instructions = filter.traces(catalog).next().is_some();
         let has = Has { counters, instructions, stacks: !catalog.stacks.is_empty() };
-        Ok(Self { summary, kernels: kernels.finish(catalog, filter), timeline, has })
+        let kernel_list = match counters || instructions || kernels.size() > MOST_DIAGNOSED_AHEAD {
+            true => OnceLock::new(),
+            false => KernelList::of_launches(&kernels, catalog, filter).into(),
+        };
+        Ok(Self { summary, kernels: kernels.finish(catalog, filter), timeline, has, kernel_list })
     }
 
     /// Writes the cache: one line of JSON, and then the timeline.
@@ -149,6 +159,6 @@ impl Survey {
             profile.pieces().get(piece).map_or(Ok(()), |piece| profile.read(piece, sink))
         };
         let timeline = Index::kept(timeline, Box::new(reread))?;
-        Some(Self { summary, kernels, timeline, has })
+        Some(Self { summary, kernels, timeline, has, kernel_list: OnceLock::new() })
     }
 }

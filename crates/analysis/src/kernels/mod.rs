@@ -73,6 +73,28 @@ pub struct Executions {
 }
 
 impl Tabulator {
+    /// How many totals it holds: one for each kernel, GPU and process.
+    pub fn size(&self) -> usize {
+        self.0.values().map(|kernels| kernels.len()).sum()
+    }
+
+    /// A copy without the durations' histograms.
+    pub(crate) fn ways(&self) -> KernelTotals<Ways> {
+        let copy = |(name, total): (&NameId, &KernelTotal<Executions>)| {
+            let KernelTotal { tally, communicates, has_sums, .. } = *total;
+            (
+                *name,
+                KernelTotal { tally, communicates, has_sums, detail: total.detail.ways.clone() },
+            )
+        };
+        KernelTotals(
+            self.0
+                .iter()
+                .map(|(key, kernels)| (*key, kernels.iter().map(copy).collect()))
+                .collect(),
+        )
+    }
+
     /// The table of what `filter` has let through.
     pub fn finish(mut self, catalog: &Catalog, filter: &Filter) -> KernelTable {
         self.add_sums(catalog, filter);

@@ -11,7 +11,7 @@ use wavetap_query::{Error, Filter, Query};
 use super::{KernelList, ListedKernel, Lister, Request};
 use crate::activity::{KernelTotal, KernelTotals};
 use crate::diagnosis::{self, Evidence};
-use crate::kernels::{TypicalLaunch, Ways};
+use crate::kernels::{Tabulator, TypicalLaunch, Ways};
 use crate::metrics::MetricsFold;
 
 /// A kernel from a trace's code objects, with the code object's bytes and its processor.
@@ -20,11 +20,26 @@ type Traced = (CompiledKernel, Rc<[u8]>, Option<String>);
 impl KernelList {
     /// The kernels that ran or were traced. GPUs of the same architecture are added up.
     pub fn of_profile(query: &Query, request: &Request) -> Result<Self, Error> {
-        let ((mut totals, metrics), catalog, filter) =
+        let ((totals, metrics), catalog, filter) =
             query.fold((KernelTotals::<Ways>::default(), MetricsFold::for_diagnosis()))?;
-        totals.add_sums(&catalog, &filter);
-        let (measured, traced) =
-            (metrics.finish(&catalog, &filter), traced_kernels(&catalog, &filter));
+        Ok(Self::of_totals(totals, metrics, &catalog, &filter, request))
+    }
+
+    /// The same without another scan, for a profile that has no counters or instructions.
+    pub fn of_launches(tabulator: &Tabulator, catalog: &Catalog, filter: &Filter) -> Self {
+        let (totals, unmeasured) = (tabulator.ways(), MetricsFold::for_diagnosis());
+        Self::of_totals(totals, unmeasured, catalog, filter, &Request::default())
+    }
+
+    fn of_totals(
+        mut totals: KernelTotals<Ways>,
+        metrics: MetricsFold,
+        catalog: &Catalog,
+        filter: &Filter,
+        request: &Request,
+    ) -> Self {
+        totals.add_sums(catalog, filter);
+        let (measured, traced) = (metrics.finish(catalog, filter), traced_kernels(catalog, filter));
         let launched = totals.by_gpu().into_iter().flat_map(|(gpu, kernels)| {
             kernels.into_iter().map(move |(name, total)| (gpu, name, total))
         });
@@ -52,7 +67,7 @@ impl KernelList {
                 Some((way, own)) => {
                     let resources =
                         compiled.map_or(way.0.resources(), |it| as_launched(it, way.0.resources()));
-                    TypicalLaunch::of(way, resources, own.durations().mean_ns, gpu, &catalog)
+                    TypicalLaunch::of(way, resources, own.durations().mean_ns, gpu, catalog)
                 }
                 None => {
                     TypicalLaunch::of_code(arch.unwrap_or_default(), compiled.unwrap_or_default())
@@ -89,11 +104,11 @@ impl KernelList {
             });
         }
         list.kernels.sort_by_key(|it| Reverse(it.total_ns));
-        Ok(Self {
+        Self {
             advice: diagnosis::ranked(&list.advice),
-            findings: crate::findings::all(&catalog, &filter, &[]),
+            findings: crate::findings::all(catalog, filter, &[]),
             ..list
-        })
+        }
     }
 }
 

@@ -137,6 +137,10 @@ fn a_run_that_recorded_nothing_says_why() {
             "before the --delay",
         ),
         (
+            Recorder::on(&node).options(&["--paused"]).program("true", &[]).run(),
+            "paused throughout",
+        ),
+        (
             Recorder::on(&node).program("true", &[]).run(),
             "No process started a ROCm or CUDA runtime",
         ),
