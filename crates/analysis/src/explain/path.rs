@@ -176,9 +176,9 @@ fn described(
         ),
         (
             hand_overs,
-            "change",
-            "changes",
-            "of the launching thread: the threads are assumed to wait for each other",
+            "switch",
+            "switches",
+            "between launching threads: each thread is assumed to wait for the one before",
         ),
         (
             lone_collectives,

@@ -127,7 +127,7 @@ fn note(kernel: &Kernel, ns: Option<f64>) -> Option<String> {
     let undrawn = match kernel.compute_roof {
         _ if !kernel.points.is_empty() => None,
         _ if kernel.measured_dispatches == 0 => {
-            Some("the roofline counters were not collected for it")
+            Some("the roofline counters were not collected")
         }
         _ if kernel.flop.is_none() => Some("its arithmetic was not counted"),
         None => Some("it has no floating-point work"),

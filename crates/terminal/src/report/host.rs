@@ -46,7 +46,7 @@ impl Report<'_> {
             .and_then(|cause| cause.source.as_ref()?.library.as_ref())
         {
             Some(library) => {
-                writeln!(f, "Compile {} with -g to see its lines.", clipped(library, 40))
+                writeln!(f, "Compile {} with -g to see its host lines.", clipped(library, 40))
             }
             None => Ok(()),
         }
