@@ -37,6 +37,8 @@ pub struct Events {
     merged: Vec<Source>,
     /// From the first start to the last end.
     pub(crate) extent: Option<Span>,
+    /// The same for stacks, which are sampled a little before and after the recorded time.
+    stack_extent: Option<Span>,
     /// Held back until the end of the timeline is known.
     unfinished: Vec<Unfinished>,
     untimed: BTreeMap<GpuId, Untimed>,
@@ -133,6 +135,8 @@ impl Fold for Events {
         }
         self.merged.append(&mut sources);
         self.extent = self.extent.into_iter().chain(later.extent).reduce(Span::hull);
+        self.stack_extent =
+            self.stack_extent.into_iter().chain(later.stack_extent).reduce(Span::hull);
         self.unfinished.append(&mut later.unfinished);
         for (gpu, Untimed { dispatches, transfers }) in later.untimed {
             let untimed = self.untimed.entry(gpu).or_default();
@@ -146,7 +150,10 @@ impl Fold for Events {
 impl Events {
     fn add_ended_frames(&mut self) -> io::Result<()> {
         while let Some((frame, span)) = self.open_frames.ended.pop() {
+            let extent = self.extent;
             self.add(frame, span, None)?;
+            self.extent = extent;
+            self.stack_extent = Some(self.stack_extent.map_or(span, |known| known.hull(span)));
         }
         Ok(())
     }
@@ -249,10 +256,13 @@ impl Events {
         tracks: Vec<Track>,
     ) -> io::Result<Closed> {
         let sources = self.take_sources()?;
-        let extent = self.whole_extent(catalog)?;
+        let extent = self.whole_extent(catalog, self.stack_extent)?;
+        // A note that the edges of the stacks were "not recorded" would be on every timeline.
+        let noted =
+            self.whole_extent(catalog, self.stack_extent.filter(|_| self.extent.is_none()))?;
         self.add_unfinished(extent);
         catalog.findings.extend(notes::of_export(catalog, &self.untimed, extent, exact_ns));
-        for (place, description, span) in notes::all(catalog, self.lanes.keys(), extent) {
+        for (place, description, span) in notes::all(catalog, self.lanes.keys(), noted) {
             self.add_late(Subject::Note(place, description, None), span, None);
         }
         tracks
@@ -269,9 +279,10 @@ impl Events {
     }
 
     /// What the timeline shows: all events and all recorded time.
-    fn whole_extent(&self, catalog: &Catalog) -> io::Result<Span> {
+    fn whole_extent(&self, catalog: &Catalog, stacks: Option<Span>) -> io::Result<Span> {
         let submissions = self.unfinished.iter().filter_map(Event::span);
-        let spans = self.extent.into_iter().chain(catalog.recorded()).chain(submissions);
+        let spans =
+            self.extent.into_iter().chain(stacks).chain(catalog.recorded()).chain(submissions);
         let Span { start, end } = spans.reduce(Span::hull).unwrap_or(Span { start: 0, end: 0 });
         // Findings are drawn across the whole extent, so it must not be empty.
         let end = end.max(start.saturating_add(1));

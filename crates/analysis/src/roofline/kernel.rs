@@ -126,9 +126,7 @@ fn impossible(fold: &KernelFold, peak_shares: &[(Roof, f64)]) -> Option<String> 
 fn note(kernel: &Kernel, ns: Option<f64>) -> Option<String> {
     let undrawn = match kernel.compute_roof {
         _ if !kernel.points.is_empty() => None,
-        _ if kernel.measured_dispatches == 0 => {
-            Some("the roofline counters were not collected")
-        }
+        _ if kernel.measured_dispatches == 0 => Some("the roofline counters were not collected"),
         _ if kernel.flop.is_none() => Some("its arithmetic was not counted"),
         None => Some("it has no floating-point work"),
         _ if ns.is_none_or(|ns| ns == 0.0) => Some("it has no duration"),

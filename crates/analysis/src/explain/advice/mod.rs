@@ -87,8 +87,11 @@ pub fn give(steady: &Steady<'_, '_>, has_gaps: bool) -> (Vec<Advice>, Option<Sav
     let proposals = proposals.filter(|(_, it)| it.is_always_told || !has_gaps);
     let mut all: Vec<_> =
         proposals.filter_map(|(rule, it)| Some((it.worth(steady)?, rule, it))).collect();
-    // With gaps in the profile, the replay cannot show that a kernel does not matter.
-    all.retain(|(gain, ..)| has_gaps || steady.saving(*gain).saving_share >= NOTICEABLE_SHARE);
+    // Only complete steps show that a kernel does not matter. A single run may be mostly set-up.
+    let is_conclusive = steady.division.repeats && !has_gaps;
+    all.retain(|(gain, ..)| {
+        !is_conclusive || steady.saving(*gain).saving_share >= NOTICEABLE_SHARE
+    });
     let speaker =
         all.iter().find(|(.., it)| it.speaks_for_its_line).map(|(gain, _, it)| (*gain, it.place));
     all.retain(|(gain, _, it)| {
