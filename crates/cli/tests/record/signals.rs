@@ -189,7 +189,9 @@ fn under_nohup_a_hangup_ends_no_series_of_passes() {
     let mut command = node.command("nohup");
     command.args([WAVETAP, "record", "-o", "profile", "--backend", "tracer"]);
     command.args(["--pmc", "SQ_WAVES", "--kernel", "moves", "--"]);
-    command.args(["sh", "-c", r#"kill -HUP $PPID; exec "$0" moves=1"#]);
+    // The hangup must have arrived before HIP starts. While HIP compiles its own kernels, LLVM handles
+    // even an ignored SIGHUP by deleting its temporary files, and HIP then crashes.
+    command.args(["sh", "-c", r#"kill -HUP $PPID; sleep 1; exec "$0" moves=1"#]);
     let output =
         command.arg(source("launches.hip", rocm).executable()).current_dir(&folder).output();
     let recording = Recording::read(output.unwrap(), folder);
