@@ -57,10 +57,9 @@ export async function isa(context) {
   }
 
   const [trace, position] = numbers("at", 2) ?? [];
-  const ofLine = listing.instructions.find((it) => it.program_source === setting("line"));
-  const first =
-    trace === dispatch.trace ? position : setting("line") ? ofLine?.position : undefined;
-  const code = new Code(dispatch, listing, first);
+  const line = setting("line");
+  const ofLine = line ? listing.instructions.find((it) => it.program_source === line) : undefined;
+  const code = new Code(dispatch, listing, trace === dispatch.trace ? position : ofLine?.position);
   code.follow(() => remember({ at: `${dispatch.trace}_${code.picked.position}` }));
   const rows = new Listing(code, signal);
   const waves = listing.engines.length > 0 ? await new Waves(code, context).load() : null;

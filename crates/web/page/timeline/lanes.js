@@ -131,8 +131,9 @@ function arranged({ timeline: { groups }, summary }, filter) {
   // In a job, the GPUs follow the order of their ranks.
   const gpus = [...seats, ...groups].map(({ gpu }) => gpu);
   const places = new Map([...new Set(gpus)].map((gpu, index) => [gpu, index]));
-  const place = (/** @type {Group} */ { gpu, process }) => {
-    if (gpu === null && process === null) return -1;
+  const place = (/** @type {Group} */ group) => {
+    if (isAnalysis(group)) return -1;
+    const { gpu, process } = group;
     const own = gpu ?? lastGpus.get(process ?? "");
     return (own ? (places.get(own) ?? groups.length) : groups.length) + (gpu ? 0 : 0.5);
   };
