@@ -1,7 +1,7 @@
 //! Parallel work whose results are consumed in order.
 
-use std::sync::mpsc::{Receiver, sync_channel};
-use std::sync::{Mutex, PoisonError};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 /// Limits on the threads of a parallel job and on its pending results.
@@ -30,31 +30,77 @@ impl Pool {
             return items.map(new_worker()).try_for_each(take);
         }
         let threads = rayon::current_num_threads().min(self.most_threads).min(most_items);
-        let items = Mutex::new(items.fuse());
-        let lock = || items.lock().unwrap_or_else(PoisonError::into_inner);
-        thread::scope(|scope| {
-            let (queue, results) = sync_channel::<Receiver<T>>(threads * self.results_ahead);
-            for queue in vec![queue; threads] {
-                let (lock, new_worker) = (&lock, &new_worker);
-                let work = move || -> Option<()> {
-                    let mut worker = new_worker();
-                    loop {
-                        let mut items = lock();
-                        let item = items.next()?;
-                        // Reserving a slot in the queue under the lock keeps the results in order.
-                        let (done, result) = sync_channel(1);
-                        queue.send(result).ok()?;
-                        drop(items);
-                        done.send(worker(item)).ok()?;
-                    }
-                };
-                let _ = thread::Builder::new().spawn_scoped(scope, work);
+        let (items, delivered) = (Mutex::new(items.fuse()), &Mutex::new(None));
+        let work = |queue| {
+            let mut worker = new_worker();
+            loop {
+                let mut items = lock(&items);
+                let item = items.next()?;
+                // Reserving a slot in the queue under the lock keeps the results in order.
+                let slot = Queue::reserve(&queue)?;
+                drop(items);
+                let result = worker(item);
+                slot.fill(Box::new(move || *lock(delivered) = Some(result)))?;
             }
-            results.into_iter().map_while(|result| result.recv().ok()).try_for_each(&mut take)
-        })?;
+        };
+        let mut outcome = Ok(());
+        self.run(threads, &work, &mut || {
+            outcome = lock(delivered).take().map_or(Ok(()), &mut take);
+            outcome.is_ok()
+        });
+        outcome?;
         // Items are left only if no thread could be started.
-        lock().by_ref().map(new_worker()).try_for_each(take)
+        lock(&items).by_ref().map(new_worker()).try_for_each(take)
     }
+
+    /// Runs `work` on each thread. Makes the deliveries in order, and calls `take` after each, until
+    /// it returns false.
+    ///
+    /// Threads and channels are slow to compile, so they are kept out of the generic function.
+    fn run<'a>(
+        self,
+        threads: usize,
+        work: &(dyn Fn(Queue<'a>) -> Option<()> + Sync),
+        take: &mut dyn FnMut() -> bool,
+    ) {
+        thread::scope(|scope| {
+            let (queue, slots) = sync_channel(threads * self.results_ahead);
+            for queue in vec![queue; threads] {
+                let _ = thread::Builder::new().spawn_scoped(scope, move || work(Queue(queue)));
+            }
+            for deliver in slots.into_iter().map_while(|slot| slot.recv().ok()) {
+                deliver();
+                if !take() {
+                    break;
+                }
+            }
+        });
+    }
+}
+
+/// Hands one result over to the consuming thread.
+type Delivery<'a> = Box<dyn FnOnce() + Send + 'a>;
+
+struct Queue<'a>(SyncSender<Receiver<Delivery<'a>>>);
+
+impl<'a> Queue<'a> {
+    /// Waits for room. Returns `None` once the consumer has stopped.
+    fn reserve(&self) -> Option<Slot<'a>> {
+        let (slot, delivery) = sync_channel(1);
+        self.0.send(delivery).ok().map(|()| Slot(slot))
+    }
+}
+
+struct Slot<'a>(SyncSender<Delivery<'a>>);
+
+impl<'a> Slot<'a> {
+    fn fill(self, delivery: Delivery<'a>) -> Option<()> {
+        self.0.send(delivery).ok()
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

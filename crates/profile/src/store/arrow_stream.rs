@@ -1,22 +1,22 @@
 //! A stored table as an Arrow stream, with its times on the common timeline.
 
 use std::io::{self, Write};
-use std::path::Path;
-use std::sync::{Arc, mpsc};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type};
 use arrow_array::{Array, ArrayRef, Int64Array, RecordBatch, UInt32Array, new_null_array};
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::TableFiles;
 use super::parquet_file::{ParquetFile, as_dictionary};
-use crate::{Catalog, Clock};
+use crate::{Catalog, Clock, Pool};
 
 const BATCH_ROWS: usize = 1 << 18;
+const POOL: Pool = Pool { most_threads: usize::MAX, results_ahead: 2 };
 
 impl TableFiles {
     /// The timestamp columns. They are in the row's clock, or else in its process's clock.
@@ -60,23 +60,13 @@ impl TableFiles {
             error => io::Error::other(error),
         };
         let mut writer = StreamWriter::try_new(out, &reader.schema).map_err(unwrapped)?;
-        let (paths, threads) = (Vec::from_iter(self.paths()), rayon::current_num_threads());
-        std::thread::scope(|scope| {
-            let (sender, files) = mpsc::sync_channel(threads);
-            let reader = &reader;
-            scope.spawn(move || {
-                let read = |paths: &[_]| {
-                    Vec::from_par_iter(
-                        paths.par_iter().map(|path: &&std::path::PathBuf| reader.read(path)),
-                    )
-                };
-                paths.chunks(threads).flat_map(read).try_for_each(|file| sender.send(file).ok())
-            });
-            for batches in files {
-                batches?.iter().try_for_each(|batch| writer.write(batch)).map_err(unwrapped)?;
-            }
-            writer.finish().map_err(unwrapped)
-        })
+        let read = |path: &PathBuf| reader.read(path);
+        POOL.in_order(
+            self.paths(),
+            || read,
+            |batches| batches?.iter().try_for_each(|batch| writer.write(batch)).map_err(unwrapped),
+        )?;
+        writer.finish().map_err(unwrapped)
     }
 }
 

@@ -24,7 +24,7 @@ use crate::{
 
 /// A type that a column can hold.
 pub trait Value: Clone + 'static {
-    fn write<'a>(cells: impl Iterator<Item = Option<&'a Self>>, catalog: &Catalog) -> ArrayRef;
+    fn write(cells: &[Option<&Self>], catalog: &Catalog) -> ArrayRef;
     /// Whether the array has this type, and only values that it can hold.
     fn fits(array: &dyn Array) -> bool;
     /// Reads `rows` of an array that `fits`. A null gives an arbitrary value. `texts` is the
@@ -58,21 +58,22 @@ impl Keys<'_> {
 }
 
 /// A field of a row: a [`Value`], or an optional one.
-pub trait Cell: Clone {
+pub trait Cell: Clone + Default + 'static {
     type Value: Value;
     const NULLABLE: bool;
     fn get(&self) -> Option<&Self::Value>;
-    fn new(value: Option<Self::Value>) -> Option<Self>;
+    /// A null gives the default.
+    fn new(value: Option<Self::Value>) -> Self;
 }
 
-impl<T: Value> Cell for T {
+impl<T: Value + Default> Cell for T {
     type Value = T;
     const NULLABLE: bool = false;
     fn get(&self) -> Option<&T> {
         Some(self)
     }
-    fn new(value: Option<T>) -> Option<Self> {
-        value
+    fn new(value: Option<T>) -> Self {
+        value.unwrap_or_default()
     }
 }
 
@@ -82,14 +83,14 @@ impl<T: Value> Cell for Option<T> {
     fn get(&self) -> Option<&T> {
         self.as_ref()
     }
-    fn new(value: Option<T>) -> Option<Self> {
-        Some(value)
+    fn new(value: Option<T>) -> Self {
+        value
     }
 }
 
 impl Value for bool {
-    fn write<'a>(cells: impl Iterator<Item = Option<&'a Self>>, _: &Catalog) -> ArrayRef {
-        Arc::new(cells.map(|cell| cell.copied()).collect::<BooleanArray>())
+    fn write(cells: &[Option<&Self>], _: &Catalog) -> ArrayRef {
+        Arc::new(cells.iter().map(|cell| cell.copied()).collect::<BooleanArray>())
     }
     fn fits(array: &dyn Array) -> bool {
         array.as_boolean_opt().is_some()
@@ -105,8 +106,8 @@ impl Value for bool {
 }
 
 impl Value for f64 {
-    fn write<'a>(cells: impl Iterator<Item = Option<&'a Self>>, _: &Catalog) -> ArrayRef {
-        Arc::new(cells.map(|cell| cell.copied()).collect::<Float64Array>())
+    fn write(cells: &[Option<&Self>], _: &Catalog) -> ArrayRef {
+        Arc::new(cells.iter().map(|cell| cell.copied()).collect::<Float64Array>())
     }
     fn fits(array: &dyn Array) -> bool {
         array.as_primitive_opt::<Float64Type>().is_some()
@@ -124,8 +125,8 @@ impl Value for f64 {
 macro_rules! integers {
     ($($type:ty: |$value:ident| $store:expr, |$stored:ident| $load:expr;)*) => {$(
         impl Value for $type {
-            fn write<'a>(cells: impl Iterator<Item = Option<&'a Self>>, _: &Catalog) -> ArrayRef {
-                Arc::new(numbers::<Int64Type>(cells.map(|cell| cell.map(|&$value| $store))))
+            fn write(cells: &[Option<&Self>], _: &Catalog) -> ArrayRef {
+                Arc::new(numbers::<Int64Type>(cells.iter().map(|cell| cell.map(|&$value| $store))))
             }
             fn fits(array: &dyn Array) -> bool {
                 let fits = |&$stored: &i64| Option::<Self>::is_some(&$load);
@@ -169,7 +170,7 @@ fn numbers<T: ArrowPrimitiveType>(
 
 /// Each distinct value is turned into text once.
 fn write_texts<'a, T: Eq + Hash + 'a>(
-    cells: impl Iterator<Item = Option<&'a T>>,
+    cells: &[Option<&'a T>],
     to_text: impl Fn(&'a T) -> String,
 ) -> ArrayRef {
     let mut texts = Vec::new();
@@ -185,14 +186,14 @@ fn write_texts<'a, T: Eq + Hash + 'a>(
         Some((known, key)) if known == value => key,
         _ => last.insert((value, key_of(value))).1,
     };
-    let keys = numbers::<Int32Type>(cells.map(|cell| cell.map(&mut key_of_run)));
+    let keys = numbers::<Int32Type>(cells.iter().map(|cell| cell.map(&mut key_of_run)));
     Arc::new(DictionaryArray::new(keys, Arc::new(StringArray::from(texts))))
 }
 
 macro_rules! texts {
     ($($type:ty: |$value:ident, $known:pat_param| $store:expr, |$text:ident, $keys:pat_param| $load:expr $(, $learn:expr)?;)*) => {$(
         impl Value for $type {
-            fn write<'a>(cells: impl Iterator<Item = Option<&'a Self>>, $known: &Catalog) -> ArrayRef {
+            fn write(cells: &[Option<&Self>], $known: &Catalog) -> ArrayRef {
                 write_texts(cells, |$value| $store.into())
             }
             fn fits(array: &dyn Array) -> bool {

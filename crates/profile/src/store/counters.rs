@@ -4,7 +4,6 @@
 //! counter, and then in the order of those dispatches. So every column but `value` compresses to
 //! almost nothing, and reading needs only three columns.
 
-use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -16,9 +15,9 @@ use arrow_array::{ArrayRef, DictionaryArray, Float64Array, Int32Array, Int64Arra
 use parquet::basic::Encoding;
 use parquet::file::properties::WriterPropertiesBuilder;
 
-use super::column::Value;
 use super::parquet_file::{self, ParquetFile, used_texts};
-use crate::{Catalog, CountedDispatch, CounterColumn, Counters, GpuId, NameId, ProcessId};
+use super::tables::{self, NamedArray};
+use crate::{Catalog, CountedDispatch, CounterColumn, Counters};
 
 pub const TABLE: &str = "counters";
 
@@ -41,9 +40,9 @@ pub fn gather(held: &mut Counters, more: &Counters) -> bool {
 
 pub fn write(path: &Path, counters: &Counters, catalog: &Catalog) -> io::Result<()> {
     let keys = keys(&counters.dispatches, catalog);
-    let batches = (counters.columns.iter())
+    let mut batches = (counters.columns.iter())
         .map(|it| batch(&keys, &catalog.names[it.name], it.pass, &it.values));
-    parquet_file::write_batches(File::create(path)?, empty()?.schema(), properties(), batches)
+    parquet_file::write_batches(path, empty()?.schema(), properties(), &mut batches)
 }
 
 pub(super) fn properties() -> WriterPropertiesBuilder {
@@ -65,33 +64,30 @@ pub fn empty() -> io::Result<RecordBatch> {
 }
 
 /// The columns that identify the dispatch of each value.
-pub(super) fn keys(rows: &[CountedDispatch], catalog: &Catalog) -> [ArrayRef; 4] {
-    [
-        GpuId::write(rows.iter().map(|row| Some(&row.dispatch.lane.gpu)), catalog),
-        ProcessId::write(rows.iter().map(|row| Some(&row.dispatch.lane.process)), catalog),
-        u64::write(rows.iter().map(|row| Some(&row.number)), catalog),
-        NameId::write(rows.iter().map(|row| Some(&row.dispatch.kernel)), catalog),
+pub(super) fn keys(rows: &[CountedDispatch], catalog: &Catalog) -> Vec<NamedArray> {
+    let rows = &Vec::from_iter(rows);
+    vec![
+        tables::write("gpu", rows, |row| &row.dispatch.lane.gpu, catalog),
+        tables::write("process", rows, |row| &row.dispatch.lane.process, catalog),
+        tables::write("dispatch", rows, |row| &row.number, catalog),
+        tables::write("kernel", rows, |row| &row.dispatch.kernel, catalog),
     ]
 }
 
 fn batch(
-    keys: &[ArrayRef; 4],
+    keys: &[NamedArray],
     counter: &str,
     pass: Option<u32>,
     values: &[f64],
 ) -> io::Result<RecordBatch> {
-    let ([gpus, processes, numbers, kernels], rows) = (keys.clone(), values.len());
+    let rows = values.len();
     let values = values.iter().map(|value| Some(*value).filter(|it| !it.is_nan()));
-    RecordBatch::try_from_iter_with_nullable([
-        ("gpu", gpus, false),
-        ("process", processes, false),
-        ("dispatch", numbers, false),
-        ("kernel", kernels, false),
+    let own: [NamedArray; 3] = [
         ("counter", repeated(counter, rows), false),
         ("pass", Arc::new(Int64Array::from(vec![pass.map(i64::from); rows])), true),
         ("value", Arc::new(values.collect::<Float64Array>()), true),
-    ])
-    .map_err(io::Error::other)
+    ];
+    tables::batch([keys, &own].concat())
 }
 
 /// Reads the counters of `dispatches`, the rows of the matching `counted_dispatches` file.

@@ -1,6 +1,9 @@
 //! From the columns of a file to rows.
 
+use std::any::Any;
 use std::io;
+use std::iter::zip;
+use std::ops::Range;
 use std::path::Path;
 
 use arrow_array::{Array, ArrayRef, RecordBatch};
@@ -16,32 +19,61 @@ const DECODED_ROWS: usize = 8 << 10;
 const CHUNK_BYTES: usize = 24 << 10;
 
 /// Fills one field of rows from one column.
-pub trait FieldReader<Row> {
+///
+/// Only the loop in `fill` is compiled for each field. The rest is compiled once for each type of
+/// cell.
+pub struct FieldReader<Row> {
+    column: Box<dyn ColumnReader>,
+    fill: Box<Fill<Row>>,
+}
+
+/// Copies a `Vec` of cells into rows.
+type Fill<Row> = dyn Fn(&mut [Row], &dyn Any);
+
+impl<Row> FieldReader<Row> {
+    pub fn new<C: Cell>(field: impl Fn(&mut Row) -> &mut C + 'static) -> Self {
+        let fill = move |rows: &mut [Row], cells: &dyn Any| {
+            let cells = cells.downcast_ref::<Vec<C>>().expect("the column has the field's type");
+            for index in 0..rows.len().min(cells.len()) {
+                *field(&mut rows[index]) = cells[index].clone();
+            }
+        };
+        Self { column: Column::<C>::boxed(), fill: Box::new(fill) }
+    }
+
+    /// Fills `rows` from the loaded array, from its row `first` on.
+    fn fill(&mut self, rows: &mut [Row], first: usize) {
+        (self.fill)(rows, self.column.cells(first..first + rows.len()));
+    }
+}
+
+trait ColumnReader {
     /// As [`Value::learn`].
     fn learn(&self, text: &str, catalog: &mut Catalog);
     /// Loads the column's next array, which is `None` if the file lacks the column.
     fn load(&mut self, array: Option<&ArrayRef>, keys: Keys<'_>) -> Result<(), &'static str>;
     /// Whether the array's rows may differ.
     fn varies(&self) -> bool;
-    /// Fills `rows` from the array, from its row `first` on.
-    fn fill(&self, rows: &mut [Row], first: usize);
+    /// Some rows of the array, as a `Vec` of cells.
+    fn cells(&mut self, rows: Range<usize>) -> &dyn Any;
 }
 
-pub fn field_reader<Row, C: Cell + 'static>(
-    field: impl Fn(&mut Row) -> &mut C + 'static,
-) -> Box<dyn FieldReader<Row>> {
-    Box::new(Field::<_, C> { field, array: None, texts: Vec::new() })
-}
-
-struct Field<F, C: Cell> {
-    field: F,
+struct Column<C: Cell> {
     /// `None` if every value is null.
     array: Option<ArrayRef>,
     /// The decoded values of the array's dictionary.
     texts: Vec<Option<C::Value>>,
+    cells: Vec<C>,
 }
 
-impl<Row, C: Cell, F: Fn(&mut Row) -> &mut C> FieldReader<Row> for Field<F, C> {
+impl<C: Cell> Column<C> {
+    #[inline(never)]
+    fn boxed() -> Box<dyn ColumnReader> {
+        Box::new(Self { array: None, texts: Vec::new(), cells: Vec::new() })
+    }
+}
+
+impl<C: Cell> ColumnReader for Column<C> {
     fn learn(&self, text: &str, catalog: &mut Catalog) {
         C::Value::learn(text, catalog);
     }
@@ -73,29 +105,26 @@ impl<Row, C: Cell, F: Fn(&mut Row) -> &mut C> FieldReader<Row> for Field<F, C> {
         self.array.as_ref().is_some_and(|array| self.texts.len() != 1 || array.null_count() > 0)
     }
 
-    fn fill(&self, rows: &mut [Row], first: usize) {
-        let range = first..first + rows.len();
-        let set = |(row, value)| {
-            if let Some(cell) = C::new(value) {
-                *(self.field)(row) = cell;
-            }
-        };
+    fn cells(&mut self, rows: Range<usize>) -> &dyn Any {
+        self.cells.clear();
         let Some(array) = &self.array else {
-            return rows.iter_mut().map(|row| (row, None)).for_each(set);
+            self.cells.resize(rows.len(), C::default());
+            return &self.cells;
         };
-        let values = C::Value::read(array, &self.texts, range.clone());
-        match array.nulls() {
-            None => rows.iter_mut().zip(values).for_each(set),
-            Some(nulls) => {
-                let values = values.zip(range).map(|(it, row)| it.filter(|_| nulls.is_valid(row)));
-                rows.iter_mut().zip(values).for_each(set);
+        self.cells.extend(C::Value::read(array, &self.texts, rows.clone()).map(C::new));
+        if let Some(nulls) = array.nulls() {
+            for (cell, row) in zip(&mut self.cells, rows) {
+                if nulls.is_null(row) {
+                    *cell = C::default();
+                }
             }
         }
+        &self.cells
     }
 }
 
 /// Reads some columns of a table.
-pub struct Decoder<T>(Vec<(&'static str, Box<dyn FieldReader<T>>)>);
+pub struct Decoder<T>(Vec<(&'static str, FieldReader<T>)>);
 
 impl<T: Table> Decoder<T> {
     /// `mask` has a bit for each of the table's columns.
@@ -116,13 +145,13 @@ impl<T: Table> Decoder<T> {
         catalog: &mut Catalog,
     ) {
         if let Some((_, field)) = self.0.iter().find(|(own, _)| *own == name) {
-            texts.for_each(|text| field.learn(text, catalog));
+            texts.for_each(|text| field.column.learn(text, catalog));
         }
     }
 
     fn load(&mut self, batch: &RecordBatch, keys: Keys<'_>) -> io::Result<()> {
         self.0.iter_mut().try_for_each(|(name, field)| {
-            let loaded = field.load(batch.column_by_name(name), keys);
+            let loaded = field.column.load(batch.column_by_name(name), keys);
             loaded.map_err(|problem| io::Error::other(format!("column {name} {problem}")))
         })
     }
@@ -141,13 +170,13 @@ impl<T: Table> Decoder<T> {
         for batch in file.batches(&names, DECODED_ROWS)? {
             let batch = batch?;
             self.load(&batch, keys)?;
-            let (varying, constant): (Vec<_>, _) =
-                self.0.iter().map(|(_, field)| field).partition(|field| field.varies());
+            let (mut varying, constant): (Vec<_>, _) =
+                self.0.iter_mut().map(|(_, field)| field).partition(|field| field.column.varies());
             let chunk_rows = buffer.len().min(batch.num_rows()).max(1);
-            constant.iter().for_each(|field| field.fill(&mut buffer[..chunk_rows], 0));
+            constant.into_iter().for_each(|field| field.fill(&mut buffer[..chunk_rows], 0));
             for first in (0..batch.num_rows()).step_by(chunk_rows) {
                 let rows = &mut buffer[..chunk_rows.min(batch.num_rows() - first)];
-                varying.iter().for_each(|field| field.fill(rows, first));
+                varying.iter_mut().for_each(|field| field.fill(rows, first));
                 if !take(rows) {
                     return Ok(());
                 }
@@ -171,7 +200,7 @@ pub fn read_rows<T: Table>(
         }
         decoder.load(&batch, Keys { catalog, processes: None })?;
         let mut rows = vec![T::default(); batch.num_rows()];
-        decoder.0.iter().for_each(|(_, field)| field.fill(&mut rows, 0));
+        decoder.0.iter_mut().for_each(|(_, field)| field.fill(&mut rows, 0));
         take(catalog, rows);
     }
     Ok(())

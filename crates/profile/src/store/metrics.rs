@@ -1,14 +1,15 @@
 //! The table `metrics`: a row for each counted dispatch and metric. It is worked out from the
 //! counters when a query needs it, and is no part of a profile.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Float64Array, RecordBatch};
+use arrow_array::{Float64Array, RecordBatch};
 
 use super::counters::{keys, properties, repeated};
+use super::tables::{self, NamedArray};
 use super::{TableFiles, parquet_file};
 use crate::{Catalog, CountedDispatch};
 
@@ -35,8 +36,8 @@ impl MetricsTable {
         let (path, keys) =
             (folder.join(format!("{:05}.parquet", files.len())), keys(dispatches, catalog));
         fs::create_dir_all(folder)?;
-        let batches = metrics.iter().map(|(id, unit, values)| batch(&keys, id, unit, values));
-        parquet_file::write_batches(File::create(&path)?, schema.clone(), properties(), batches)?;
+        let mut batches = metrics.iter().map(|(id, unit, values)| batch(&keys, id, unit, values));
+        parquet_file::write_batches(&path, schema.clone(), properties(), &mut batches)?;
         files.push((path, None));
         Ok(())
     }
@@ -47,17 +48,13 @@ impl MetricsTable {
     }
 }
 
-fn batch(keys: &[ArrayRef; 4], id: &str, unit: &str, values: &[f64]) -> io::Result<RecordBatch> {
-    let ([gpus, processes, numbers, kernels], rows) = (keys.clone(), values.len());
+fn batch(keys: &[NamedArray], id: &str, unit: &str, values: &[f64]) -> io::Result<RecordBatch> {
+    let rows = values.len();
     let values = values.iter().map(|value| Some(*value).filter(|it| it.is_finite()));
-    RecordBatch::try_from_iter_with_nullable([
-        ("gpu", gpus, false),
-        ("process", processes, false),
-        ("dispatch", numbers, false),
-        ("kernel", kernels, false),
+    let own: [NamedArray; 3] = [
         ("metric", repeated(id, rows), false),
         ("unit", repeated(unit, rows), false),
         ("value", Arc::new(values.collect::<Float64Array>()), true),
-    ])
-    .map_err(io::Error::other)
+    ];
+    tables::batch([keys, &own].concat())
 }

@@ -52,7 +52,7 @@ impl Converted {
     /// Writes a new file, and waits until it is on disk.
     pub fn write(self, path: &Path) -> io::Result<()> {
         let properties = self.properties();
-        write_batches(File::create(path)?, self.0, properties, self.1.into_iter().map(Ok))
+        write_batches(path, self.0, properties, &mut self.1.into_iter().map(Ok))
     }
 
     fn properties(&self) -> WriterPropertiesBuilder {
@@ -74,7 +74,7 @@ pub fn encode_self_checking<T: Table>(rows: &[T], catalog: &Catalog) -> io::Resu
     let mut bytes = Vec::new();
     let columns = Converted::new(&Vec::from_iter(rows), catalog)?;
     let properties = columns.properties().set_key_value_metadata(Some(vec![blank]));
-    encode_batches(&mut bytes, columns.0, properties, columns.1.into_iter().map(Ok))?;
+    encode_batches(&mut bytes, columns.0, properties, &mut columns.1.into_iter().map(Ok))?;
     fill_in_checksum(&mut bytes);
     Ok(bytes)
 }
@@ -125,21 +125,23 @@ pub fn properties() -> WriterPropertiesBuilder {
     properties
 }
 
+/// Writes a new file, and waits until it is on disk.
 pub fn write_batches(
-    file: File,
+    path: &Path,
     schema: Arc<Schema>,
     properties: WriterPropertiesBuilder,
-    batches: impl Iterator<Item = io::Result<RecordBatch>>,
+    batches: &mut dyn Iterator<Item = io::Result<RecordBatch>>,
 ) -> io::Result<()> {
-    encode_batches(&file, schema, properties, batches)?;
+    let mut file = File::create(path)?;
+    encode_batches(&mut file, schema, properties, batches)?;
     file.sync_all()
 }
 
 fn encode_batches(
-    out: impl Write + Send,
+    out: &mut (dyn Write + Send),
     schema: Arc<Schema>,
     properties: WriterPropertiesBuilder,
-    batches: impl Iterator<Item = io::Result<RecordBatch>>,
+    batches: &mut dyn Iterator<Item = io::Result<RecordBatch>>,
 ) -> io::Result<()> {
     // Without Arrow's own schema, other readers see plain text columns instead of dictionaries.
     let options = ArrowWriterOptions::new()

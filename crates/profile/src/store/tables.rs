@@ -5,7 +5,7 @@ use std::io;
 use arrow_array::{ArrayRef, RecordBatch};
 
 use super::column::{Cell, Value};
-use super::decoder::{FieldReader, field_reader};
+use super::decoder::FieldReader;
 use super::traces::{Of, TraceRow, WithFile};
 use crate::{
     Aliases, Call, Catalog, Clock, CodeObject, Dispatch, EventTable, Finding, GpuEntry,
@@ -19,7 +19,7 @@ pub trait Table: Default + Clone + 'static {
     const COLUMNS: &[&str];
     fn to_arrow(rows: &[&Self], catalog: &Catalog) -> io::Result<RecordBatch>;
     /// One for each column.
-    fn field_readers() -> Vec<Box<dyn FieldReader<Self>>>;
+    fn field_readers() -> Vec<FieldReader<Self>>;
 }
 
 /// The names of an event table's columns. For counters, those of their dispatches.
@@ -66,14 +66,13 @@ macro_rules! tables {
             const COLUMNS: &[&str] = &[$(stringify!($column),)*];
 
             fn to_arrow(rows: &[&Self], catalog: &Catalog) -> io::Result<RecordBatch> {
-                RecordBatch::try_from_iter_with_nullable([$(
+                batch(vec![$(
                     write(stringify!($column), rows, |row| &row.$($field).+ $([$index])?, catalog),
                 )*])
-                .map_err(io::Error::other)
             }
 
-            fn field_readers() -> Vec<Box<dyn FieldReader<Self>>> {
-                vec![$(field_reader(|row: &mut Self| &mut row.$($field).+ $([$index])?),)*]
+            fn field_readers() -> Vec<FieldReader<Self>> {
+                vec![$(FieldReader::new(|row: &mut Self| &mut row.$($field).+ $([$index])?),)*]
             }
         })*
     };
@@ -230,11 +229,23 @@ tables! {
     }
 }
 
-fn write<Row, C: Cell + 'static>(
+/// A column's name, its values, and whether it is nullable.
+pub type NamedArray = (&'static str, ArrayRef, bool);
+
+pub fn batch(columns: Vec<NamedArray>) -> io::Result<RecordBatch> {
+    RecordBatch::try_from_iter_with_nullable(columns).map_err(io::Error::other)
+}
+
+/// Only this loop is compiled for each column. The rest is compiled once for each type of cell.
+pub fn write<Row, C: Cell>(
     name: &'static str,
     rows: &[&Row],
     field: impl Fn(&Row) -> &C,
     catalog: &Catalog,
-) -> (&'static str, ArrayRef, bool) {
-    (name, C::Value::write(rows.iter().map(|row| field(row).get()), catalog), C::NULLABLE)
+) -> NamedArray {
+    let mut cells = Vec::with_capacity(rows.len());
+    for row in rows {
+        cells.push(field(row).get());
+    }
+    (name, C::Value::write(&cells, catalog), C::NULLABLE)
 }

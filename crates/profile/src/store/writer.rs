@@ -248,12 +248,21 @@ impl Files {
         if held.len() < FILE_ROWS {
             return Ok(());
         }
-        let columns = Converted::new(&sorted(held), catalog)?;
+        self.write_in_background(T::NAME, held.len(), Converted::new(&sorted(held), catalog)?)?;
+        held.clear();
+        Ok(())
+    }
+
+    fn write_in_background(
+        &mut self,
+        table: &str,
+        rows: usize,
+        columns: Converted,
+    ) -> io::Result<()> {
         self.await_background()?;
-        let (index, path) = self.list(T::NAME, held.len())?;
+        let (index, path) = self.list(table, rows)?;
         let write = move || columns.write(&path).and_then(|()| parquet_file::checksum(&path));
         self.background.0 = Some((index, thread::Builder::new().spawn(write)?));
-        held.clear();
         Ok(())
     }
 
@@ -265,13 +274,13 @@ impl Files {
     }
 
     fn write_events<T: Sorted>(&mut self, held: &[T], catalog: &Catalog) -> io::Result<()> {
-        self.add_file(T::NAME, held.len(), |path| {
+        self.add_file(T::NAME, held.len(), &|path| {
             Converted::new(&sorted(held), catalog)?.write(path)
         })
     }
 
     pub fn write<T: Table>(&mut self, rows: &[T], catalog: &Catalog) -> io::Result<()> {
-        self.add_file(T::NAME, rows.len(), |path| {
+        self.add_file(T::NAME, rows.len(), &|path| {
             Converted::new(&Vec::from_iter(rows), catalog)?.write(path)
         })
     }
@@ -281,14 +290,14 @@ impl Files {
         if rows > 0 {
             self.write(&held.dispatches, catalog)?;
         }
-        self.add_file(counters::TABLE, rows, |path| counters::write(path, held, catalog))
+        self.add_file(counters::TABLE, rows, &|path| counters::write(path, held, catalog))
     }
 
     fn add_file(
         &mut self,
         table: &str,
         rows: usize,
-        write: impl FnOnce(&Path) -> io::Result<()>,
+        write: &dyn Fn(&Path) -> io::Result<()>,
     ) -> io::Result<()> {
         if rows > 0 {
             let (index, path) = self.list(table, rows)?;
@@ -317,13 +326,21 @@ impl Files {
 /// Sorts by lane and start time. Longer events come first, so that the outer of two ranges that
 /// open together comes before the inner.
 fn sorted<T: Sorted>(rows: &[T]) -> Vec<&T> {
-    let mut lanes = BTreeMap::<_, Vec<&T>>::new();
+    let (mut lanes, mut next) = (BTreeMap::<_, Vec<usize>>::new(), 0);
     for run in rows.chunk_by(|a, b| a.lane() == b.lane()) {
-        lanes.entry(run[0].lane()).or_default().extend(run);
+        lanes.entry(run[0].lane()).or_default().extend(next..next + run.len());
+        next += run.len();
     }
-    let order = |row: &&T| row.time().map(|span| (span.start, Reverse(span.end)));
-    lanes.values_mut().for_each(|lane| lane.sort_by_key(order));
-    lanes.into_values().flatten().collect()
+    let mut sorted = Vec::with_capacity(rows.len());
+    for mut lane in lanes.into_values() {
+        sort_by_time(&mut lane, &|index| rows[index].time());
+        sorted.extend(lane.iter().map(|index| &rows[*index]));
+    }
+    sorted
+}
+
+fn sort_by_time(indices: &mut [usize], time: &dyn Fn(usize) -> Option<Span>) {
+    indices.sort_by_key(|index| time(*index).map(|span| (span.start, Reverse(span.end))));
 }
 
 /// An event table, whose files are sorted by lane and start.

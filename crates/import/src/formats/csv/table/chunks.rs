@@ -15,8 +15,8 @@ const CHUNK_BYTES: usize = 256 << 10;
 /// One thread takes all rows in order, so more would only wait for it.
 const POOL: Pool = Pool { most_threads: 4, results_ahead: 8 };
 
-pub struct Chunks<R> {
-    source: Option<R>,
+pub struct Chunks<'a> {
+    source: Option<&'a mut (dyn Read + Send)>,
     /// The start of the next chunk.
     rest: Vec<u8>,
     separator: u8,
@@ -29,42 +29,43 @@ pub enum Failure {
     LineTooLong,
 }
 
-impl<R: Read + Send> Chunks<R> {
-    pub fn new(source: R, separator: u8) -> Self {
-        Self { source: Some(source), rest: Vec::new(), separator, failure: None }
+impl<'a> Chunks<'a> {
+    pub fn new(
+        source: &'a mut (dyn Read + Send),
+        skipped_bytes: usize,
+        separator: u8,
+    ) -> io::Result<Self> {
+        io::copy(&mut source.take(skipped_bytes as u64), &mut io::sink())?;
+        Ok(Self { source: Some(source), rest: Vec::new(), separator, failure: None })
     }
 
     /// Gives each chunk to one of the parsers that `new_parser` makes, and the results to `take`
     /// in the order of the stream.
-    pub fn parse<T: Send, P: FnMut(&[u8]) -> T>(
+    pub fn parse<T: Send, P: FnMut(Vec<u8>) -> T>(
         &mut self,
         new_parser: impl Fn() -> P + Sync,
         mut take: impl FnMut(T),
     ) {
         if let Some(chunk) = self.next() {
-            take(new_parser()(&chunk));
+            take(new_parser()(chunk));
         }
         if self.source.is_none() {
             return;
         }
-        let new_worker = || {
-            let mut parser = new_parser();
-            move |chunk: Vec<u8>| parser(&chunk)
-        };
         let take = |rows| {
             take(rows);
             Ok::<_, Infallible>(())
         };
-        let Ok(()) = POOL.in_order(iter::from_fn(|| self.next()), new_worker, take);
+        let Ok(()) = POOL.in_order(iter::from_fn(|| self.next()), new_parser, take);
     }
 
     /// Only the last chunk may end within a line.
     fn next(&mut self) -> Option<Vec<u8>> {
-        let (mut source, mut buffer) = (self.source.take()?, mem::take(&mut self.rest));
+        let (source, mut buffer) = (self.source.take()?, mem::take(&mut self.rest));
         let mut wanted = CHUNK_BYTES;
         loop {
             buffer.reserve(wanted);
-            match source.by_ref().take(wanted as u64).read_to_end(&mut buffer) {
+            match source.take(wanted as u64).read_to_end(&mut buffer) {
                 Ok(count) if count < wanted => return Some(buffer),
                 Ok(_) => {}
                 Err(error) => {

@@ -13,7 +13,7 @@ mod row;
 mod scan;
 mod texts;
 
-use std::io::{self, Read};
+use std::io::Read;
 
 use wavetap_profile::units::{bytes, counted};
 use wavetap_profile::{Finding, Severity};
@@ -25,7 +25,7 @@ pub use texts::{Meanings, TextId, Texts};
 
 use crate::frame::{Import, Input, Stop, limits};
 use chunks::{Chunks, Failure};
-use parser::{Parsed, Parser};
+use parser::{Parser, Tally};
 use row::Digits;
 use texts::Interner;
 
@@ -66,41 +66,44 @@ impl Table<'_> {
         read: impl Fn(&mut CsvRow<'_, '_>) -> Option<T> + Sync,
         mut add: impl FnMut(&mut Import<'a, 'sink>, &Texts, T),
     ) -> Result<(), Stop> {
-        let (header_bytes, mut lines) = (self.header.length.0, self.header.length.1 + lines_before);
-        io::copy(&mut content.by_ref().take(header_bytes as u64), &mut io::sink())?;
-
-        let (texts, mut digits) = (Texts::default(), Digits::default());
-        let (mut good_rows, mut bad_rows, mut first_bad) = (0, 0, None);
-        let mut chunks = Chunks::new(content, self.header.separator);
+        let (header_bytes, header_lines) = self.header.length;
+        let mut chunks = Chunks::new(&mut content, header_bytes, self.header.separator)?;
+        let texts = Texts::default();
+        let mut tally = Tally { lines: header_lines + lines_before, ..Tally::default() };
         let new_parser = || {
             let (mut parser, read) =
                 (Parser::new(&self.header, shape, Interner::new(&texts)), &read);
-            move |chunk: &[u8]| parser.parse(chunk, read)
+            move |chunk: Vec<u8>| parser.parse(&chunk, read)
         };
-        chunks.parse(new_parser, |parsed: Parsed<T>| {
-            let place = |(line, problem)| format!("at line {}: {problem}", lines + line + 1);
-            first_bad = first_bad.take().or(parsed.first_bad.map(place));
-            good_rows += parsed.rows.len();
-            bad_rows += parsed.bad_rows;
-            lines += parsed.lines;
-            digits.merge(parsed.digits);
-            parsed.rows.into_iter().for_each(|row| add(import, &texts, row));
+        chunks.parse(new_parser, |(rows, later)| {
+            tally.merge(later);
+            rows.into_iter().for_each(|row| add(import, &texts, row));
         });
+        self.report(tally, chunks.failure, import)
+    }
 
+    /// Reports the rows and digits that were lost. Fails if the table could not be read to its end.
+    fn report(
+        &self,
+        Tally { lines, good_rows, bad_rows, first_bad, digits }: Tally,
+        failure: Option<Failure>,
+        import: &mut Import<'_, '_>,
+    ) -> Result<(), Stop> {
         self.report_digits(&digits, import);
         if let Some((column, cell)) = &digits.first_no_value {
             let cells = counted(digits.no_values, "value is", "values are");
             let name = self.header.written(*column);
             import.report_damage(&format!("{cells} taken as not measured: {name} is {cell:?}"));
         }
-        if let Some(place) = first_bad {
-            if good_rows == 0 && chunks.failure.is_none() {
+        if let Some((line, problem)) = first_bad {
+            let place = format!("at line {}: {problem}", line + 1);
+            if good_rows == 0 && failure.is_none() {
                 return Err(Stop::Damaged(place));
             }
             let rows = counted(bad_rows, "row was left out,", "rows were left out, the first");
             import.report_damage(&format!("{rows} {place}"));
         }
-        match chunks.failure {
+        match failure {
             None => Ok(()),
             Some(Failure::Unreadable(error)) => {
                 Err(Stop::Damaged(format!("after line {lines} ({error})")))
@@ -126,7 +129,7 @@ impl Table<'_> {
             .as_deref()
             .or(head.get(self.header.length.0..))
             .unwrap_or_default();
-        Parser::new(&self.header, shape, Interner::new(&texts)).parse(rows, &read).rows
+        Parser::new(&self.header, shape, Interner::new(&texts)).parse(rows, &read).0
     }
 
     fn report_digits(&self, digits: &Digits, import: &mut Import<'_, '_>) {

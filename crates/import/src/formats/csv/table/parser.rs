@@ -14,13 +14,26 @@ pub struct Parser<'a> {
     most_rows: usize,
 }
 
-pub struct Parsed<T> {
-    pub rows: Vec<T>,
+/// What was found in some lines, besides their rows.
+#[derive(Default)]
+pub struct Tally {
     pub lines: u64,
+    pub good_rows: usize,
     pub bad_rows: u64,
-    /// The line within the chunk, from 0, and what is wrong with it.
+    /// The line's index, and what is wrong with it.
     pub first_bad: Option<(u64, String)>,
     pub digits: Digits,
+}
+
+impl Tally {
+    pub fn merge(&mut self, later: Self) {
+        let first_bad = later.first_bad.map(|(line, problem)| (self.lines + line, problem));
+        self.first_bad = self.first_bad.take().or(first_bad);
+        self.lines += later.lines;
+        self.good_rows += later.good_rows;
+        self.bad_rows += later.bad_rows;
+        self.digits.merge(later.digits);
+    }
 }
 
 /// How far a quoted name with line breaks is followed.
@@ -35,38 +48,46 @@ impl<'a> Parser<'a> {
         &mut self,
         text: &[u8],
         read: &impl Fn(&mut CsvRow<'_, '_>) -> Option<T>,
-    ) -> Parsed<T> {
-        let (lines, bad_rows, first_bad, digits) = Default::default();
-        let mut parsed =
-            Parsed { rows: Vec::with_capacity(self.most_rows), lines, bad_rows, first_bad, digits };
-        let mut at = 0;
+    ) -> (Vec<T>, Tally) {
+        let mut rows = Vec::with_capacity(self.most_rows);
+        let mut tally = self.for_each_row(text, &mut |row| {
+            if let Some(value) = read(row)
+                && row.fault.is_none()
+            {
+                rows.push(value);
+            }
+        });
+        tally.good_rows = rows.len();
+        self.most_rows = self.most_rows.max(rows.len());
+        (rows, tally)
+    }
+
+    fn for_each_row(&mut self, text: &[u8], read: &mut dyn FnMut(&mut CsvRow<'_, '_>)) -> Tally {
+        let (mut tally, mut at) = (Tally::default(), 0);
         while at < text.len() {
             if text[at] == b'\n' {
-                (at, parsed.lines) = (at + 1, parsed.lines + 1);
+                (at, tally.lines) = (at + 1, tally.lines + 1);
                 continue;
             }
-            let line = parsed.lines;
-            let (end, is_whole) = self.split(text, at, &mut parsed.lines);
+            let line = tally.lines;
+            let (end, is_whole) = self.split(text, at, &mut tally.lines);
             let (cells, header) = (&self.cells[..], self.header);
-            let (interner, digits) = (&mut self.interner, &mut parsed.digits);
+            let (interner, digits) = (&mut self.interner, &mut tally.digits);
             let mut row = CsvRow { text, cells, header, interner, digits, fault: None };
             let is_cut_in_quotes = !is_whole && end == text.len() && text[at] == b'"';
             let has_content = !is_blank(cells, text) || is_cut_in_quotes;
-            let value = if is_whole && has_content { read(&mut row) } else { None };
-            let fault = row.fault;
-            if is_whole && fault.is_none() {
-                if let Some(value) = value {
-                    parsed.rows.push(value);
-                }
-            } else if has_content && !self.is_no_row(text, at) {
-                parsed.bad_rows += 1;
-                parsed.first_bad.get_or_insert_with(|| (line, self.describe(text, end, fault)));
+            if is_whole && has_content {
+                read(&mut row);
             }
-            parsed.lines += 1;
+            let fault = row.fault;
+            if (!is_whole || fault.is_some()) && has_content && !self.is_no_row(text, at) {
+                tally.bad_rows += 1;
+                tally.first_bad.get_or_insert_with(|| (line, self.describe(text, end, fault)));
+            }
+            tally.lines += 1;
             at = cells::next_line(text, end);
         }
-        self.most_rows = self.most_rows.max(parsed.rows.len());
-        parsed
+        tally
     }
 
     /// Returns the end of the row, and whether its cells match the header's.
