@@ -17,7 +17,7 @@ use crate::tracks;
 
 /// Another release may compute different figures. Raise the last number for such a change between
 /// releases.
-const CACHE: &str = concat!("survey-", env!("CARGO_PKG_VERSION"), "-6");
+const CACHE: &str = concat!("survey-", env!("CARGO_PKG_VERSION"), "-7");
 
 /// How many kernels, calls, ranges and gaps the summary keeps.
 const TOP: usize = 10;
@@ -92,7 +92,7 @@ pub fn write_caches(store: &Store) -> io::Result<Summary> {
     if rest.1.slices() < SLICES_WORTH_KEEPING {
         return Ok(summary);
     }
-    let survey = Survey::new(summary, rest, &catalog, &filter)?;
+    let survey = Survey::new(summary, rest, &catalog, &filter, OnceLock::new())?;
     survey.keep_in(store, seal).map(|()| survey.summary)
 }
 
@@ -108,7 +108,14 @@ impl Survey {
         let ((mut sums, rest), catalog, filter) = query.fold(surveyor(by))?;
         sums.gaps_of_each_gpu = TOP;
         let is_worth_keeping = rest.1.slices() >= SLICES_WORTH_KEEPING;
-        let survey = Self::new(sums.finish(&catalog, &filter, TOP), rest, &catalog, &filter)?;
+        let ((kernels, HasCounters(has_counters)), _) = &rest;
+        let is_measured = *has_counters || filter.traces(&catalog).next().is_some();
+        let kernel_list = match is_measured || kernels.size() > MOST_DIAGNOSED_AHEAD {
+            true => OnceLock::new(),
+            false => KernelList::of_launches(kernels, &catalog, &filter).into(),
+        };
+        let summary = sums.finish(&catalog, &filter, TOP);
+        let survey = Self::new(summary, rest, &catalog, &filter, kernel_list)?;
         if let Some((store, seal)) = store.zip(seal).filter(|_| is_worth_keeping)
             && let Err(error) = survey.keep_in(&store, seal)
         {
@@ -125,6 +132,7 @@ impl Survey {
         ((kernels, HasCounters(counters)), events): ((Tabulator, HasCounters), Events),
         catalog: &Catalog,
         filter: &Filter,
+        kernel_list: OnceLock<KernelList>,
     ) -> io::Result<Self> {
         let groups = summary.groups.take();
         summary.keep_top_of_each_gpu(TOP);
@@ -133,24 +141,22 @@ impl Survey {
         summary.explanation.schedule = Default::default();
         let instructions = filter.traces(catalog).next().is_some();
         let has = Has { counters, instructions, stacks: !catalog.stacks.is_empty() };
-        let kernel_list = match counters || instructions || kernels.size() > MOST_DIAGNOSED_AHEAD {
-            true => OnceLock::new(),
-            false => KernelList::of_launches(&kernels, catalog, filter).into(),
-        };
         Ok(Self { summary, kernels: kernels.finish(catalog, filter), timeline, has, kernel_list })
     }
 
-    /// Writes the cache: one line of JSON, and then the timeline.
+    /// Writes the cache: two lines of JSON, and then the timeline.
     fn keep_in(&self, store: &Store, seal: Seal) -> io::Result<()> {
-        let mut bytes = serde_json::to_vec(&(&self.summary, &self.kernels, self.has))?;
-        bytes.push(b'\n');
-        store.write_cache(CACHE, &self.timeline.keep(bytes)?, seal)
+        let kernels = serde_json::to_vec(&(&self.kernels, self.has))?;
+        let lines = [self.summary.to_cached()?, kernels, Vec::new()].join(&b'\n');
+        store.write_cache(CACHE, &self.timeline.keep(lines)?, seal)
     }
 
     fn kept_in(store: &Store, query: &Query) -> Option<Self> {
         let bytes = store.read_cache(CACHE)?;
-        let (figures, timeline) = bytes.split_at(bytes.iter().position(|it| *it == b'\n')? + 1);
-        let (summary, kernels, has) = serde_json::from_slice(figures).ok()?;
+        let mut parts = bytes.splitn(3, |byte| *byte == b'\n');
+        let summary = Summary::from_cached(parts.next()?)?;
+        let (kernels, has) = serde_json::from_slice(parts.next()?).ok()?;
+        let timeline = parts.next()?;
         // With the same columns, the profile splits into the pieces that the timeline was built
         // from.
         let (query, profile) = (query.clone(), OnDemand::default());

@@ -12,7 +12,7 @@ use crate::explain::Supposition;
 
 /// The cache key. Another release may compute different figures. Between releases, increment the
 /// last number whenever the figures change.
-const NAME: &str = concat!("summary-", env!("CARGO_PKG_VERSION"), "-7");
+const NAME: &str = concat!("summary-", env!("CARGO_PKG_VERSION"), "-8");
 /// The number of idle gaps in a cached summary.
 const KEPT_GAPS: usize = 100;
 /// Reading one row of a summary takes about as long as scanning this many dispatches. Per-GPU
@@ -50,11 +50,20 @@ impl Summary {
                 gpu = Some(*chosen.first().filter(|_| chosen.len() == 1)?);
             }
         }
-        let mut summary: Self = serde_json::from_slice(&store.read_cache(&name(gpu))?).ok()?;
+        let mut summary = Self::from_cached(&store.read_cache(&name(gpu))?)?;
         for gpu in &mut summary.gpus {
             gpu.place = wavetap_profile::place(&gpu.gpu, &gpu.device).to_owned();
         }
         Some(summary)
+    }
+
+    /// The summary as a cache holds it: one line of JSON.
+    pub fn to_cached(&self) -> io::Result<Vec<u8>> {
+        Ok(serde_json::to_vec(self)?)
+    }
+
+    pub fn from_cached(bytes: &[u8]) -> Option<Self> {
+        serde_json::from_slice(bytes).ok()
     }
 }
 
@@ -64,9 +73,8 @@ impl Summarizer {
     pub fn keep(self, catalog: &Catalog, store: &Store, seal: Seal) -> io::Result<Summary> {
         let everything = Filter::default();
         let mut figures = Figures::new(self, catalog, &everything, KEPT_GAPS);
-        let keep = |gpu, summary: &Summary| {
-            store.write_cache(&name(gpu), &serde_json::to_vec(summary)?, seal)
-        };
+        let keep =
+            |gpu, summary: &Summary| store.write_cache(&name(gpu), &summary.to_cached()?, seal);
         let whole = figures.summary(&everything);
         keep(None, &whole)?;
         let collectives = whole.job.as_ref().map_or(0, |job| job.collectives.len());
