@@ -18,7 +18,7 @@ pub mod tracer_log;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use wavetap_profile::{Builder, Catalog};
+use wavetap_profile::{Builder, Catalog, Finding, Severity};
 use wavetap_topology::Machine;
 
 pub use frame::progress::Progress;
@@ -67,6 +67,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// The finding for a file that this error keeps out of the profile.
+    fn file_skipped(&self) -> Finding {
+        Finding::new(Severity::Warning, "file_skipped", format!("Left out: {self}."))
+    }
+
     fn expands_too_far(path: &Path) -> Self {
         let times = frame::limits::EXPANSION;
         let limit =

@@ -52,7 +52,8 @@ struct Numbered {
     /// Its index in [`Events::lanes`].
     lane: usize,
     level: u16,
-    is_sensor: bool,
+    /// Whether it counts towards [`Events::extent`].
+    sets_extent: bool,
 }
 
 /// All that there is to draw.
@@ -150,9 +151,7 @@ impl Fold for Events {
 impl Events {
     fn add_ended_frames(&mut self) -> io::Result<()> {
         while let Some((frame, span)) = self.open_frames.ended.pop() {
-            let extent = self.extent;
             self.add(frame, span, None)?;
-            self.extent = extent;
             self.stack_extent = Some(self.stack_extent.map_or(span, |known| known.hull(span)));
         }
         Ok(())
@@ -169,19 +168,18 @@ impl Events {
 
     #[inline(always)]
     fn number(&mut self, subject: Subject) -> Numbered {
-        let (level, is_sensor) = (subject.level(), matches!(subject, Subject::Level(_)));
+        let level = subject.level();
+        // Sensors are read a little past the end, so they are clipped to the other events. Stacks
+        // have an extent of their own.
+        let sets_extent = !matches!(subject, Subject::Level(_) | Subject::Frame(..));
         if let Some((label, _, lane)) = self.subjects.get_full(&subject) {
-            return Numbered { label: label as u32, lane: *lane, level, is_sensor };
+            return Numbered { label: label as u32, lane: *lane, level, sets_extent };
         }
         let entry = self.lanes.entry(subject.place());
         let lane = entry.index();
         entry.or_default();
-        Numbered {
-            label: self.subjects.insert_full(subject, lane).0 as u32,
-            lane,
-            level,
-            is_sensor,
-        }
+        let label = self.subjects.insert_full(subject, lane).0 as u32;
+        Numbered { label, lane, level, sets_extent }
     }
 
     #[inline(always)]
@@ -197,11 +195,10 @@ impl Events {
         span: Span,
         correlation: Option<u64>,
     ) -> io::Result<()> {
-        let Numbered { label, lane, level, is_sensor } = subject;
+        let Numbered { label, lane, level, sets_extent } = subject;
         // As in every total, a span that ends before it starts has no length.
         let span = Span { end: span.end.max(span.start), ..span };
-        // Sensors are read a little past the end, so they are clipped to the other events.
-        if !is_sensor {
+        if sets_extent {
             self.extent = Some(self.extent.map_or(span, |extent| extent.hull(span)));
         }
         let held = &mut self.lanes[lane].1;

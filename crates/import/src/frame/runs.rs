@@ -181,8 +181,7 @@ impl Reader {
                 Err(Stop::Damaged(damage)) => Some(damage),
                 Err(Stop::Unsupported(reason)) => {
                     let error = Error::Unsupported { path, reason };
-                    let message = format!("Left out: {error}.");
-                    import.report(Finding::new(Severity::Warning, "file_skipped", message));
+                    import.report(error.file_skipped());
                     self.gave_events |= import.end_file(&claim);
                     self.first_damage.get_or_insert(error);
                     continue;

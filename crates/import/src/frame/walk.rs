@@ -84,8 +84,6 @@ impl Found {
 
     /// A finding for each path that was left out.
     pub fn findings(&self) -> Vec<Finding> {
-        let finding =
-            |error| Finding::new(Severity::Warning, "file_skipped", format!("Left out: {error}."));
         let copy = |(path, what): &(PathBuf, &str)| {
             let message = format!(
                 "{} was left out, since it is probably {what} of the files beside it. To read it, \
@@ -104,7 +102,7 @@ impl Found {
         self.skipped
             .iter()
             .filter(is_missed)
-            .map(finding)
+            .map(Error::file_skipped)
             .chain(self.copies.iter().map(copy))
             .collect()
     }
