@@ -124,7 +124,7 @@ fn a_stop_says_who_is_still_running_when_time_is_up() {
     assert_eq!(grids(&server.report(BY_GRID)), [1]);
 
     let recording = server.end();
-    let mut again = Command::new(WAVETAP);
+    let mut again = Command::new(*WAVETAP);
     let output = again
         .current_dir(&recording.folder)
         .args(["capture", "start", "profile"])
@@ -215,7 +215,7 @@ fn a_request_that_another_replaces_with_a_lower_number_is_not_waited_for() {
     let signal =
         |name: &str| assert!(Command::new("kill").args([name, &pid]).status().unwrap().success());
     signal("-STOP");
-    let mut start = Command::new(WAVETAP);
+    let mut start = Command::new(*WAVETAP);
     start.current_dir(&server.folder).args(["capture", "start", "profile"]);
     let start = start.stderr(std::process::Stdio::piped()).spawn().unwrap();
     while !logs.join("capture").exists() {

@@ -10,7 +10,7 @@ use wavetap_virtual_node::{Arch, Build, Library, Node, system_tool};
 
 use crate::harness::*;
 
-pub const RECORD: [&str; 5] = [WAVETAP, "record", "-o", "profile", "--"];
+pub const RECORD: [&str; 5] = [env!("CARGO_BIN_EXE_wavetap"), "record", "-o", "profile", "--"];
 
 /// A program that links RCCL, for gfx90a. `None` if the test is skipped.
 pub fn with_rccl(name: &str) -> Option<Build> {

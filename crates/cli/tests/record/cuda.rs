@@ -36,7 +36,7 @@ pub fn with_headers(name: &str, version: u32) -> Option<Build> {
 /// With no virtual node, so that the stand-in's GPUs are the only ones on a machine without any.
 pub fn recorder() -> Recorder {
     let folder = tempfile::tempdir().unwrap();
-    let mut command = Command::new(WAVETAP);
+    let mut command = Command::new(*WAVETAP);
     command.current_dir(&folder).args(["record", "-o", "profile"]);
     Recorder { command, folder }
 }

@@ -227,7 +227,7 @@ fn samples_outlast_a_missing_disassembler_and_an_overflow_is_a_finding() {
         for recording in recordings("graph", &["--instructions", "--kernel", "second"], &variables)
         {
             let read_with = |program: &Path| {
-                let mut command = Command::new(WAVETAP);
+                let mut command = Command::new(*WAVETAP);
                 command.current_dir(&recording.folder).env("WAVETAP_NVDISASM", program);
                 let output = command.args(["isa", "profile", "--json"]).output().unwrap();
                 let isa: Value = serde_json::from_slice(&output.stdout).unwrap();

@@ -79,7 +79,7 @@ fn on_a_disk_of(kibibytes: u32, rocm: Rocm, script: &str) -> Option<Recording> {
          status=$?; cp -r small/profile .; exit $status"
     );
     let mut command = node.command("unshare");
-    command.current_dir(&folder).args(["-rm", "sh", "-c", &script, "sh", WAVETAP, "record"]);
+    command.current_dir(&folder).args(["-rm", "sh", "-c", &script, "sh", *WAVETAP, "record"]);
     command.args(["-o", "small/profile", "--"]).arg(scenarios(rocm)).args(["storm", "20000"]);
     Some(Recording::read(command.output().unwrap(), folder))
 }
@@ -132,7 +132,7 @@ fn the_disk_fills_while_the_program_runs_or_while_its_log_is_stored() {
 fn unprivileged(node: &Node) -> Command {
     let is_root = Command::new("id").arg("-u").output().unwrap().stdout == b"0\n";
     let mut command = node.command("setpriv");
-    command.args(is_root.then_some("--bounding-set=-dac_override")).arg(WAVETAP);
+    command.args(is_root.then_some("--bounding-set=-dac_override")).arg(*WAVETAP);
     command
 }
 

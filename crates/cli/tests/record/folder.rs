@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::harness::*;
 
 fn wavetap(folder: &Path, arguments: &str) -> Output {
-    Command::new(WAVETAP).current_dir(folder).args(arguments.split(' ')).output().unwrap()
+    Command::new(*WAVETAP).current_dir(folder).args(arguments.split(' ')).output().unwrap()
 }
 
 #[track_caller]
@@ -136,7 +136,7 @@ fn the_same_command_works_again_after_a_write_has_failed() {
         for command in [format!("record -o r{blocks} true"), format!("import -o i{blocks} other")] {
             let script = format!(r#"trap '' XFSZ; ulimit -f {blocks}; exec "$0" {command}"#);
             let mut limited = Command::new("sh");
-            let output = limited.current_dir(&folder).args(["-c", &script, WAVETAP]).output();
+            let output = limited.current_dir(&folder).args(["-c", &script, *WAVETAP]).output();
             assert_eq!(output.unwrap().status.code(), Some(2), "{command}");
             succeed(folder.path(), &command);
         }

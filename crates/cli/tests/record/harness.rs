@@ -1,15 +1,20 @@
 //! Recording in a scratch folder, and reading the result as a script would.
 
 use std::collections::{BTreeMap, HashMap};
+use std::env;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::LazyLock;
 
 use serde_json::Value;
 use tempfile::TempDir;
 use wavetap_virtual_node::{Arch, Build, Node, Rocm};
 
-pub const WAVETAP: &str = env!("CARGO_BIN_EXE_wavetap");
+/// `.ci/release` names an optimised build, which the long tests need.
+pub static WAVETAP: LazyLock<&str> = LazyLock::new(|| {
+    env::var("WAVETAP_INSTALLED").map_or(env!("CARGO_BIN_EXE_wavetap"), |path| path.leak())
+});
 
 pub type CsvRecord = HashMap<String, String>;
 
@@ -48,7 +53,7 @@ pub struct Recorder {
 impl Recorder {
     pub fn on(node: &Node) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let mut command = node.command(WAVETAP);
+        let mut command = node.command(*WAVETAP);
         command.current_dir(&folder).args(["record", "-o", "profile"]);
         Self { command, folder }
     }
@@ -96,7 +101,7 @@ impl Recording {
     /// What a command that reads the profile prints.
     pub fn wavetap(&self, arguments: &[&str]) -> String {
         let output =
-            Command::new(WAVETAP).current_dir(&self.folder).args(arguments).output().unwrap();
+            Command::new(*WAVETAP).current_dir(&self.folder).args(arguments).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     }

@@ -84,7 +84,7 @@ fn a_profile_opens_while_it_is_recorded_and_after_the_recorder_was_killed() {
     let Some(rocm) = any_rocm() else { return };
     let node = two_gpus();
     let (recorder, program, folder) = start_steady(&node, rocm);
-    let again = Command::new(WAVETAP)
+    let again = Command::new(*WAVETAP)
         .current_dir(&folder)
         .args(["record", "-fo", "profile", "true"])
         .output()

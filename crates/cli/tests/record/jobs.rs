@@ -176,7 +176,7 @@ fn the_ranks_of_a_job_find_one_folder_and_never_an_earlier_jobs() {
     let srun = |options: &[&str]| {
         let start = |rank: &str| {
             let mut task =
-                cluster.command(&[&[WAVETAP, "record"], options, &["--", "./job", "crowded"]]);
+                cluster.command(&[&[*WAVETAP, "record"], options, &["--", "./job", "crowded"]]);
             task.envs([
                 ("SLURM_JOB_ID", "7"),
                 ("SLURM_STEP_ID", "0"),
@@ -190,7 +190,7 @@ fn the_ranks_of_a_job_find_one_folder_and_never_an_earlier_jobs() {
     assert_eq!(srun(&["-o", "job.wavetap"]), [2, 2]);
     assert_eq!(srun(&["-o", "job.wavetap", "--force"]), [0, 0]);
     for name in ["job.wavetap", "job-2.wavetap"] {
-        let report = cluster.run(&[&[WAVETAP, "report", name, "--json"]]);
+        let report = cluster.run(&[&[*WAVETAP, "report", name, "--json"]]);
         let report: Value = serde_json::from_slice(&report.stdout).unwrap();
         assert_eq!(each(&report["job"]["ranks"], "kfd_node"), json!([2, 3]));
         assert_eq!(

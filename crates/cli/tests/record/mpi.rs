@@ -200,7 +200,7 @@ fn the_guides_slurm_script_finds_the_slow_rank() {
     let node = Node::four_mi210().build();
     let cluster = Cluster::new(&node, &mpi.build("../../../../../examples/ranks.hip"));
     std::fs::rename(cluster.path("job"), cluster.path("ranks")).unwrap();
-    std::os::unix::fs::symlink(WAVETAP, cluster.path("wavetap")).unwrap();
+    std::os::unix::fs::symlink(*WAVETAP, cluster.path("wavetap")).unwrap();
     // Slurm needs its daemons, so `mpirun` starts the ranks here.
     cluster.script("srun", &format!(r#"exec {} "$@""#, mpi.launcher("4").join(" ")));
     cluster.script("batch", &format!("PATH=$PWD:$PATH{}", script.trim_start_matches("sh")));

@@ -38,8 +38,11 @@ fn the_program_gets_no_blocked_signals_from_us() {
 fn a_profile_is_replaced_only_when_asked() {
     let folder = tempfile::tempdir().unwrap();
     let wavetap = |arguments: &str| {
-        let output =
-            Command::new(WAVETAP).current_dir(&folder).args(arguments.split(' ')).output().unwrap();
+        let output = Command::new(*WAVETAP)
+            .current_dir(&folder)
+            .args(arguments.split(' '))
+            .output()
+            .unwrap();
         (
             output.status.code().unwrap(),
             String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),

@@ -56,7 +56,7 @@ fn stats_prints_the_report_and_d_names_the_folder() {
     for (options, profile) in
         [(&["-d", "one"][..], "one"), (&["-d", "two", "-o", "name"], "two/name")]
     {
-        let mut command = node.command(WAVETAP);
+        let mut command = node.command(*WAVETAP);
         let output = command
             .current_dir(&folder)
             .args(["record", "--stats"])
@@ -66,7 +66,7 @@ fn stats_prints_the_report_and_d_names_the_folder() {
             .output()
             .unwrap();
         let report =
-            Command::new(WAVETAP).current_dir(&folder).args(["report", profile]).output().unwrap();
+            Command::new(*WAVETAP).current_dir(&folder).args(["report", profile]).output().unwrap();
         assert!(
             output.status.success() && String::from_utf8_lossy(&output.stdout).contains("first()")
         );

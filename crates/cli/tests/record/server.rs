@@ -48,7 +48,7 @@ impl Server {
     }
 
     pub fn wavetap(&self, arguments: &[&str]) -> Output {
-        Command::new(WAVETAP).current_dir(&self.folder).args(arguments).output().unwrap()
+        Command::new(*WAVETAP).current_dir(&self.folder).args(arguments).output().unwrap()
     }
 
     /// Gives what the command said.

@@ -12,7 +12,7 @@ use wavetap_virtual_node::{LINKER, Rocm, system_tool};
 
 use crate::harness::*;
 
-const RECORD: [&str; 5] = [WAVETAP, "record", "-o", "profile", "--"];
+const RECORD: [&str; 5] = [env!("CARGO_BIN_EXE_wavetap"), "record", "-o", "profile", "--"];
 
 fn helper() -> String {
     source("signals.c", Rocm::V5_2_3).executable().to_str().unwrap().to_owned()
@@ -110,7 +110,7 @@ fn dispositions_and_mask_are_those_that_the_program_has_alone() {
         let alone = state(&[]);
         assert!(alone.contains("SigIgn"));
         assert_eq!(state(&RECORD), alone, "{shields:?}");
-        assert_eq!(state(&[WAVETAP, "run", "--gpu", "all", "--"]), alone, "{shields:?}");
+        assert_eq!(state(&[*WAVETAP, "run", "--gpu", "all", "--"]), alone, "{shields:?}");
     }
 }
 
@@ -187,7 +187,7 @@ fn under_nohup_a_hangup_ends_no_series_of_passes() {
     let Some(rocm) = Rocm::with_aqlprofile() else { return };
     let (node, folder) = (two_gpus(), tempfile::tempdir().unwrap());
     let mut command = node.command("nohup");
-    command.args([WAVETAP, "record", "-o", "profile", "--backend", "tracer"]);
+    command.args([*WAVETAP, "record", "-o", "profile", "--backend", "tracer"]);
     command.args(["--pmc", "SQ_WAVES", "--kernel", "moves", "--"]);
     // The hangup must have arrived before HIP starts. While HIP compiles its own kernels, LLVM handles
     // even an ignored SIGHUP by deleting its temporary files, and HIP then crashes.

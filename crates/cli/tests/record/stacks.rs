@@ -136,7 +136,7 @@ fn without_perf_events_there_is_a_finding_and_all_else() {
     let Some(program) = stalls(&["-O2", "-fomit-frame-pointer"]) else { return };
     let (node, folder) = (two_gpus(), tempfile::tempdir().unwrap());
     let mut command = node.command(source("without_perf.c", Rocm::V5_2_3).executable());
-    command.current_dir(&folder).args([WAVETAP, "record", "-o", "profile"]).arg(program);
+    command.current_dir(&folder).args([*WAVETAP, "record", "-o", "profile"]).arg(program);
     let recording = Recording::read(command.output().unwrap(), folder);
     recording.assert_finding(
         "stacks_incomplete",

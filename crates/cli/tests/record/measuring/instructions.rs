@@ -23,7 +23,8 @@ pub fn costs(isa: &Value) -> Vec<[i64; 5]> {
 pub fn costs_in_files(case: &Path) -> Vec<[i64; 5]> {
     let files = fs::read_dir(case).unwrap().map(|entry| entry.unwrap().path());
     let streams = files.filter(|path| path.extension().is_some_and(|it| it == "att"));
-    let output = std::process::Command::new(WAVETAP).args(["isa", "--json"]).args(streams).output();
+    let output =
+        std::process::Command::new(*WAVETAP).args(["isa", "--json"]).args(streams).output();
     costs(&serde_json::from_slice(&output.unwrap().stdout).unwrap())
 }
 
