@@ -34,6 +34,7 @@ struct Table<'a> {
     id: PassId,
     formulas: Option<Formulas<'a>>,
     rows: Rows,
+    has_rows: bool,
 }
 
 impl<'a> Joins<'a> {
@@ -66,7 +67,7 @@ impl<'a> Joins<'a> {
         let table = |(place, join): (&PciLocation, &'b mut PassJoin)| {
             let formulas = Formulas::new(tasks.get(place)?.0, &mut catalog.names);
             let id = join.add_pass(format!("pass {}", pass.run));
-            Some((*place, Table { join, id, formulas, rows: Rows::default() }))
+            Some((*place, Table { join, id, formulas, rows: Rows::default(), has_rows: false }))
         };
         Ok(Open { first_run, pass, by_gpu: self.by_gpu.iter_mut().filter_map(table).collect() })
     }
@@ -90,6 +91,7 @@ impl Open<'_> {
         let Some(table) = self.by_gpu.get_mut(&launch.place).filter(|_| launch.is_counted) else {
             return Ok(());
         };
+        table.has_rows = true;
         let mut row = launch.row;
         row.dispatch.grid = grid.map(Some);
         let gpu = row.dispatch.lane.gpu;
@@ -98,13 +100,17 @@ impl Open<'_> {
         table.rows.take_if_full().map_or(Ok(()), |full| table.join.hold(table.id, full))
     }
 
-    pub fn end(self) -> io::Result<()> {
+    /// `has_refusal` means that the pass has reported why it could not measure.
+    pub fn end(self, has_refusal: bool) -> io::Result<()> {
         for (place, mut table) in self.by_gpu {
             table.join.hold(table.id, table.rows.take())?;
             // Dispatches that only other passes measure get empty rows, so they do not count as
-            // missing.
+            // missing. So do those of a pass that could measure nothing.
+            let is_refused = has_refusal && !table.has_rows;
             let others = self.first_run.launches.iter().filter(|launch| {
-                launch.place == place && launch.is_counted && !launch.is_due_in(self.pass)
+                launch.place == place
+                    && launch.is_counted
+                    && (is_refused || !launch.is_due_in(self.pass))
             });
             let dispatches = others.map(|launch| launch.row).collect();
             table.join.hold(table.id, Counters { dispatches, columns: Vec::new() })?;

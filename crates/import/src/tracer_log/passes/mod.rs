@@ -119,7 +119,9 @@ impl Joiner<'_, '_, '_> {
         // By `Measured` id: the index of the first run's dispatch, and the grid in this run.
         let mut measured = FxHashMap::default();
         let mut counters = self.counters.begin(pass, &mut self.recording.builder.catalog)?;
+        let mut has_refusal = false;
         let read = read_log(&pass.log, |record, end| {
+            has_refusal |= matches!(&record, Record::Notice(it) if it.code == "not_measured");
             match defined.take(record) {
                 Some(Record::Measured(dispatch)) => {
                     match self.first_run.find(&dispatch, &defined) {
@@ -143,7 +145,7 @@ impl Joiner<'_, '_, '_> {
             }
             Ok(())
         });
-        counters.end()?;
+        counters.end(has_refusal)?;
         traces.finish(self.first_run, &defined, self.recording);
         read.or_else(
             |error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) },
