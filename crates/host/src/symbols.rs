@@ -52,6 +52,28 @@ impl Symbols {
     /// The function at an address in the file, followed by the functions inlined there, outermost
     /// first.
     pub fn at(&self, address: u64) -> Vec<SourceFrame> {
+        /// How far back a line is looked for.
+        const MOST_BYTES: u64 = 64;
+        let frames = self.exactly_at(address);
+        let lacks_line = |frames: &[SourceFrame]| {
+            frames.iter().any(|frame| frame.file.is_some() && frame.line.is_none())
+        };
+        if !lacks_line(&frames) {
+            return frames;
+        }
+        // An optimiser gives line 0 to code that it has merged or moved. The line of the preceding
+        // code is the best guess.
+        let earlier = (address.saturating_sub(MOST_BYTES)..address).rev();
+        let is_inside = |other: &Vec<SourceFrame>| {
+            let mut pairs = other.iter().zip(&frames);
+            other.len() >= frames.len() && pairs.all(|(other, own)| other.function == own.function)
+        };
+        let inside = earlier.map(|address| self.exactly_at(address)).filter(is_inside);
+        let cut = |other: Vec<_>| Vec::from_iter(other.into_iter().take(frames.len()));
+        inside.map(cut).find(|other| !lacks_line(other)).unwrap_or_else(|| frames.clone())
+    }
+
+    fn exactly_at(&self, address: u64) -> Vec<SourceFrame> {
         let found = self.symbolizer.symbolize_single(&self.source, Input::VirtOffset(address));
         let Some(symbol) = found.ok().and_then(|found| found.into_sym()) else { return Vec::new() };
         let frame = |function: &str, place: Option<&CodeInfo<'_>>| SourceFrame {

@@ -49,9 +49,11 @@ export function answer(profile) {
         ` took ${duration(it.duration_ns)}, with ${duration(cause.ns)} more in ${causeName(cause)}.`,
       ),
     );
+  const usual =
+    mean_ns > 2 * step.median_ns ? ` on average, but typically ${duration(step.median_ns)}` : "";
   const subject = repeats ? "a step" : "the work";
   const element = card(
-    `${repeats ? "A step" : "The work has no steps, and"} takes ${duration(mean_ns)}`,
+    `${repeats ? "A step" : "The work has no steps, and"} takes ${duration(mean_ns)}${usual}`,
     html("p", "hint", about.filter(Boolean).join(" · ")),
     advice_withheld ? html("p", {}, prose(advice_withheld)) : parts(path),
     advice.length > 0

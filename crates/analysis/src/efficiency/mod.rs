@@ -163,6 +163,15 @@ impl Rates {
         self.known.get(&caller)
     }
 
+    /// Whether the FLOP are known for most of the time in the classes that do nearly all FLOP.
+    pub fn knows_most_flop(&self) -> bool {
+        const CLASSES: [Class; 3] = [Class::Matrix, Class::Attention, Class::Convolution];
+        let known = self.known.values().filter(|it| it.compute_ns.is_some());
+        let known = known.filter(|it| CLASSES.contains(&it.class)).map(|it| it.time_ns);
+        let all = CLASSES.iter().filter_map(|class| self.classes.get(class).copied());
+        known.fold(0, u64::saturating_add) >= all.fold(0, u64::saturating_add) / 2
+    }
+
     pub fn summary(&self, catalog: &Catalog) -> Efficiency {
         let text = |name: Option<_>| name.map_or("", |name| &catalog.names[name]);
         let mut known = Vec::from_iter(&self.known);

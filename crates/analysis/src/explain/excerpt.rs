@@ -8,7 +8,7 @@ use wavetap_profile::{Catalog, GpuId, ProcessId, Span, Stretches};
 
 use super::Evidence;
 use super::role::Role;
-use crate::activity::{Correlation, Coverage, Share, WorkSite, by_start};
+use crate::activity::{Correlation, Coverage, Kind, Share, WorkSite, by_start};
 use crate::host::{CallOrigin, Process, SHORT_CALL_NS};
 
 /// An excerpt has about `EVENTS` events. To hold whole steps of a large job, it may grow to
@@ -77,11 +77,16 @@ impl<'a> Excerpt<'a> {
             }
         }
         let work = |shares: &Shares<'a>| coverages(shares).map(Coverage::count).sum::<usize>();
+        let computing = |shares: &Shares<'a>| {
+            shares.iter().map(|(_, it)| it.by_kind[Kind::Compute as usize].ns).max().unwrap_or(0)
+        };
         // Ranks differ by a few launches, so among the busiest take the lowest, which people look
-        // at first.
+        // at first. A rank that computes much less than another does not set the job's pace.
         let most = processes.values().map(work).max()?;
         let busiest = processes.iter().filter(|(_, shares)| work(shares) >= most - most / 20);
+        let longest = busiest.clone().map(|(_, shares)| computing(shares)).max()?;
         let (&main, shares) = busiest
+            .filter(|(_, shares)| computing(shares) >= longest - longest / 6)
             .min_by_key(|(id, _)| (evidence.catalog[**id].rank, &evidence.catalog[**id].key))?;
 
         let calls =

@@ -83,7 +83,9 @@ impl Steady<'_, '_> {
                 return "The program is bound by how fast the host launches work.".to_owned();
             }
             PartKind::Queue => {
-                return "The program is bound by the delay from launch to start.".to_owned();
+                return "Launched work waits long to start. The GPU may be running work that is not \
+                        in the profile, from another process or from before the recording."
+                    .to_owned();
             }
             PartKind::Unknown => return "The profile does not show the bottleneck.".to_owned(),
         };

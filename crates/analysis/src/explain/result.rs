@@ -58,6 +58,7 @@ pub struct Step {
     /// The known overhead of recording. Savings are computed without it.
     pub recording_cost_ns: u64,
     /// The time that the known FLOP would take at the GPU's peak, divided by the step time.
+    /// `None` if the FLOP of most matrix products, attention and convolutions are unknown.
     pub flop_utilisation: Option<f64>,
     /// The step whose duration is nearest to the median.
     pub typical: TypicalStep,

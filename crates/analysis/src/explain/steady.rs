@@ -36,6 +36,15 @@ pub struct Steady<'e, 'a> {
     /// The effects that remove the recording overhead, and the replayed time with those effects.
     unrecorded: Vec<Effect>,
     baseline_ns: u64,
+    /// The job's straggler, unless it is the main process.
+    straggler: Option<Computation>,
+}
+
+/// The compute kernels of one rank in the steady steps.
+struct Computation {
+    /// The time in which the rank's busiest GPU ran any of them.
+    busy_ns: u64,
+    activities: Vec<usize>,
 }
 
 /// A piece of the critical path within one steady step.
@@ -101,9 +110,42 @@ impl<'e, 'a> Steady<'e, 'a> {
             usage,
             unrecorded: unchanged,
             baseline_ns: replayed_ns,
+            straggler: None,
         };
+        steady.straggler = steady.straggler();
         steady.take_out_recording();
         Some(steady)
+    }
+
+    fn straggler(&self) -> Option<Computation> {
+        let process = self.catalog().process_id(&self.evidence.straggler?.seat.process)?;
+        let part = self.excerpt.parts[1..].iter().find(|part| part.process == process)?;
+        let computes = |(activity, index): (&Activity<'_>, usize)| match activity.what {
+            What::Work { site, .. } if site.kind == Kind::Compute => {
+                (activity.process == process).then_some(index)
+            }
+            _ => None,
+        };
+        Some(Computation {
+            busy_ns: self.busy(part, |kind| kind == Kind::Compute).0,
+            activities: self.graph.activities.iter().zip(0..).filter_map(computes).collect(),
+        })
+    }
+
+    /// The time of the steady steps with one effect applied to each activity.
+    ///
+    /// The graph is replayed up to the main process's last step. A straggler may fall behind it,
+    /// but the job is no faster than that rank's kernels.
+    fn replay(&self, effects: &[Effect]) -> u64 {
+        let computing_ns = |rank: &Computation| {
+            let saved = rank.activities.iter().map(|&index| match effects[index] {
+                Effect::Shorten(part) => self.usage[index].total_ns as f64 * part.max(0.0),
+                Effect::Remove => self.usage[index].total_ns as f64,
+            });
+            rank.busy_ns.min(self.baseline_ns).saturating_sub(saved.sum::<f64>() as u64)
+        };
+        let replayed_ns = self.graph.replay(effects, self.warm_up);
+        replayed_ns.max(self.straggler.as_ref().map_or(0, computing_ns))
     }
 
     fn take_out_recording(&mut self) {
@@ -175,8 +217,7 @@ impl<'e, 'a> Steady<'e, 'a> {
 
     /// The time that several changes save together.
     pub fn gain<'c>(&self, changes: impl IntoIterator<Item = &'c Change>) -> i64 {
-        self.baseline_ns.cast_signed()
-            - self.graph.replay(&self.effects(changes), self.warm_up).cast_signed()
+        self.baseline_ns.cast_signed() - self.replay(&self.effects(changes)).cast_signed()
     }
 
     pub fn saving(&self, saving_ns: i64) -> Saving {
@@ -199,9 +240,15 @@ impl<'e, 'a> Steady<'e, 'a> {
 
     /// The idle time of a process's busiest GPU, and the number of GPUs that the process uses.
     pub fn idle(&self, part: &Part<'_>) -> (u64, usize) {
+        let (busy_ns, gpus) = self.busy(part, |_| true);
+        (self.total_ns.saturating_sub(busy_ns), gpus)
+    }
+
+    /// Like [`idle`](Self::idle), for the time spent on the kinds of work that `is_counted` selects.
+    fn busy(&self, part: &Part<'_>, is_counted: fn(Kind) -> bool) -> (u64, usize) {
         let whole = Span { start: self.milestones[0], end: self.milestones[self.durations.len()] };
         let mut gpus = BTreeMap::<_, Vec<_>>::new();
-        for work in &part.work {
+        for work in part.work.iter().filter(|work| is_counted(part.site(work).kind)) {
             let span = Some(work.span.intersection(whole)).filter(|span| span.start < span.end);
             span.into_iter().for_each(|span| {
                 gpus.entry(part.sites[work.site as usize].0).or_default().push(span)
@@ -210,7 +257,7 @@ impl<'e, 'a> Steady<'e, 'a> {
         let busy = gpus
             .values()
             .map(|spans| joined(spans.iter().copied()).map(Span::duration).sum::<u64>());
-        (self.total_ns.saturating_sub(busy.max().unwrap_or(0)), gpus.len())
+        (busy.max().unwrap_or(0), gpus.len())
     }
 
     pub fn step(&self) -> Step {
@@ -255,6 +302,7 @@ impl<'e, 'a> Steady<'e, 'a> {
             transfer_ns: transfer_ns / count,
             recording_cost_ns: self.replayed_ns.saturating_sub(self.baseline_ns) / count,
             flop_utilisation: at_peak_ns
+                .filter(|_| self.evidence.rates.knows_most_flop())
                 .map(|ns: f64| ns / self.total_ns as f64 / gpus.max(1) as f64),
             typical: self.typical_step(median_ns),
             slow_count,

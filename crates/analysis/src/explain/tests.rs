@@ -3,6 +3,7 @@ use wavetap_profile::{CallKind, Finding, Severity};
 
 use super::{Explanation, PartKind};
 use crate::fixture::Program;
+use crate::summary::Summary;
 
 /// The kinds of the critical path that take 5% or more, each with its percentage.
 fn parts(explanation: &Explanation) -> Vec<(PartKind, u64)> {
@@ -238,4 +239,37 @@ fn the_path_crosses_to_the_rank_that_the_others_wait_for() {
 #[test]
 fn even_ranks_have_no_straggler() {
     assert!(job(0).advice.iter().all(|advice| advice.code == "communication"));
+}
+
+/// Three ranks run a kernel and then meet in a barrier. It takes 10 ms, but 30 ms on rank 1.
+fn job_with_a_slow_gpu(synchronizes: bool) -> Summary {
+    let mut program = Program::new();
+    for rank in 0..3 {
+        program.start_rank(rank);
+        // After this set-up, the ranks' GPU work spans about the same time.
+        program.upload(1 << 20, false, 100).pass(3_000_000);
+        for step in 1..=20 {
+            program.at(1).launch("a", if rank == 1 { 30_000 } else { 10_000 });
+            if synchronizes {
+                program.at(2).synchronize();
+            }
+            program.at(3).barrier(3_000_100 + step * if synchronizes { 30_100 } else { 100 });
+        }
+    }
+    program.summary()
+}
+
+#[test]
+fn no_advice_makes_a_job_faster_than_its_slowest_gpu() {
+    let advice = job_with_a_slow_gpu(true).explanation.advice;
+    assert!(advice.iter().map(|it| &it.code).eq(["straggler"]), "{advice:?}");
+}
+
+#[test]
+fn the_slowest_gpu_sets_the_step_even_if_no_rank_waits_for_it() {
+    let summary = job_with_a_slow_gpu(false);
+    assert_eq!(summary.explanation.step.unwrap().median_ns, 30_000_000);
+    let straggler = summary.job.unwrap().straggler.unwrap();
+    assert_eq!((straggler.seat.rank, straggler.late_ns), (Some(1), 400_000_000));
+    assert_eq!(straggler.kernel.unwrap().name, "a");
 }

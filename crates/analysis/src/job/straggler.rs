@@ -9,7 +9,7 @@ use wavetap_query::clocks::median;
 
 use super::collectives::Delays;
 use super::ranks::Member;
-use super::{SlowKernel, Straggler};
+use super::{Seat, SlowKernel, Straggler};
 use crate::activity::{Correlation, Host, HostActivity, Kind, LongestGaps};
 use crate::host::{Attribution, Causes, IdleCause};
 
@@ -80,9 +80,38 @@ impl Member<'_> {
 }
 
 pub fn find(members: &[Member<'_>], host: &Host<'_>) -> Option<Straggler> {
-    let by_collectives = members.iter().any(|member| member.summary.late_ns.is_some());
+    if members.iter().any(|member| member.summary.late_ns.is_some()) {
+        // Ranks that meet only on the host need not wait for their GPUs, so none may be late.
+        let by_compute = || {
+            members.iter().all(|member| member.delays.count == 0).then_some(())?;
+            standing_out(members, host, false).filter(|it| falls_behind(it, members))
+        };
+        return standing_out(members, host, true).or_else(by_compute);
+    }
     // If ranks wait in MPI for an unknown time, compute time does not show which one is behind.
-    (by_collectives || members.iter().all(|member| member.mpi.is_none())).then_some(())?;
+    members.iter().all(|member| member.mpi.is_none()).then(|| standing_out(members, host, false))?
+}
+
+/// Whether one kernel takes half of the rank's extra time, and its GPU ends last by as much.
+fn falls_behind(straggler: &Straggler, members: &[Member<'_>]) -> bool {
+    let Seat { process, gpu, .. } = &straggler.seat;
+    let is_straggler =
+        |it: &Member<'_>| it.summary.seat.process == *process && it.summary.seat.gpu == *gpu;
+    let last_end = |is_own: bool| {
+        let chosen = members.iter().filter(|it| is_straggler(it) == is_own);
+        chosen.filter_map(|it| Some(it.work.span?.end)).max()
+    };
+    let lead = last_end(false).zip(last_end(true)).map(|(start, end)| Span { start, end });
+    let in_kernel = straggler.kernel.as_ref().map(|it| it.total_ns - it.usual_ns);
+    lead.map(Span::duration).min(in_kernel) >= Some(straggler.late_ns / 2)
+}
+
+/// The rank that is late at its collectives, or else the one that computes longest.
+fn standing_out(
+    members: &[Member<'_>],
+    host: &Host<'_>,
+    by_collectives: bool,
+) -> Option<Straggler> {
     let figure = |it: &Member<'_>| {
         if by_collectives { it.steady_late_ns() } else { Some(it.summary.compute_ns) }
     };
@@ -94,8 +123,11 @@ pub fn find(members: &[Member<'_>], host: &Host<'_>) -> Option<Straggler> {
     let stands_out =
         if by_collectives { own / 2 >= usual } else { late_ns > usual / PARTS_OF_COMPUTE };
     let steady = worst.steady_state();
+    let recorded_in = |span: Span| span.duration().saturating_sub(worst.work.pauses.overlap(span));
     let recorded_ns = match steady {
-        Some(span) => span.duration().saturating_sub(worst.work.pauses.overlap(span)),
+        // The host's meetings may be over long before the GPU's work is.
+        Some(span) if worst.delays.count == 0 => recorded_in(span).max(worst.summary.compute_ns),
+        Some(span) => recorded_in(span),
         None => worst.summary.span_ns.saturating_sub(worst.summary.paused_ns),
     };
     if !stands_out || late_ns <= recorded_ns / PARTS_OF_SPAN {
@@ -107,8 +139,8 @@ pub fn find(members: &[Member<'_>], host: &Host<'_>) -> Option<Straggler> {
             figure(worst) - median(others.par_iter().map(|it| figure(it)).collect::<Vec<_>>())?;
         u64::try_from(extra).ok().filter(|extra| *extra >= late_ns / 3)
     };
-    let kernel =
-        extra(&|it| it.compute_ns().into()).and_then(|_| slowest_kernel(worst, &others, host));
+    let computes_longer = !by_collectives || extra(&|it| it.compute_ns().into()).is_some();
+    let kernel = computes_longer.then(|| slowest_kernel(worst, &others, host)).flatten();
     let idle = kernel.is_none().then(|| extra(&|it| it.idle_ns().into())).flatten();
     let start = extra(&|it| it.work.span.map_or(0, |span| span.start).into())
         .filter(|_| kernel.is_none() && steady.is_none());
@@ -135,6 +167,9 @@ pub fn find(members: &[Member<'_>], host: &Host<'_>) -> Option<Straggler> {
         sentence: String::new(),
     };
     straggler.sentence = sentence(&straggler, worst, host);
+    if by_collectives && others.iter().any(|it| it.summary.late_ns > worst.summary.late_ns) {
+        straggler.sentence += " Another rank was later at the first collective, which is set-up.";
+    }
     Some(straggler)
 }
 

@@ -39,6 +39,7 @@ pub struct Program {
     pub samples: Vec<ThreadSample>,
     pub what_if: Vec<Supposition>,
     collectives: Vec<Collective>,
+    messages: Vec<Message>,
     stack: Option<u32>,
     numbers: StackNumbers,
     busy_until: BTreeMap<Option<u32>, i64>,
@@ -171,6 +172,27 @@ impl Program {
         self
     }
 
+    /// An `MPI_Barrier` of three ranks, which returns at the time `until`.
+    pub fn barrier(&mut self, until: i64) -> &mut Self {
+        let (process, thread, start_ns) = (self.lane.process, self.thread, self.now);
+        let end_ns = self.call("MPI_Barrier", CallKind::Other, until - start_ns / 1000).now;
+        let earlier = self.messages.iter().filter(|it| it.process == process).count();
+        self.messages.push(Message {
+            process,
+            thread,
+            operation: Operation::Barrier,
+            communicator: Some(self.catalog.names.intern("world")),
+            size: Some(3),
+            rank: self.catalog[process].rank,
+            sequence: Some(earlier as u64),
+            called_ns: start_ns,
+            start_ns,
+            end_ns,
+            ..Message::default()
+        });
+        self
+    }
+
     /// From pageable memory, the call waits for the copy.
     pub fn upload(&mut self, bytes: u64, pageable: bool, time: i64) -> &mut Self {
         self.call("hipMemcpyAsync", CallKind::Other, CALL);
@@ -231,6 +253,7 @@ impl Program {
             Batch::Dispatches(&self.kernels),
             Batch::Transfers(&self.transfers),
             Batch::Collectives(&self.collectives),
+            Batch::Messages(&self.messages),
             Batch::Calls(&self.calls),
             Batch::Ranges(&self.ranges),
             Batch::ThreadSamples(&self.samples),

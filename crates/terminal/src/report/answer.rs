@@ -110,13 +110,14 @@ impl Report<'_> {
         let Explanation { advice: all, with_all_advice, .. } = &self.summary.explanation;
         if all.is_empty() {
             let is_in_kernels = path.parts.first().is_some_and(|it| it.kind == PartKind::Kernel);
-            let next = match is_in_kernels {
-                true => {
-                    " `wavetap metrics` says why a kernel is slow, if it was recorded with `--counters full`."
-                }
-                false => "",
+            let text = match is_in_kernels {
+                true => format!(
+                    "{} To see why, run `wavetap metrics` on a recording with `--counters full`.",
+                    path.bound
+                ),
+                false => format!("No advice. {}", path.bound),
             };
-            return self.paragraph(f, &format!("No advice. {}{next}", path.bound));
+            return self.paragraph(f, &text);
         }
         let shown = &all[..all.len().min(self.top.unwrap_or(4))];
         let entry = |advice: &Advice| {
@@ -166,8 +167,11 @@ fn length_of(step: &Step) -> String {
         .as_ref()
         .map(|range| format!(", marked by \"{}\"", crate::text::clipped(range, 40)));
     let count = counted(step.count, "step", "steps");
+    let usual = (step.mean_ns / 2 > step.median_ns)
+        .then(|| format!(" on average, but typically {}", duration(step.median_ns)));
     format!(
-        "A step takes {time} ({count}{}{excerpt}{}).",
+        "A step takes {time}{} ({count}{}{excerpt}{}).",
+        usual.unwrap_or_default(),
         marks.unwrap_or_default(),
         warm_up.unwrap_or_default()
     )

@@ -38,11 +38,11 @@ impl Report<'_> {
             }
         }
         self.table(f, &table)?;
-        let lacks_line =
-            |cause: &&IdleCause| cause.source.as_ref().is_some_and(|it| it.line.is_none());
+        let lacks_debug_info =
+            |cause: &&IdleCause| cause.source.as_ref().is_some_and(|it| it.file.is_none());
         match causes
             .iter()
-            .find(lacks_line)
+            .find(lacks_debug_info)
             .and_then(|cause| cause.source.as_ref()?.library.as_ref())
         {
             Some(library) => {

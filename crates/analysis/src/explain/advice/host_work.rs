@@ -24,17 +24,17 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
                  periodically",
             ),
             IdleKind::Blocked => (
-                format!("The host is blocked in {name} for {time} while the GPU waits"),
+                format!("The host is blocked in {name} for {time}, and the GPU runs out of work"),
                 "If it waits for data, prefetch with more workers. If it waits for requests, profile \
                  it under more load",
             ),
             _ if task.line.is_none() && task.range.is_none() => (
-                format!("The host spends {time} between its calls while the GPU waits"),
+                format!("The host spends {time} between its calls, and the GPU runs out of work"),
                 "Record stacks to see where: use `wavetap record`, or PyTorch's profiler with \
                  with_stack=True",
             ),
             _ => (
-                format!("The host spends {time} in {name} while the GPU waits"),
+                format!("The host spends {time} in {name}, and the GPU runs out of work"),
                 "Move this work to the GPU, or do it ahead of time in the background",
             ),
         };

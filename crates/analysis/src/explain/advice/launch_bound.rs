@@ -40,8 +40,11 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
     let (each, mean) =
         (steady.per_step(kernels.count).round() as u64, duration(kernels.mean_ns() as u64));
     let message = match each {
-        ..=1 => format!("Kernels of {mean} each wait for their launches"),
-        _ => format!("{} kernels of {mean} each wait for their launches", grouped(each)),
+        ..=1 => format!("The host cannot launch kernels of {mean} fast enough"),
+        _ => format!(
+            "The host cannot launch {} short kernels fast enough: they average {mean}",
+            grouped(each)
+        ),
     };
     let place = Culprit {
         line: steady.place_of(&launched, |_, usage| usage.count).line,

@@ -3,10 +3,8 @@
 use super::{Proposal, heaviest};
 use crate::explain::activity::{Activity, CallSite, What};
 use crate::explain::graph::Effect;
-use crate::explain::role::Role;
+use crate::explain::role::{Role, Scope};
 use crate::explain::steady::{Change, Steady};
-
-const FIX: &str = "Keep the result on the GPU, or wait for it later, once more work is queued";
 
 fn wait_of(activity: &Activity<'_>) -> Option<CallSite> {
     if let What::Wait(call) = activity.what {
@@ -51,7 +49,15 @@ fn describe(steady: &Steady<'_, '_>, change: Change, others: &str) -> Proposal {
         &steady.catalog().names[name],
     );
     let place = steady.place_of(&change, |_, usage| usage.total_ns);
-    Proposal::new(change, place, message, FIX)
+    let waits = || steady.changed(&change).filter_map(|(it, ..)| wait_of(it));
+    let fix = match waits().all(|call| call.role == Role::Wait(Scope::Device)) {
+        true if steady.idle(&steady.excerpt.parts[0]).1 > 1 => {
+            "Launch work on all GPUs before waiting for any, or remove this wait"
+        }
+        true => "Remove this wait, or move it later, once more work is queued",
+        false => "Keep the result on the GPU, or wait for it later, once more work is queued",
+    };
+    Proposal::new(change, place, message, fix)
 }
 
 #[cfg(test)]
