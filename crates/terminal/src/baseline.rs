@@ -24,6 +24,13 @@ pub struct ComparisonText<'a> {
 impl Display for ComparisonText<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Comparison { kernels, removed, added } = self.comparison;
+        if kernels.is_empty() && (removed.is_empty() || added.is_empty()) {
+            let side = if removed.is_empty() { "baseline" } else { "new profile" };
+            return writeln!(
+                f,
+                "The {side} has no measured kernel, so there is nothing to compare."
+            );
+        }
         if kernels.is_empty() {
             writeln!(
                 f,

@@ -27,7 +27,10 @@ impl Display for KernelsText<'_> {
         let KernelList { kernels, advice, findings } = self.list;
         let shown = &kernels[..kernels.len().min(self.top)];
         match shown {
-            [] => writeln!(f, "No kernels are selected.")?,
+            [] => writeln!(
+                f,
+                "The options select no kernel, or the input has no launches and no code."
+            )?,
             _ => self.table(shown).write_within(f, self.width)?,
         }
         left_out(f, shown.len(), kernels.len(), "more")?;
@@ -46,27 +49,35 @@ fn count(value: Option<u32>) -> Option<String> {
     value.map(|value| grouped(value.into()))
 }
 
+fn is_nvidia(kernel: &ListedKernel) -> bool {
+    kernel.arch.as_ref().is_some_and(|arch| arch.starts_with("sm_"))
+}
+
 impl KernelsText<'_> {
     /// A column is left out if no kernel has a value for it.
     fn table(&self, kernels: &[ListedKernel]) -> Table {
         type Cell = fn(&ListedKernel) -> Option<String>;
+        let [registers, lds, scratch, waves] = match kernels.iter().all(is_nvidia) {
+            true => ["Registers", "Shared", "Local", "Warps/SM"],
+            false => ["VGPRs", "LDS", "Scratch", "Waves/CU"],
+        };
         let columns: [(_, Cell); 11] = [
             (Right("Time"), |it| it.total_ns.map(duration)),
             (Left("Arch"), |it| it.arch.clone()),
-            (Right("VGPRs"), |it| count(it.launch.resources.vgprs)),
+            (Right(registers), |it| count(it.launch.resources.vgprs)),
             (Right("AGPRs"), |it| count(it.launch.resources.agprs.filter(|count| *count > 0))),
             (Right("SGPRs"), |it| count(it.launch.resources.sgprs)),
-            (Right("LDS"), |it| count(it.launch.resources.lds_bytes)),
-            (Right("Scratch"), |it| count(it.launch.resources.scratch_bytes)),
+            (Right(lds), |it| count(it.launch.resources.lds_bytes)),
+            (Right(scratch), |it| count(it.launch.resources.scratch_bytes)),
             (Right("Spills"), |it| {
                 count(it.launch.resources.vgpr_spills)
                     .or(it.spills.map(|it| if it { "yes" } else { "0" }.into()))
             }),
-            (Right("Waves/CU"), |it| {
+            (Right(waves), |it| {
                 Some(format!("{} of {}", it.launch.waves_per_cu?, it.launch.max_waves_per_cu?))
             }),
             (Left("Limited by"), |it| {
-                Some(advice::limiter(it.launch.limited_by?, Words::of(false)))
+                Some(advice::limiter(it.launch.limited_by?, Words::of(is_nvidia(it))))
             }),
             (Left("Operator"), |it| Some(clipped(&advice::operator(&it.launch)?, 32))),
         ];

@@ -92,12 +92,13 @@ impl MetricsText<'_> {
             match &gpu.kernels[..] {
                 [] => {}
                 [only] => self.verdict(f, gpu, only, "")?,
-                [longest, ..] => {
+                [first, ..] => {
+                    let which = if gpu.kernel_ns.is_some() { "the longest" } else { "one" };
                     self.verdict(
                         f,
                         gpu,
-                        longest,
-                        &format!("the longest of {} kernels", gpu.kernels.len()),
+                        first,
+                        &format!("{which} of {} kernels", gpu.kernels.len()),
                     )?;
                     self.kernels(f, gpu)?;
                 }

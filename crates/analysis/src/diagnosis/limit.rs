@@ -81,6 +81,7 @@ pub(super) fn of(loads: &[Load<'_>], clues: &Clues) -> Limit {
     });
     let Some(&(percent, nearest)) = known.first() else {
         let cause = match clues.value("wave.duration") {
+            _ if loads.is_empty() => "wavetap has no metrics for this GPU",
             Some(_) => "the profile lacks the counters or peak rates needed to compute utilization",
             None => "it has no duration, so its rates cannot be computed",
         };
@@ -146,6 +147,9 @@ fn verdict(known: &[(f64, &Load<'_>)], all: &[Load<'_>], clues: &Clues) -> (Limi
     };
     let lacking = all.iter().filter(|load| load.percent.is_none() && !is_covered(load));
     let lacking = Vec::from_iter(lacking.map(|load| load.name));
+    if !lacking.is_empty() && clues.value("wave.duration").is_none() {
+        return unknown("it has no duration, so its bandwidths cannot be computed".to_owned());
+    }
     if !lacking.is_empty() {
         return unknown(format!(
             "{nearest}, but the profile lacks the counters or the peak of {}",

@@ -19,6 +19,7 @@ use wavetap_profile::{GpuId, NameId};
 
 pub(crate) use self::code::Code;
 pub(crate) use self::counted::{Counted, Counting};
+pub(crate) use self::limit::NEAR_PEAK;
 pub use self::limit::{Limit, LimitKind};
 use crate::host::Source;
 use crate::kernels::TypicalLaunch;

@@ -20,7 +20,12 @@ type Explained<'a> = (&'a Step, &'a CriticalPath);
 
 fn explained(runs: &[Run]) -> Option<Vec<Explained<'_>>> {
     runs.iter()
-        .map(|run| run.explanation.step.as_ref().zip(run.explanation.critical_path.as_ref()))
+        .map(|run| {
+            let (step, path) =
+                (run.explanation.step.as_ref()?, run.explanation.critical_path.as_ref()?);
+            // In a file of counters alone, the gaps between kernels are the profiler's.
+            (run.metrics.is_empty() || path.host_ns() > 0).then_some((step, path))
+        })
         .collect()
 }
 

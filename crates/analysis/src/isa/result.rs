@@ -121,6 +121,7 @@ pub struct DispatchCost {
     /// Whether it is code for NVIDIA.
     #[serde(skip)]
     pub is_sass: bool,
+    /// The least that the GPU has: on RDNA, a trace does not show whether a wave has 32 or 64 lanes.
     #[serde(skip)]
     pub(crate) wave_size: u32,
     /// The cycles in which a SIMD had a traced wave, over all SIMDs.

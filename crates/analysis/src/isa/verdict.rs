@@ -24,12 +24,6 @@ pub fn sentence(
     let (phrase, share) = (first.cause.phrase(), part as f64 / total as f64);
     let mut text = phrase[..1].to_uppercase() + &phrase[1..];
     text += &format!(" takes {} of the {unit}", percent(first.share));
-    if let Some(second) = causes.get(1)
-        && first.share < CLEAR_SHARE
-        && second.share >= first.share / 5.0
-    {
-        text += &format!(" ({} {})", second.cause.phrase(), percent(second.share));
-    }
     let place = if [Cause::Idle, Cause::Start].contains(&first.cause) { "before" } else { "at" };
     text += &if first.cause == Cause::Arbitration {
         ".".to_owned()
@@ -46,6 +40,12 @@ pub fn sentence(
         }
         text += &awaited(worst, rows).filter(|_| place == "at").unwrap_or_default();
         text += ".";
+    }
+    if let Some(second) = causes.get(1)
+        && first.share < CLEAR_SHARE
+        && second.share >= first.share / 5.0
+    {
+        text += &format!(" Next is {}, at {}.", second.cause.phrase(), percent(second.share));
     }
     if unit == "samples" && total < FEW_SAMPLES {
         text += &format!(" The sample count is only {total}, so the shares are rough.");

@@ -9,6 +9,7 @@ use wavetap_profile::{Catalog, Finding, GpuId};
 use super::GpuMetrics;
 use super::gpu::GpuFold;
 use super::properties::{CORRECTABLE, corrected, described, property};
+use super::readings::IN_ONE_DISPATCH;
 
 const HOW_TO_COLLECT: &str = "`wavetap record --counters sol -- PROGRAM` collects the counters for the \
     speed-of-light metrics, and `--counters full` those for every metric.";
@@ -87,7 +88,8 @@ pub(super) fn of_gpu(
         .filter_map(|reading| Some((reading, reading.impossible.as_ref()?)))
         .collect();
     // List causes first, then their consequences, and last the problems of single dispatches.
-    impossible.sort_by_key(|(reading, why)| (reading.value.is_none(), why.starts_with("in one")));
+    impossible
+        .sort_by_key(|(reading, why)| (reading.value.is_none(), why.starts_with(IN_ONE_DISPATCH)));
     if !impossible.is_empty() {
         let mut reasons = BTreeSet::new();
         let distinct = impossible.iter().filter(|(_, why)| reasons.insert(*why)).take(4);

@@ -18,6 +18,13 @@ pub(crate) fn property(catalog: &Catalog, gpu: GpuId, name: &str) -> Option<f64>
                 let any = Resources { vgprs: Some(1), ..Resources::default() };
                 Some(Occupancy::of(arch, &any)?.most_waves_per_cu.into())
             }
+            // The data sheet's, if the profile names the product but not its memory clock.
+            "hbm_bw" if catalog.property(gpu, "max_mclk").is_none() => {
+                let arch = device.arch.as_deref().filter(|arch| arch.starts_with("gfx"))?;
+                let model = device.name.as_deref().filter(|_| device.partition.is_none())?;
+                let product = Product::find(arch, Some(model), None)?;
+                model.contains(product.name).then(|| product.property(name))?
+            }
             _ => None,
         }
     })

@@ -406,6 +406,9 @@ impl Describer<'_> {
     }
 }
 
+/// How a reason starts if the mean is possible, and only an extreme is not.
+pub(super) const IN_ONE_DISPATCH: &str = "in one dispatch";
+
 /// Why the values of a reading cannot all be true.
 fn out_of_range(metric: &metrics::Metric, peak: Option<f64>, reading: &Reading) -> Option<String> {
     let problem = |value: f64| match peak {
@@ -420,6 +423,6 @@ fn out_of_range(metric: &metrics::Metric, peak: Option<f64>, reading: &Reading) 
     let extreme = problem(reading.min?).or_else(|| problem(reading.max?))?;
     Some(match problem(reading.value?) {
         Some(problem) => format!("it is {problem}"),
-        None => format!("in one dispatch it is {extreme}"),
+        None => format!("{IN_ONE_DISPATCH} it is {extreme}"),
     })
 }

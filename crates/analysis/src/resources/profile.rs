@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use rustc_hash::FxHashSet;
 use wavetap_codeobj::{CompiledKernel, Resources};
 use wavetap_profile::{Catalog, GpuId, NameId, readable_kernel_name};
 use wavetap_query::{Error, Filter, Query};
@@ -104,6 +105,10 @@ impl KernelList {
             });
         }
         list.kernels.sort_by_key(|it| Reverse(it.total_ns));
+        if !request.archs.is_empty() {
+            let listed = FxHashSet::from_iter(list.kernels.iter().map(|it| &*it.name));
+            list.advice.retain(|it| it.kernel.as_deref().is_some_and(|name| listed.contains(name)));
+        }
         Self {
             advice: diagnosis::ranked(&list.advice),
             findings: crate::findings::all(catalog, filter, &[]),

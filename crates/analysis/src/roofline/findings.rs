@@ -58,7 +58,7 @@ fn of_counters(gpu: &GpuRoofline, name: &str, countable: Option<&[Roof]>) -> Opt
     let Some(countable) = countable else {
         return warning(
             "no_counters",
-            format!("{name} has no hardware counters. {HOW_TO_COLLECT}"),
+            format!("The selected kernels of {name} have no hardware counters. {HOW_TO_COLLECT}"),
         );
     };
     let Some(arch) = &gpu.device.arch else {

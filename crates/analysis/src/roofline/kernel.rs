@@ -9,6 +9,7 @@ use super::ceilings::Ceilings;
 use super::fold::KernelFold;
 use super::{ByLevel, Kernel, KernelPoint, Level, Point};
 use crate::diagnosis::Diagnosis;
+use crate::diagnosis::NEAR_PEAK;
 
 /// A GPU may run above its stated clock, and counts and times come from different passes.
 const SLACK: f64 = 1.25;
@@ -56,7 +57,9 @@ pub(super) fn of(
         shares.retain(|(roof, share)| *roof != Roof::Hbm || *share <= 1.0);
         peak_shares.retain(|(roof, _)| *roof != Roof::Hbm);
     }
-    let nearest = shares.into_iter().max_by(|a, b| a.1.total_cmp(&b.1));
+    // If the arithmetic was not counted, a compute roof may be nearer than a distant memory roof.
+    let nearest = (shares.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)))
+        .filter(|(_, share)| !operations.is_empty() || *share >= NEAR_PEAK);
     let mut kernel = Kernel {
         name: name.to_owned(),
         dispatches: all.dispatches,

@@ -83,6 +83,11 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     }
     let mut result = Metrics::read(&query, request.clone())?;
     if let (Some(word), false) = (result.unmatched.first(), result.gpus.is_empty()) {
+        if metrics::all_panels().iter().any(|panel| panel.id == word) {
+            bail!(
+                "the GPUs of this profile have no panel `{word}`; --full shows those that they have"
+            );
+        }
         bail!("no GPU of this profile has a panel, metric or counter `{word}`. {}", known_names());
     }
     let old = earlier.map(|query| Metrics::read(&query, request)).transpose()?;

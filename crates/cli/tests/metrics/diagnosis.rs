@@ -131,6 +131,8 @@ fn amds_workloads_and_traces_get_their_cause() {
         ("metrics", "workloads/mi200_vcopy_kfd_node_id", &[]),
         ("metrics", "workloads/mi200_multikernel_bad_counters", &[]),
         ("isa", "nvidia/mix_source.csv", &[]),
+        // Its few waves have most of the memory's bandwidth to themselves.
+        ("isa", "thread-traces/gfx1100_tg_rand_gemm", &[]),
     ] {
         let Some(path) = shared_data(format!("data/{path}")) else { return };
         assert_eq!(codes(&json_of(command, &path, &[])), expected, "{}", path.display());
@@ -232,4 +234,39 @@ fn the_analysis_database_has_rocprof_computes_figures() {
     }
     let point = &json_of("roofline", &database, &kernel)["gpus"][0]["kernels"][0];
     assert_within(&point["intensity"]["hbm"], 773.69 / 2551.09, 0.001);
+}
+
+#[test]
+fn no_roof_and_no_cause_is_named_from_what_was_not_measured() {
+    let Some(data) = shared_data("data") else { return };
+    let roofline = json_of("roofline", data.join("nvidia/mix_details.csv"), &[]);
+    let roof_of = |name: &str| {
+        let mut kernels = list(&roofline["gpus"][0]["kernels"]).iter();
+        kernels.find(|it| it["name"].as_str().unwrap().starts_with(name)).unwrap()["nearest_roof"]
+            .as_str()
+    };
+    assert_eq!([roof_of("fma1024"), roof_of("triad")], [None, Some("hbm_gbps")]);
+    for (path, cause) in [
+        ("profiles/rocprofv3-csv/gfx1151-no-agent-info", "wavetap has no metrics for this GPU"),
+        ("workloads/mi300x_zero_duration", "it has no duration"),
+    ] {
+        let text = text(data.join(path), &[]);
+        assert!(text.contains(&format!("What limits it is not known: {cause}")), "{text}");
+    }
+}
+
+#[test]
+fn the_memory_peak_is_the_data_sheets_without_a_memory_clock() {
+    let Some(path) = shared_data("data/workloads/mi300x_rocpd_long") else { return };
+    let share = &json_of("roofline", &path, &[])["gpus"][0]["kernels"][0]["percent_of_roof"];
+    assert_within(&json(&path, &[])["gpus"][0]["limit"]["percent"], share.as_f64().unwrap(), 1.0);
+}
+
+#[test]
+fn the_gaps_in_two_files_of_counters_are_no_regression() {
+    let Some(workloads) = shared_data("data/workloads") else { return };
+    let new = workloads.join("mi200_vcopy_kfd_node_id");
+    let options = [new.to_str().unwrap(), "--fail-above", "5%"];
+    let diff = json_of("diff", workloads.join("mi200_gpu_id_not_in_roofline"), &options);
+    assert!(diff["step"].is_null());
 }

@@ -41,7 +41,7 @@ fn a_profile_without_counters_lists_its_kernels_and_says_so() {
     let kernel = &result["gpus"][0]["kernels"][0];
     assert!(kernel["total_ns"] == 500 && kernel["gflops"].is_null());
     assert!(has_finding(&result, "no_counters"));
-    assert!(folder.text(&["t.csv", "-o", "-"]).contains("has no hardware counters"));
+    assert!(folder.text(&["t.csv", "-o", "-"]).contains("no hardware counters"));
 }
 
 #[test]

@@ -16,6 +16,9 @@ const TILED: f64 = 0.25;
 
 /// Four times what any GPU's memory delivers to a SIMD per cycle, so only caches can reach it.
 const CACHED_BYTES_PER_CYCLE: f64 = 8.0;
+/// A trace sees few SIMDs. If those ran fewer waves, the others may be idle and leave them all of
+/// the memory's bandwidth.
+const MANY_WAVES: u64 = 32;
 const LONG_LOOP: u64 = 16;
 const MOSTLY: f64 = 0.5;
 
@@ -41,7 +44,7 @@ pub(super) fn find(evidence: &Evidence<'_>) -> Option<Cause> {
         None => {
             let (rate, waiting) = cached_loop(evidence.code.as_ref()?)?;
             let message = format!(
-                "Its main loop waits for loads {} of the time, and has no reuse in {lds}. It loads {rate:.0} bytes per cycle per SIMD, more than memory can deliver, so it must be rereading cached data",
+                "Its main loop waits for loads {} of the time, and has no reuse in {lds}. It loads at least {rate:.0} bytes per cycle per SIMD, more than memory can deliver, so it must be rereading cached data",
                 percent(waiting)
             );
             (message, waiting * (1.0 - TILED))
@@ -61,7 +64,8 @@ fn cached_loop(code: &Code<'_>) -> Option<(f64, f64)> {
         .then_some(())?;
     let waiting = dispatch.causes.iter().find(|it| it.cause == isa::Cause::Memory)?.share;
     let main = part.loops.first().filter(|it| it.share >= MOSTLY && waiting >= MOSTLY)?;
-    (main.iterations? >= LONG_LOOP.saturating_mul(dispatch.waves?)).then_some(())?;
+    let waves = dispatch.waves.filter(|waves| *waves >= MANY_WAVES)?;
+    (main.iterations? >= LONG_LOOP.saturating_mul(waves)).then_some(())?;
     let body =
         part.instructions.iter().filter(|row| (main.first..=main.last).contains(&row.position));
     let sum = |each: fn(&InstructionCost) -> u32| -> f64 {

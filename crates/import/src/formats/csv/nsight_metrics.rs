@@ -9,7 +9,7 @@ use crate::frame::Import;
 /// The details page's labels, and the metrics that its sections show under them.
 /// "Issue Slots Busy" is left out: some releases count active cycles for it, and others all.
 #[rustfmt::skip]
-const LABELS: [(&str, &str); 28] = [
+const LABELS: [(&str, &str); 32] = [
     ("Duration", "gpu__time_duration.sum"),
     ("Elapsed Cycles", "gpc__cycles_elapsed.max"),
     ("SM Frequency", "gpc__cycles_elapsed.avg.per_second"),
@@ -28,6 +28,10 @@ const LABELS: [(&str, &str); 28] = [
     ("Theoretical Occupancy", "sm__maximum_warps_per_active_cycle_pct"),
     ("Executed Ipc Active", "sm__inst_executed.avg.per_cycle_active"),
     ("Executed Ipc Elapsed", "sm__inst_executed.avg.per_cycle_elapsed"),
+    ("Block Limit Registers", "launch__occupancy_limit_registers"),
+    ("Block Limit Shared Mem", "launch__occupancy_limit_shared_mem"),
+    ("Block Limit Warps", "launch__occupancy_limit_warps"),
+    ("Block Limit SM", "launch__occupancy_limit_blocks"),
     ("# SMs", "launch__sm_count"),
     ("Waves Per SM", "launch__waves_per_multiprocessor"),
     ("Avg. Active Threads Per Warp", "smsp__thread_inst_executed_per_inst_executed.ratio"),
