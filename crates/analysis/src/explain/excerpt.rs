@@ -77,16 +77,13 @@ impl<'a> Excerpt<'a> {
             }
         }
         let work = |shares: &Shares<'a>| coverages(shares).map(Coverage::count).sum::<usize>();
-        let computing = |shares: &Shares<'a>| {
-            shares.iter().map(|(_, it)| it.by_kind[Kind::Compute as usize].ns).max().unwrap_or(0)
-        };
         // Ranks differ by a few launches, so among the busiest take the lowest, which people look
-        // at first. A rank that computes much less than another does not set the job's pace.
+        // at first. A rank that runs ahead of another does not set the job's pace.
         let most = processes.values().map(work).max()?;
         let busiest = processes.iter().filter(|(_, shares)| work(shares) >= most - most / 20);
-        let longest = busiest.clone().map(|(_, shares)| computing(shares)).max()?;
+        let (_, slowest) = busiest.clone().max_by_key(|(_, shares)| compute_ns(shares))?;
         let (&main, shares) = busiest
-            .filter(|(_, shares)| computing(shares) >= longest - longest / 6)
+            .filter(|(_, shares)| !runs_ahead(shares, slowest))
             .min_by_key(|(id, _)| (evidence.catalog[**id].rank, &evidence.catalog[**id].key))?;
 
         let calls =
@@ -116,6 +113,19 @@ impl<'a> Excerpt<'a> {
         let is_sane = spans.reduce(Span::hull)?.duration() < LONGEST_NS;
         is_sane.then_some(Self { span, is_cut: middle.is_some(), parts })
     }
+}
+
+/// The time in which the process's busiest GPU computes.
+fn compute_ns(shares: &Shares<'_>) -> u64 {
+    shares.iter().map(|(_, it)| it.by_kind[Kind::Compute as usize].ns).max().unwrap_or(0)
+}
+
+/// Whether `other` computes 20% longer, and ends later by at least half the difference.
+fn runs_ahead(own: &Shares<'_>, other: &Shares<'_>) -> bool {
+    let end = |shares: &Shares<'_>| shares.iter().filter_map(|(_, it)| Some(it.span?.end)).max();
+    let lead_ns = end(own).zip(end(other)).map_or(0, |(start, end)| Span { start, end }.duration());
+    let excess_ns = compute_ns(other).saturating_sub(compute_ns(own));
+    excess_ns > compute_ns(own) / 5 && lead_ns >= excess_ns / 2
 }
 
 fn coverages<'a>(shares: &Shares<'a>) -> impl Iterator<Item = &'a Coverage<(Correlation, u32)>> {

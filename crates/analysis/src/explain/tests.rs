@@ -273,3 +273,15 @@ fn the_slowest_gpu_sets_the_step_even_if_no_rank_waits_for_it() {
     assert_eq!((straggler.seat.rank, straggler.late_ns), (Some(1), 400_000_000));
     assert_eq!(straggler.kernel.unwrap().name, "a");
 }
+
+#[test]
+fn a_rank_that_spins_in_a_kernel_does_not_hide_the_host_work_that_it_waits_for() {
+    let mut program = Program::new();
+    for (rank, host, kernel) in [(0, 8000, 2000), (1, 0, 10_000)] {
+        program.start_rank(rank);
+        for _ in 0..20 {
+            program.at(1).spend(host, Running).at(2).launch("a", kernel).synchronize();
+        }
+    }
+    assert_eq!(program.summary().explanation.advice[0].code, "host_work");
+}
