@@ -61,6 +61,7 @@ impl Tables {
         let filter = input.write_to(&store)?;
         let mut catalog = wavetap_query::read(&[folder.path().to_owned()], &mut Discard)?;
         catalog.findings.extend(filter.time_not_recorded(&catalog));
+        catalog.findings.extend(filter.no_name_matches(&catalog));
         Ok(Self { files: store.tables()?, catalog, folder: Some(folder) })
     }
 

@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
+use std::process::Output;
 
 use assert_cmd::Command;
 use wavetap_virtual_node::shared_data;
@@ -84,4 +85,50 @@ fn the_first_releases_recording_has_all_that_its_program_does() {
     assert_eq!(report["transfers"][0]["bytes"], 20 * (4 << 22));
     assert_eq!(report["gpus"][0]["identity"], "exact");
     assert_eq!(report["findings"].as_array().unwrap().len(), 1);
+}
+
+/// Runs wavetap in `folder`. `EXAMPLES` in an argument stands for the folder of the examples.
+fn wavetap(folder: &Path, arguments: &str) -> Output {
+    let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
+    let arguments = arguments.split(' ').map(|it| it.replace("EXAMPLES", examples));
+    Command::new(env!("CARGO_BIN_EXE_wavetap"))
+        .current_dir(folder)
+        .args(arguments)
+        .output()
+        .unwrap()
+}
+
+fn says(output: &Output, words: &str) -> bool {
+    String::from_utf8_lossy(&output.stderr).contains(words)
+}
+
+#[test]
+fn an_old_run_that_failed_cannot_hide_a_slowdown() {
+    let folder = tempfile::tempdir().unwrap();
+    wavetap(folder.path(), "record -o failed -- false");
+    let gate = "diff EXAMPLES/train.wavetap EXAMPLES/train.wavetap --fail-above 5% --old";
+    assert!(wavetap(folder.path(), &format!("{gate} EXAMPLES/train.wavetap")).status.success());
+    let output = wavetap(folder.path(), &format!("{gate} failed"));
+    assert!(output.status.code() == Some(2) && says(&output, "unlike the others"), "{output:?}");
+}
+
+#[test]
+fn an_export_says_that_no_kernel_matches() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, pattern) in [("a.csv", "nowhere"), ("a.json", "nowhere"), ("a.csv", ".")] {
+        let arguments = format!("export EXAMPLES/train.wavetap --kernel {pattern} -o {name}");
+        let output = wavetap(folder.path(), &arguments);
+        assert_eq!(says(&output, "No kernel matches"), pattern == "nowhere", "{output:?}");
+    }
+}
+
+#[test]
+fn gaps_blame_no_host_code_where_the_calls_are_not_tied_to_the_gpu() {
+    let folder = tempfile::tempdir().unwrap();
+    wavetap(folder.path(), "export EXAMPLES/pipeline.wavetap -o whole.json");
+    for (input, has_calls) in [("EXAMPLES/pipeline.wavetap", true), ("whole.json", false)] {
+        let report = wavetap(folder.path(), &format!("report {input} --json")).stdout;
+        let report: serde_json::Value = serde_json::from_slice(&report).unwrap();
+        assert_eq!(report["idle_gaps"][0]["has_calls"], has_calls);
+    }
 }

@@ -59,6 +59,9 @@ pub fn write(
         Table::Stacks => writer.rows(&catalog.stacks.rows(), Writer::stack)?,
         _ => profile.scan(&mut writer)?,
     }
+    if table == Table::Dispatches {
+        profile.catalog.findings.extend(profile.filter.no_name_matches(catalog));
+    }
     Ok(crate::kept_of(profile.catalog, &profile.filter).findings)
 }
 

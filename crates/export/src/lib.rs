@@ -87,7 +87,8 @@ fn encode(
 ) -> io::Result<Vec<Finding>> {
     let mut out = BufWriter::with_capacity(256 << 10, out);
     let timeline = || {
-        let (events, catalog, filter) = query.fold(Events::default())?;
+        let (events, mut catalog, filter) = query.fold(Events::default())?;
+        catalog.findings.extend(filter.no_name_matches(&catalog));
         io::Result::Ok((events, kept_of(catalog, &filter)))
     };
     let findings = match format {

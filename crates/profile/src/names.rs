@@ -45,6 +45,10 @@ impl Names {
     pub fn find(&self, text: &str) -> Option<NameId> {
         self.ids.get(text).copied()
     }
+
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.texts.iter().map(|text| &**text)
+    }
 }
 
 impl std::ops::Index<NameId> for Names {

@@ -17,8 +17,10 @@ use wavetap_wire::log::{self, Header};
 /// Why a request was not made.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{0}; name the folder that `wavetap record` is writing")]
-    NoProfile(#[from] OpenError),
+    #[error(
+        "{0}; name the folder that `wavetap record` is writing, or try again if it has just started"
+    )]
+    NoProfile(OpenError),
     #[error("{} is not being recorded; start a recording with `wavetap record --paused`", .0.display())]
     NotRunning(PathBuf),
     #[error("{} is the recording of user {owner}, and only that user can control it", path.display())]
@@ -50,7 +52,7 @@ pub struct Answers {
 /// Turns the recording in `profile` on or off. The request also applies to processes that start
 /// later.
 pub fn request(profile: &Path, records: bool, timeout: Duration) -> Result<Answers, Error> {
-    let store = Store::open(profile)?;
+    let store = Store::open(profile).map_err(Error::NoProfile)?;
     let (folder, markers) = (store.shared_logs(), recorders(profile));
     let owner = folder.metadata().ok().map(|folder| folder.uid());
     // SAFETY: it takes no arguments.

@@ -187,8 +187,9 @@ function tracks(all) {
   ];
   const texts = figures.flatMap(([quantity, figure, text]) => {
     const own = all.filter((track) => track.quantity === quantity);
-    const sum = own.reduce((total, track) => total + track[figure], 0);
-    return sum > 0 ? text(sum) : [];
+    // Each process has a track of its own allocations, and their peaks need not coincide.
+    const most = own.reduce((most, track) => Math.max(most, track[figure]), 0);
+    return most > 0 ? text(most) + (own.length > 1 ? " by one process" : "") : [];
   });
   return texts.length > 0 && html("p", "hint tracks", texts.join(" · "));
 }

@@ -60,7 +60,7 @@ impl Baseline {
     }
 
     fn chosen(&self, choice: &Choice, metric: &str) -> ChosenDiff<'_> {
-        let Diff { step, total, kernels, metrics, flaws, findings } = &self.diff;
+        let Diff { step, total, kernels, metrics, flaws, findings, odd_old_flaws: _ } = &self.diff;
         let (kernels, more_kernels) = choice.among(kernels, |it| &it.name);
         let part = searchable(metric);
         let fits =

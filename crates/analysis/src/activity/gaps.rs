@@ -21,6 +21,8 @@ pub struct IdleGap {
     pub duration_ns: u64,
     /// False if a finding says that GPU work is missing, since that work may have run in the gap.
     pub reliable: bool,
+    /// Whether the profile has calls of a process that uses the GPU.
+    pub has_calls: bool,
     /// The API function in which a thread that uses this GPU spent the most time, if it covers at
     /// least a tenth of the gap.
     pub call: Option<HostActivity>,
@@ -224,6 +226,9 @@ impl Host<'_> {
             reliable,
             call: call.map(|((_, _, name), time)| activity(name, time)),
             range: range.map(|(range, overlap)| activity(range.name, overlap)),
+            has_calls: self.catalog.processes().any(|(process, _)| {
+                is_user(process) && self.threads.of(process).is_some_and(|it| it.calls.count() > 0)
+            }),
             source: None,
             ignored_below_ns: self.calls.threshold().max(self.ranges.threshold()),
         }

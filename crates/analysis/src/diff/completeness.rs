@@ -78,6 +78,13 @@ pub fn flaws(old: &[Run], new: &[Run], kernels: &[KernelChange]) -> Vec<Flaw> {
     flaws
 }
 
+/// The flaws that only some of the old runs have. Such a run would pass for noise, and widen the
+/// spread until it hid any slowdown.
+pub fn odd_old_flaws(old: &[Run]) -> Vec<Flaw> {
+    let is_in_all = |flaw: &Flaw| old.iter().all(|run| run.flaws.iter().any(|it| it.is_like(flaw)));
+    old.iter().flat_map(|run| &run.flaws).filter(|flaw| !is_in_all(flaw)).cloned().collect()
+}
+
 fn missing_work(kernels: &[KernelChange]) -> Option<Flaw> {
     let time = |side: Option<Figures>| side.and_then(|it| it.total_ns).unwrap_or(0) as f64;
     let timed = |side: Option<Figures>| side.map_or(0, |it| it.timed);

@@ -39,6 +39,9 @@ pub struct Diff {
     pub metrics: Vec<MetricChange>,
     /// Reasons why the new side may not have done, or may not have recorded, all its work.
     pub flaws: Vec<Flaw>,
+    /// The flaws that only some of the old runs have.
+    #[serde(skip)]
+    pub odd_old_flaws: Vec<Flaw>,
     /// The findings of both profiles, and those about the comparison itself.
     pub findings: Vec<FindingSummary>,
 }
@@ -245,7 +248,9 @@ impl Diff {
         let (total, flaws) =
             (times::total(&before, &after), completeness::flaws(old, new, &kernels));
         let step = steps::compare(&pairs, old, new);
-        let mut diff = Self { step, total, kernels, metrics, flaws, findings: Vec::new() };
+        let odd_old_flaws = completeness::odd_old_flaws(old);
+        let mut diff =
+            Self { step, total, kernels, metrics, flaws, odd_old_flaws, findings: Vec::new() };
         for (side, runs) in [("old", old), ("new", new)] {
             let grave =
                 runs.iter().flat_map(|run| &run.findings).filter(|it| it.severity > Severity::Info);

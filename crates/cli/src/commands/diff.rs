@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
-use wavetap_analysis::diff::Diff;
+use anyhow::{Context, bail};
+use wavetap_analysis::diff::{Diff, Flaw};
 use wavetap_terminal::diff::{DiffText, gate_lines};
 
 use super::view::{self, Address};
@@ -76,6 +76,13 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let Some(verdict) = verdict else { return Ok(ExitCode::SUCCESS) };
     let (passes, lines) = verdict
         .context("--fail-above has nothing to check: no kernel has times in both profiles")?;
+    let odd = diff.odd_old_flaws.iter().find(|flaw| passes && !options.allow.contains(&flaw.code));
+    if let Some(Flaw { code, message, .. }) = odd {
+        bail!(
+            "one of the old runs is unlike the others, and could hide a slowdown. {message} Leave \
+             it out, or add --allow {code}"
+        );
+    }
     lines.iter().take(LISTED).for_each(output::note);
     Ok(if passes { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
@@ -210,4 +211,25 @@ fn a_profile_of_the_first_release_misses_its_gpus_clocks_and_run() {
         assert_noticed(&old, table, |harmed| fs::remove_dir_all(harmed.join(table)).unwrap());
     }
     assert_noticed(&old, "run", |harmed| remove_part(harmed, Path::new("vm-1154-95512175332")));
+}
+
+#[test]
+fn a_program_that_cannot_start_costs_no_profile_and_gets_its_true_cause() {
+    let folder = tempfile::tempdir().unwrap();
+    succeed(folder.path(), "record -o profile -- true");
+    let before = tree(&folder.path().join("profile"));
+    for (name, mode) in [("crlf.sh", 0o755), ("plain.sh", 0o644)] {
+        fs::write(folder.path().join(name), "#!/bin/sh\r\ntrue\r\n").unwrap();
+        fs::set_permissions(folder.path().join(name), fs::Permissions::from_mode(mode)).unwrap();
+    }
+    for (program, cause) in [
+        ("./crlf.sh", r#"its #! line names "/bin/sh\r""#),
+        ("./plain.sh", "it is not executable"),
+        ("crlf.sh", "write ./crlf.sh"),
+        ("./none.sh", "there is no such program"),
+    ] {
+        let output = wavetap(folder.path(), &format!("record --force -o profile -- {program}"));
+        assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
+        assert_eq!(tree(&folder.path().join("profile")), before);
+    }
 }

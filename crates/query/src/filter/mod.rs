@@ -204,12 +204,20 @@ impl Filter {
 
     /// The finding to report if no kernel is kept. `None` without `--kernel`.
     pub fn no_match(&self) -> Option<Finding> {
+        let is_narrowed = self.selection.gpus.is_some() || self.selection.has_time();
         let message = format!(
-            "No kernel matches --kernel {}. The pattern is a regular expression, so escape \
+            "No kernel{} matches --kernel {}. The pattern is a regular expression, so escape \
              ( ) [ ] and * with a backslash. Part of the name is enough.",
+            if is_narrowed { " that the other filters keep" } else { "" },
             self.selection.kernel.as_ref()?
         );
         Some(Finding::new(Severity::Warning, "no_match", message))
+    }
+
+    /// [`no_match`](Self::no_match), if `--kernel` matches no name at all. `catalog` must have the
+    /// kernels' names.
+    pub fn no_name_matches(&self, catalog: &Catalog) -> Option<Finding> {
+        self.no_match().filter(|_| !catalog.names.texts().any(|name| self.keeps_kernel(name)))
     }
 
     /// A finding if nothing was recorded in the selected time.

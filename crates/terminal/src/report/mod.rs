@@ -359,7 +359,7 @@ impl Report<'_> {
                 format!("at {}", clipped(&cell(gap.source.as_ref()), self.width))
             }
             Some(call) => format!("in {} for {}", call.name, duration(call.overlap_ns)),
-            None if self.summary.calls.is_empty() => "not recorded".to_owned(),
+            None if !gap.has_calls => "not recorded".to_owned(),
             None if gap.ignored_below_ns > 0 => {
                 format!("in its own code or calls under {}", duration(gap.ignored_below_ns))
             }

@@ -39,13 +39,20 @@ impl Report<'_> {
         let has =
             |quantity| gpus.iter().flat_map(|gpu| &gpu.tracks).any(|it| it.quantity == quantity);
         let columns: Vec<_> = COLUMNS.iter().filter(|(quantity, ..)| has(*quantity)).collect();
-        let headings = columns.iter().map(|(_, heading, _)| Right(heading));
+        // Each process has a track of its own allocations, and their peaks need not coincide.
+        let is_shared = |gpu: &&GpuSummary| {
+            gpu.tracks.iter().filter(|track| track.quantity == Quantity::Allocated).count() > 1
+        };
+        let headings = columns.iter().map(|(quantity, heading, _)| match quantity {
+            Quantity::Allocated if gpus.iter().any(is_shared) => Right("Allocated by one process"),
+            _ => Right(heading),
+        });
         let mut table = Table::new(&Vec::from_iter([Left("GPU")].into_iter().chain(headings)));
         let shown = gpus.len().min(self.top.unwrap_or(0).max(8));
         for gpu in &gpus[..shown] {
             let cells = columns.iter().map(|(quantity, _, figure)| {
                 let own = gpu.tracks.iter().filter(|track| track.quantity == *quantity);
-                cell(own.map(figure).reduce(|a, b| a + b).map(|value| quantity.show(value)))
+                cell(own.map(figure).reduce(f64::max).map(|value| quantity.show(value)))
             });
             table.row([self.name_of(&gpu.gpu).to_owned()].into_iter().chain(cells));
         }

@@ -157,7 +157,7 @@ pub enum SelectError {
     #[error("{term:?} selects no GPU; {}{}", if gpus.is_empty() { "none was found" } else { "there are:" }, indented(gpus))]
     NoMatch { term: String, gpus: Vec<String> },
     /// The term should name one GPU or model, but matches several.
-    #[error("{term:?} is ambiguous; it could mean:{}", indented(gpus))]
+    #[error("{term:?} is ambiguous; it could mean:{}{}", indented(gpus), which_numbering(term))]
     Ambiguous {
         term: String,
         /// The GPUs that match.
@@ -197,6 +197,15 @@ impl SelectError {
             gpus: candidates.iter().map(Candidate::to_string).collect(),
         }
     }
+}
+
+fn which_numbering(term: &str) -> String {
+    let hint = |number: u32| {
+        format!(
+            "\nTools number GPUs differently, so say which you mean, as in hip:{number} or smi:{number}"
+        )
+    };
+    term.parse().map(hint).unwrap_or_default()
 }
 
 fn indented(lines: &[String]) -> String {

@@ -3,11 +3,11 @@
 mod backend;
 mod measure;
 mod placeholders;
+mod program;
 mod rocprof;
 
 use std::env;
 use std::ffi::OsString;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use anyhow::{Context, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use wavetap_analysis::redaction::Redactor;
 use wavetap_export::Format;
-use wavetap_machine::compatibility::{Compatibility, find_program};
+use wavetap_machine::compatibility::Compatibility;
 use wavetap_profile::units::counted;
 use wavetap_query::Query;
 use wavetap_record::{Outcome, Request, Signals};
@@ -86,9 +86,7 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let variables = |name: &str| env::var_os(name);
     let program = options.program.first().context("name a program to record")?;
     // Checked before --force deletes a profile.
-    find_program(program, &variables)
-        .filter(|path| path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0))
-        .with_context(|| format!("cannot start {}: there is no such program", program.display()))?;
+    program::check(program, &variables)?;
     options.rocprof.check()?;
     let names = options.rocprof.output_directory.iter().chain(&options.output).cloned();
     let output =
