@@ -55,6 +55,10 @@ impl Flaw {
         [PROGRAM_FAILED, WORK_MISSING].contains(&&*self.code)
     }
 
+    fn is_in_all(&self, runs: &[Run]) -> bool {
+        runs.iter().all(|run| run.flaws.iter().any(|flaw| flaw.is_like(self)))
+    }
+
     fn is_like(&self, other: &Self) -> bool {
         self.code == other.code && (self.code != PROGRAM_FAILED || self.message == other.message)
     }
@@ -65,9 +69,7 @@ const WORK_MISSING: &str = "work_missing";
 
 /// The flaws of the new side, at most one for each code.
 pub fn flaws(old: &[Run], new: &[Run], kernels: &[KernelChange]) -> Vec<Flaw> {
-    let is_usual = |flaw: &Flaw| {
-        flaw.may_be_usual && old.iter().all(|run| run.flaws.iter().any(|it| it.is_like(flaw)))
-    };
+    let is_usual = |flaw: &Flaw| flaw.may_be_usual && flaw.is_in_all(old);
     let mut flaws = Vec::<Flaw>::new();
     for flaw in new.iter().flat_map(|run| &run.flaws).filter(|flaw| !is_usual(flaw)) {
         if flaws.iter().all(|known| known.code != flaw.code) {
@@ -81,8 +83,7 @@ pub fn flaws(old: &[Run], new: &[Run], kernels: &[KernelChange]) -> Vec<Flaw> {
 /// The flaws that only some of the old runs have. Such a run would pass for noise, and widen the
 /// spread until it hid any slowdown.
 pub fn odd_old_flaws(old: &[Run]) -> Vec<Flaw> {
-    let is_in_all = |flaw: &Flaw| old.iter().all(|run| run.flaws.iter().any(|it| it.is_like(flaw)));
-    old.iter().flat_map(|run| &run.flaws).filter(|flaw| !is_in_all(flaw)).cloned().collect()
+    old.iter().flat_map(|run| &run.flaws).filter(|flaw| !flaw.is_in_all(old)).cloned().collect()
 }
 
 fn missing_work(kernels: &[KernelChange]) -> Option<Flaw> {
