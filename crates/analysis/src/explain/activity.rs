@@ -100,17 +100,21 @@ impl Activity<'_> {
             }
             What::Call(call) if call.role == Role::Mpi => Topic::Mpi(call.name, self.line(catalog)),
             What::Call(call) | What::Wait(call) => Topic::Call(call.name, self.line(catalog)),
-            What::Work { site, .. } => match site.task {
-                Task::Kernel(name) if site.kind == Kind::Communication => Topic::Collective(name),
-                Task::Kernel(name) => Topic::Kernel(name),
-                Task::Transfer { kind, .. } => Topic::Transfer(kind),
-            },
+            What::Work { site, .. } => Topic::of_work(site),
         };
         vec![(topic, 1.0)]
     }
 }
 
 impl Topic {
+    pub fn of_work(site: &WorkSite) -> Self {
+        match site.task {
+            Task::Kernel(name) if site.kind == Kind::Communication => Self::Collective(name),
+            Task::Kernel(name) => Self::Kernel(name),
+            Task::Transfer { kind, .. } => Self::Transfer(kind),
+        }
+    }
+
     pub fn kind(self) -> PartKind {
         match self {
             Self::Kernel(_) => PartKind::Kernel,

@@ -154,41 +154,27 @@ impl Steady<'_, '_> {
     }
 }
 
-fn described(
-    &Assumptions { host_waits, stream_waits, full_queues, hand_overs, lone_collectives }: &Assumptions,
-) -> Vec<String> {
+fn described(made: &Assumptions) -> Vec<String> {
     let all = [
         (
-            host_waits,
-            "wait",
-            "waits",
-            "with no recorded stream or event: assumed to be for the work that ended last",
+            made.host_waits,
+            "A wait with no recorded stream or event is for the work that ended last",
+        ),
+        (made.stream_waits, "Work that starts late has waited for the work that had just ended"),
+        (
+            made.full_queues,
+            "A slow launch behind much queued work has waited for room in the queue",
+        ),
+        (made.hand_overs, "Threads that take turns to launch wait for each other"),
+        (
+            made.thread_waits,
+            "A thread that resumes when another's wait for the GPU ends has waited for it",
         ),
         (
-            stream_waits,
-            "late start",
-            "late starts",
-            "on a GPU: assumed to have waited for the work that had just ended",
-        ),
-        (
-            full_queues,
-            "slow launch",
-            "slow launches",
-            "with much work queued: assumed to have waited for room in the queue",
-        ),
-        (
-            hand_overs,
-            "switch",
-            "switches",
-            "between launching threads: each thread is assumed to wait for the one before",
-        ),
-        (
-            lone_collectives,
-            "collective",
-            "collectives",
-            "not found in other ranks: any wait for those ranks counts as communication",
+            made.lone_collectives,
+            "A collective that is not found in other ranks spends all its time communicating",
         ),
     ];
-    let made = all.into_iter().filter(|(count, ..)| *count > 0);
-    made.map(|(count, one, many, rest)| format!("{} {rest}.", counted(count, one, many))).collect()
+    let described = |(count, text)| format!("{text} ({}).", counted(count, "time", "times"));
+    all.into_iter().filter(|(count, _)| *count > 0).map(described).collect()
 }

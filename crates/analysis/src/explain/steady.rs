@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use wavetap_profile::{Catalog, Span, joined};
+use wavetap_profile::{Catalog, GpuId, Span, joined};
 use wavetap_query::clocks::median;
 use wavetap_topology::Vendor;
 
@@ -127,7 +127,7 @@ impl<'e, 'a> Steady<'e, 'a> {
             _ => None,
         };
         Some(Computation {
-            busy_ns: self.busy(part, |kind| kind == Kind::Compute).0,
+            busy_ns: self.longest_busy_ns(part, |kind| kind == Kind::Compute),
             activities: self.graph.activities.iter().zip(0..).filter_map(computes).collect(),
         })
     }
@@ -238,14 +238,21 @@ impl<'e, 'a> Steady<'e, 'a> {
         Span { start: self.evidence.origin, end: self.milestones[step] }.duration()
     }
 
-    /// The idle time of a process's busiest GPU, and the number of GPUs that the process uses.
-    pub fn idle(&self, part: &Part<'_>) -> (u64, usize) {
-        let (busy_ns, gpus) = self.busy(part, |_| true);
-        (self.total_ns.saturating_sub(busy_ns), gpus)
+    /// The idle time of a process's busiest GPU.
+    pub fn idle_ns(&self, part: &Part<'_>) -> u64 {
+        self.total_ns.saturating_sub(self.longest_busy_ns(part, |_| true))
     }
 
-    /// Like [`idle`](Self::idle), for the time spent on the kinds of work that `is_counted` selects.
-    fn busy(&self, part: &Part<'_>, is_counted: fn(Kind) -> bool) -> (u64, usize) {
+    fn longest_busy_ns(&self, part: &Part<'_>, is_counted: fn(Kind) -> bool) -> u64 {
+        self.work_by_gpu(part, is_counted).into_values().map(covered_ns).max().unwrap_or(0)
+    }
+
+    /// When each GPU of a process ran the kinds of work that `is_counted` selects.
+    pub fn work_by_gpu(
+        &self,
+        part: &Part<'_>,
+        is_counted: fn(Kind) -> bool,
+    ) -> BTreeMap<GpuId, Vec<Span>> {
         let whole = Span { start: self.milestones[0], end: self.milestones[self.durations.len()] };
         let mut gpus = BTreeMap::<_, Vec<_>>::new();
         for work in part.work.iter().filter(|work| is_counted(part.site(work).kind)) {
@@ -254,10 +261,7 @@ impl<'e, 'a> Steady<'e, 'a> {
                 gpus.entry(part.sites[work.site as usize].0).or_default().push(span)
             });
         }
-        let busy = gpus
-            .values()
-            .map(|spans| joined(spans.iter().copied()).map(Span::duration).sum::<u64>());
-        (busy.max().unwrap_or(0), gpus.len())
+        gpus
     }
 
     pub fn step(&self) -> Step {
@@ -284,7 +288,7 @@ impl<'e, 'a> Steady<'e, 'a> {
                 *at_peak_ns.get_or_insert(0.0) += share * usage.total_ns as f64;
             }
         }
-        let (idle_ns, gpus) = self.idle(main);
+        let (idle_ns, gpus) = (self.idle_ns(main), self.work_by_gpu(main, |_| true).len());
         let (slow_count, slow) = self.slow_steps(median_ns);
         Step {
             repeats: self.division.repeats,
@@ -315,6 +319,11 @@ impl Usage {
     pub fn mean_ns(self) -> f64 {
         self.total_ns.max(1) as f64 / self.count.max(1) as f64
     }
+}
+
+/// The time that at least one of the spans covers. They are sorted by start time.
+pub fn covered_ns(spans: Vec<Span>) -> u64 {
+    joined(spans.into_iter()).map(Span::duration).sum()
 }
 
 /// The critical path from the last milestone back to the first, split at each milestone.

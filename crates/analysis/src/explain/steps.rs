@@ -1,6 +1,7 @@
 //! Finds a program's repeating unit, from its ranges or else from its launches.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -8,7 +9,8 @@ use wavetap_profile::Span;
 use wavetap_query::clocks::median;
 
 use super::Evidence;
-use super::excerpt::{Excerpt, LONGEST_NS, Part};
+use super::activity::Topic;
+use super::excerpt::{Excerpt, LONGEST_NS, Part, Work};
 use crate::summary::fold_numbered;
 
 /// Steps are alike if their launch counts differ by at most 1 / this of the usual count.
@@ -30,7 +32,7 @@ pub struct Division {
     pub is_usual: Vec<bool>,
 }
 
-/// The sorted launch times of all work.
+/// The sorted launch times of the work in which steps are looked for.
 struct Launches(Vec<i64>);
 
 /// An event that happens once per period, and so may mark the steps.
@@ -44,14 +46,18 @@ struct Sign {
 
 pub fn divide(excerpt: &Excerpt<'_>, evidence: &Evidence<'_>) -> Division {
     let main = &excerpt.parts[0];
-    let mut launches =
-        Launches(main.work.iter().map(|it| it.launched).filter(|it| *it != i64::MIN).collect());
-    launches.0.sort_unstable();
+    let launched = || main.work.iter().filter(|it| it.launched != i64::MIN);
     let start = main.work[0].span.start;
     let whole = vec![
-        launches.0.first().copied().unwrap_or(start),
-        launches.0.last().map_or(start, |last| last + 1),
+        launched().map(|it| it.launched).min().unwrap_or(start),
+        launched().map(|it| it.launched).max().map_or(start, |last| last + 1),
     ];
+    let ignored = threads_of_other_gpus(main);
+    let work = Vec::from_iter(launched().filter(|work| {
+        work.call.is_none_or(|call| !ignored.contains(&main.calls[call as usize].thread))
+    }));
+    let mut launches = Launches(work.iter().map(|it| it.launched).collect());
+    launches.0.sort_unstable();
 
     // A damaged file may have ranges and samples at any time.
     let near = |time: i64| time.clamp(whole[0] - LONGEST_NS as i64, whole[1] + LONGEST_NS as i64);
@@ -65,9 +71,10 @@ pub fn divide(excerpt: &Excerpt<'_>, evidence: &Evidence<'_>) -> Division {
     let ranges = Vec::from_iter(ranges);
 
     let starts = ranges.iter().map(|(_, spans)| spans.iter().map(|span| span.start).collect());
-    let mut all = Vec::from_iter(starts.chain(signs(main, excerpt.span, &launches)));
+    let signs = signs(main, &work, &ignored, excerpt.span, &launches);
+    let mut all = Vec::from_iter(starts.chain(signs));
     all.iter_mut().flatten().for_each(|time| *time = near(*time));
-    let sign = launches.best_sign(all);
+    let sign = launches.best_sign(all).filter(|_| has_repeated_work(main));
     let own =
         ranges.iter().filter(|(name, _)| !name.contains("::") && !operators.contains(&**name));
     let marked = own.filter_map(|(name, spans)| {
@@ -99,6 +106,34 @@ pub fn divide(excerpt: &Excerpt<'_>, evidence: &Evidence<'_>) -> Division {
     Division { boundaries, range, repeats: true, is_usual }
 }
 
+/// The threads that launch work, but none on the busiest GPU. Their launches interleave with that
+/// GPU's differently in each step, which would hide the period.
+fn threads_of_other_gpus(part: &Part<'_>) -> FxHashSet<u32> {
+    let (mut times, mut launchers) = (BTreeMap::<_, u64>::new(), FxHashSet::default());
+    for work in &part.work {
+        let Some(call) = work.call else { continue };
+        let gpu = part.sites[work.site as usize].0;
+        let time = times.entry(gpu).or_default();
+        *time = time.saturating_add(work.span.duration());
+        launchers.insert((gpu, part.calls[call as usize].thread));
+    }
+    let Some((busiest, _)) = times.into_iter().max_by_key(|(_, time)| *time) else {
+        return FxHashSet::default();
+    };
+    let threads = launchers.iter().map(|(_, thread)| *thread);
+    threads.filter(|thread| !launchers.contains(&(busiest, *thread))).collect()
+}
+
+/// Whether any kernel, or any kind of copy, runs often enough to make two whole periods.
+fn has_repeated_work(part: &Part<'_>) -> bool {
+    let mut counts = FxHashMap::<_, u8>::default();
+    part.work.iter().any(|work| {
+        let count = counts.entry(Topic::of_work(part.site(work))).or_default();
+        *count += 1;
+        *count > 2
+    })
+}
+
 fn are_alike(count: usize, usual: usize) -> bool {
     count.abs_diff(usual) <= usual / PARTS_OF_STEP
 }
@@ -111,14 +146,18 @@ fn outermost(mut spans: Vec<Span>) -> Vec<Span> {
 
 /// The timestamps of each candidate sign: each work site, each call site, each traced stack, and
 /// the long pauses.
-fn signs(part: &Part<'_>, span: Span, launches: &Launches) -> Vec<Vec<i64>> {
+fn signs(
+    part: &Part<'_>,
+    work: &[&Work],
+    ignored_threads: &FxHashSet<u32>,
+    span: Span,
+    launches: &Launches,
+) -> Vec<Vec<i64>> {
     let mut all = FxHashMap::<_, Vec<_>>::default();
     let mut add = |key: (u8, u32), time| all.entry(key).or_default().push(time);
-    part.work
-        .iter()
-        .filter(|it| it.launched != i64::MIN)
-        .for_each(|it| add((0, it.site), it.launched));
-    part.calls.iter().for_each(|call| add((1, call.place), call.span.start));
+    work.iter().for_each(|it| add((0, it.site), it.launched));
+    let calls = part.calls.iter().filter(|call| !ignored_threads.contains(&call.thread));
+    calls.for_each(|call| add((1, call.place), call.span.start));
     let samples =
         part.host.iter().flat_map(|host| &host.threads).flat_map(|thread| &thread.samples);
     for sample in

@@ -113,7 +113,7 @@ fn a_wait_between_streams_that_was_not_recorded_is_assumed_and_told() {
     assert_eq!(program.summary().explanation.critical_path.unwrap().assumptions, [""; 0]);
     program.calls.iter_mut().for_each(|call| call.event = None);
     assert!(
-        program.summary().explanation.critical_path.unwrap().assumptions[0].contains("late starts")
+        program.summary().explanation.critical_path.unwrap().assumptions[0].contains("starts late")
     );
     assert_eq!(percent_saved(&mut program, "kernel:first"), 40);
 }
@@ -284,4 +284,52 @@ fn a_rank_that_spins_in_a_kernel_does_not_hide_the_host_work_that_it_waits_for()
         }
     }
     assert_eq!(program.summary().explanation.advice[0].code, "host_work");
+}
+
+/// Each GPU has a thread that launches this many kernels of 100 µs, waits for them, and then meets
+/// the other threads. The threads take different times to wake up, and to launch.
+fn thread_for_each_gpu(kernels: [i64; 4], is_sampled: bool) -> Explanation {
+    let (mut program, step_us) = (Program::new(), 100 * kernels.iter().max().unwrap() + 50);
+    for (gpu, count) in (0..).zip(kernels) {
+        (program.thread, program.now) = (gpu + 1, 0);
+        for step in 1..=20 {
+            program.on_gpu(gpu).pass((step + i64::from(gpu)) % 4 * 5);
+            (0..count).for_each(|_| _ = program.at(1).launch("a", 100).pass(step % 3));
+            let rest = step * step_us - program.at(2).wait("hipDeviceSynchronize", 5).now / 1000;
+            _ = if is_sampled { program.at(3).spend(rest, Blocked) } else { program.pass(rest) };
+        }
+    }
+    program.summary().explanation
+}
+
+#[test]
+fn threads_that_meet_wait_for_the_one_with_the_busiest_gpu() {
+    for (kernels, is_sampled) in
+        [([10, 300, 10, 10], true), ([10, 10, 10, 300], false), ([80; 4], true)]
+    {
+        let explanation = thread_for_each_gpu(kernels, is_sampled);
+        let step = explanation.step.as_ref().unwrap();
+        assert!(step.repeats && (18..=20).contains(&step.count), "{step:?}");
+        assert!(matches!(parts(&explanation)[..], [(PartKind::Kernel, 99..)]), "{explanation:?}");
+        assert!(explanation.advice.iter().all(|it| it.code == "imbalance"), "{explanation:?}");
+    }
+}
+
+#[test]
+fn a_thread_does_not_wait_for_another_that_runs_its_own_loop() {
+    let mut program = Program::of_steps(|step| _ = step.launch("a", 2000).spend(8000, Blocked));
+    (program.thread, program.now) = (2, 0);
+    (0..1500).for_each(|_| _ = program.on(1).launch("b", 1000).synchronize());
+    let assumptions = program.summary().explanation.critical_path.unwrap().assumptions;
+    assert!(assumptions.iter().all(|it| !it.contains("resumes")), "{assumptions:?}");
+}
+
+#[test]
+fn work_that_runs_only_once_or_twice_makes_no_steps() {
+    let mut program = Program::new();
+    program.call("hipEventRecord", CallKind::Other, 5).upload(1 << 20, true, 100);
+    program.call("hipEventRecord", CallKind::Other, 5).upload(1 << 20, true, 100);
+    program.call("hipEventRecord", CallKind::Other, 5).launch("a", 300);
+    program.call("hipEventRecord", CallKind::Other, 5).launch("b", 300);
+    assert!(!program.summary().explanation.step.unwrap().repeats);
 }

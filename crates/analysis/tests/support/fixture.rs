@@ -62,9 +62,7 @@ impl Program {
     /// Starts a new process with its own GPU, at time 0.
     pub fn start_rank(&mut self, rank: u32) {
         let (key, host) = (rank.to_string(), Some("n1".to_owned()));
-        let (name, arch) = (Some("MI210".to_owned()), Some("gfx90a".to_owned()));
-        let gpu = wavetap_topology::Gpu { name, arch, ..Default::default() };
-        let gpu = self.catalog.add_gpu(GpuEntry { key: key.clone(), gpu, ..GpuEntry::default() });
+        let gpu = self.gpu(rank);
         let process = self.catalog.add_process(Process {
             key,
             host,
@@ -75,6 +73,18 @@ impl Program {
         self.lane = Lane { gpu, process, stream: Some(0), queue: None };
         (self.thread, self.now, self.stack) = (1, 0, None);
         (self.numbers, self.busy_until) = Default::default();
+    }
+
+    fn gpu(&mut self, number: u32) -> GpuId {
+        let (name, arch) = (Some("MI210".to_owned()), Some("gfx90a".to_owned()));
+        let gpu = wavetap_topology::Gpu { name, arch, ..Default::default() };
+        self.catalog.add_gpu(GpuEntry { key: number.to_string(), gpu, ..GpuEntry::default() })
+    }
+
+    /// Continues on a stream of another GPU.
+    pub fn on_gpu(&mut self, number: u32) -> &mut Self {
+        self.lane.gpu = self.gpu(number);
+        self.on(number)
     }
 
     pub fn on(&mut self, stream: u32) -> &mut Self {

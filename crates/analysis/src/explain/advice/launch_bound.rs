@@ -60,7 +60,7 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
     });
     // The replay lets kernels of different streams overlap, but the GPU may have no room for that.
     // So the saving is capped at the idle time.
-    let most_ns = steady.excerpt.parts.iter().map(|part| steady.idle(part).0).max();
+    let most_ns = steady.excerpt.parts.iter().map(|part| steady.idle_ns(part)).max();
     vec![Proposal {
         most_ns,
         ..Proposal::new(change, place, message, "Capture them in a graph, or fuse them")

@@ -4,7 +4,7 @@ use super::{Proposal, heaviest};
 use crate::explain::activity::{Activity, CallSite, What};
 use crate::explain::graph::Effect;
 use crate::explain::role::{Role, Scope};
-use crate::explain::steady::{Change, Steady};
+use crate::explain::steady::{Change, Steady, covered_ns};
 
 fn wait_of(activity: &Activity<'_>) -> Option<CallSite> {
     if let What::Wait(call) = activity.what {
@@ -51,7 +51,7 @@ fn describe(steady: &Steady<'_, '_>, change: Change, others: &str) -> Proposal {
     let place = steady.place_of(&change, |_, usage| usage.total_ns);
     let waits = || steady.changed(&change).filter_map(|(it, ..)| wait_of(it));
     let fix = match waits().all(|call| call.role == Role::Wait(Scope::Device)) {
-        true if steady.idle(&steady.excerpt.parts[0]).1 > 1 => {
+        true if gpus_take_turns(steady) => {
             "Launch work on all GPUs before waiting for any, or remove this wait"
         }
         true => "Remove this wait, or move it later, once more work is queued",
@@ -60,11 +60,21 @@ fn describe(steady: &Steady<'_, '_>, change: Change, others: &str) -> Proposal {
     Proposal::new(change, place, message, fix)
 }
 
+/// Whether most work of the other GPUs runs while the busiest GPU is idle.
+fn gpus_take_turns(steady: &Steady<'_, '_>) -> bool {
+    let gpus = steady.work_by_gpu(&steady.excerpt.parts[0], |_| true);
+    let mut all = Vec::from_iter(gpus.values().flatten().copied());
+    all.sort();
+    let busy = Vec::from_iter(gpus.into_values().map(covered_ns));
+    let longest_ns = busy.iter().copied().max().unwrap_or(0);
+    covered_ns(all) - longest_ns > (busy.iter().sum::<u64>() - longest_ns) / 2
+}
+
 #[cfg(test)]
 mod tests {
     use wavetap_profile::ThreadState::Running;
 
-    use crate::fixture::advice;
+    use crate::fixture::{Program, advice};
 
     #[test]
     fn a_wait_comes_before_the_host_work_that_it_exposes() {
@@ -75,6 +85,23 @@ mod tests {
             found,
             [("sync".to_owned(), Some(2), 40), ("host_work".to_owned(), Some(3), 40)]
         );
+    }
+
+    #[test]
+    fn gpus_are_told_to_work_together_only_if_they_take_turns() {
+        let fix = |takes_turns: bool| {
+            let mut program = Program::of_steps(|step| {
+                for gpu in 0..2 {
+                    step.on_gpu(gpu).at(1).launch("a", 6000);
+                    if takes_turns || gpu == 1 {
+                        step.at(2).wait("hipDeviceSynchronize", 5).at(3).spend(2000, Running);
+                    }
+                }
+            });
+            let advice = program.summary().explanation.advice;
+            advice.into_iter().find(|it| it.code == "sync").unwrap().fix
+        };
+        assert!(fix(true).contains("all GPUs") && !fix(false).contains("all GPUs"));
     }
 
     #[test]

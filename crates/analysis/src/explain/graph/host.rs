@@ -5,6 +5,7 @@ use wavetap_profile::Span;
 
 use super::Point;
 use super::builder::{Builder, Key};
+use super::wakers::Wakers;
 use crate::explain::excerpt::Call;
 use crate::host::{Pool, compiles};
 
@@ -24,7 +25,8 @@ pub fn add_stretches(
     origin: i64,
     boundaries: &[i64],
 ) -> Vec<(i64, Option<Point>)> {
-    let calls = &builder.excerpt.parts[part].calls;
+    let events = &builder.excerpt.parts[part];
+    let (calls, wakers) = (&events.calls, Wakers::new(events));
     let Some(first) = calls.first() else {
         return boundaries.iter().map(|time| (*time, None)).collect();
     };
@@ -50,12 +52,13 @@ pub fn add_stretches(
         }
         for call in turn {
             let [enter, leave] = builder.call(part, activities.len());
-            activities.push(add_stretch(
-                builder,
-                part,
-                [own.replace(leave).unwrap_or(origin), enter],
-                call,
-            ));
+            let mut from = own.replace(leave).unwrap_or(origin);
+            if let Some(waker) = wakers.of(events, builder.time(from), call) {
+                builder.assumptions.thread_waits += 1;
+                builder.edge(from, enter, order, 0);
+                from = builder.call(part, waker)[1];
+            }
+            activities.push(add_stretch(builder, part, [from, enter], call));
         }
         last.extend(own.map(|own| (turn[0].thread, own)));
         last_turn = turn.len();

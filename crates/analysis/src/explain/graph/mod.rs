@@ -9,6 +9,7 @@ mod builder;
 mod gpu;
 mod host;
 mod ranks;
+mod wakers;
 
 use rustc_hash::FxHashMap;
 
@@ -57,6 +58,7 @@ pub struct Assumptions {
     pub stream_waits: u64,
     pub full_queues: u64,
     pub hand_overs: u64,
+    pub thread_waits: u64,
     pub lone_collectives: u64,
 }
 
