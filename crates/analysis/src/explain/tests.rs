@@ -311,7 +311,12 @@ fn threads_that_meet_wait_for_the_one_with_the_busiest_gpu() {
         let step = explanation.step.as_ref().unwrap();
         assert!(step.repeats && (18..=20).contains(&step.count), "{step:?}");
         assert!(matches!(parts(&explanation)[..], [(PartKind::Kernel, 99..)]), "{explanation:?}");
-        assert!(explanation.advice.iter().all(|it| it.code == "imbalance"), "{explanation:?}");
+        let advice = explanation
+            .advice
+            .iter()
+            .map(|it| (&*it.code, (100.0 * it.saving.saving_share) as u32));
+        let expected = kernels.contains(&300).then_some(("imbalance", 72));
+        assert!(advice.eq(expected), "{explanation:?}");
     }
 }
 

@@ -4,6 +4,7 @@ mod allocation;
 mod communication;
 mod compilation;
 mod host_work;
+mod imbalance;
 mod kernel;
 pub mod launch_bound;
 mod pageable_copy;
@@ -30,8 +31,9 @@ type Rule = fn(&Steady<'_, '_>) -> Vec<Proposal>;
 
 /// If two rules save about the same, the earlier one is listed first. The rules up to
 /// `launch_bound` remove no useful work.
-const RULES: [(&str, Rule); 11] = [
+const RULES: [(&str, Rule); 12] = [
     ("straggler", straggler::propose),
+    ("imbalance", imbalance::propose),
     ("pageable_copy", pageable_copy::propose),
     ("allocation", allocation::propose),
     ("compilation", compilation::propose),
