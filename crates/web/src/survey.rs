@@ -17,7 +17,7 @@ use crate::tracks;
 
 /// Another release may compute different figures. Raise the last number for such a change between
 /// releases.
-const CACHE: &str = concat!("survey-", env!("CARGO_PKG_VERSION"), "-7");
+const CACHE: &str = concat!("survey-", env!("CARGO_PKG_VERSION"), "-8");
 
 /// How many kernels, calls, ranges and gaps the summary keeps.
 const TOP: usize = 10;

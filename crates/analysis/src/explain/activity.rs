@@ -47,6 +47,8 @@ pub struct CallSite {
     pub operator: Option<NameId>,
     /// Whether the call waits for its own host-to-device copy of [`STAGED_BYTES`] or more.
     pub uploads: bool,
+    /// Whether the call's time counts as launch overhead.
+    pub is_launching: bool,
 }
 
 /// The key by which activities are grouped, across all processes.
@@ -95,7 +97,7 @@ impl Activity<'_> {
                     .map(|it| (it.task.map_or(Topic::Launching, Topic::Host), it.share))
                     .collect();
             }
-            What::Call(call) if call.role.is_launching() || call.role == Role::GraphLaunch => {
+            What::Call(call) if call.is_launching || call.role == Role::GraphLaunch => {
                 Topic::Launching
             }
             What::Call(call) if call.role == Role::Mpi => Topic::Mpi(call.name, self.line(catalog)),

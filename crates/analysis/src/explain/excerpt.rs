@@ -6,8 +6,8 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use wavetap_profile::{Catalog, GpuId, ProcessId, Span, Stretches};
 
-use super::Evidence;
 use super::role::Role;
+use super::{Capture, Evidence};
 use crate::activity::{Correlation, Coverage, Kind, Share, WorkSite, by_start};
 use crate::host::{CallOrigin, Process, SHORT_CALL_NS};
 
@@ -27,6 +27,7 @@ pub struct Excerpt<'a> {
     pub span: Span,
     /// Whether events before and after the excerpt were left out.
     pub is_cut: bool,
+    pub capture: Option<Capture>,
     /// The first part is the main process: the one with the most work.
     pub parts: Vec<Part<'a>>,
 }
@@ -92,8 +93,8 @@ impl<'a> Excerpt<'a> {
         let wanted = EVENTS.max((all / PARTS_OF_PROFILE).min(EVENTS_OF_PROCESS * processes.len()));
         // How many of the main process's kernels and transfers fit in an excerpt of that size.
         let room = (work(shares) as f64 * wanted as f64 / all as f64) as usize;
-        let (capture, count) =
-            busiest_capture(main, shares, evidence.catalog).unwrap_or((ALL_TIME, work(shares)));
+        let (capture, count, choice) =
+            busiest_capture(main, shares, evidence).unwrap_or((ALL_TIME, work(shares), None));
         let middle = (count > room).then(|| {
             let mut starts = by_start(coverages(shares))
                 .map(|(_, span, _)| span.start)
@@ -111,7 +112,7 @@ impl<'a> Excerpt<'a> {
             it.work.iter().map(|it| it.span).chain(it.calls.iter().map(|it| it.span))
         });
         let is_sane = spans.reduce(Span::hull)?.duration() < LONGEST_NS;
-        is_sane.then_some(Self { span, is_cut: middle.is_some(), parts })
+        is_sane.then_some(Self { span, is_cut: middle.is_some(), capture: choice, parts })
     }
 }
 
@@ -133,23 +134,32 @@ fn coverages<'a>(shares: &Shares<'a>) -> impl Iterator<Item = &'a Coverage<(Corr
 }
 
 /// For a process with several captures, picks the one with the most work. Returns the span from its
-/// start to the start of the next capture, and its number of kernels and transfers.
+/// start to the start of the next capture, its number of kernels and transfers, and which capture
+/// it is if others have work too.
 fn busiest_capture(
     process: ProcessId,
     shares: &Shares<'_>,
-    catalog: &Catalog,
-) -> Option<(Span, usize)> {
-    let recorded = Vec::from_iter(Stretches::recorded(catalog, |it| it == process).spans());
+    evidence: &Evidence<'_>,
+) -> Option<(Span, usize, Option<Capture>)> {
+    let recorded =
+        Vec::from_iter(Stretches::recorded(evidence.catalog, |it| it == process).spans());
     let mut counts = vec![0; Some(recorded.len()).filter(|count| *count > 1)?];
     for (span, _) in coverages(shares).flat_map(|it| it.starting_in(ALL_TIME)) {
         counts
             [recorded.partition_point(|capture| capture.start <= span.start).saturating_sub(1)] +=
             1;
     }
-    let (index, count) = counts.into_iter().enumerate().max_by_key(|(_, count)| *count)?;
+    let (index, count) = counts.iter().copied().enumerate().max_by_key(|(_, count)| *count)?;
+    let other = (0..counts.len()).rfind(|it| *it != index && counts[*it] > 0);
+    let offset = |time| Span { start: evidence.origin, end: time }.duration();
+    let choice = other.map(|other| Capture {
+        number: index as u64 + 1,
+        count: counts.len() as u64,
+        other_ns: [recorded[other].start, recorded[other].end].map(offset),
+    });
     let start = if index == 0 { ALL_TIME.start } else { recorded[index].start };
     let end = recorded.get(index + 1).map_or(ALL_TIME.end, |next| next.start.saturating_sub(1));
-    Some((Span { start, end }.intersection(ALL_TIME), count))
+    Some((Span { start, end }.intersection(ALL_TIME), count, choice))
 }
 
 impl<'a> Part<'a> {

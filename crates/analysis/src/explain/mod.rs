@@ -61,7 +61,7 @@ pub(crate) fn explain(evidence: &Evidence<'_>, what_if: &[Supposition]) -> Expla
     let unknown_ns = critical_path.time_of(PartKind::Unknown);
     let lacks_launches =
         (unknown_ns as f64 > MOST_UNKNOWN * critical_path.total_ns as f64).then(|| {
-            "The profile lacks the calls that launched much of the work, so it cannot show why the \
+            "The profile does not show which calls launched much of the work, and so not why the \
              GPU was idle. Record the HIP or CUDA calls too, in all ranks and for several steps."
                 .to_owned()
         });

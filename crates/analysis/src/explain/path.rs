@@ -13,11 +13,17 @@ use super::{CriticalPath, Part, PartKind, SlowStep, TypicalStep, short_name};
 /// How many causes and slow steps are listed.
 const CAUSES: usize = 20;
 const SLOW_STEPS: usize = 5;
+/// If the GPU is idle for less than this share, the host is not called the bottleneck.
+const BUSY_GPU: f64 = 0.25;
 /// A slow step takes over 1.5 times the median, and exceeds the median by at least this much.
 const LEAST_DELAY_NS: u64 = 200_000;
 
 pub fn is_slow(step_ns: u64, median_ns: u64) -> bool {
     step_ns > median_ns + LEAST_DELAY_NS.max(median_ns / 2)
+}
+
+pub fn is_uneven(mean_ns: u64, median_ns: u64) -> bool {
+    mean_ns / 2 > median_ns
 }
 
 impl Steady<'_, '_> {
@@ -73,7 +79,14 @@ impl Steady<'_, '_> {
 
     fn bound(&self, topic: Topic, ns: u64) -> String {
         let cause = topic.cause(ns, self.catalog());
+        let idle_share = self.idle_ns(&self.excerpt.parts[0]) as f64 / self.total_ns as f64;
         let what = match cause.kind {
+            PartKind::Host | PartKind::Launch if idle_share < BUSY_GPU => {
+                return format!(
+                    "The host sets the pace, but the GPU is idle for only {:.0}% of the time.",
+                    100.0 * idle_share
+                );
+            }
             PartKind::Kernel => "kernels",
             PartKind::Communication => "communication",
             PartKind::Transfer => "copies",

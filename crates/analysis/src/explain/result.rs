@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use wavetap_profile::short_function_name;
 
 use super::Schedule;
+use super::path::is_uneven;
 use crate::host::Source;
 
 /// Empty for a profile without timed work, and with `--kernel`.
@@ -44,6 +45,8 @@ pub struct Step {
     pub offset_ns: u64,
     /// Whether these are only some of a long profile's steps.
     pub is_excerpt: bool,
+    /// The capture that the steps are from, if several have work.
+    pub capture: Option<Capture>,
     /// A step lasts from the end of the previous step's work to the end of its own.
     pub mean_ns: u64,
     pub median_ns: u64,
@@ -66,6 +69,25 @@ pub struct Step {
     pub slow_count: u64,
     /// The slowest of those steps.
     pub slow: Vec<SlowStep>,
+}
+
+impl Step {
+    /// Whether a few slow steps take most of the time.
+    pub fn is_uneven(&self) -> bool {
+        is_uneven(self.mean_ns, self.median_ns)
+    }
+}
+
+/// The capture with the most work.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
+pub struct Capture {
+    /// Counting from 1.
+    pub number: u64,
+    /// How many captures the process has.
+    pub count: u64,
+    /// The offsets at which the latest other capture with work starts and ends.
+    pub other_ns: [u64; 2],
 }
 
 /// One steady step.
@@ -238,6 +260,8 @@ pub struct Saving {
 pub struct WhatIf {
     /// The options as the user wrote them.
     pub suppositions: Vec<String>,
+    /// The changes in words, such as `without copies`.
+    pub description: String,
     /// The options that match nothing in the steady steps.
     pub unmatched: Vec<String>,
     #[serde(flatten)]

@@ -68,7 +68,7 @@ impl Role {
         }
     }
 
-    /// Whether the call's time counts as launch overhead.
+    /// Whether the call queues something on a stream.
     pub fn is_launching(self) -> bool {
         matches!(self, Self::Launch | Self::Copy { .. } | Self::RecordEvent | Self::AwaitEvent)
     }

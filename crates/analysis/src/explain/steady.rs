@@ -29,6 +29,7 @@ pub struct Steady<'e, 'a> {
     pub milestones: Vec<i64>,
     pub durations: Vec<u64>,
     pub total_ns: u64,
+    pub median_ns: u64,
     pub replayed_ns: u64,
     pub path: Vec<Segment>,
     /// Indexed by activity.
@@ -103,6 +104,7 @@ impl<'e, 'a> Steady<'e, 'a> {
             graph,
             warm_up,
             milestones,
+            median_ns: median(durations.iter().copied())?,
             durations,
             total_ns,
             replayed_ns,
@@ -266,8 +268,7 @@ impl<'e, 'a> Steady<'e, 'a> {
 
     pub fn step(&self) -> Step {
         let (count, main) = (self.durations.len() as u64, &self.excerpt.parts[0]);
-        let (mean_ns, median_ns) =
-            (self.total_ns / count, median(self.durations.iter().copied()).unwrap_or(0));
+        let (mean_ns, median_ns) = (self.total_ns / count, self.median_ns);
         let squares: f64 =
             self.durations.iter().map(|ns| (ns.abs_diff(mean_ns) as f64).powi(2)).sum();
         let (mut kernels, mut transfer_ns, mut at_peak_ns) = (0, 0_u64, None);
@@ -298,6 +299,7 @@ impl<'e, 'a> Steady<'e, 'a> {
             warm_up: self.warm_up as u64,
             offset_ns: self.offset_of(0),
             is_excerpt: self.excerpt.is_cut,
+            capture: self.excerpt.capture,
             mean_ns,
             median_ns,
             deviation_ns: (count > 1).then(|| (squares / (count - 1) as f64).sqrt() as u64),

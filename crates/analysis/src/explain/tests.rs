@@ -128,8 +128,13 @@ fn a_function_goes_with_its_kernels_and_launches_have_a_cost() {
         [(PartKind::Host, 75), (PartKind::Kernel, 25)]
     );
     assert_eq!(["function:^op$", "launches"].map(|it| percent_saved(&mut program, it)), [100, 0]);
-    program.what_if = vec!["kernel:absent=2x".parse().unwrap()];
-    assert_eq!(program.summary().explanation.what_if.unwrap().unmatched, ["kernel:absent=2x"]);
+    program.what_if = ["kernel:absent=2x", "launches"].map(|it| it.parse().unwrap()).into();
+    let what_if = program.summary().explanation.what_if.unwrap();
+    assert_eq!(what_if.unmatched, ["kernel:absent=2x"]);
+    assert_eq!(
+        what_if.description,
+        "with the kernels that match \"absent\" 2 times as fast and without launch overhead"
+    );
     assert!(
         ["kernel", "launches=fast", "kernel:(", "copies=0"]
             .iter()
@@ -177,7 +182,8 @@ fn no_advice_is_given_where_work_or_launches_are_missing() {
     let (mut lacks_work, mut lacks_calls) = (idle(), idle());
     lacks_work.catalog.findings.push(Finding::new(Severity::Warning, "records_dropped", ""));
     lacks_calls.calls.clear();
-    for (mut program, reason) in [(lacks_work, "records_dropped"), (lacks_calls, "lacks the calls")]
+    for (mut program, reason) in
+        [(lacks_work, "records_dropped"), (lacks_calls, "which calls launched")]
     {
         let explanation = program.summary().explanation;
         assert!(
@@ -337,4 +343,57 @@ fn work_that_runs_only_once_or_twice_makes_no_steps() {
     program.call("hipEventRecord", CallKind::Other, 5).launch("a", 300);
     program.call("hipEventRecord", CallKind::Other, 5).launch("b", 300);
     assert!(!program.summary().explanation.step.unwrap().repeats);
+}
+
+#[test]
+fn a_host_that_keeps_the_gpu_nearly_busy_is_not_called_the_bottleneck() {
+    let bound = |kernel| {
+        let mut program =
+            Program::of_steps(|step| _ = step.at(1).spend(5000, Running).launch("a", kernel));
+        program.summary().explanation.critical_path.unwrap().bound
+    };
+    assert_eq!(
+        bound(4500),
+        "The host sets the pace, but the GPU is idle for only 10% of the time."
+    );
+    assert!(bound(2000).contains("bound by host code"));
+}
+
+#[test]
+fn a_copy_call_that_stages_its_data_is_not_launch_overhead() {
+    let mut program = Program::of_steps(|step| {
+        step.pass(8000).upload(1 << 20, true, 2000).calls.last_mut().unwrap().start_ns -= 8_000_000;
+    });
+    assert_eq!(
+        parts(&program.summary().explanation),
+        [(PartKind::Call, 80), (PartKind::Transfer, 20)]
+    );
+}
+
+#[test]
+fn a_single_stall_is_not_spread_over_all_steps() {
+    let mut program = Program::new();
+    for step in 0..21 {
+        program.at(1).spend(if step == 12 { 900_000 } else { 0 }, Running);
+        program.at(2).launch("a", 1000).synchronize();
+    }
+    let advice = program.summary().explanation.advice;
+    assert!(advice[0].message.contains("900 ms over the 20 steps in op()"), "{advice:?}");
+}
+
+#[test]
+fn the_steps_say_which_capture_they_are_from() {
+    let mut program = Program::new();
+    for steps in [30, 10] {
+        let start_ns = program.now;
+        (0..steps).for_each(|_| _ = program.launch("a", 990).synchronize());
+        let (process, end_ns) = (program.lane.process, program.now);
+        program.captures.push(wavetap_profile::Window { process, start_ns, end_ns });
+        program.pass(70_000);
+    }
+    let capture = program.summary().explanation.step.unwrap().capture.unwrap();
+    assert_eq!(
+        (capture.number, capture.count, capture.other_ns),
+        (1, 2, [100_000_000, 110_000_000])
+    );
 }

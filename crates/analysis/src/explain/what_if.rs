@@ -18,8 +18,8 @@ use crate::activity::Kind;
 pub struct Supposition {
     text: String,
     subject: Subject,
-    /// The fraction of the subject's time that is removed.
-    cut: f64,
+    /// `None` removes the subject.
+    speedup: Option<f64>,
 }
 
 #[derive(Clone, Debug)]
@@ -38,11 +38,12 @@ impl FromStr for Supposition {
     fn from_str(text: &str) -> Result<Self, String> {
         let (subject, factor) =
             text.rsplit_once('=').map_or((text, None), |(subject, it)| (subject, Some(it)));
-        let cut = factor.map_or(Some(1.0), |factor| {
+        let speedup = factor.map(|factor| {
             let factor = factor.trim().trim_end_matches(['x', 'X']).parse::<f64>().ok();
-            factor.filter(|factor| *factor >= 0.001).map(|factor| 1.0 - 1.0 / factor)
+            let factor = factor.filter(|factor| *factor >= 0.001);
+            factor.ok_or("after =, write a speedup factor, such as 2x or 0.5x")
         });
-        let cut = cut.ok_or("after =, write a speedup factor, such as 2x or 0.5x")?;
+        let speedup = speedup.transpose()?;
         let (kind, pattern) =
             subject.split_once(':').map_or((subject, None), |(kind, it)| (kind, Some(it)));
         let pattern = pattern.map(Regex::new).transpose().map_err(|error| error.to_string())?;
@@ -59,13 +60,30 @@ impl FromStr for Supposition {
                         .to_owned(),
                 ),
             };
-        Ok(Self { text: text.to_owned(), subject, cut })
+        Ok(Self { text: text.to_owned(), subject, speedup })
     }
 }
 
 impl Supposition {
+    /// `without copies`, `with the kernels that match "gemm" 2 times as fast`
+    fn description(&self) -> String {
+        let subject = match &self.subject {
+            Subject::Kernel(pattern) => format!("the kernels that match \"{pattern}\""),
+            Subject::Function(pattern) => format!("the functions that match \"{pattern}\""),
+            Subject::Launches if self.speedup.is_none() => "launch overhead".to_owned(),
+            Subject::Launches => "launches".to_owned(),
+            Subject::Copies => "copies".to_owned(),
+            Subject::Communication => "communication".to_owned(),
+        };
+        match self.speedup {
+            Some(speedup) => format!("with {subject} {speedup} times as fast"),
+            None => format!("without {subject}"),
+        }
+    }
+
     fn change(&self, steady: &Steady<'_, '_>) -> Change {
         let catalog = steady.catalog();
+        let cut = self.speedup.map_or(1.0, |speedup| 1.0 - 1.0 / speedup);
         steady.change(|activity, _| {
             let is_named = |pattern: &Regex, name: Option<NameId>| {
                 name.is_some_and(|it| pattern.is_match(&catalog.names[it]))
@@ -85,11 +103,11 @@ impl Supposition {
                 }
                 _ => 0.0,
             };
-            let is_gone = matches!(activity.what, What::Wait(_)) && self.cut == 1.0;
+            let is_gone = matches!(activity.what, What::Wait(_)) && cut == 1.0;
             (share > 0.0).then_some(if is_gone {
                 Effect::Remove
             } else {
-                Effect::Shorten(share * self.cut)
+                Effect::Shorten(share * cut)
             })
         })
     }
@@ -130,6 +148,8 @@ pub fn answer(suppositions: &[Supposition], steady: &Steady<'_, '_>) -> WhatIf {
     let unmatched = suppositions.iter().zip(&changes).filter(|(_, change)| is_unmatched(change));
     WhatIf {
         suppositions: suppositions.iter().map(|it| it.text.clone()).collect(),
+        description: Vec::from_iter(suppositions.iter().map(Supposition::description))
+            .join(" and "),
         unmatched: unmatched.map(|(it, _)| it.text.clone()).collect(),
         saving: steady.saving(steady.gain(&changes)),
     }

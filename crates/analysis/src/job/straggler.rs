@@ -168,7 +168,8 @@ fn standing_out(
     };
     straggler.sentence = sentence(&straggler, worst, host);
     if by_collectives && others.iter().any(|it| it.summary.late_ns > worst.summary.late_ns) {
-        straggler.sentence += " Another rank was later at the first collective, which is set-up.";
+        straggler.sentence += " Another rank has more Late time, but from the first collective, \
+                               which does not count because the ranks start at different times.";
     }
     Some(straggler)
 }

@@ -12,7 +12,7 @@ use crate::explain::Supposition;
 
 /// The cache key. Another release may compute different figures. Between releases, increment the
 /// last number whenever the figures change.
-const NAME: &str = concat!("summary-", env!("CARGO_PKG_VERSION"), "-8");
+const NAME: &str = concat!("summary-", env!("CARGO_PKG_VERSION"), "-9");
 /// The number of idle gaps in a cached summary.
 const KEPT_GAPS: usize = 100;
 /// Reading one row of a summary takes about as long as scanning this many dispatches. Per-GPU

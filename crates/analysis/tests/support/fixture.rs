@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use wavetap_profile::*;
-use wavetap_query::Selection;
+use wavetap_query::{Filter, Selection};
 
 use crate::explain::Supposition;
 use crate::summary::{GroupBy, Summarizer, Summary};
@@ -38,6 +38,8 @@ pub struct Program {
     pub ranges: Vec<Range>,
     pub samples: Vec<ThreadSample>,
     pub what_if: Vec<Supposition>,
+    /// If there are none, the whole run is recorded.
+    pub captures: Vec<Window>,
     collectives: Vec<Collective>,
     messages: Vec<Message>,
     stack: Option<u32>,
@@ -251,14 +253,20 @@ impl Program {
     }
 
     pub fn summary_by(&mut self, by: Option<GroupBy>) -> Summary {
-        let end_ns = self.busy_until.values().fold(self.now, |a, b| a.max(*b));
-        self.catalog.windows = self
-            .catalog
-            .processes()
-            .map(|(process, _)| Window { process, start_ns: 0, end_ns })
-            .collect();
-        let mut filter = Selection::default().settle(&self.catalog).unwrap();
         let mut summarizer = Summarizer::grouping(by);
+        let filter = self.feed(&mut summarizer);
+        summarizer.what_if = self.what_if.clone();
+        summarizer.finish(&self.catalog, &filter, 2)
+    }
+
+    pub fn feed(&mut self, fold: &mut impl Fold) -> Filter {
+        let end_ns = self.busy_until.values().fold(self.now, |a, b| a.max(*b));
+        let whole = |(process, _)| Window { process, start_ns: 0, end_ns };
+        self.catalog.windows = match self.captures.is_empty() {
+            true => self.catalog.processes().map(whole).collect(),
+            false => self.captures.clone(),
+        };
+        let mut filter = Selection::default().settle(&self.catalog).unwrap();
         let batches = [
             Batch::Dispatches(&self.kernels),
             Batch::Transfers(&self.transfers),
@@ -270,11 +278,10 @@ impl Program {
         ];
         // Each batch goes to its own fork, as each stored file does.
         for batch in batches {
-            let mut fork = summarizer.fork();
+            let mut fork = fold.fork();
             filter.feed(&[batch], &self.catalog, &mut fork).unwrap();
-            summarizer.merge(fork).unwrap();
+            fold.merge(fork).unwrap();
         }
-        summarizer.what_if = self.what_if.clone();
-        summarizer.finish(&self.catalog, &filter, 2)
+        filter
     }
 }

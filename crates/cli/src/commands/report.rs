@@ -80,7 +80,13 @@ pub fn print(
     what_if: Vec<Supposition>,
     json: bool,
 ) -> anyhow::Result<()> {
+    let wants_estimate = !what_if.is_empty();
     let mut summary = Summary::of(query, by.map(GroupBy::from), top.unwrap_or(IDLE_GAPS), what_if)?;
+    if wants_estimate && summary.explanation.what_if.is_none() {
+        output::note(
+            "warning: --what-if needs a complete timeline with the calls that launched the work",
+        );
+    }
     if json {
         summary.keep_top(top.unwrap_or(usize::MAX));
         output::print_json(&summary)

@@ -3,7 +3,7 @@
 use std::fmt::{self, Formatter};
 
 use wavetap_analysis::explain::{
-    Advice, CriticalPath, Explanation, PartKind, Step, WhatIf, short_name,
+    Advice, Capture, CriticalPath, Explanation, PartKind, Step, WhatIf, short_name,
 };
 use wavetap_analysis::host::Source;
 use wavetap_profile::units::{counted, duration, grouped};
@@ -33,6 +33,7 @@ impl Report<'_> {
             return Ok(());
         };
         writeln!(f)?;
+        step.capture.iter().try_for_each(|it| self.paragraph(f, &chosen_capture(it)))?;
         if let Some(reason) = advice_withheld {
             let has_some = !self.summary.explanation.advice.is_empty();
             let scope = if has_some {
@@ -45,8 +46,9 @@ impl Report<'_> {
         }
         let share = |ns: u64| ns as f64 / path.total_ns as f64;
         let waits_ns = step.idle_ns.min(path.host_ns() / step.count);
+        let of_what = if step.is_uneven() { "on average" } else { "of it" };
         let waits = (share(waits_ns * step.count) >= LEAST_SHARE)
-            .then(|| format!(" The GPU waits for the host for {} of it.", duration(waits_ns)));
+            .then(|| format!(" The GPU waits for the host for {} {of_what}.", duration(waits_ns)));
         self.paragraph(f, &(length_of(step) + &waits.unwrap_or_default()))?;
         let parts = path.parts.iter().filter(|part| share(part.ns) >= LEAST_SHARE);
         let parts = Vec::from_iter(
@@ -68,11 +70,7 @@ impl Report<'_> {
             (all, Some(_)) | (all @ [_], _) => {
                 all.iter().try_for_each(|it| self.paragraph(f, &format!("Assumed: {it}")))
             }
-            (all, None) => writeln!(
-                f,
-                "The profile does not record every wait; --top N lists the {} assumptions made.",
-                all.len()
-            ),
+            _ => writeln!(f, "Some waits are not recorded; `--top 10` lists what was assumed."),
         }
     }
 
@@ -106,22 +104,38 @@ impl Report<'_> {
         Ok(())
     }
 
+    fn without_advice(&self, step: &Step, path: &CriticalPath) -> String {
+        let bound = &path.bound;
+        let mut text = match path.parts.first().map(|part| part.kind) {
+            Some(PartKind::Kernel) => format!(
+                "{bound} To see why, run `wavetap metrics`, which needs counters (`record --counters full`)."
+            ),
+            Some(PartKind::Transfer) => {
+                format!("{bound} Keep the data on the GPU, or overlap the copies with kernels.")
+            }
+            _ => format!("No advice. {bound}"),
+        };
+        // Healthy steps say nothing about a run that is mostly something else.
+        let totals = &self.summary.totals;
+        let rest_ns = totals.work_span_ns.unwrap_or(0).saturating_sub(path.total_ns);
+        if step.repeats && !step.is_excerpt && totals.paused_ns == 0 && rest_ns > path.total_ns / 2
+        {
+            let rest = duration(rest_ns);
+            text += &format!(" Another {rest} is outside these steps, such as set-up and warm-up.");
+        }
+        text
+    }
+
     fn advice(&self, f: &mut Formatter<'_>, step: &Step, path: &CriticalPath) -> fmt::Result {
         let Explanation { advice: all, with_all_advice, .. } = &self.summary.explanation;
         if all.is_empty() {
-            let is_in_kernels = path.parts.first().is_some_and(|it| it.kind == PartKind::Kernel);
-            let text = match is_in_kernels {
-                true => format!(
-                    "{} To see why, run `wavetap metrics` on a recording with `--counters full`.",
-                    path.bound
-                ),
-                false => format!("No advice. {}", path.bound),
-            };
-            return self.paragraph(f, &text);
+            return self.paragraph(f, &self.without_advice(step, path));
         }
         let shown = &all[..all.len().min(self.top.unwrap_or(4))];
         let entry = |advice: &Advice| {
-            let range = advice.range.as_ref().map(|it| format!("In {}. ", short_name(it)));
+            let range = advice.range.as_deref().map(short_name);
+            let range = range.filter(|it| !advice.message.contains(&format!("\"{it}\"")));
+            let range = range.map(|it| format!("In {it}. "));
             let place = advice.source.as_ref().map(|it| format!("At {it}. ")).or(range);
             Entry {
                 saving_ns: Some(advice.saving.saving_per_step_ns.unsigned_abs()),
@@ -167,7 +181,8 @@ fn length_of(step: &Step) -> String {
         .as_ref()
         .map(|range| format!(", marked by \"{}\"", crate::text::clipped(range, 40)));
     let count = counted(step.count, "step", "steps");
-    let usual = (step.mean_ns / 2 > step.median_ns)
+    let usual = step
+        .is_uneven()
         .then(|| format!(" on average, but typically {}", duration(step.median_ns)));
     format!(
         "A step takes {time}{} ({count}{}{excerpt}{}).",
@@ -177,16 +192,32 @@ fn length_of(step: &Step) -> String {
     )
 }
 
-fn supposed(WhatIf { suppositions, unmatched, saving }: &WhatIf, step: &Step) -> String {
-    let (all, time) = (suppositions.join(" and "), duration(saving.new_step_ns));
-    let direction = if saving.saving_ns < 0 { "more" } else { "less" };
-    let (gain, share) =
-        (duration(saving.saving_per_step_ns.unsigned_abs()), 100.0 * saving.saving_share.abs());
-    let unmatched = String::from_iter(
-        unmatched.iter().map(|it| format!(" Nothing in the steps matches {it}.")),
-    );
+/// Which capture the steps are from, and how to see another.
+fn chosen_capture(&Capture { number, count, other_ns }: &Capture) -> String {
+    let [from, to] = other_ns.map(|ns| ns as f64 / 1e9);
     format!(
-        "With {all}, {} would take {time}: {gain} {direction} ({share:.0}%).{unmatched}",
-        subject(step)
+        "This is capture {number} of {count}, which has the most work. For another, add --from \
+         {from:.3} --to {to:.3}."
     )
+}
+
+fn supposed(what_if: &WhatIf, step: &Step) -> String {
+    let WhatIf { suppositions, description, unmatched, saving } = what_if;
+    let mut sentences =
+        Vec::from_iter(unmatched.iter().map(|it| format!("Nothing in the steps matches {it}.")));
+    if unmatched.len() < suppositions.len() {
+        let direction = if saving.saving_ns < 0 { "more" } else { "less" };
+        let (gain, share) =
+            (duration(saving.saving_per_step_ns.unsigned_abs()), 100.0 * saving.saving_share.abs());
+        sentences.push(format!(
+            "{}, {} would take {}: {gain} {direction} ({share:.0}%).",
+            description.replacen('w', "W", 1),
+            subject(step),
+            duration(saving.new_step_ns)
+        ));
+        sentences.extend((step.recording_cost_ns > 0).then(|| {
+            format!("That leaves out the {} that recording adds.", duration(step.recording_cost_ns))
+        }));
+    }
+    sentences.join(" ")
 }

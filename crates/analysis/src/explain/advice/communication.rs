@@ -23,16 +23,20 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
     } else {
         ""
     };
-    let message =
-        format!("Communication delays the work by {}{may_wait}", steady.time_in_step(exposed_ns));
     let place = steady.place_of(&change, |_, usage| usage.path_ns);
     // Overlapping can hide no more communication time than there is compute time.
     let computing = steady
         .on_path()
         .filter(|(it, _)| matches!(it.what, What::Work { site, .. } if site.kind == Kind::Compute));
-    let most_ns = Some(computing.map(|(_, usage)| usage.path_ns).sum());
+    let compute_ns = computing.map(|(_, usage)| usage.path_ns).sum();
+    let mut message =
+        format!("Communication delays the work by {}{may_wait}", steady.time_in_step(exposed_ns));
+    if compute_ns < exposed_ns {
+        let share = 100.0 * compute_ns as f64 / exposed_ns as f64;
+        message += &format!(". There is enough compute to hide {share:.0}% of that");
+    }
     vec![Proposal {
-        most_ns,
+        most_ns: Some(compute_ns),
         ..Proposal::new(change, place, message, "Overlap it with compute, or send less data")
     }]
 }

@@ -8,11 +8,21 @@ use crate::explain::short_name;
 use crate::explain::steady::{Change, Steady};
 use crate::host::IdleKind;
 
+const RECORD_STACKS: &str = "To see which code that is, record stacks: `wavetap record` without \
+                             --no-stacks, or PyTorch's profiler with with_stack=True";
+
 pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
     let propose = |task: HostTask| {
         let (change, total_ns) = without(steady, |other| other == task);
         let (name, time) =
             (short_name(&task.name(steady.catalog())), steady.time_in_step(total_ns));
+        let is_framework = name.contains("::") || Some(&name) == steady.division.range.as_ref();
+        // Without the marks, `in next` or `in step` would read as part of the sentence.
+        let name = match (task.callee, task.range) {
+            (Some(_), _) if !name.contains(' ') => format!("{name}()"),
+            (None, Some(_)) => format!("\"{name}\""),
+            _ => name,
+        };
         let (message, fix) = match task.kind {
             IdleKind::Gil => (
                 format!("The launching thread waits {time} for Python's GIL"),
@@ -30,12 +40,14 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
             ),
             _ if task.line.is_none() && task.range.is_none() => (
                 format!("The host spends {time} between its calls, and the GPU runs out of work"),
-                "Record stacks to see where: use `wavetap record`, or PyTorch's profiler with \
-                 with_stack=True",
+                RECORD_STACKS,
             ),
             _ => (
                 format!("The host spends {time} in {name}, and the GPU runs out of work"),
-                "Move this work to the GPU, or do it ahead of time in the background",
+                match task.line {
+                    None if is_framework => RECORD_STACKS,
+                    _ => "Move this work to the GPU, or do it ahead of time in the background",
+                },
             ),
         };
         let place = Culprit { line: task.line, range: task.range, kernel: None };

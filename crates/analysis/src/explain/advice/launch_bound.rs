@@ -20,7 +20,7 @@ pub fn launching_share(activity: &Activity<'_>) -> f64 {
         What::Host(portions) => {
             portions.iter().filter(|it| it.task.is_none()).map(|it| it.share).sum()
         }
-        What::Call(call) => call.role.is_launching().into(),
+        What::Call(call) => call.is_launching.into(),
         What::Latency => 1.0,
         _ => 0.0,
     }

@@ -23,6 +23,7 @@ use wavetap_profile::{Frame, NameId};
 use super::activity::{Activity, What};
 use super::graph::Effect;
 use super::host_tasks::range_name;
+use super::path::is_uneven;
 use super::steady::{Change, Steady, Usage};
 use super::{Advice, Saving};
 use crate::host::Source;
@@ -213,10 +214,16 @@ impl Steady<'_, '_> {
         processes.into_values().max_by_key(|usage| usage.total_ns).unwrap_or_default()
     }
 
-    /// `12 ms a step`
+    /// `12 ms a step`. If a few steps take most of the time, a mean would describe none of them.
     fn time_in_step(&self, total_ns: u64) -> String {
-        duration(self.per_step(total_ns) as u64)
-            + if self.division.repeats { " a step" } else { "" }
+        let steps = self.durations.len() as u64;
+        match self.division.repeats {
+            false => duration(total_ns),
+            true if is_uneven(self.total_ns / steps, self.median_ns) => {
+                format!("{} over the {} steps", duration(total_ns), grouped(steps))
+            }
+            true => format!("{} a step", duration(total_ns / steps)),
+        }
     }
 
     /// `3 times a step`

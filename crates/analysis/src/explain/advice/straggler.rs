@@ -55,7 +55,19 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
         steady.time_in_step(most as u64),
         short_name(&topic.cause(0, catalog).name),
     );
+    let count_in = |is_own: bool| {
+        let mut counts = BTreeMap::<_, u64>::new();
+        for (activity, usage) in steady.all().filter(|(it, _)| (it.process == slow) == is_own) {
+            if matches!(activity.what, What::Work { site, .. } if Topic::of_work(site) == topic) {
+                *counts.entry(activity.process).or_default() += usage.count;
+            }
+        }
+        median(counts.into_values()).unwrap_or(0)
+    };
     let fix = match topic {
+        Topic::Kernel(_) if count_in(true) > count_in(false) * 5 / 4 => {
+            "It launches this kernel more often. Balance the launches across the ranks"
+        }
         Topic::Kernel(_) => "Balance this work across the ranks, or check that GPU's clock speed",
         _ => "Balance this work across the ranks, or move it out of the step",
     };

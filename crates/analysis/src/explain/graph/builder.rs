@@ -56,6 +56,7 @@ pub struct CallKey {
     pub role: Role,
     pub operator: Option<NameId>,
     pub uploads: bool,
+    pub is_launching: bool,
 }
 
 impl<'e, 'a> Builder<'e, 'a> {
@@ -131,9 +132,9 @@ impl<'e, 'a> Builder<'e, 'a> {
         let activity = |(&(index, key), activity): (&(usize, Key), u32)| {
             let part = &self.excerpt.parts[index];
             let stack_of = |place| part.place(place)?.stack;
-            let call = |CallKey { place, role, operator, uploads }| {
+            let call = |CallKey { place, role, operator, uploads, is_launching }| {
                 let name = part.place(place).map(|place| place.name).unwrap_or_default();
-                CallSite { name, role, stack: stack_of(place), operator, uploads }
+                CallSite { name, role, stack: stack_of(place), operator, uploads, is_launching }
             };
             let what = match key {
                 Key::Order => What::Order,

@@ -28,7 +28,7 @@ const UNEXPLAINED_NS: i64 = 20_000;
 const JUST_BEFORE_NS: i64 = 100_000;
 /// With this many kernels and transfers pending, a slow launch is assumed to wait for queue space.
 const BACKLOG: usize = 64;
-/// Any other launch that takes this long is assumed to load code.
+/// Any other launch that takes this long is assumed to load code, and a copy to stage its data.
 const LOADING_NS: u64 = 1_000_000;
 /// A device synchronisation is modelled as waiting for this many most recently used streams.
 const RECENT_STREAMS: usize = 32;
@@ -191,15 +191,15 @@ impl<'b, 'e, 'a> Streams<'b, 'e, 'a> {
             own.contains(work) || self.span(*work).end <= call.span.end + CLOCK_SLACK_NS
         });
         let blocker = self.blocker(call).filter(|_| awaited.is_empty());
-        let is_loading =
-            call.role == Role::Launch && blocker.is_none() && call.span.duration() >= LOADING_NS;
-        let role = if is_loading { Role::Other } else { call.role };
+        let is_long = blocker.is_none() && call.span.duration() >= LOADING_NS;
+        let role = if is_long && call.role == Role::Launch { Role::Other } else { call.role };
         let operator = (!awaited.is_empty()).then(|| self.operator_of(call, own)).flatten();
         let uploads = awaited.iter().filter(|work| own.contains(work)).any(|work| {
             matches!(self.part.site(&self.part.work[*work]).task,
                 Task::Transfer { kind: TransferKind::HostToDevice, bytes, .. } if bytes.is_none_or(|it| it >= STAGED_BYTES))
         });
-        let key = CallKey { place: call.place, role, operator, uploads };
+        let is_launching = role.is_launching() && !is_long;
+        let key = CallKey { place: call.place, role, operator, uploads, is_launching };
 
         let activity = self.activity(Key::Call(key));
         let partners = self.partners.get(&leave).map_or(&[][..], |it| it);
