@@ -81,12 +81,10 @@ impl DiffText<'_> {
             moved(old.step_ns, new.step_ns),
             spread(change)
         )?;
-        writeln!(
-            f,
-            "Of that, idle: {}; copies: {}",
-            moved(old.idle_ns, new.idle_ns),
-            moved(old.transfer_ns, new.transfer_ns)
-        )?;
+        let copies = (old.transfer_ns.max(new.transfer_ns) > 0)
+            .then(|| format!("; copies: {}", moved(old.transfer_ns, new.transfer_ns)));
+        let idle = moved(old.idle_ns, new.idle_ns);
+        writeln!(f, "Of that, idle: {idle}{}", copies.unwrap_or_default())?;
         if !causes.is_empty() && change.verdict != Verdict::Same {
             let mut table = Table::new(&[
                 Right("Time"),

@@ -260,6 +260,7 @@ impl Diff {
             }));
         }
         let compares_times = diff.compares_times();
+        let skips_steps = diff.step.is_none() && (steps::has_steps(old) || steps::has_steps(new));
         let mut note = |severity, code: &str, message| {
             diff.findings.push(FindingSummary {
                 code: code.to_owned(),
@@ -278,6 +279,11 @@ impl Diff {
                 "nothing_compared",
                 "No kernel has times in both profiles.".to_owned(),
             );
+        }
+        if skips_steps && compares_times {
+            let message = "The two profiles do not repeat in the same way, so only their kernel \
+                           times are compared. To compare steps, mark each one with a range.";
+            note(Severity::Info, "steps_not_compared", message.to_owned());
         }
         let [before, after] = [old, new].map(run::hardware);
         if before != after && !before.is_empty() && !after.is_empty() {

@@ -29,6 +29,11 @@ fn explained(runs: &[Run]) -> Option<Vec<Explained<'_>>> {
         .collect()
 }
 
+/// Whether any run has steps that could be compared.
+pub fn has_steps(runs: &[Run]) -> bool {
+    explained(runs).into_iter().flatten().any(|(step, _)| step.repeats)
+}
+
 /// `None` if the steps of the two sides are not comparable.
 pub fn compare(pairs: &[Pair<'_>], old: &[Run], new: &[Run]) -> Option<StepChange> {
     let sides = [explained(old)?, explained(new)?];
@@ -39,7 +44,10 @@ pub fn compare(pairs: &[Pair<'_>], old: &[Run], new: &[Run]) -> Option<StepChang
             .map(|run| if repeats { scale(pairs, &old[0], (side, run)) } else { Some(1.0) })
             .collect()
     };
-    let scales = [scales(0, old)?, scales(1, new)?];
+    let mut scales = [scales(0, old)?, scales(1, new)?];
+    // The longest unit is the program's real step.
+    let least = scales.iter().flatten().copied().fold(1.0, f64::min);
+    scales.iter_mut().flatten().for_each(|scale| *scale /= least);
     let runs = |side: usize| sides[side].iter().zip(&scales[side]);
     let mean = |side: usize, figure: &dyn Fn(Explained<'_>) -> f64| {
         runs(side).map(|(run, scale)| figure(*run) * scale).sum::<f64>() / sides[side].len() as f64
@@ -103,7 +111,11 @@ pub fn compare(pairs: &[Pair<'_>], old: &[Run], new: &[Run]) -> Option<StepChang
 fn scale(pairs: &[Pair<'_>], first: &Run, (side, run): (usize, &Run)) -> Option<f64> {
     let [reference, own] = [first, run].map(|run| run.explanation.step.as_ref());
     let (reference, own) = (reference?, own?);
-    if reference.range.is_some() && reference.range == own.range {
+    // Steps with one marker are one unit, and so are steps that both runs have equally many of.
+    let total = |step: &Step| (!step.is_excerpt).then_some(step.warm_up + step.count);
+    if reference.range.is_some() && reference.range == own.range
+        || total(own).is_some() && total(own) == total(reference)
+    {
         return Some(1.0);
     }
     let common = pairs.iter().filter_map(|pair| {

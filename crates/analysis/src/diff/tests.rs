@@ -2,6 +2,7 @@ use wavetap_profile::*;
 use wavetap_query::Filter;
 
 use super::{Diff, Run, RunFold, Verdict};
+use crate::fixture::Program;
 
 /// A run with these kernels: the name, the rank, the size of the grid and the durations.
 fn run(kernels: &[(&str, u32, u64, &[i64])]) -> Run {
@@ -208,4 +209,47 @@ fn a_broken_run_is_flawed_and_a_loss_that_both_sides_have_is_not() {
     assert!(codes(&healthy, &with(Some((Severity::Warning, "throttled")), None)).is_empty());
     assert_eq!(codes(&healthy, &with(None, Some(1))), ["program_failed"]);
     assert_eq!(codes(&with(None, Some(3)), &with(None, Some(1))), ["program_failed"]);
+}
+
+/// Compares two programs that each run `step` 200 times. It is told whether it is the new one.
+fn of_programs(step: impl Fn(&mut Program, bool)) -> Diff {
+    let [old, new] = [false, true].map(|is_new| {
+        let (mut program, mut fold) =
+            (Program::of_steps(|it| step(it, is_new)), RunFold::default());
+        let filter = program.feed(&mut fold);
+        [fold.finish(&program.catalog, &filter)]
+    });
+    Diff::new(&old, &new)
+}
+
+#[test]
+fn steps_are_compared_in_the_longer_unit() {
+    // Without the wait, each launch looks like a step.
+    let diff = of_programs(|step, is_new| {
+        (0..4).for_each(|_| _ = step.launch("a", 1000));
+        if is_new {
+            step.synchronize().pass(5990);
+        }
+    });
+    let step = diff.step.unwrap();
+    assert_eq!([step.old, step.new].map(|it| it.step_ns / 1000), [4000, 10_000]);
+}
+
+#[test]
+fn as_many_steps_are_one_unit_however_their_launches_change() {
+    let diff = of_programs(|step, is_new| {
+        (0..if is_new { 2 } else { 20 }).for_each(|_| _ = step.launch("a", 1000));
+        step.synchronize();
+    });
+    assert_eq!(diff.step.unwrap().change.verdict, Verdict::Faster);
+}
+
+#[test]
+fn steps_that_cannot_be_compared_are_noted() {
+    let diff = of_programs(|step, is_new| {
+        if !is_new || step.kernels.is_empty() {
+            step.launch("a", 1000).synchronize();
+        }
+    });
+    assert!(diff.step.is_none() && diff.findings.iter().any(|it| it.code == "steps_not_compared"));
 }
