@@ -78,7 +78,7 @@ fn a_step_that_the_host_bounds_opens_the_report_with_its_two_causes() {
     let lines = Vec::from_iter(text.lines());
     let line_with = |words: &str| lines.iter().position(|line| line.contains(words)).expect(&text);
     assert!(line_with("A step takes") < 4 && lines.len() <= 60, "{text}");
-    assert!(line_with("launch 445 short kernels") < line_with("in aten::randn, and"), "{text}");
+    assert!(line_with("launch 445 short kernels") < line_with("in \"aten::randn\", and"), "{text}");
 
     let supposed = Folder::new().report(&[&trace, "--what-if", "kernel:.=2x"]).0;
     assert!(figure(&supposed["what_if"]["saving_share"]) < 0.01);

@@ -16,7 +16,8 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
         let (change, total_ns) = without(steady, |other| other == task);
         let (name, time) =
             (short_name(&task.name(steady.catalog())), steady.time_in_step(total_ns));
-        let is_framework = name.contains("::") || Some(&name) == steady.division.range.as_ref();
+        let is_framework =
+            name.starts_with("autograd::") || Some(&name) == steady.division.range.as_ref();
         // Without the marks, `in next` or `in step` would read as part of the sentence.
         let name = match (task.callee, task.range) {
             (Some(_), _) if !name.contains(' ') => format!("{name}()"),

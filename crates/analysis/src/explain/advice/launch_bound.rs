@@ -42,7 +42,7 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
     let message = match each {
         ..=1 => format!("The host cannot launch kernels of {mean} fast enough"),
         _ => format!(
-            "The host cannot launch {} short kernels fast enough: they average {mean}",
+            "The host cannot launch {} short kernels fast enough: on average each runs for {mean}",
             grouped(each)
         ),
     };
