@@ -40,8 +40,8 @@ pub struct Options {
     plan: Vec<String>,
 
     /// Read counter definitions from a counter_defs.yaml, metrics.xml, derived_counters.xml or ROCm
-    /// folder; they override wavetap's own. By default, the ROCm at ROCM_PATH or /opt/rocm only
-    /// adds counters that wavetap lacks.
+    /// folder; they override wavetap's own. By default, the installed ROCm only adds counters that
+    /// wavetap lacks.
     #[arg(long, value_name = "PATH")]
     definitions: Option<PathBuf>,
 

@@ -20,11 +20,13 @@ Every command reads these directly, as files or folders, plain, gzip or zstd:
   rocprofv3         CSV, JSON, rocpd, Perfetto
   AMD instructions  thread traces (raw, RGP, stats CSV, ui_output, rocprofv2 CSV), PC sampling CSV
   rocprof-sys       Perfetto, also from Omnitrace
-  rocprof-compute   workload folders, also from Omniperf
+  rocprof-compute   workload folders and analysis databases, also from Omniperf
   rpd               SQLite
-  PyTorch           traces from ROCm and CUDA
-  Nsight Systems    SQLite (nsys export --type sqlite)
-  Nsight Compute    CSV (ncu --csv)";
+  PyTorch           JSON and Perfetto traces, from ROCm and CUDA
+  JAX, TensorFlow   xplane.pb, trace.json
+  Proton            .hatchet
+  Nsight Systems    SQLite, the CSV of nsys stats, and .nsys-rep if nsys is installed
+  Nsight Compute    CSV, .ncu-rep";
 
 #[derive(clap::Args)]
 #[command(after_help = FORMATS)]

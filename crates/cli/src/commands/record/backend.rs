@@ -19,7 +19,8 @@ pub struct Options {
     /// Sample the program counters of all kernels on AMD GPUs
     #[arg(long, alias = "pc-sampling-beta-enabled")]
     pc_sampling: bool,
-    /// The PC sampling method [default: stochastic on MI300 and later, otherwise host_trap]
+    /// The PC sampling method [default: stochastic on MI300 and later from ROCm 7.0 on, otherwise
+    /// host_trap]
     #[arg(long, value_name = "METHOD", ignore_case = true)]
     pc_sampling_method: Option<Method>,
     /// The interval between PC samples: microseconds for host_trap [default: 1000], cycles for
@@ -30,7 +31,7 @@ pub struct Options {
     /// method
     #[arg(long, hide = true, value_parser = ["time", "cycles"])]
     pc_sampling_unit: Option<String>,
-    /// Pass one argument on to rocprofv3, such as --rocprofv3-arg=--scratch-memory-trace
+    /// Pass one argument on to rocprofv3, such as --rocprofv3-arg=--mangled-kernels
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
     rocprofv3_arg: Vec<OsString>,
 }

@@ -19,7 +19,7 @@ use crate::values::parse_time;
 #[command(next_help_heading = "Counters and instructions")]
 pub struct Options {
     /// Collect these counter sets and counters, such as roofline or full,SQ_WAVES; `wavetap
-    /// counters` lists them. The program is run once for each pass
+    /// counters` lists them. On AMD the program is run once for each pass
     #[arg(long, value_name = "SET")]
     counters: Vec<String>,
     /// Collect these counters, written as for rocprofv3: separated by spaces and ended by `--`
@@ -60,7 +60,7 @@ pub struct Options {
     /// The size of the trace buffer, shared by all traced shader engines [default: 256MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_buffer_size, alias = "att-buffer-size")]
     trace_buffer: Option<u64>,
-    /// The cycles between PC samples on NVIDIA: a power of two, at least 32
+    /// The cycles between PC samples on NVIDIA: a power of two, at least 32 [default: 4096]
     #[arg(long, value_name = "CYCLES", value_parser = parse_period)]
     sample_period: Option<u64>,
     /// Measured kernels run one at a time; this is how long one may keep the others waiting
