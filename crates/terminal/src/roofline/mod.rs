@@ -32,9 +32,13 @@ impl Display for RooflineText<'_> {
             let identity = crate::text::identity_remark(gpu.identity);
             let identity = identity.map(|it| format!(" {it}")).unwrap_or_default();
             self.paragraph(f, &format!("{}{identity}", gpu.label), "")?;
-            plot::write(f, gpu, self.width)?;
-            self.roofs(f, gpu)?;
-            self.kernels(f, gpu)?;
+            // Without counters the chart and the table would be empty, and a finding says why.
+            let is_counted = |it: &Kernel| it.measured_dispatches > 0;
+            if gpu.kernels.is_empty() || gpu.kernels.iter().any(is_counted) {
+                plot::write(f, gpu, self.width)?;
+                self.roofs(f, gpu)?;
+                self.kernels(f, gpu)?;
+            }
             let listed = HashSet::<_>::from_iter(gpu.kernels.iter().map(|it| Some(&it.name)));
             let own = advice.iter().filter(|it| {
                 it.gpu.as_ref() == Some(&gpu.gpu) && listed.contains(&it.kernel.as_ref())
