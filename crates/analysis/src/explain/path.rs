@@ -9,6 +9,7 @@ use super::activity::{Topic, What};
 use super::graph::Assumptions;
 use super::steady::Steady;
 use super::{CriticalPath, Part, PartKind, SlowStep, TypicalStep, short_name};
+use crate::activity::Kind;
 
 /// How many causes and slow steps are listed.
 const CAUSES: usize = 20;
@@ -79,7 +80,10 @@ impl Steady<'_, '_> {
 
     fn bound(&self, topic: Topic, ns: u64) -> String {
         let cause = topic.cause(ns, self.catalog());
-        let idle_share = self.idle_ns(&self.excerpt.parts[0]) as f64 / self.total_ns as f64;
+        // A GPU that waits for another rank in a collective is not busy with anything useful.
+        let parts = self.excerpt.parts.iter();
+        let busy = parts.map(|part| self.longest_busy_ns(part, |kind| kind != Kind::Communication));
+        let idle_share = 1.0 - busy.min().unwrap_or(0) as f64 / self.total_ns as f64;
         let what = match cause.kind {
             PartKind::Host | PartKind::Launch if idle_share < BUSY_GPU => {
                 return format!(

@@ -68,6 +68,11 @@ impl Role {
         }
     }
 
+    /// Whether the call returns only once GPU work has ended.
+    pub fn blocks(self) -> bool {
+        matches!(self, Self::Wait(_) | Self::Poll(_) | Self::Copy { blocks: true })
+    }
+
     /// Whether the call queues something on a stream.
     pub fn is_launching(self) -> bool {
         matches!(self, Self::Launch | Self::Copy { .. } | Self::RecordEvent | Self::AwaitEvent)

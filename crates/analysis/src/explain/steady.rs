@@ -89,7 +89,7 @@ impl<'e, 'a> Steady<'e, 'a> {
         let total_ns = Some(durations.iter().sum()).filter(|total| *total > 0)?;
 
         let mut usage = vec![Usage::default(); graph.activities.len()];
-        let asked = division.boundaries[warm_up]..*division.boundaries.last()?;
+        let asked = division.host_time(warm_up);
         for occurrence in graph.occurrences.iter().filter(|it| asked.contains(&it.asked)) {
             let own = &mut usage[occurrence.activity as usize];
             (own.count, own.total_ns) = (own.count + 1, own.total_ns.saturating_add(occurrence.ns));
@@ -245,7 +245,7 @@ impl<'e, 'a> Steady<'e, 'a> {
         self.total_ns.saturating_sub(self.longest_busy_ns(part, |_| true))
     }
 
-    fn longest_busy_ns(&self, part: &Part<'_>, is_counted: fn(Kind) -> bool) -> u64 {
+    pub fn longest_busy_ns(&self, part: &Part<'_>, is_counted: fn(Kind) -> bool) -> u64 {
         self.work_by_gpu(part, is_counted).into_values().map(covered_ns).max().unwrap_or(0)
     }
 
@@ -323,8 +323,9 @@ impl Usage {
     }
 }
 
-/// The time that at least one of the spans covers. They are sorted by start time.
-pub fn covered_ns(spans: Vec<Span>) -> u64 {
+/// The time that at least one of the spans covers.
+pub fn covered_ns(mut spans: Vec<Span>) -> u64 {
+    spans.sort();
     joined(spans.into_iter()).map(Span::duration).sum()
 }
 

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -30,6 +31,13 @@ pub struct Division {
     pub repeats: bool,
     /// For each step, whether its launch count is close to the median.
     pub is_usual: Vec<bool>,
+}
+
+impl Division {
+    /// When the host was in the steps from index `first` on.
+    pub fn host_time(&self, first: usize) -> Range<i64> {
+        self.boundaries[first]..self.boundaries[self.boundaries.len() - 1]
+    }
 }
 
 /// The sorted launch times of the work in which steps are looked for.
@@ -106,8 +114,8 @@ pub fn divide(excerpt: &Excerpt<'_>, evidence: &Evidence<'_>) -> Division {
     Division { boundaries, range, repeats: true, is_usual }
 }
 
-/// The threads that launch work, but none on the busiest GPU. Their launches interleave with that
-/// GPU's differently in each step, which would hide the period.
+/// The threads that launch only on other GPUs than the busiest, and keep step with its threads.
+/// Their launches interleave with that GPU's differently in each step, which would hide the period.
 fn threads_of_other_gpus(part: &Part<'_>) -> FxHashSet<u32> {
     let (mut times, mut launchers) = (BTreeMap::<_, u64>::new(), FxHashSet::default());
     for work in &part.work {
@@ -120,8 +128,28 @@ fn threads_of_other_gpus(part: &Part<'_>) -> FxHashSet<u32> {
     let Some((busiest, _)) = times.into_iter().max_by_key(|(_, time)| *time) else {
         return FxHashSet::default();
     };
-    let threads = launchers.iter().map(|(_, thread)| *thread);
-    threads.filter(|thread| !launchers.contains(&(busiest, *thread))).collect()
+    let mut waits = BTreeMap::<_, Vec<_>>::new();
+    for call in part.calls.iter().filter(|call| call.role.blocks()) {
+        waits.entry(call.thread).or_default().push(call.span.end);
+    }
+    let (own, others): (Vec<_>, Vec<_>) =
+        waits.into_iter().partition(|(thread, _)| launchers.contains(&(busiest, *thread)));
+    let Some((_, pace)) = own.iter().max_by_key(|(_, ends)| ends.len()) else {
+        return FxHashSet::default();
+    };
+    others
+        .into_iter()
+        .filter(|(_, ends)| keeps_step(ends, pace))
+        .map(|(thread, _)| thread)
+        .collect()
+}
+
+/// Whether two threads, whose waits end at these times, wait equally often and stop together. They
+/// may differ by one wait at either end of the excerpt.
+fn keeps_step(ends: &[i64], pace: &[i64]) -> bool {
+    let ([.., last], [.., near_the_end, _, _]) = (ends, pace) else { return false };
+    let after_the_pace = ends.iter().filter(|end| Some(*end) > pace.last()).count();
+    ends.len().abs_diff(pace.len()) <= 2 && last > near_the_end && after_the_pace <= 2
 }
 
 /// Whether any kernel, or any kind of copy, runs often enough to make two whole periods.

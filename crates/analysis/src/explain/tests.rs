@@ -397,3 +397,33 @@ fn the_steps_say_which_capture_they_are_from() {
         (1, 2, [100_000_000, 110_000_000])
     );
 }
+
+#[test]
+fn a_thread_that_is_seen_running_waits_for_no_other() {
+    let mut program =
+        Program::of_steps(|step| _ = step.at(1).spend(4995, Running).launch("a", 100));
+    (program.thread, program.now) = (2, 0);
+    for step in 1..=200 {
+        let time = step * 5000 - 50 - program.now / 1000;
+        program.on(1).launch("b", time).synchronize().pass(40);
+    }
+    let assumptions = program.summary().explanation.critical_path.unwrap().assumptions;
+    assert!(assumptions.iter().all(|it| !it.contains("resumes")), "{assumptions:?}");
+}
+
+#[test]
+fn a_wait_of_no_length_does_not_hide_the_host_work_before_it() {
+    let mut program = Program::of_steps(|step| {
+        step.launch("a", 1000).pass(5000).call("hipStreamSynchronize", CallKind::Other, 0).pass(1);
+    });
+    assert_eq!(program.summary().explanation.advice[0].code, "host_work");
+}
+
+#[test]
+fn one_long_kernel_of_another_thread_does_not_hide_the_steps() {
+    let mut program = Program::new();
+    (0..40).for_each(|_| _ = program.range("step", |it| _ = it.launch("a", 1000).synchronize()));
+    (program.thread, program.now) = (2, 40_000_000);
+    program.on_gpu(1).launch("long", 60_000).synchronize();
+    assert_eq!(program.summary().explanation.step.unwrap().range.as_deref(), Some("step"));
+}

@@ -31,7 +31,9 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
     };
     // A GPU that never runs the main kernel has a task of its own.
     let mut counts = BTreeMap::<GpuId, u64>::new();
-    for ((gpu, _), usage) in kernels().filter(|((_, name), _)| *name == kernel) {
+    for ((gpu, _), usage) in
+        kernels().filter(|((_, name), _)| *name == kernel).filter(|(_, usage)| usage.total_ns > 0)
+    {
         *counts.entry(gpu).or_default() += usage.count;
     }
     if counts.len() < 2 {

@@ -200,14 +200,13 @@ impl Steady<'_, '_> {
     }
 
     /// The count and time of the changed activities that `is_counted` selects, in the process that
-    /// spends the most time on them. Threads wait at the same time, so only one's waits count.
+    /// spends the most time on them.
     fn usage_of(&self, change: &Change, is_counted: impl Fn(&What<'_>) -> bool) -> Usage {
         let mut processes = BTreeMap::<_, Usage>::new();
         for (activity, usage, _) in
             self.changed(change).filter(|(activity, ..)| is_counted(&activity.what))
         {
-            let thread = activity.thread.filter(|_| matches!(activity.what, What::Wait(_)));
-            let sum = processes.entry((activity.process, thread)).or_default();
+            let sum = processes.entry(activity.process).or_default();
             (sum.count, sum.total_ns) =
                 (sum.count + usage.count, sum.total_ns.saturating_add(usage.total_ns));
         }

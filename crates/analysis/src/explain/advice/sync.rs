@@ -1,5 +1,10 @@
 //! The host waits for the GPU, which then waits for the host.
 
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashSet;
+use wavetap_profile::Span;
+
 use super::{Proposal, heaviest};
 use crate::explain::activity::{Activity, CallSite, What};
 use crate::explain::graph::Effect;
@@ -45,7 +50,7 @@ fn describe(steady: &Steady<'_, '_>, change: Change, others: &str) -> Proposal {
         .unwrap_or_default();
     let message = format!(
         "The host waits {} for the GPU in {}{others}, and the GPU then runs out of work",
-        steady.time_in_step(steady.usage_of(&change, |_| true).total_ns),
+        steady.time_in_step(waited_ns(steady, &change)),
         &steady.catalog().names[name],
     );
     let place = steady.place_of(&change, |_, usage| usage.total_ns);
@@ -60,11 +65,27 @@ fn describe(steady: &Steady<'_, '_>, change: Change, others: &str) -> Proposal {
     Proposal::new(change, place, message, fix)
 }
 
+/// The time in which any thread was in one of these waits, for the process with the most.
+fn waited_ns(steady: &Steady<'_, '_>, change: &Change) -> u64 {
+    let chosen = FxHashSet::from_iter(change.iter().map(|(index, _)| *index as u32));
+    let (mut processes, asked) =
+        (BTreeMap::<_, Vec<_>>::new(), steady.division.host_time(steady.warm_up));
+    for wait in &steady.graph.occurrences {
+        if chosen.contains(&wait.activity) && asked.contains(&wait.asked) {
+            let span = Span { start: wait.asked, end: wait.asked.saturating_add_unsigned(wait.ns) };
+            processes
+                .entry(steady.graph.activities[wait.activity as usize].process)
+                .or_default()
+                .push(span);
+        }
+    }
+    processes.into_values().map(covered_ns).max().unwrap_or(0).min(steady.total_ns)
+}
+
 /// Whether most work of the other GPUs runs while the busiest GPU is idle.
 fn gpus_take_turns(steady: &Steady<'_, '_>) -> bool {
     let gpus = steady.work_by_gpu(&steady.excerpt.parts[0], |_| true);
-    let mut all = Vec::from_iter(gpus.values().flatten().copied());
-    all.sort();
+    let all = Vec::from_iter(gpus.values().flatten().copied());
     let busy = Vec::from_iter(gpus.into_values().map(covered_ns));
     let longest_ns = busy.iter().copied().max().unwrap_or(0);
     covered_ns(all) - longest_ns > (busy.iter().sum::<u64>() - longest_ns) / 2

@@ -7,7 +7,6 @@ use rustc_hash::FxHashMap;
 use wavetap_profile::{Span, ThreadSample, ThreadState};
 
 use crate::explain::excerpt::{Call, Part};
-use crate::explain::role::Role;
 
 /// A shorter interval between two calls is not examined.
 const SHORTEST_NS: u64 = 200_000;
@@ -30,9 +29,7 @@ struct GpuWait {
 impl Wakers {
     pub fn new(part: &Part<'_>) -> Self {
         let mut ends = FxHashMap::default();
-        let waits = part.calls.iter().enumerate().filter(|(_, call)| {
-            matches!(call.role, Role::Wait(_) | Role::Poll(_) | Role::Copy { blocks: true })
-        });
+        let waits = part.calls.iter().enumerate().filter(|(_, call)| call.role.blocks());
         let mut waits = Vec::from_iter(waits.map(|(index, call)| GpuWait {
             call: index,
             end: call.span.end,
@@ -50,11 +47,16 @@ impl Wakers {
         let explains = |wait: &&GpuWait| {
             let (before, after) = (Span { start, end: wait.end }, Span { start: wait.end, end });
             let slack_ns = before.duration() / 4;
+            let was_mostly = |state| time_in(samples, before, state) > before.duration() / 2;
+            let has_waited = match was_mostly(ThreadState::Blocked) {
+                true => time_in(samples, after, ThreadState::Blocked) <= slack_ns,
+                false => {
+                    after.duration() <= WAKING_NS.min(slack_ns) && !was_mostly(ThreadState::Running)
+                }
+            };
             // A thread that waits again and again meanwhile is running a loop of its own.
-            wait.previous_end.is_none_or(|previous| previous <= start)
-                && (after.duration() <= WAKING_NS.min(slack_ns)
-                    || blocked_ns(samples, before) > before.duration() / 2
-                        && blocked_ns(samples, after) <= slack_ns)
+            let is_only_wait = wait.previous_end.is_none_or(|previous| previous <= start);
+            part.calls[wait.call].thread != next.thread && is_only_wait && has_waited
         };
         let ended = &self.0[..self.0.partition_point(|wait| wait.end <= end)];
         let mut latest = ended.iter().rev().take(CANDIDATES).take_while(|wait| wait.end > start);
@@ -62,10 +64,10 @@ impl Wakers {
     }
 }
 
-fn blocked_ns(samples: &[ThreadSample], span: Span) -> u64 {
+fn time_in(samples: &[ThreadSample], span: Span, state: ThreadState) -> u64 {
     let later = &samples[samples.partition_point(|sample| sample.end_ns <= span.start)..];
     let within = later.iter().take_while(|sample| sample.start_ns < span.end);
-    (within.filter(|sample| sample.state == ThreadState::Blocked))
+    (within.filter(|sample| sample.state == state))
         .map(|it| Span { start: it.start_ns, end: it.end_ns }.intersection(span).duration())
         .sum()
 }
