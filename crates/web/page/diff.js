@@ -26,8 +26,10 @@ function spread(share) {
 
 /** @type {View} */
 export async function diff({ source, profile, filter }) {
-  const ask = (metric = "") => source.get("diff", {}, { ...kernelChoice(ROWS), metric });
-  const { step, total, kernels, metrics, findings, more_kernels } = await ask();
+  const request = (metric = "") => source.get("diff", {}, { ...kernelChoice(ROWS), metric });
+  const whole = request();
+  const ask = (metric = "") => (metric ? request(metric) : whole);
+  const { step, total, kernels, metrics, findings, more_kernels } = await whole;
   const kept = kernels.filter(({ name }) => filter.keepsKernel(name));
   const tiles = (filter.kernel === null ? ofAll(total) : ofSome(kept, more_kernels)).map(
     ([name, value]) => html("div", {}, html("b", {}, value), name),
