@@ -147,3 +147,15 @@ inBoth(
     assert.deepEqual(await links(), []);
   },
 );
+
+const nsight = shared("nvidia/mix_raw.csv");
+const mixed = vcopy && nsight && [vcopy, nsight];
+browser.inServer("each GPU has its vendor's terms", mixed, "#metrics", async (page) => {
+  const terms = [];
+  for (const index of [0, 1]) {
+    await page.selectOption("#choose-on", { index });
+    await drawn(page);
+    terms.push((await page.innerText("main")).match(/\w+ fit on an? \w+/)?.[0]);
+  }
+  assert.deepEqual(terms.sort(), ["warps fit on an SM", "waves fit on a CU"]);
+});

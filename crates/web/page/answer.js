@@ -30,7 +30,8 @@ export function answer(profile) {
   const about = [
     repeats && counted(count, "step"),
     range && `marked by “${range}”`,
-    step.capture && `capture ${step.capture.number} of ${step.capture.count}, which has the most work`,
+    step.capture &&
+      `capture ${step.capture.number} of ${step.capture.count}, which has the most work`,
     is_excerpt && `from ${duration(offset_ns)} on`,
     profile.summary.gpus.length > 1 &&
       "for the process with the most work, regardless of the GPU filter",

@@ -117,6 +117,7 @@ async function verdicts(name, { source, profile, filter }) {
   const arch = profile.summary.gpus.find(({ gpu }) => gpu === filter.gpu)?.arch;
   const alike = kernels.filter((it) => it.name === name);
   const kernel = alike.find((it) => it.arch === arch) ?? alike.at(0);
+  const ranOn = profile.summary.gpus.find((it) => it.arch === kernel?.arch)?.gpu;
   const own = advice.filter((it) => it.kernel === name && filter.keepsGpu(it.gpu ?? ""));
   const change = changes.find((it) => it.name === name);
   const measure = "`wavetap record --counters full` measures what limits it.";
@@ -124,7 +125,7 @@ async function verdicts(name, { source, profile, filter }) {
     kernel &&
       card(
         alike.length > 1 ? `Diagnosis on ${kernel.arch}` : "Diagnosis",
-        diagnosis({ ...kernel, advice: own }, profile),
+        diagnosis({ ...kernel, advice: own }, ranOn, profile),
         !kernel.limit && html("p", "hint", prose(measure)),
       ),
     change &&

@@ -82,11 +82,13 @@ export function chosenGpu(all, { profile, filter }) {
 /**
  * What limits a kernel, how it was launched, and what to try.
  * @param {Diagnosis} kernel
+ * @param {string | null | undefined} gpu The GPU that it ran on, whose vendor's terms are used.
  * @param {Profile} profile
  */
-export function diagnosis(kernel, profile) {
+export function diagnosis(kernel, gpu, profile) {
   const { limit, advice, operator, shapes, waves_per_cu, max_waves_per_cu, limited_by } = kernel;
-  const isNvidia = profile.summary.gpus.every(({ vendor }) => vendor === "nvidia");
+  const { gpus } = profile.summary;
+  const isNvidia = (gpus.find((it) => it.gpu === gpu) ?? gpus.at(0))?.vendor === "nvidia";
   const limiters = {
     vgprs: "registers",
     sgprs: "scalar registers",

@@ -117,7 +117,7 @@ function heading(dispatch, all, { profile, kernels }) {
       html("span", "hint", about.filter(Boolean).join(" · ")),
       kernel !== null && kernels.all.some((it) => it.name === kernel) && kernelLinks(kernel, gpu),
     ),
-    diagnosis(dispatch.diagnosis, profile),
+    diagnosis(dispatch.diagnosis, gpu, profile),
     html("p", "verdict", prose(verdict)),
     causes.length > 0 && [html("div", "causes", causes.map(part)), html("div", "legend", legend)],
   );

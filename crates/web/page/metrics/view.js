@@ -150,7 +150,7 @@ function verdict(kernel, old, gpu, profile) {
       kernelLinks(kernel.name, gpu.gpu),
     ),
     about,
-    diagnosis(kernel, profile),
+    diagnosis(kernel, gpu.gpu, profile),
     old &&
       html(
         "p",

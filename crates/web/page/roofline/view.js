@@ -152,7 +152,7 @@ function details(kernel, gpu, profile) {
     null,
     html("p", "full-name", name),
     kernelLinks(name, gpu.gpu),
-    diagnosis(kernel, profile),
+    diagnosis(kernel, gpu.gpu, profile),
     facts([
       [
         "Nearest roof",
