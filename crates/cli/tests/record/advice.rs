@@ -34,6 +34,24 @@ fn the_planted_line_is_the_first_advice_and_hidden_host_work_gets_none() {
 }
 
 #[test]
+fn the_gpu_that_the_other_threads_wait_for_is_named() {
+    let Some(rocm) = any_rocm() else { return };
+    let program = source("threads_and_gpus.hip", rocm).flag("-g").executable();
+    let gpu = || Gpu::builder(Arch::Gfx90a).kernel_duration(Duration::from_millis(20));
+    let node = Node::builder().gpus([gpu(), gpu(), gpu()]).build();
+    let recording = Recorder::on(&node).program(&program, &[]).run();
+    let (first, text) = (&recording.list("advice")[0], recording.wavetap(&["report", "profile"]));
+    let busiest = recording.list("gpus").iter().find(|gpu| gpu["hip"] == 1).unwrap();
+    assert!(
+        first["code"] == "imbalance"
+            && first["message"].as_str().unwrap().contains(busiest["pci"].as_str().unwrap())
+            && first["source"]["line"] == line_of("threads_and_gpus.hip", "launches"),
+        "{text}"
+    );
+    assert!((first["saving_share"].as_f64().unwrap() - 0.5).abs() < 0.2, "{text}");
+}
+
+#[test]
 fn a_plain_report_names_the_kernel_that_spills() {
     let Some(rocm) = any_rocm() else { return };
     let program = Build::new("tests/programs/resources.hip", rocm).executable();
