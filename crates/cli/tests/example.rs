@@ -70,10 +70,41 @@ fn no_advice_is_given_that_saves_nothing_or_blames_the_autograd_thread() {
     assert_eq!(codes("fixed.wavetap"), ["launch_bound"]);
 }
 
-fn report(profile: &str) -> serde_json::Value {
+/// What a command prints in the folder of the examples.
+fn text(words: &str) -> String {
     let mut command = Command::new(env!("CARGO_BIN_EXE_wavetap"));
-    let done = command.args(["report", profile, "--json"]).current_dir("../../examples").assert();
-    serde_json::from_slice(&done.success().get_output().stdout).unwrap()
+    let done = command.args(words.split(' ')).current_dir("../../examples").assert().success();
+    String::from_utf8(done.get_output().stdout.clone()).unwrap()
+}
+
+#[test]
+fn a_what_if_says_what_it_removed_or_that_nothing_matches() {
+    let removed = text("report train.wavetap --what-if copies");
+    assert!(removed.contains("Without copies, a step would take 22.7 ms"), "{removed}");
+    let unmatched = text("report blend.wavetap --what-if copies");
+    assert!(unmatched.contains("Nothing in the steps") && !unmatched.contains("would take"));
+}
+
+#[test]
+fn allocations_of_two_processes_are_not_given_as_their_gpus() {
+    assert!(!text("report train.wavetap").contains("Allocated by one process"));
+    assert!(text("report train.wavetap fixed.wavetap").contains("Allocated by one process"));
+}
+
+#[test]
+fn kernels_of_another_architecture_get_no_advice() {
+    assert!(text("kernels blend.wavetap --arch sm_90").contains("not coalesced"));
+    assert!(!text("kernels blend.wavetap --arch gfx90a").contains("not coalesced"));
+}
+
+#[test]
+fn a_roofline_without_counters_is_only_its_finding() {
+    let printed = text("roofline train.wavetap");
+    assert!(printed.contains("no hardware counters") && !printed.contains("GFLOP/s"), "{printed}");
+}
+
+fn report(profile: &str) -> serde_json::Value {
+    serde_json::from_str(&text(&format!("report {profile} --json"))).unwrap()
 }
 
 /// It has store format 1, which every later release must open whole.

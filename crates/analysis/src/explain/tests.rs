@@ -427,3 +427,15 @@ fn one_long_kernel_of_another_thread_does_not_hide_the_steps() {
     program.on_gpu(1).launch("long", 60_000).synchronize();
     assert_eq!(program.summary().explanation.step.unwrap().range.as_deref(), Some("step"));
 }
+
+#[test]
+fn flop_utilisation_is_unknown_if_most_products_have_no_shapes() {
+    let utilisation = |unknown_us| {
+        let mut program = Program::of_steps(|step| {
+            step.launch("gemm_a", 1000).by("aten::mm", "[[1024, 1024], [1024, 1024]]", "float");
+            step.launch("gemm_b", unknown_us);
+        });
+        program.summary().explanation.step.unwrap().flop_utilisation
+    };
+    assert!(utilisation(100).is_some() && utilisation(5000).is_none());
+}
