@@ -61,8 +61,9 @@ pub(crate) fn explain(evidence: &Evidence<'_>, what_if: &[Supposition]) -> Expla
     let unknown_ns = critical_path.time_of(PartKind::Unknown);
     let lacks_launches =
         (unknown_ns as f64 > MOST_UNKNOWN * critical_path.total_ns as f64).then(|| {
-            "The profile does not show which calls launched much of the work, and so not why the \
-             GPU was idle. Record the HIP or CUDA calls too, in all ranks and for several steps."
+            "Much of the work is not linked to the calls that launched it, so the profile cannot \
+             show why the GPU was idle. Record the HIP or CUDA calls too, in all ranks and for \
+             several steps."
                 .to_owned()
         });
     let withheld = undermining_finding(&excerpt, evidence.catalog).or(lacks_launches);

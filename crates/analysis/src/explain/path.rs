@@ -185,7 +185,7 @@ fn described(made: &Assumptions) -> Vec<String> {
         (made.hand_overs, "Threads that take turns to launch wait for each other"),
         (
             made.thread_waits,
-            "A thread that resumes when another's wait for the GPU ends has waited for it",
+            "A thread that resumes just after another synchronises was waiting for that thread",
         ),
         (
             made.lone_collectives,

@@ -183,7 +183,7 @@ fn no_advice_is_given_where_work_or_launches_are_missing() {
     lacks_work.catalog.findings.push(Finding::new(Severity::Warning, "records_dropped", ""));
     lacks_calls.calls.clear();
     for (mut program, reason) in
-        [(lacks_work, "records_dropped"), (lacks_calls, "which calls launched")]
+        [(lacks_work, "records_dropped"), (lacks_calls, "not linked to the calls")]
     {
         let explanation = program.summary().explanation;
         assert!(
