@@ -1,5 +1,7 @@
 //! The GPU waits while the host does something else.
 
+use rustc_hash::FxHashSet;
+
 use super::{Culprit, Proposal, heaviest};
 use crate::explain::activity::What;
 use crate::explain::graph::Effect;
@@ -54,7 +56,14 @@ pub fn propose(steady: &Steady<'_, '_>) -> Vec<Proposal> {
         let place = Culprit { line: task.line, range: task.range, kernel: None };
         Proposal { is_within_steps: false, ..Proposal::new(change, place, message, fix) }
     };
-    heaviest(on_path(steady).filter(|(task, _)| !task.compiles)).map(propose).collect()
+    // A thread that is preempted as it enters or leaves an API call is sampled in that call.
+    let api_calls = FxHashSet::from_iter(steady.all().filter_map(|(it, _)| match it.what {
+        What::Call(call) => Some(call.name),
+        _ => None,
+    }));
+    let is_own =
+        |task: &HostTask| !task.compiles && task.callee.is_none_or(|it| !api_calls.contains(&it));
+    heaviest(on_path(steady).filter(|(task, _)| is_own(task))).map(propose).collect()
 }
 
 /// The host's tasks, with their time on the critical path.
@@ -79,6 +88,7 @@ pub fn without(steady: &Steady<'_, '_>, is_gone: impl Fn(HostTask) -> bool) -> (
 
 #[cfg(test)]
 mod tests {
+    use wavetap_profile::CallKind;
     use wavetap_profile::ThreadState::Running;
 
     use crate::fixture::advice;
@@ -87,6 +97,20 @@ mod tests {
     fn host_work_saves_what_the_gpu_does_not_hide() {
         let found = advice(|step| _ = step.at(1).spend(8000, Running).at(2).launch("a", 2000));
         assert_eq!(found, [("host_work".to_owned(), Some(1), 75)]);
+    }
+
+    #[test]
+    fn time_sampled_in_an_api_call_is_not_the_programs_work() {
+        // The fixture's stacks end in a function called `op`.
+        let found = advice(|step| {
+            _ = step
+                .at(1)
+                .call("op", CallKind::Launch, 5)
+                .spend(8000, Running)
+                .at(2)
+                .launch("a", 2000)
+        });
+        assert!(found.iter().all(|(code, ..)| code != "host_work"), "{found:?}");
     }
 
     #[test]
