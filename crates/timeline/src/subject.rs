@@ -117,7 +117,7 @@ impl Hash for Subject {
             }
             Self::Mark(named) => named.hash(state),
             Self::Range(named, depth) => (named, depth).hash(state),
-            Self::Note(place, description, _) => (place, description).hash(state),
+            Self::Note(place, description, on) => (place, description, on).hash(state),
             Self::Level(level) => level.hash(state),
         }
     }
