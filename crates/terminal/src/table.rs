@@ -3,9 +3,13 @@
 use comfy_table::{CellAlignment, presets};
 use wavetap_profile::units::duration;
 
-use crate::text::{clipped, plain};
+use crate::text::clipped;
 
-/// A table without borders. Cells are made [`plain`].
+/// The table library wraps a cell of over 65,535 columns, in quadratic time. A character takes up to
+/// two columns.
+const LONGEST_CELL: usize = 30_000;
+
+/// A table without borders. Cells are made [`plain`](crate::text::plain), and very long ones are cut.
 pub struct Table(comfy_table::Table);
 
 /// A column's heading and alignment.
@@ -32,7 +36,7 @@ impl Table {
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) {
-        self.0.add_row(cells.into_iter().map(|cell| plain(cell.as_ref())));
+        self.0.add_row(cells.into_iter().map(|cell| clipped(cell.as_ref(), LONGEST_CELL)));
     }
 
     /// Prints the table with each line cut to `width`.
@@ -67,6 +71,13 @@ pub(crate) fn percent(share: Option<f64>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_huge_cell_is_cut_and_not_wrapped() {
+        let mut table = Table::new(&[Heading::Left("Name")]);
+        table.row(["x".repeat(70_000)]);
+        assert_eq!(table.to_string(), format!("Name\n{}…\n", "x".repeat(LONGEST_CELL - 1)));
+    }
 
     #[test]
     fn figures_keep_right_and_cells_stay_on_one_line() {
