@@ -84,7 +84,7 @@ def at_scale(build: Path, folder: Path, rounds: int) -> list[Target]:
             own.append(measure([build / "wavetap", "report", folder / str(number)]))
     whole, *tenths = map(median, runs)
     for (ranks, dispatches), run in zip(sizes, [whole, *tenths], strict=True):
-        if "Straggler: Rank 77 " not in run.output or "in k41." not in run.output:
+        if "Straggler: Rank 77 " not in run.output or "in k41," not in run.output:
             sys.exit(f"the slow rank was not found:\n{run.output}")
         show(f"generated, {ranks} ranks, {dispatches:,} dispatches", run)
     growth = whole.seconds / min(tenth.seconds for tenth in tenths)
