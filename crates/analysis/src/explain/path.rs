@@ -78,19 +78,24 @@ impl Steady<'_, '_> {
         }
     }
 
-    fn bound(&self, topic: Topic, ns: u64) -> String {
-        let cause = topic.cause(ns, self.catalog());
-        // A GPU that waits for another rank in a collective is not busy with anything useful.
+    /// The idle share of the least busy process. Waiting for other ranks in a collective counts as
+    /// idle.
+    fn idle_share(&self) -> f64 {
         let parts = self.excerpt.parts.iter();
         let busy = parts.map(|part| self.longest_busy_ns(part, |kind| kind != Kind::Communication));
-        let idle_share = 1.0 - busy.min().unwrap_or(0) as f64 / self.total_ns as f64;
+        1.0 - busy.min().unwrap_or(0) as f64 / self.total_ns as f64
+    }
+
+    fn bound(&self, topic: Topic, ns: u64) -> String {
+        let cause = topic.cause(ns, self.catalog());
+        let is_on_host = matches!(cause.kind, PartKind::Host | PartKind::Launch);
+        if let Some(share) = is_on_host.then(|| self.idle_share()).filter(|it| *it < BUSY_GPU) {
+            return format!(
+                "The host sets the pace, but the GPU is idle for only {:.0}% of the time.",
+                100.0 * share
+            );
+        }
         let what = match cause.kind {
-            PartKind::Host | PartKind::Launch if idle_share < BUSY_GPU => {
-                return format!(
-                    "The host sets the pace, but the GPU is idle for only {:.0}% of the time.",
-                    100.0 * idle_share
-                );
-            }
             PartKind::Kernel => "kernels",
             PartKind::Communication => "communication",
             PartKind::Transfer => "copies",
@@ -131,9 +136,9 @@ impl Steady<'_, '_> {
         )
     }
 
-    pub fn typical_step(&self, median_ns: u64) -> TypicalStep {
+    pub fn typical_step(&self) -> TypicalStep {
         let steps = self.durations.iter().enumerate();
-        let nearest = steps.min_by_key(|(_, duration)| duration.abs_diff(median_ns));
+        let nearest = steps.min_by_key(|(_, duration)| duration.abs_diff(self.median_ns));
         let typical = nearest.map(|(step, &duration_ns)| TypicalStep {
             step: (self.warm_up + step) as u64,
             offset_ns: self.offset_of(step),
@@ -143,8 +148,8 @@ impl Steady<'_, '_> {
     }
 
     /// The number of slow steps, and the slowest few.
-    pub fn slow_steps(&self, median_ns: u64) -> (u64, Vec<SlowStep>) {
-        let is_slow = |step: usize| is_slow(self.durations[step], median_ns);
+    pub fn slow_steps(&self) -> (u64, Vec<SlowStep>) {
+        let is_slow = |step: usize| is_slow(self.durations[step], self.median_ns);
         let mut slow = Vec::from_iter((0..self.durations.len()).filter(|step| is_slow(*step)));
         slow.sort_by_key(|step| Reverse(self.durations[*step]));
         let usual = if slow.is_empty() {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use wavetap_profile::{Catalog, GpuId, Span, joined};
+use wavetap_profile::{Catalog, GpuId, Span, Stretches};
 use wavetap_query::clocks::median;
 use wavetap_topology::Vendor;
 
@@ -290,7 +290,7 @@ impl<'e, 'a> Steady<'e, 'a> {
             }
         }
         let (idle_ns, gpus) = (self.idle_ns(main), self.work_by_gpu(main, |_| true).len());
-        let (slow_count, slow) = self.slow_steps(median_ns);
+        let (slow_count, slow) = self.slow_steps();
         Step {
             repeats: self.division.repeats,
             range: self.division.range.clone(),
@@ -310,7 +310,7 @@ impl<'e, 'a> Steady<'e, 'a> {
             flop_utilisation: at_peak_ns
                 .filter(|_| self.evidence.rates.knows_most_flop())
                 .map(|ns: f64| ns / self.total_ns as f64 / gpus.max(1) as f64),
-            typical: self.typical_step(median_ns),
+            typical: self.typical_step(),
             slow_count,
             slow,
         }
@@ -324,9 +324,8 @@ impl Usage {
 }
 
 /// The time that at least one of the spans covers.
-pub fn covered_ns(mut spans: Vec<Span>) -> u64 {
-    spans.sort();
-    joined(spans.into_iter()).map(Span::duration).sum()
+pub fn covered_ns(spans: Vec<Span>) -> u64 {
+    Stretches::from_iter(spans).spans().map(Span::duration).sum()
 }
 
 /// The critical path from the last milestone back to the first, split at each milestone.
